@@ -7,7 +7,8 @@ use crate::lower::{Scope, Value};
 use crate::syntax::Argument;
 
 /// PyTorch's and NumPy's names for the same parameter.
-const SYNONYMS: [(&str, &str); 4] = [("correction", "ddof"), ("input", "x"), ("a_min", "min"), ("a_max", "max")];
+const SYNONYMS: [(&str, &str); 5] =
+    [("diagonal", "k"), ("correction", "ddof"), ("input", "x"), ("a_min", "min"), ("a_max", "max")];
 
 /// `dim` is no synonym of `axis`: a call copied from PyTorch may expect other defaults too, as `var` does.
 fn unknown_keyword(function: &Function, keyword: &str, span: Span) -> Error {

@@ -1,11 +1,15 @@
 //! The functions of the formula language. Each file lists its own; most are formulas over a few primitives.
 
 mod arguments;
+mod control;
 mod einsum;
 mod elementwise;
 mod launch;
+mod losses;
 mod neural;
+mod norms;
 mod reductions;
+mod resize;
 mod shape;
 mod windows;
 
@@ -33,16 +37,22 @@ enum Body {
     Reduce(Reduction),
     Scan(Scan),
     Cast(Dtype),
+    /// Chooses by a condition on dims and params.
+    If,
     Native(fn(&mut Call) -> Checked<NodeId>),
 }
 
-const DEFINITIONS: [&[Definition]; 7] = [
+const DEFINITIONS: [&[Definition]; 11] = [
+    control::DEFINITIONS,
     elementwise::DEFINITIONS,
     reductions::DEFINITIONS,
     einsum::DEFINITIONS,
     shape::DEFINITIONS,
     neural::DEFINITIONS,
+    norms::DEFINITIONS,
+    losses::DEFINITIONS,
     windows::DEFINITIONS,
+    resize::DEFINITIONS,
     launch::DEFINITIONS,
 ];
 
@@ -90,6 +100,9 @@ pub(crate) fn call(
     let function = FUNCTIONS.get(name).filter(|_| is_visible(&name)).ok_or_else(|| {
         Error::unknown(name_span, "function", name, FUNCTIONS.keys().map(String::as_str).filter(is_visible))
     })?;
+    if let Body::If = function.body {
+        return control::branch(scope, arguments);
+    }
     let mut call = Call::bind(scope, function, arguments, span)?;
     let result = match function.body {
         Body::Formula(_) => call.expand(function),
@@ -99,6 +112,7 @@ pub(crate) fn call(
         Body::Scan(op) => reductions::scan(&mut call, op),
         Body::Cast(dtype) => call.tensor(0).and_then(|x| call.graph().cast(x, dtype)),
         Body::Native(lower) => lower(&mut call),
+        Body::If => unreachable!("its arguments are not bound"),
     };
     result.map(Value::Tensor).map_err(|message| span.error(message).help(function.usage()))
 }

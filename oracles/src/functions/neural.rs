@@ -1,4 +1,4 @@
-//! Activations and normalisations, with the meaning and defaults of `torch.nn.functional`.
+//! Activations, layers and attention, with the meaning and defaults of `torch.nn.functional`.
 
 use super::Body::{Formula, Native};
 use super::{Call, Definition};
@@ -8,6 +8,17 @@ use crate::graph::{Checked, NodeId};
 pub const DEFINITIONS: &[Definition] = &[
     ("relu(x)", Formula("maximum(x, 0)")),
     ("leaky_relu(x, negative_slope=0.01)", Formula("where(x > 0, x, x * negative_slope)")),
+    ("relu6(x)", Formula("clip(x, 0, 6)")),
+    ("hardtanh(x, min_val=-1, max_val=1)", Formula("clip(x, min_val, max_val)")),
+    // Kernels also write `x / 6 + 0.5`, which is not exact at -3.
+    ("hardsigmoid(x)", Formula("clip(_inexact(x) + 3, 0, 6) / 6")),
+    ("hardswish(x)", Formula("x * hardsigmoid(x)")),
+    // The bound of `exp(x) - 1` also admits `expm1(x)`, but not the reverse.
+    ("elu(x, alpha=1)", Formula("where(x > 0, x, (exp(minimum(x, 0)) - 1) * alpha)")),
+    ("selu(x)", Formula("1.0507009873554805 * elu(x, 1.6732632423543772)")),
+    ("softsign(x)", Formula("x / (1 + abs(x))")),
+    ("logsigmoid(x)", Formula("-_softplus(-x)")),
+    ("mish(x)", Formula("x * tanh(_softplus(x))")),
     ("silu(x)", Formula("x * sigmoid(x)")),
     ("softplus(x, beta=1, threshold=20)", Formula("where(x * beta > threshold, x * beta, _softplus(x * beta)) / beta")),
     (
@@ -38,14 +49,24 @@ pub const DEFINITIONS: &[Definition] = &[
              max(shift, axis, keepdims) + log(_within(sum(exp(x - shift), axis, keepdims), 1, inf))",
         ),
     ),
-    (
-        "layer_norm(x, weight=1, bias=0, eps=1e-5, axis=-1)",
-        Formula("(x - mean(x, axis, True)) * rsqrt(var(x, axis, 0, True) + eps) * weight + bias"),
-    ),
-    ("rms_norm(x, weight=1, eps=2**-23, axis=-1)", Formula("x * rsqrt(mean(x * x, axis, True) + eps) * weight")),
     ("linear(x, weight, bias=0)", Formula("x @ transpose(weight) + bias")),
+    ("embedding(x, weight)", Formula("take(weight, x, 0)")),
+    ("one_hot(x, num_classes)", Formula("where(x[..., None] == arange(num_classes), 1, 0)")),
+    (
+        "scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0, is_causal=False, scale=None, \
+         enable_gqa=False)",
+        Formula(
+            "keys = _if(enable_gqa, repeat(key, _count(query, -3) // _count(key, -3), -3), key)
+             values = _if(enable_gqa, repeat(value, _count(query, -3) // _count(value, -3), -3), value)
+             factor = _if(_is_none(scale), rsqrt(_count(query, -1)), scale)
+             scores = einsum('...qd,...kd->...qk', query * factor, keys)
+             causal = _if(is_causal, where(arange(_count(key, -2)) <= _row_numbers(query), scores, -inf), scores)
+             masked = _if(_is_condition(attn_mask), where(attn_mask, causal, -inf), causal + attn_mask)
+             weights = _if(_is_none(attn_mask), softmax(causal), where(_shift(masked, -1) == -inf, 0, softmax(masked)))
+             _require(dropout_p == 0, 'dropout needs draws; write the attention out', weights @ values)",
+        ),
+    ),
     ("_shift(x, axis)", Native(shift)),
-    ("_choose(name, names, values)", Native(choose)),
 ];
 
 /// What a softmax subtracts: the largest of each row, or zero where the rows are empty.
@@ -55,12 +76,4 @@ fn shift(call: &mut Call) -> Checked<NodeId> {
     let op = if shape.contains(&0) { Reduction::Sum } else { Reduction::Max };
     let largest = call.graph().reduce(op, x, &axes, true)?;
     Ok(call.graph().hint(Hint::Cancels, largest))
-}
-
-fn choose(call: &mut Call) -> Checked<NodeId> {
-    let graph = &call.scope.graph;
-    let names = call.values[1].items().iter().map(|name| name.text(graph)).collect::<Checked<Vec<_>>>()?;
-    let name = call.text(0)?;
-    let position = names.iter().position(|known| *known == name).ok_or(format!("{name:?} is none of {names:?}"))?;
-    call.values[2].items()[position].tensor(&mut call.scope.graph)
 }

@@ -20,6 +20,9 @@ pub const DEFINITIONS: &[Definition] = &[
     ("take(x, indices, axis=None)", Native(|call| gather(call, Graph::take))),
     ("take_along_axis(x, indices, axis=-1)", Native(|call| gather(call, Graph::take_along_axis))),
     ("scatter_add(x, axis, index, src)", Native(scatter_add)),
+    ("tril(x, k=0)", Formula("where(arange(_count(x, -1)) <= _row_numbers(x) + k, x, False)")),
+    ("triu(x, k=0)", Formula("where(arange(_count(x, -1)) >= _row_numbers(x) + k, x, False)")),
+    ("_row_numbers(x)", Formula("arange(_count(x, -2))[:, None]")),
     ("arange(start, stop=None, step=1)", Native(arange)),
     ("zeros(shape)", Formula("broadcast_to(0, shape)")),
     ("ones(shape)", Formula("broadcast_to(1, shape)")),
@@ -128,13 +131,18 @@ fn pad_from_within(graph: &mut Graph, x: NodeId, axis: usize, sides: (usize, usi
 
 fn flip(call: &mut Call) -> Checked<NodeId> {
     let x = call.tensor(0)?;
-    let mut places = Strided::packed(&call.shape_of(x));
-    for axis in call.axes(x, 1)? {
+    let axes = call.axes(x, 1)?;
+    flipped(call.graph(), x, axes)
+}
+
+pub fn flipped(graph: &mut Graph, x: NodeId, axes: impl IntoIterator<Item = usize>) -> Checked<NodeId> {
+    let mut places = Strided::packed(&graph[x].shape);
+    for axis in axes {
         let far_end = places.strides[axis].saturating_mul(places.shape[axis].saturating_sub(1) as isize);
         places.offset = places.offset.saturating_add_signed(far_end);
         places.strides[axis] = -places.strides[axis];
     }
-    call.graph().view(x, places)
+    graph.view(x, places)
 }
 
 fn roll(call: &mut Call) -> Checked<NodeId> {

@@ -1,6 +1,7 @@
 //! Convolution and pooling, as products and reductions over a view of sliding windows.
 
 use super::Body::Native;
+use super::shape::flipped;
 use super::{Call, Definition};
 use crate::dtype::Scalar;
 use crate::graph::op::{Binary, Hint, Reduction};
@@ -11,6 +12,18 @@ pub const DEFINITIONS: &[Definition] = &[
     ("conv1d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)", Native(|call| convolve(call, 1))),
     ("conv2d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)", Native(|call| convolve(call, 2))),
     ("conv3d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)", Native(|call| convolve(call, 3))),
+    (
+        "conv_transpose1d(x, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
+        Native(|call| convolve_transposed(call, 1)),
+    ),
+    (
+        "conv_transpose2d(x, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
+        Native(|call| convolve_transposed(call, 2)),
+    ),
+    (
+        "conv_transpose3d(x, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
+        Native(|call| convolve_transposed(call, 3)),
+    ),
     ("max_pool2d(x, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)", Native(max_pool)),
     ("avg_pool2d(x, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)", Native(avg_pool)),
 ];
@@ -40,7 +53,7 @@ impl Slide {
 }
 
 /// One size for all spatial axes, or one for each.
-fn per_axis(call: &Call, position: usize, rank: usize) -> Checked<Vec<usize>> {
+pub fn per_axis(call: &Call, position: usize, rank: usize) -> Checked<Vec<usize>> {
     match call.sizes(position)? {
         one if one.len() == 1 => Ok(vec![one[0]; rank]),
         each if each.len() == rank => Ok(each),
@@ -85,9 +98,7 @@ fn convolve(call: &mut Call, rank: usize) -> Checked<NodeId> {
     let leading = image.len().saturating_sub(rank + 1);
     let fits = (rank + 1..=rank + 2).contains(&image.len()) && filters.len() == rank + 2 && groups > 0;
     if !fits || Some(image[leading]) != filters[1].checked_mul(groups) || filters[0] % groups != 0 {
-        return Err(format!(
-            "an input of shape {image:?} and a weight of shape {filters:?} do not fit, in {groups} groups"
-        ));
+        return Err(misfit(&image, &filters, groups));
     }
     let (stride, dilation) = (per_axis(call, 3, rank)?, per_axis(call, 5, rank)?);
     let (x, padding) = match call.text(4).ok() {
@@ -105,10 +116,21 @@ fn convolve(call: &mut Call, rank: usize) -> Checked<NodeId> {
         dilation: dilation[axis],
         ceil_mode: false,
     };
+    correlate(call, [x, weight], &(0..rank).map(slide).collect::<Vec<_>>(), groups)
+}
+
+fn misfit(image: &[usize], filters: &[usize], groups: usize) -> String {
+    format!("an input of shape {image:?} and a weight of shape {filters:?} do not fit, in {groups} groups")
+}
+
+/// Slides `weight` over `x`, and adds the call's bias.
+fn correlate(call: &mut Call, [x, weight]: [NodeId; 2], slides: &[Slide], groups: usize) -> Checked<NodeId> {
+    let (image, filters, rank) = (call.shape_of(x), call.shape_of(weight), slides.len());
+    let leading = image.len() - rank - 1;
     let bias = if call.is_none(2) { None } else { Some(call.tensor(2)?) };
     let graph = call.graph();
 
-    let patches = windows(graph, x, &(0..rank).map(slide).collect::<Vec<_>>(), Scalar::Int(0), Scalar::Int(0))?;
+    let patches = windows(graph, x, slides, Scalar::Int(0), Scalar::Int(0))?;
     let first = leading + 1;
     let positions = graph[patches].shape[first..first + rank].to_vec();
     let order: Vec<usize> = (0..first).chain(first + rank..first + 2 * rank).chain(first..first + rank).collect();
@@ -121,6 +143,47 @@ fn convolve(call: &mut Call, rank: usize) -> Checked<NodeId> {
     let Some(bias) = bias else { return Ok(y) };
     let bias = graph.reshape(bias, &[&filters[..1], &vec![1; rank]].concat())?;
     graph.binary(Binary::Add, y, bias)
+}
+
+/// A plain convolution of the input, spread out by the stride, with the weight flipped and its channels swapped.
+fn convolve_transposed(call: &mut Call, rank: usize) -> Checked<NodeId> {
+    let ([mut x, weight], groups) = (call.tensors()?, call.size(6)?);
+    let (image, filters) = (call.shape_of(x), call.shape_of(weight));
+    let leading = image.len().saturating_sub(rank + 1);
+    let fits = (rank + 1..=rank + 2).contains(&image.len()) && filters.len() == rank + 2 && groups > 0;
+    if !fits || image[leading] != filters[0] || filters[0] % groups != 0 || filters.contains(&0) {
+        return Err(misfit(&image, &filters, groups));
+    }
+    let (stride, padding) = (per_axis(call, 3, rank)?, per_axis(call, 4, rank)?);
+    let (extra, dilation) = (per_axis(call, 5, rank)?, per_axis(call, 7, rank)?);
+    let (graph, mut slides) = (call.graph(), Vec::new());
+    for (at, axis) in (leading + 1..image.len()).enumerate() {
+        if image[axis] == 0 || stride[at] == 0 || extra[at] >= stride[at].max(dilation[at]) {
+            return Err("this needs an input, a stride, and an `output_padding` below the stride or dilation".into());
+        }
+        let (size, zero) = (filters[2 + at], graph.int(0));
+        let border = (size - 1).saturating_mul(dilation[at]);
+        x = spread(graph, x, axis, stride[at])?;
+        x = graph.pad(x, axis, (border, border.saturating_add(extra[at])), zero)?;
+        let end = graph[x].shape[axis].saturating_sub(padding[at]);
+        x = graph.narrow(x, axis, padding[at].min(end), end)?;
+        slides.push(Slide { size, stride: 1, padding: 0, dilation: dilation[at], ceil_mode: false });
+    }
+    let weight = graph.reshape(weight, &[groups, filters[0] / groups, filters[1], count(&filters[2..])])?;
+    let weight = flipped(graph, weight, [3])?;
+    let weight = graph.permute(weight, &[0, 2, 1, 3])?;
+    let weight = graph.reshape(weight, &[&[groups * filters[1], filters[0] / groups], &filters[2..]].concat())?;
+    correlate(call, [x, weight], &slides, groups)
+}
+
+/// Puts `stride - 1` zeros between the neighbours along `axis`, which is not empty.
+fn spread(graph: &mut Graph, x: NodeId, axis: usize, stride: usize) -> Checked<NodeId> {
+    let (mut shape, zero) = (graph[x].shape.clone(), graph.int(0));
+    let singles = graph.reshape(x, &[&shape[..=axis], &[1], &shape[axis + 1..]].concat())?;
+    let runs = graph.pad(singles, axis + 1, (0, stride - 1), zero)?;
+    shape[axis] *= stride;
+    let joined = graph.reshape(runs, &shape)?;
+    graph.narrow(joined, axis, 0, shape[axis] - (stride - 1))
 }
 
 /// PyTorch's `padding='same'`, which puts an odd element at the end.

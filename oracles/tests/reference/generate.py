@@ -20,9 +20,16 @@ FROM_NUMPY = """
     abs sign square sqrt exp exp2 expm1 log log2 log1p sin cos tan tanh floor ceil trunc round atan2 fmod pow minimum
     maximum isnan isinf clip where sum prod max min argmax argmin all any mean var std cumsum sort matmul einsum reshape
     transpose broadcast_to concatenate stack pad flip roll repeat take take_along_axis arange pi inf nan
+    outer tril triu
 """
 FROM_TORCH = "rsqrt erf sigmoid numel scatter_add"
-FROM_FUNCTIONAL = "relu leaky_relu silu softplus gelu linear conv1d conv2d conv3d max_pool2d avg_pool2d"
+FROM_FUNCTIONAL = """
+    relu leaky_relu relu6 hardtanh hardsigmoid hardswish elu selu softsign logsigmoid mish silu softplus gelu linear
+    embedding one_hot scaled_dot_product_attention group_norm batch_norm instance_norm conv1d conv2d conv3d
+    conv_transpose1d conv_transpose2d conv_transpose3d max_pool2d avg_pool2d adaptive_max_pool2d adaptive_avg_pool2d
+    interpolate mse_loss l1_loss huber_loss binary_cross_entropy binary_cross_entropy_with_logits kl_div nll_loss
+    cross_entropy
+"""
 INTEGERS = {f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 
 
@@ -55,6 +62,7 @@ def functions() -> dict[str, Any]:
         "logsumexp": lambda x, axis=-1, keepdims=False: torch.logsumexp(x, axis, keepdims),
         "layer_norm": lambda x, *rest, axis=-1, **named: functional.layer_norm(x, last_axes(x, axis), *rest, **named),
         "rms_norm": lambda x, weight=None, eps=2**-23, axis=-1: functional.rms_norm(x, last_axes(x, axis), weight, eps),
+        "cosine_similarity": lambda x1, x2, axis=-1, eps=1e-8: functional.cosine_similarity(x1, x2, axis, eps),
         "bf16": lambda x: x.bfloat16().double(),
     }
     library |= {name: getattr(torch, name) for name in FROM_TORCH.split()}
