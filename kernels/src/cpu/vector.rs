@@ -51,6 +51,11 @@ pub trait Vector<I, R: Real>:
     /// `self * factor + addend`, rounded once where the instruction set can.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     fn magnitude(self) -> Self;
+    fn root(self) -> Self;
+    /// The even and the odd lanes of `self` followed by `next`.
+    fn unzip(self, next: Self) -> (Self, Self);
+    /// The reverse of `unzip`.
+    fn zip(self, odd: Self) -> (Self, Self);
     /// `then` in the lanes where `self < limit`, and `otherwise` in the rest, which include those with a NaN.
     fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self;
     /// Moves the lowest bits of each lane into its exponent field.
@@ -101,6 +106,21 @@ impl<S: Simd, R: Real, V: SimdFloat<S, Element = R>> Vector<S, R> for V {
     #[inline(always)]
     fn magnitude(self) -> Self {
         self.abs()
+    }
+
+    #[inline(always)]
+    fn root(self) -> Self {
+        self.sqrt()
+    }
+
+    #[inline(always)]
+    fn unzip(self, next: Self) -> (Self, Self) {
+        self.deinterleave(next)
+    }
+
+    #[inline(always)]
+    fn zip(self, odd: Self) -> (Self, Self) {
+        self.interleave(odd)
     }
 
     #[inline(always)]
@@ -174,6 +194,21 @@ impl<R: Real> Vector<Scalar, R> for R {
     #[inline(always)]
     fn magnitude(self) -> R {
         self.abs()
+    }
+
+    #[inline(always)]
+    fn root(self) -> R {
+        self.sqrt()
+    }
+
+    #[inline(always)]
+    fn unzip(self, next: R) -> (R, R) {
+        (self, next)
+    }
+
+    #[inline(always)]
+    fn zip(self, odd: R) -> (R, R) {
+        (self, odd)
     }
 
     #[inline(always)]
