@@ -2,6 +2,7 @@
 
 use super::Body::{Binary as Two, Formula, Native, Unary as One};
 use super::{Call, Definition};
+use crate::dtype::{Dtype, Scalar};
 use crate::format::Format;
 use crate::graph::op::{Binary, Hint, Unary};
 use crate::graph::{Checked, NodeId};
@@ -37,6 +38,11 @@ pub const DEFINITIONS: &[Definition] = &[
     ("maximum(a, b)", Two(Binary::Maximum)),
     ("isnan(x)", Formula("x != x")),
     ("isinf(x)", Formula("abs(x) == inf")),
+    ("xlogy(x, y)", Formula("where(x == 0, 0, x * log(y))")),
+    // The division by 1 allows for the rounding in `log(x / y)`, the other way to write it.
+    ("rel_entr(x, y)", Formula("where(x == 0, 0, x * (log(_inexact(x) / 1) - log(y)))")),
+    ("largest(dtype)", Native(largest)),
+    ("tiny(dtype)", Native(tiny)),
     ("clip(x, min=None, max=None)", Native(clip)),
     ("where(condition, a, b)", Native(|call| call.tensors().and_then(|[c, a, b]| call.graph().select(c, a, b)))),
     ("may_round(x, dtype)", Native(may_round)),
@@ -53,6 +59,26 @@ fn clip(call: &mut Call) -> Checked<NodeId> {
         }
     }
     Ok(x)
+}
+
+fn named_dtype(call: &Call) -> Checked<Dtype> {
+    let name = call.text(0)?;
+    Dtype::all().find(|dtype| dtype.name() == name).ok_or_else(|| format!("`{name}` is no dtype"))
+}
+
+fn largest(call: &mut Call) -> Checked<NodeId> {
+    let (dtype, graph) = (named_dtype(call)?, call.graph());
+    if let Some(format) = dtype.format() {
+        return Ok(graph.constant(Scalar::Float(format.max)));
+    }
+    // The cast tells the largest u64 from -1.
+    let bits = graph.int(dtype.int_range().1 as i64);
+    graph.cast(bits, dtype)
+}
+
+fn tiny(call: &mut Call) -> Checked<NodeId> {
+    let format = named_dtype(call)?.format().ok_or("this needs a float dtype")?;
+    Ok(call.graph().constant(Scalar::Float(format.min_normal())))
 }
 
 fn may_round(call: &mut Call) -> Checked<NodeId> {

@@ -22,7 +22,7 @@ FROM_NUMPY = """
     transpose broadcast_to concatenate stack pad flip roll repeat take take_along_axis arange pi inf nan
     outer tril triu
 """
-FROM_TORCH = "rsqrt erf sigmoid numel scatter_add"
+FROM_TORCH = "rsqrt erf sigmoid numel scatter_add xlogy"
 FROM_FUNCTIONAL = """
     relu leaky_relu relu6 hardtanh hardsigmoid hardswish elu selu softsign logsigmoid mish silu softplus gelu linear
     embedding one_hot scaled_dot_product_attention group_norm batch_norm instance_norm conv1d conv2d conv3d
@@ -63,6 +63,7 @@ def functions() -> dict[str, Any]:
         "layer_norm": lambda x, *rest, axis=-1, **named: functional.layer_norm(x, last_axes(x, axis), *rest, **named),
         "rms_norm": lambda x, weight=None, eps=2**-23, axis=-1: functional.rms_norm(x, last_axes(x, axis), weight, eps),
         "cosine_similarity": lambda x1, x2, axis=-1, eps=1e-8: functional.cosine_similarity(x1, x2, axis, eps),
+        "rel_entr": lambda x, y: functional.kl_div(y.log(), x, reduction="none"),
         "bf16": lambda x: x.bfloat16().double(),
     }
     library |= {name: getattr(torch, name) for name in FROM_TORCH.split()}
