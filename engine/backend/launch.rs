@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
-    /// One for each of the source's `entries`, in order.
     pub passes: Vec<Pass>,
     /// Each case is launched as variants 0 and 1, and must give the same result. Let all that should not matter differ
     /// between them: the order of threads, and what fresh shared memory or registers hold.
@@ -14,6 +13,9 @@ pub struct Launch {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pass {
+    /// Which of the source's `entries` it runs. By default, the one at its own position.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entry: Option<usize>,
     /// With a zero among them, the pass does nothing.
     pub groups: [u64; 3],
     /// Threads per group, where the spec gives them.
@@ -63,6 +65,14 @@ pub struct Buffer {
     /// A multiple of 256 in length. It travels after the message.
     #[serde(skip)]
     pub bytes: Vec<u8>,
+}
+
+impl Launch {
+    /// The passes that do something, each with the position of its entry.
+    pub fn working_passes(&self) -> impl Iterator<Item = (usize, &Pass)> {
+        let passes = self.passes.iter().enumerate().filter(|(_, pass)| !pass.groups.contains(&0));
+        passes.map(|(position, pass)| (pass.entry.unwrap_or(position), pass))
+    }
 }
 
 impl Buffer {

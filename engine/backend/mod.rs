@@ -13,6 +13,7 @@ mod launch;
 mod limits;
 mod metal;
 mod opencl;
+pub mod primitives;
 mod rust;
 mod source;
 mod stale;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use device::{Class, Device};
 pub use launch::{Argument, Buffer, Launch, Pass, Value};
+pub use primitives::Primitives;
 pub use rust::{Call, Element, FUNCTIONS, Function, function_names, instruction_sets};
 pub use source::{ArgumentType, Define, Entry, Parameter, ParameterType, Signature, Source};
 
@@ -31,6 +33,8 @@ use crate::spec::Language;
 pub trait Backend {
     fn device(&self) -> &Device;
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>>;
+    /// What composites run on, with reals in `f64` or in `f32`.
+    fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>>;
 }
 
 /// A built kernel.
@@ -49,6 +53,8 @@ pub struct Registered {
     pub languages: &'static [Language],
     /// False for a name that only narrows another, such as `wgpu-discrete`, which would run the same device twice.
     pub runs_unselected: bool,
+    /// Kernels run in the worker's own memory, so one that a user wrote may leave it in any state.
+    pub shares_memory: bool,
     /// Fails with [`FaultKind::Absent`] and the remedy, at once, where there is no such device.
     pub open: fn(&Setup) -> Result<Box<dyn Backend>>,
     /// Checks a source with no device. Fails with [`FaultKind::Absent`] where the compiler is not installed.

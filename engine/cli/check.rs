@@ -37,10 +37,15 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
     // A kernel is compiled by every compiler that is here, with or without its device.
     let wanted = run::wanted(backends, false)?.into_iter().map(|backend| run::Wanted { is_required: false, ..backend });
     let listing = Listing::on(&Vec::from_iter(wanted), &loaded, &options, |name| specs.keeps(name))?;
-    let trials: Vec<_> = listing.trials.iter().filter(|trial| !trial.kernel().language.is_rust()).collect();
+    let sources = listing.trials.iter().filter(|trial| !trial.kernel().language.is_rust());
+    let trials = Vec::from_iter(
+        IndexMap::<_, _>::from_iter(sources.map(|trial| (run::what_is_compiled(trial), trial))).into_values(),
+    );
     let mut kernels: IndexMap<(&str, &str), Option<String>> = IndexMap::new();
     for (trial, outcome) in trials.iter().zip(in_parallel(&trials, super::threads(), |trial| run::compile(trial))) {
-        let uncompiled = kernels.entry((trial.spec.name(), &trial.kernel().path)).or_insert(Some(String::new()));
+        let uncompiled = kernels
+            .entry((if trial.kernel().is_composite { "" } else { trial.spec.name() }, &trial.kernel().path))
+            .or_insert(Some(String::new()));
         match outcome {
             Err(fault) if fault.kind == FaultKind::Absent => *uncompiled = uncompiled.as_ref().map(|_| fault.message),
             Err(fault) => (*uncompiled, _) = (None, errors.insert(fault.message.trim_end().into())),
@@ -77,7 +82,9 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
 
 /// Loading tries one case of a spec. This tries the shapes and launch sizes of them all.
 fn plan_all(spec: &Spec) -> kernspec_oracles::error::Result<()> {
-    for kernel in &spec.kernels {
+    // Composites have no launch of their own, so the first stands for them all.
+    let direct = spec.kernels.iter().filter(|kernel| !kernel.is_composite);
+    for kernel in direct.chain(spec.kernels.iter().find(|kernel| kernel.is_composite)) {
         let plan = Plan::new(spec, kernel, kernel.dtypes[0])?;
         let cases = plan.cases(0, Depth::Standard)?;
         cases.core.iter().chain(&cases.extra).try_for_each(|case| plan.instance(case)?.validate())?;

@@ -52,7 +52,8 @@ impl Controls {
     /// Hands `rejects` each control that no earlier case has rejected. `right` is a right answer, as stored.
     pub fn try_on(&mut self, right: &Values, dtype: Dtype, mut rejects: impl FnMut(&Values) -> bool) {
         for control in Control::ALL {
-            let cannot_differ = control == Control::LowerPrecision && (dtype == Dtype::Bf16 || !dtype.is_float());
+            let cannot_differ = control == Control::LowerPrecision
+                && dtype.format().is_none_or(|format| format.precision <= Format::BF16.precision);
             if right.is_empty() || cannot_differ || self.0.get(&control) == Some(&true) {
                 continue;
             }

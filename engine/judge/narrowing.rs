@@ -19,7 +19,8 @@ impl Rounding {
     pub fn below(promised: Format) -> impl Iterator<Item = Rounding> {
         let ways: [(&str, ToWhole); 3] =
             [("rounded", f64::round_ties_even), ("rounded", f64::round), ("truncated", f64::trunc)];
-        let formats = Format::ALL.into_iter().filter(move |format| format.precision < promised.precision);
+        let formats =
+            Format::ALL.into_iter().filter(move |format| format.precision < promised.precision && !format.is_8_bit());
         formats.flat_map(move |format| ways.map(|(verb, to_whole)| Rounding { format, verb, to_whole }))
     }
 

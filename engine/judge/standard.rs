@@ -49,8 +49,13 @@ impl Standard {
         if reference.is_unchecked() || !self.has_nonfinite && !format.round(value).is_finite() {
             return Finding::Unchecked;
         }
+        // Without an infinity, NaN stands for an overflow.
+        let overflowed = result.is_nan() && !format.has_infinity() && !value.is_nan();
+        let result = if overflowed { f64::INFINITY.copysign(value) } else { result };
         if !value.is_finite() {
-            return Finding::right_if(result == value || result.is_nan() && value.is_nan(), Finding::Nonfinite);
+            let saturated = format.is_8_bit() && value.is_infinite() && result == format.max.copysign(value);
+            let is_same = result == value || result.is_nan() && value.is_nan();
+            return Finding::right_if(is_same || saturated, Finding::Nonfinite);
         }
         let hard = hard * self.slack();
         if !result.is_finite() {
@@ -183,6 +188,15 @@ mod tests {
             [Right, Right, Inaccurate, Nonfinite]
         );
         assert_eq!(judge(6e4, 1.0, f64::INFINITY), Nonfinite);
+    }
+
+    #[test]
+    fn without_an_infinity_only_an_overflow_may_give_nan() {
+        let judge = standard(Dtype::F8e4m3, Rule::default(), MathLibrary::Cpu);
+        assert_eq!([f64::NAN, 448.0, 416.0].map(|result| judge(500.0, 0.0, result)), [Right, Right, Inaccurate]);
+        assert_eq!([f64::NAN, -448.0].map(|result| judge(f64::NEG_INFINITY, 0.0, result)), [Right, Right]);
+        assert_eq!([judge(440.0, 0.0, f64::NAN), judge(f64::NAN, 0.0, 448.0)], [Nonfinite, Nonfinite]);
+        assert_eq!(judge(1.0 / 256.0, 0.0, 0.0), Inaccurate);
     }
 
     #[test]

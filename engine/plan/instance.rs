@@ -8,7 +8,7 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::{Strided, count};
 
 use super::{Case, Plan, Role, Setting, layout};
-use crate::spec::{DefineValue, Dim, Layout, Reference};
+use crate::spec::{DefineValue, Dim, Layout, Output, Reference, Shape};
 
 /// In any one tensor, the formulas' own included.
 pub const MAX_ELEMENTS: usize = 1 << 26;
@@ -33,6 +33,8 @@ pub struct Instance<'a> {
     pub scratch: Vec<Tensor<'a>>,
     /// For each output, its value as stored, or its check.
     pub references: Vec<NodeId>,
+    /// For each output that has a check and a value, its position and that value as stored.
+    pub answers: Vec<(usize, NodeId)>,
 }
 
 /// The part of an instance that layouts have no bearing on.
@@ -41,6 +43,7 @@ struct Formulas<'a> {
     inputs: Vec<Tensor<'a>>,
     outputs: Vec<Tensor<'a>>,
     references: Vec<NodeId>,
+    answers: Vec<(usize, NodeId)>,
 }
 
 impl<'a> Plan<'a> {
@@ -88,7 +91,7 @@ impl<'a> Plan<'a> {
 
     /// The oracle's work on a case, and the engine's on its buffers.
     pub fn cost(&self, settings: &[Setting]) -> Result<usize> {
-        let Formulas { scope, inputs, outputs, references } =
+        let Formulas { scope, inputs, outputs, references, .. } =
             self.formulas(settings).map_err(|error| self.locate(error, settings))?;
         let elements = inputs.iter().chain(&outputs).map(|tensor| tensor.layout.count());
         Ok(elements.fold(scope.graph.cost(&references), usize::saturating_add))
@@ -113,30 +116,39 @@ impl<'a> Plan<'a> {
             inputs.push(tensor);
         }
 
-        // A value sees other values as formulas, and the outputs that are only checked as the kernel's results.
+        // A value sees other values as formulas, and the outputs that are checked as the kernel's results.
+        let dtype_of = |output: &Output, kind: Kind| match output.dtype {
+            Some(dtype) => dtype.at(self.dtype),
+            None if self.dtype.is_float() && kind != Kind::Float => Dtype::I32,
+            None => self.dtype,
+        };
+        let mut answers = Vec::new();
         for (position, (name, output)) in spec.outputs.iter().enumerate() {
-            match &output.reference {
-                Reference::Value(formula) => scope.defer(name, formula),
-                Reference::Check { shape, condition } => {
-                    let (shape, dtype) =
-                        (scope.sizes(shape)?, output.dtype.map_or(self.dtype, |dtype| dtype.at(self.dtype)));
-                    let result =
-                        Tensor::declare(&mut scope, inputs.len() + position, name, dtype, &shape, condition.span)?;
-                    scope.define(name, result.node);
+            let (shape, dtype) = match &output.reference {
+                Reference::Value(formula) => {
+                    scope.defer(name, formula);
+                    continue;
                 }
-            }
+                Reference::Check { shape: Shape::Given(shape), .. } => {
+                    (scope.sizes(shape)?, dtype_of(output, Kind::Float))
+                }
+                Reference::Check { shape: Shape::Of(formula), .. } => {
+                    let value = scope.tensor(formula)?;
+                    let dtype = dtype_of(output, scope.graph[value].kind);
+                    let stored = scope.graph.store(value, dtype).map_err(|message| formula.span.error(message))?;
+                    answers.push((position, stored));
+                    (scope.graph[value].shape.clone(), dtype)
+                }
+            };
+            let span = output.formula().span;
+            let result = Tensor::declare(&mut scope, inputs.len() + position, name, dtype, &shape, span)?;
+            scope.define(name, result.node);
         }
         let (mut outputs, mut references) = (Vec::new(), Vec::new());
         for (name, output) in &spec.outputs {
             let span = output.formula().span;
             let value = scope.lookup(name, span)?.tensor(&mut scope.graph).map_err(|message| span.error(message))?;
-            let is_checked = matches!(output.reference, Reference::Check { .. });
-            let dtype = match output.dtype {
-                Some(dtype) => dtype.at(self.dtype),
-                None if self.dtype.is_float() && scope.graph[value].kind != Kind::Float && !is_checked => Dtype::I32,
-                None => self.dtype,
-            };
-            let shape = scope.graph[value].shape.clone();
+            let (dtype, shape) = (dtype_of(output, scope.graph[value].kind), scope.graph[value].shape.clone());
             references.push(scope.graph.store(value, dtype).map_err(|message| span.error(message))?);
             outputs.push(Tensor::declare(&mut scope, inputs.len() + outputs.len(), name, dtype, &shape, span)?);
         }
@@ -155,12 +167,12 @@ impl<'a> Plan<'a> {
                 }
             }
         }
-        Ok(Formulas { scope, inputs, outputs, references })
+        Ok(Formulas { scope, inputs, outputs, references, answers })
     }
 
     fn laid_out(&self, case: &Case) -> Result<Instance<'_>> {
         let (spec, kernel) = (self.spec, self.kernel);
-        let Formulas { mut scope, mut inputs, mut outputs, references } = self.formulas(&case.settings)?;
+        let Formulas { mut scope, mut inputs, mut outputs, references, answers } = self.formulas(&case.settings)?;
         let too_large = |span: Span| {
             span.error(format!("a tensor may have {MAX_ELEMENTS} elements, a formula's own too"))
                 .help("use smaller dims")
@@ -177,8 +189,7 @@ impl<'a> Plan<'a> {
         let mut lay_out = |tensor: &mut Tensor, layouts: &[Layout]| {
             let chosen = &layouts[self.choice(&case.settings, Role::Layout, tensor.name)];
             let key = key.with_text(tensor.name);
-            layout::resolve(chosen, tensor.name, &tensor.layout.shape, kernel, &mut scope, key)
-                .map(|layout| tensor.layout = layout)
+            layout::resolve(chosen, tensor, kernel, &mut scope, key).map(|layout| tensor.layout = layout)
         };
         for (tensor, input) in inputs.iter_mut().zip(spec.inputs.values()) {
             lay_out(tensor, &input.layouts)?;
@@ -206,7 +217,7 @@ impl<'a> Plan<'a> {
         for tensor in inputs.iter().chain(&outputs).chain(&scratch) {
             scope.set_layout(tensor.node, tensor.layout.clone());
         }
-        Ok(Instance { plan: self, case: case.clone(), scope, inputs, outputs, scratch, references })
+        Ok(Instance { plan: self, case: case.clone(), scope, inputs, outputs, scratch, references, answers })
     }
 }
 
@@ -232,9 +243,9 @@ impl<'a> Tensor<'a> {
     /// Its layout as an output that lives in the buffer of `input`.
     fn layout_within(&self, input: &Tensor, span: Span) -> Result<Strided> {
         let describe = |tensor: &Tensor| format!("`{}`, {} {:?}", tensor.name, tensor.dtype, tensor.shape());
-        if self.dtype.size() == input.dtype.size() && self.shape() == input.shape() {
+        if self.dtype.bits() == input.dtype.bits() && self.shape() == input.shape() {
             Ok(input.layout.clone())
-        } else if self.dtype.size() == input.dtype.size()
+        } else if self.dtype.bits() == input.dtype.bits()
             && input.layout.is_packed()
             && self.layout.count() <= input.layout.count()
         {

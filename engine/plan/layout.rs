@@ -5,21 +5,17 @@ use kernspec_oracles::lower::Scope;
 use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::Strided;
 
-use super::instance::MAX_ELEMENTS;
+use super::instance::{MAX_ELEMENTS, Tensor};
 use crate::spec::{Kernel, Layout};
 
 /// `key` picks the sizes of the gaps.
-pub fn resolve(
-    layout: &Layout,
-    name: &str,
-    shape: &[usize],
-    kernel: &Kernel,
-    scope: &mut Scope,
-    key: Key,
-) -> Result<Strided> {
+pub fn resolve(layout: &Layout, tensor: &Tensor, kernel: &Kernel, scope: &mut Scope, key: Key) -> Result<Strided> {
+    let (name, shape) = (tensor.name, tensor.shape());
+    // A pointer moves by whole bytes.
+    let per_byte = if kernel.gets_moved_pointer(name) { 8usize.div_ceil(tensor.dtype.bits()) } else { 1 };
     let (mut strided, rank) = (Strided::packed(shape), shape.len());
     match layout {
-        Layout::Offset => strided.offset = key.pick(0, &[1, 2, 3, 5, 8, 13, 37]),
+        Layout::Offset => strided.offset = per_byte * key.pick(0, &[1, 2, 3, 5, 8, 13, 37]),
         Layout::Transposed if rank >= 2 => {
             (strided.strides[rank - 2], strided.strides[rank - 1]) = (1, shape[rank - 2] as isize);
         }
@@ -42,6 +38,10 @@ pub fn resolve(
             }
             strided.strides = scope.sizes(strides)?.into_iter().map(|stride| stride as isize).collect();
             strided.offset = scope.size(offset)?;
+            if !strided.offset.is_multiple_of(per_byte) {
+                let error = offset.span.error(format!("no pointer reaches `{name}` in the middle of a byte"));
+                return Err(error.help("give an even offset"));
+            }
             if strided.extent() > MAX_ELEMENTS {
                 return Err(span
                     .error(format!("a buffer may span {MAX_ELEMENTS} elements"))

@@ -52,6 +52,9 @@ pub struct TrialReport {
     pub spec: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub about: String,
+    /// The id of the catalogue operation that the spec inherits from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub op: Option<String>,
     pub dtype: Dtype,
     pub backend: String,
     /// The kernel's `name`.
@@ -87,6 +90,8 @@ pub struct TrialReport {
 pub enum Execution {
     /// By a kernel that was written for the operation.
     Direct,
+    /// By the backend's primitive kernels, one step of the formula at a time.
+    Composite,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -142,10 +147,11 @@ impl TrialReport {
             name: name.into(),
             spec: spec.name().into(),
             about: spec.about.clone(),
+            op: spec.operation.clone(),
             dtype,
             backend: backend.into(),
             kernel: kernel.name.clone(),
-            execution: Execution::Direct,
+            execution: if kernel.is_composite { Execution::Composite } else { Execution::Direct },
             status: Status::Ignored,
             reason: None,
             cases: 0,

@@ -1,6 +1,6 @@
 //! A report as people read it.
 
-use super::{GoldenState, Report, Status, TrialReport};
+use super::{Execution, GoldenState, Report, Status, TrialReport};
 
 impl TrialReport {
     /// What follows the trial's name on its line.
@@ -12,6 +12,7 @@ impl TrialReport {
             (Status::Known, _) => format!("known to fail: {reason}"),
             _ => {
                 let mut facts = vec![counted(self.cases, "case")];
+                facts.extend((self.execution == Execution::Composite).then(|| "composite".into()));
                 facts.extend(
                     (self.unchecked > 0).then(|| format!("{} of {} elements unchecked", self.unchecked, self.elements)),
                 );

@@ -31,6 +31,7 @@ pub fn passes(instance: &mut Instance, wiring: &Wiring) -> std::result::Result<V
             arguments.push(Argument { name: name.clone(), value });
         }
         Ok(Pass {
+            entry: None,
             groups: three_axes(scope, &pass.groups)?,
             block: (!pass.block.is_empty()).then(|| three_axes(scope, &pass.block)).transpose()?,
             axes: pass.groups.len().max(pass.block.len()).max(1),

@@ -2,7 +2,6 @@
 
 use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::random::Key;
-use kernspec_oracles::strided::Strided;
 
 use crate::backend::Buffer;
 use crate::plan::{Inputs, Instance, Tensor};
@@ -47,11 +46,16 @@ impl Poison {
     fn shaper(self, dtype: Dtype) -> impl Fn(u64) -> u64 {
         let (noisy, fixed): (u64, u64) = match (self, dtype.format()) {
             (Poison::Zero, _) => (0, 0),
+            (Poison::Nan, None) if dtype == Dtype::I4 => (0x1111_1111_1111_1111, 0x6666_6666_6666_6666),
+            (Poison::Huge, None) if dtype == Dtype::I4 => (0x1111_1111_1111_1111, 0x8888_8888_8888_8888),
+            // Its one NaN has every bit set.
+            (Poison::Nan, _) if dtype == Dtype::F8e4m3 => (0x8080_8080_8080_8080, 0x7f7f_7f7f_7f7f_7f7f),
+            (Poison::Huge, _) if dtype == Dtype::F8e4m3 => (0x8383_8383_8383_8383, 0x7878_7878_7878_7878),
             // In no byte all zeros or all ones, which are what stray writes tend to leave.
             (Poison::Nan, None) => (0x3d3d_3d3d_3d3d_3d3d, 0x4242_4242_4242_4242),
             (Poison::Huge, None) => (0x3d3d_3d3d_3d3d_3d3d, 0x8080_8080_8080_8080),
             (_, Some(format)) => {
-                let (width, fraction_bits) = (8 * dtype.size() as u32, format.precision as u32 - 1);
+                let (width, fraction_bits) = (dtype.bits() as u32, format.precision as u32 - 1);
                 let (sign, fraction) = (1 << (width - 1), (1 << fraction_bits) - 1);
                 let exponent = (sign - 1) & !fraction;
                 let fixed = if self == Poison::Nan {
@@ -68,31 +72,42 @@ impl Poison {
     }
 }
 
+/// A place counts elements from the start of a buffer's bytes.
 #[inline(always)]
-fn write(buffer: &mut Buffer, at: usize, bits: u64) {
+fn write(buffer: &mut Buffer, place: usize, bits: u64) {
+    let bytes = &mut buffer.bytes;
     // Fixed lengths, so that these compile to plain stores.
-    match buffer.dtype.size() {
-        1 => buffer.bytes[at] = bits as u8,
-        2 => buffer.bytes[at..at + 2].copy_from_slice(&(bits as u16).to_le_bytes()),
-        4 => buffer.bytes[at..at + 4].copy_from_slice(&(bits as u32).to_le_bytes()),
-        _ => buffer.bytes[at..at + 8].copy_from_slice(&bits.to_le_bytes()),
+    match buffer.dtype.bits() {
+        4 => bytes[place / 2] = bytes[place / 2] & 0xf0 >> (place % 2 * 4) | (bits as u8 & 0xf) << (place % 2 * 4),
+        8 => bytes[place] = bits as u8,
+        16 => bytes[2 * place..][..2].copy_from_slice(&(bits as u16).to_le_bytes()),
+        32 => bytes[4 * place..][..4].copy_from_slice(&(bits as u32).to_le_bytes()),
+        _ => bytes[8 * place..][..8].copy_from_slice(&bits.to_le_bytes()),
     }
 }
 
 #[inline(always)]
-fn read(buffer: &Buffer, at: usize) -> u64 {
-    match buffer.bytes[at..at + buffer.dtype.size()] {
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        ref bytes => bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)),
+fn read(buffer: &Buffer, place: usize) -> u64 {
+    let bytes = &buffer.bytes;
+    match buffer.dtype.bits() {
+        4 => (bytes[place / 2] >> (place % 2 * 4) & 0xf).into(),
+        8 => bytes[place].into(),
+        16 => u16::from_le_bytes(bytes.as_chunks().0[place]).into(),
+        32 => u32::from_le_bytes(bytes.as_chunks().0[place]).into(),
+        _ => u64::from_le_bytes(bytes.as_chunks().0[place]),
     }
 }
 
-/// Visits the row-major index and the byte position of each element.
+fn places_in(bytes: usize, dtype: Dtype) -> usize {
+    8 * bytes / dtype.bits()
+}
+
+/// Visits the row-major index and the place of each element.
 #[inline]
-fn for_each_element(layout: &Strided, size: usize, mut visit: impl FnMut(usize, usize)) {
-    let mut index = 0;
-    layout.for_each(0..layout.count(), |place| {
-        visit(index, LEADING_GUARD + place * size);
+fn for_each_element(tensor: &Tensor, mut visit: impl FnMut(usize, usize)) {
+    let (mut index, guard) = (0, places_in(LEADING_GUARD, tensor.dtype));
+    tensor.layout.for_each(0..tensor.layout.count(), |place| {
+        visit(index, guard + place);
         index += 1;
     });
 }
@@ -100,20 +115,19 @@ fn for_each_element(layout: &Strided, size: usize, mut visit: impl FnMut(usize, 
 pub fn prepare(instance: &Instance, inputs: &Inputs, poisons: Poisons, key: Key) -> Vec<Buffer> {
     let kernel = instance.plan.kernel;
     let buffer = |(number, tensor): (usize, &Tensor)| {
-        let (dtype, size, layout, key) =
-            (tensor.dtype, tensor.dtype.size(), &tensor.layout, key.with_text(tensor.name));
-        let end = LEADING_GUARD + layout.extent() * size;
-        let row = layout.strides.iter().rev().nth(1).map_or(0, |&stride| stride as usize * size);
+        let (dtype, layout, key) = (tensor.dtype, &tensor.layout, key.with_text(tensor.name));
+        let bytes_of = |elements: usize| (elements * dtype.bits()).div_ceil(8);
+        let end = LEADING_GUARD + bytes_of(layout.extent());
+        let row = layout.strides.iter().rev().nth(1).map_or(0, |&stride| bytes_of(stride as usize));
         let length = (end + (2 * row).clamp(*TRAILING_GUARD.start(), *TRAILING_GUARD.end())).next_multiple_of(256);
-        // A kernel that takes pointers, and is not told the offset, gets a pointer that has moved by it.
-        let moved = if kernel.takes_pointers() && !kernel.is_told_offset(tensor.name) { layout.offset } else { 0 };
+        let moved = if kernel.gets_moved_pointer(tensor.name) { layout.offset } else { 0 };
         let mut buffer = Buffer {
             name: tensor.name.into(),
             dtype,
             shape: layout.shape.clone(),
             strides: layout.strides.iter().map(|&stride| stride as usize).collect(),
             offset: layout.offset - moved,
-            start: LEADING_GUARD + moved * size,
+            start: LEADING_GUARD + bytes_of(moved),
             end,
             bytes: vec![0; length],
         };
@@ -123,7 +137,7 @@ pub fn prepare(instance: &Instance, inputs: &Inputs, poisons: Poisons, key: Key)
             word.copy_from_slice(&outside(key.bits(index)).to_le_bytes());
         }
         let is_zeroed = kernel.zeroed.iter().any(|name| name == tensor.name);
-        for_each_element(layout, size, |index, at| {
+        for_each_element(tensor, |index, at| {
             let bits = match inputs.values.get(number) {
                 Some(_) if inputs.unused[number].get(index) == Some(&true) => unused(key.bits(at as u64)),
                 Some(values) => values.bits(index, dtype),
@@ -150,7 +164,7 @@ pub fn written(instance: &Instance, output: &Tensor, before: &[Buffer], after: &
     let number = before.iter().take_while(|buffer| buffer.name != kernel.buffer_of(output.name)).count();
     let was_poisoned = before[number].name == output.name && !kernel.zeroed.iter().any(|name| name == output.name);
     let (mut bits, mut untouched) = (Vec::with_capacity(output.layout.count()), Vec::new());
-    for_each_element(&output.layout, output.dtype.size(), |index, at| {
+    for_each_element(output, |index, at| {
         bits.push(read(&after[number], at));
         if was_poisoned && bits[index] == read(&before[number], at) {
             untouched.resize(output.layout.count(), false);
@@ -171,7 +185,7 @@ pub enum Trespass {
 pub fn trespass(instance: &Instance, before: &[Buffer], after: &[Buffer]) -> Option<Trespass> {
     let mut modified = None;
     for (number, (tensor, (before, after))) in owners(instance).zip(before.iter().zip(after)).enumerate() {
-        let (layout, size) = (&tensor.layout, tensor.dtype.size());
+        let (layout, guard) = (&tensor.layout, places_in(LEADING_GUARD, tensor.dtype));
         let is_writable =
             number >= instance.inputs.len() || instance.plan.kernel.inplace.values().any(|input| input == tensor.name);
         let is_same = |range: std::ops::Range<usize>| before.bytes[range.clone()] == after.bytes[range];
@@ -181,16 +195,20 @@ pub fn trespass(instance: &Instance, before: &[Buffer], after: &[Buffer]) -> Opt
         {
             continue;
         }
-        let mut changed: Vec<bool> =
-            before.bytes.chunks(size).zip(after.bytes.chunks(size)).map(|(old, new)| old != new).collect();
+        let places = 0..places_in(before.bytes.len(), tensor.dtype);
+        let mut changed: Vec<bool> = places.map(|place| read(before, place) != read(after, place)).collect();
+        if is_writable {
+            // No store is narrower than a byte, so the rest of the last one is the kernel's too.
+            changed[guard + layout.extent()..places_in(before.end, tensor.dtype)].fill(false);
+        }
         let (mut indices, mut first_bits) = (Vec::new(), None);
-        for_each_element(layout, size, |index, at| {
-            if std::mem::take(&mut changed[at / size]) && !is_writable {
+        for_each_element(tensor, |index, at| {
+            if std::mem::take(&mut changed[at]) && !is_writable {
                 indices.push(index);
                 first_bits.get_or_insert(read(after, at));
             }
         });
-        let first = (LEADING_GUARD / size + layout.offset) as isize;
+        let first = (guard + layout.offset) as isize;
         let places: Vec<isize> =
             (0..changed.len()).filter(|&place| changed[place]).map(|place| place as isize - first).collect();
         if !places.is_empty() {

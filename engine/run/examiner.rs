@@ -6,9 +6,9 @@ use kernspec_oracles::random::Key;
 
 use super::buffers::{self, Poison, Poisons, Trespass, Written};
 use super::examination::{Defect, Examination, Influence};
-use super::launcher::{Launcher, Stop};
-use super::{bind, standard};
-use crate::backend::{FaultKind, Launch, Pass};
+use super::launcher::{Job, Launcher, Stop};
+use super::standard;
+use crate::backend::FaultKind;
 use crate::judge::Standard;
 use crate::plan::{Case, Instance, Plan};
 use crate::spec::Language;
@@ -21,8 +21,7 @@ pub struct Examiner<'a> {
 
 /// What launches of one case share.
 struct Prepared {
-    program: usize,
-    passes: Vec<Pass>,
+    job: Job,
     key: Key,
     standards: Vec<Standard>,
 }
@@ -48,11 +47,10 @@ impl<'a> Examiner<'a> {
     }
 
     fn find_defect(&mut self, examination: &mut Examination) -> Launched<Option<Defect>> {
-        let program = self.launcher.build(&examination.instance)?;
-        let passes = bind::passes(&mut examination.instance, self.launcher.wiring(program))?;
+        let job = self.launcher.job(&mut examination.instance)?;
         let key = Key(self.seed).with_text(&self.plan.id(&examination.instance.case));
         let standards = standard::standards(&examination.instance, self.flushes_f16(&examination.instance)?);
-        let prepared = Prepared { program, passes, key, standards };
+        let prepared = Prepared { job, key, standards };
         let (first, first_trespass) = self.launch(examination, &prepared, 0, Poisons::all(Poison::Nan))?;
         let (second, second_trespass) = self.launch(examination, &prepared, 1, Poisons::all(Poison::Huge))?;
 
@@ -161,8 +159,7 @@ impl<'a> Examiner<'a> {
     ) -> Launched<(Vec<Written>, Option<Trespass>)> {
         let instance = &examination.instance;
         let before = buffers::prepare(instance, &examination.inputs, poisons, prepared.key);
-        let after =
-            self.launcher.launch(prepared.program, Launch { passes: prepared.passes.clone(), variant }, &before)?;
+        let after = self.launcher.launch(&prepared.job, variant, &before)?;
         let written = instance.outputs.iter().map(|output| buffers::written(instance, output, &before, &after));
         Ok((written.collect(), buffers::trespass(instance, &before, &after)))
     }

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
+use indexmap::IndexMap;
+use kernspec_kernels::primitives::Schedule;
 use kernspec_oracles::error::Error;
+use kernspec_oracles::format::Format;
 
-use super::Target;
 use super::source::{defines, source};
 use super::wiring::{self, Wiring};
-use crate::backend::{self, Buffer, Define, Fault, Launch};
+use super::{Target, bind, composite};
+use crate::backend::{self, Buffer, Define, Fault, Launch, Pass};
 use crate::plan::Instance;
-use crate::spec::Language;
 use crate::worker::Worker;
 
 /// Why a case has no result.
@@ -31,6 +33,13 @@ impl From<Fault> for Stop {
     }
 }
 
+/// What each launch of one case runs.
+#[derive(Clone)]
+pub enum Job {
+    Direct { program: usize, passes: Vec<Pass> },
+    Composite(Schedule),
+}
+
 pub struct Launcher<'a> {
     pub target: &'a Target,
     timeout: Duration,
@@ -49,8 +58,31 @@ impl<'a> Launcher<'a> {
         Ok(self.worker.insert(worker))
     }
 
+    /// Builds what the kernel needs for a case such as this, and gives the format in which it receives each param.
+    pub fn start(&mut self, instance: &Instance) -> Result<IndexMap<String, Format>, Stop> {
+        if !instance.plan.kernel.is_composite {
+            let program = self.build(instance)?;
+            return Ok(self.programs[program].1.received.clone());
+        }
+        let is_double = composite::is_double(instance);
+        self.worker()?.prepare_primitives(is_double)?;
+        let format = if is_double { Format::F64 } else { Format::F32 };
+        Ok(instance.plan.spec.params.keys().map(|name| (name.clone(), format)).collect())
+    }
+
+    pub fn job(&mut self, instance: &mut Instance) -> Result<Job, Stop> {
+        if !instance.plan.kernel.is_composite {
+            let program = self.build(instance)?;
+            return Ok(Job::Direct { program, passes: bind::passes(instance, &self.programs[program].1)? });
+        }
+        if self.worker.is_none() {
+            self.start(instance)?;
+        }
+        Ok(Job::Composite(composite::schedule(instance)))
+    }
+
     /// The number of the program that runs this case.
-    pub fn build(&mut self, instance: &Instance) -> Result<usize, Stop> {
+    fn build(&mut self, instance: &Instance) -> Result<usize, Stop> {
         let defines = defines(instance.plan, &instance.case.settings)?;
         if let Some(program) = self.programs.iter().position(|(built, _)| *built == defines) {
             return Ok(program);
@@ -65,18 +97,19 @@ impl<'a> Launcher<'a> {
         Ok(program)
     }
 
-    pub fn wiring(&self, program: usize) -> &Wiring {
-        &self.programs[program].1
-    }
-
     /// What may explain any failure of this kernel.
     pub fn hints(&self) -> Vec<String> {
         self.programs.first().map_or(Vec::new(), |(_, wiring)| wiring.hints.clone())
     }
 
-    pub fn launch(&mut self, program: usize, launch: Launch, buffers: &[Buffer]) -> backend::Result<Vec<Buffer>> {
+    pub fn launch(&mut self, job: &Job, variant: u32, buffers: &[Buffer]) -> backend::Result<Vec<Buffer>> {
         let timeout = self.timeout;
-        self.worker()?.launch(program, launch, buffers, timeout)
+        match job.clone() {
+            Job::Direct { program, passes } => {
+                self.worker()?.launch(program, Launch { passes, variant }, buffers, timeout)
+            }
+            Job::Composite(schedule) => self.worker()?.compose(schedule, variant, buffers, timeout),
+        }
     }
 
     /// Ends the worker, and gives the last lines that it printed. A later launch starts another.
@@ -86,8 +119,8 @@ impl<'a> Launcher<'a> {
     }
 
     /// Hands the worker on to the next trial, unless a user's code has run in its own memory.
-    pub fn release(self, language: Language) {
-        let is_pristine = !matches!(language, Language::Rust | Language::C) && self.target.name() != "cuda-host";
+    pub fn release(self) {
+        let is_pristine = self.programs.is_empty() || !self.target.wanted.registered.shares_memory;
         if let Some(worker) = self.worker.filter(|_| is_pristine) {
             self.target.keep(worker);
         }

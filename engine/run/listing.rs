@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 
 use super::targets::{self, Wanted, is_listed};
-use super::{Front, Options, Refusal, Target, Trial};
+use super::{Front, Options, Refusal, Target, Trial, composite};
 use crate::backend::Registered;
 use crate::plan::Plan;
 use crate::report::{DeviceReport, Report};
@@ -171,6 +171,11 @@ fn obstacle(trial: &Trial, target: &Target, options: &Options) -> Option<String>
         return Some(format!("the case is not one of its own: {reason}"));
     }
     let instance = plan.instance(&plan.sample().ok()?).ok()?;
-    let lacking = instance.tensors().find(|tensor| !target.device.dtypes.contains(&tensor.dtype))?;
-    Some(format!("{} has no {}", target.device.name, lacking.dtype))
+    let (name, lacks) = (&target.device.name, |dtype: &Dtype| !target.device.dtypes.contains(dtype));
+    if let Some(dtype) = instance.tensors().map(|tensor| tensor.dtype).find(lacks) {
+        return Some(format!("{name} has no {dtype}"));
+    }
+    let working = [Dtype::I64, if composite::is_double(&instance) { Dtype::F64 } else { Dtype::F32 }];
+    let dtype = working.into_iter().filter(|_| kernel.is_composite).find(lacks)?;
+    Some(format!("{name} has no {dtype}, which this composite computes in"))
 }

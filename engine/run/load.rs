@@ -42,7 +42,7 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
     let lists =
         spec.kernels.iter().map(|kernel| &kernel.backends).chain(spec.known.iter().map(|known| &known.backends));
     lists.chain([&spec.backends]).try_for_each(targets::validate_list)?;
-    let mut names = BTreeSet::new();
+    let (mut names, mut composed) = (BTreeSet::new(), BTreeSet::new());
     for kernel in &spec.kernels {
         if !backend::all().any(|known| known.languages.contains(&kernel.language) && is_listed(known, &kernel.backends))
         {
@@ -52,7 +52,10 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
                 .help("remove the list"));
         }
         for &dtype in &kernel.dtypes {
-            Plan::new(spec, kernel, dtype)?.validate()?;
+            // Composites have the same cases in every language.
+            if !kernel.is_composite || composed.insert(dtype) {
+                Plan::new(spec, kernel, dtype)?.validate()?;
+            }
             for registered in backend::all().filter(|registered| runs(spec, kernel, registered)) {
                 if !names.insert(trial_name(spec, kernel, dtype, registered.name)) {
                     let error =
@@ -63,7 +66,7 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
             let (function, known) = (kernel.function(dtype), backend::function_names(kernel.language));
             let must_exist = kernel.language == Language::BuiltinRust
                 || kernel.language == Language::Rust && *front != Front::CommandLine;
-            if must_exist && !known.contains(&function.as_str()) {
+            if must_exist && !kernel.is_composite && !known.contains(&function.as_str()) {
                 let error = Error::unknown(kernel.span, "Rust function", &function, known);
                 let help = format!(
                     "{}\nregister it in the test, with Suite::kernel({function:?}, …)",

@@ -2,6 +2,7 @@
 
 mod bind;
 mod buffers;
+mod composite;
 mod examination;
 mod examiner;
 mod explain;
@@ -24,7 +25,7 @@ pub use golden::check_goldens;
 pub use listing::Listing;
 pub use load::load;
 pub use options::{Front, Options};
-pub use source::compile;
+pub use source::{compile, what_is_compiled};
 pub use targets::{SANITIZED, Target, Wanted, probe, wanted};
 pub use trial::Trial;
 

@@ -4,7 +4,7 @@ use kernspec_oracles::dtype::Scalar;
 use kernspec_oracles::error::Error;
 
 use super::launcher::Stop;
-use super::{Trial, bind, wiring};
+use super::{Trial, bind, composite, wiring};
 use crate::backend::{self, ArgumentType, Define, Entry, FaultKind, Source};
 use crate::plan::{Instance, Plan, Role, Setting};
 use crate::spec::{Arg, DefineValue};
@@ -62,13 +62,28 @@ pub fn source(instance: &Instance, defines: Vec<(String, Define)>) -> Source {
     }
 }
 
+/// The same for trials that [`compile`] would do the same for, as all composites of one backend and precision are.
+pub fn what_is_compiled(trial: &Trial) -> String {
+    let is_double = || -> Result<bool, Error> {
+        let plan = Plan::new(&trial.spec, trial.kernel(), trial.dtype)?;
+        Ok(composite::is_double(&plan.instance(&plan.sample()?)?))
+    };
+    match trial.kernel().is_composite.then(is_double) {
+        Some(Ok(is_double)) => format!("{} {is_double}", trial.backend),
+        _ => trial.name.clone(),
+    }
+}
+
 /// Builds a trial's kernel and binds its arguments, with no launch. With no device it takes an offline compiler.
 /// Fails with [`FaultKind::Absent`] if there is neither.
 pub fn compile(trial: &Trial) -> backend::Result<()> {
     let attempt = || -> Result<(), Stop> {
         let plan = Plan::new(&trial.spec, trial.kernel(), trial.dtype)?;
         let mut instance = plan.instance(&plan.sample()?)?;
-        let source = source(&instance, defines(&plan, &instance.case.settings)?);
+        let source = match plan.kernel.is_composite {
+            true => backend::primitives::source(plan.kernel.language, composite::is_double(&instance)),
+            false => source(&instance, defines(&plan, &instance.case.settings)?),
+        };
         let offline = backend::all().find(|known| known.name == trial.backend).and_then(|known| known.compile_offline);
         let signatures = match (&trial.target, offline) {
             (Ok(target), _) => {
@@ -80,6 +95,9 @@ pub fn compile(trial: &Trial) -> backend::Result<()> {
             (Err(_), Some(offline)) => offline(&source)?,
             (Err(reason), None) => return Err(FaultKind::Absent.because(reason).into()),
         };
+        if plan.kernel.is_composite {
+            return Ok(());
+        }
         let wiring = wiring::wire(&instance, &signatures)?;
         bind::passes(&mut instance, &wiring).map(drop)
     };

@@ -65,9 +65,9 @@ impl Trial {
     fn verdict(&self, target: &Target, options: &Options, report: &mut TrialReport) -> Result<Option<Failure>> {
         let (mut plan, known) = (Plan::new(&self.spec, self.kernel(), self.dtype)?, known::entries(self, target));
         let mut launcher = Launcher::new(target, options.timeout);
-        let built = launcher.build(&plan.instance(&plan.sample()?)?);
+        let built = launcher.start(&plan.instance(&plan.sample()?)?);
         match built {
-            Ok(program) => plan.received = launcher.wiring(program).received.clone(),
+            Ok(received) => plan.received = received,
             Err(Stop::Spec(error)) => return Err(error),
             // With an entry for some defines only, the others may still build.
             Err(Stop::Fault(_)) if known.iter().any(|known| known.kind == FailureKind::Build) => {}
@@ -96,7 +96,7 @@ impl Trial {
             return Ok(Some(failure));
         }
 
-        examiner.launcher.release(self.kernel().language);
+        examiner.launcher.release();
         report.accuracy = (!cases.core.is_empty()).then(|| tally.metrics());
         (report.smallest_error_caught, report.controls) = (tally.sensitivity, tally.controls());
         if !options.is_standard() || options.stops_at_first_failure {

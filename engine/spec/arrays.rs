@@ -11,16 +11,19 @@ use safetensors::{Dtype as Stored, SafeTensors};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// Each dtype, as safetensors and NumPy name it.
-const STORED: [(Dtype, Stored, &str); 13] = [
+/// Each dtype, as safetensors and NumPy name it. Neither has an i4, so a file gives each a byte.
+const STORED: [(Dtype, Stored, &str); 16] = [
     (Dtype::F64, Stored::F64, "<f8"),
     (Dtype::F32, Stored::F32, "<f4"),
     (Dtype::F16, Stored::F16, "<f2"),
     (Dtype::Bf16, Stored::BF16, ""),
+    (Dtype::F8e4m3, Stored::F8_E4M3, ""),
+    (Dtype::F8e5m2, Stored::F8_E5M2, ""),
     (Dtype::I64, Stored::I64, "<i8"),
     (Dtype::I32, Stored::I32, "<i4"),
     (Dtype::I16, Stored::I16, "<i2"),
     (Dtype::I8, Stored::I8, "|i1"),
+    (Dtype::I4, Stored::I8, ""),
     (Dtype::U64, Stored::U64, "<u8"),
     (Dtype::U32, Stored::U32, "<u4"),
     (Dtype::U16, Stored::U16, "<u2"),

@@ -35,6 +35,8 @@ pub struct Kernel {
     pub scratch: IndexMap<String, Scratch>,
     pub deterministic: bool,
     pub shortcuts: Shortcuts,
+    /// It is the spec's own formulas, run as the primitive kernels of its language.
+    pub is_composite: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -102,10 +104,41 @@ impl Kernel {
             inplace: inplace(file, wire, spec)?,
             zeroed: zeroed.collect::<Result<_>>()?,
             deterministic: wire.deterministic.unwrap_or(true),
+            is_composite: false,
             scratch,
             path,
             text,
         })
+    }
+
+    /// One for each language that has primitives, at the dtypes that its `direct` kernels leave.
+    pub(super) fn composites(span: Span, dtypes: &[Dtype], direct: &[Kernel]) -> Vec<Kernel> {
+        let composite = |language: Language| {
+            let is_left = |dtype: &Dtype| {
+                !direct.iter().any(|kernel| kernel.language == language && kernel.dtypes.contains(dtype))
+            };
+            Kernel {
+                span,
+                name: None,
+                language,
+                path: format!("the {} primitives", language.name()),
+                text: String::new(),
+                passes: Vec::new(),
+                defines: IndexMap::new(),
+                options: Vec::new(),
+                include: Vec::new(),
+                dtypes: dtypes.iter().copied().filter(is_left).collect(),
+                backends: None,
+                inplace: IndexMap::new(),
+                zeroed: Vec::new(),
+                scratch: IndexMap::new(),
+                deterministic: true,
+                shortcuts: Shortcuts::of(language, "", &[]),
+                is_composite: true,
+            }
+        };
+        let all = [Language::BuiltinRust, Language::Wgsl, Language::Opencl, Language::Cuda].map(composite);
+        all.into_iter().filter(|kernel| !kernel.dtypes.is_empty()).collect()
     }
 
     /// The name of a Rust kernel's function at `dtype`.
@@ -124,7 +157,12 @@ impl Kernel {
     }
 
     pub fn is_told_offset(&self, tensor: &str) -> bool {
-        !self.calls("offset", tensor).is_empty()
+        self.is_composite || !self.calls("offset", tensor).is_empty()
+    }
+
+    /// A kernel that takes pointers, and is not told a tensor's offset, gets a pointer that has moved by it.
+    pub fn gets_moved_pointer(&self, tensor: &str) -> bool {
+        self.takes_pointers() && !self.is_told_offset(tensor)
     }
 
     /// Every formula that goes into a launch.

@@ -29,7 +29,7 @@ pub use kernel::{DefineValue, Kernel};
 pub use known::{FailureKind, Known};
 pub use language::Language;
 pub use pass::{Arg, Pass};
-pub use tensor::{Allow, ElementType, Input, Layout, Output, Reference};
+pub use tensor::{Allow, ElementType, Input, Layout, Output, Reference, Shape};
 pub use tolerance::{Rule, Tolerance};
 
 /// One operation, and the kernels that claim to compute it.
@@ -39,6 +39,8 @@ pub struct Spec {
     /// What spans point into: the spec's own text, then the operation that it inherits from.
     files: Vec<file::File>,
     pub about: String,
+    /// The id of the operation that it inherits from.
+    pub operation: Option<String>,
     pub dtypes: Vec<Dtype>,
     pub backends: Option<Vec<Word>>,
     pub require: Vec<Expr>,

@@ -14,15 +14,14 @@ const MAX_NAMES: usize = 256;
 /// `files` holds the spec's own text, and gains the inherited one.
 pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
     let wire = files[0].parse()?;
-    if let Some(operation) = &wire.op {
-        let name = catalogue::find(&files[0].word(operation))?;
-        files.extend(catalogue::file(name, 1));
-    }
+    let operation = wire.op.as_ref().map(|id| catalogue::find(&files[0].word(id))).transpose()?;
+    files.extend(operation.and_then(|name| catalogue::file(name, 1)));
     let file = &files[0];
     let mut spec = Spec {
         location,
         files: files.clone(),
         about: wire.about.clone(),
+        operation: operation.map(catalogue::id),
         dtypes: file.dtypes(&wire.dtypes)?.unwrap_or(vec![Dtype::F32]),
         backends: file.selection(&wire.backends)?,
         require: Vec::new(),
@@ -46,10 +45,18 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         let help = "add a formula under [outputs], such as y = \"x + 1\", or name a catalogue operation with `op`";
         return Err(end.error("this spec has no outputs").help(help));
     }
-    if wire.kernel.is_empty() {
+    let composite = wire.composite.as_ref().filter(|flag| *flag.get_ref()).map(|flag| file.span(flag));
+    if wire.kernel.is_empty() && composite.is_none() {
         return Err(end.error("this spec has no kernel").help("add a [[kernel]] with its `source` or `rust`"));
     }
     spec.kernels = wire.kernel.iter().map(|kernel| Kernel::read(file, kernel, &spec)).collect::<Result<_>>()?;
+    if let Some(span) = composite {
+        if let Some((name, output)) = spec.outputs.iter().find(|(_, output)| output.value().is_none()) {
+            let error = output.formula().span.error(format!("a composite has no formula to compute `{name}` by"));
+            return Err(error.help("give one right answer as `value`, in place of `shape`"));
+        }
+        spec.kernels.extend(Kernel::composites(span, &spec.dtypes, &spec.kernels));
+    }
     spec.examples = wire.example.iter().map(|example| Example::read(file, example, &spec)).collect::<Result<_>>()?;
     spec.known = wire.known.iter().map(|known| Known::read(file, known, &spec)).collect::<Result<_>>()?;
     Ok(spec)

@@ -37,9 +37,16 @@ pub enum Reference {
     Value(Expr),
     /// Several answers are right: any for which `condition` holds everywhere.
     Check {
-        shape: Vec<Expr>,
+        shape: Shape,
         condition: Expr,
     },
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Given(Vec<Expr>),
+    /// That of one right answer.
+    Of(Expr),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,7 +185,10 @@ impl Output {
         let reference = match (&wire.value, &wire.shape, &wire.check) {
             (Some(value), None, None) => Reference::Value(file.formula(value)?),
             (None, Some(shape), Some(check)) => {
-                Reference::Check { shape: file.formulas(shape)?, condition: file.formula(check)? }
+                Reference::Check { shape: Shape::Given(file.formulas(shape)?), condition: file.formula(check)? }
+            }
+            (Some(value), None, Some(check)) => {
+                Reference::Check { shape: Shape::Of(file.formula(value)?), condition: file.formula(check)? }
             }
             _ => {
                 let error = file.span(item).error("an output has either a `value`, or a `shape` and a `check`");
@@ -193,6 +203,15 @@ impl Output {
         })
     }
 
+    /// The right answer, or one of them.
+    pub fn value(&self) -> Option<&Expr> {
+        match &self.reference {
+            Reference::Value(value) | Reference::Check { shape: Shape::Of(value), .. } => Some(value),
+            Reference::Check { .. } => None,
+        }
+    }
+
+    /// What judges the output.
     pub fn formula(&self) -> &Expr {
         let (Reference::Value(formula) | Reference::Check { condition: formula, .. }) = &self.reference;
         formula

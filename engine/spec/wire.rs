@@ -20,6 +20,8 @@ pub struct Spec {
     pub op: Option<Text>,
     /// The values of `T`, the default dtype of every tensor.
     pub dtypes: Option<Loose>,
+    /// Runs the formulas from each backend's primitive kernels, wherever no kernel is given.
+    pub composite: Option<Spanned<bool>>,
     /// The backends that the spec is for. A family includes its variants.
     pub backends: Option<Loose>,
     /// Conditions on dims and params.
@@ -78,7 +80,7 @@ pub struct Output {
     pub dtype: Option<Text>,
     pub layouts: Option<Loose<Strides>>,
     pub tolerance: Option<Spanned<Tolerance>>,
-    /// With `check`, in place of `value`.
+    /// With `check`, where there is no `value` to give it.
     pub shape: Option<Loose>,
     /// A condition on the kernel's own results, which must hold everywhere.
     pub check: Option<Loose>,

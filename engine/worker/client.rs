@@ -3,6 +3,8 @@
 use std::io::{self, BufReader};
 use std::time::Duration;
 
+use kernspec_kernels::primitives::Schedule;
+
 use super::process::{self, Process, Socket};
 use super::protocol::{self, Reply, Request};
 use crate::backend::{self, Buffer, Class, Device, Fault, FaultKind, Launch, Result, Setup, Signature, Source};
@@ -44,7 +46,15 @@ impl Worker {
 
     /// The program replaces any earlier one of its number.
     pub fn build(&mut self, program: usize, source: &Source) -> Result<Vec<Signature>> {
-        match self.ask(&Request::Build { program, source: source.clone() }, &[], SETUP_LIMIT) {
+        self.compile(&Request::Build { program, source: source.clone() })
+    }
+
+    pub fn prepare_primitives(&mut self, is_double: bool) -> Result<()> {
+        self.compile(&Request::Prepare { is_double }).map(drop)
+    }
+
+    fn compile(&mut self, request: &Request) -> Result<Vec<Signature>> {
+        match self.ask(request, &[], SETUP_LIMIT) {
             Ok(Reply::Built { signatures }) => Ok(signatures),
             Ok(other) => Err(unexpected(other)),
             Err(Fault { kind: FaultKind::Crash | FaultKind::Timeout, message }) => {
@@ -62,10 +72,29 @@ impl Worker {
         buffers: &[Buffer],
         limit: Duration,
     ) -> Result<Vec<Buffer>> {
+        self.run(buffers, limit, |buffers, sizes| Request::Launch { program, launch, buffers, sizes })
+    }
+
+    /// As [`Self::launch`], for primitives that are prepared.
+    pub fn compose(
+        &mut self,
+        schedule: Schedule,
+        variant: u32,
+        buffers: &[Buffer],
+        limit: Duration,
+    ) -> Result<Vec<Buffer>> {
+        self.run(buffers, limit, |buffers, sizes| Request::Compose { schedule, variant, buffers, sizes })
+    }
+
+    fn run(
+        &mut self,
+        buffers: &[Buffer],
+        limit: Duration,
+        request: impl FnOnce(Vec<Buffer>, Vec<usize>) -> Request,
+    ) -> Result<Vec<Buffer>> {
         let sizes: Vec<usize> = buffers.iter().map(|buffer| buffer.bytes.len()).collect();
         let mut after: Vec<Buffer> = buffers.iter().map(Buffer::without_bytes).collect();
-        let request = Request::Launch { program, launch, buffers: after.clone(), sizes: sizes.clone() };
-        match self.ask(&request, buffers, limit)? {
+        match self.ask(&request(after.clone(), sizes.clone()), buffers, limit)? {
             Reply::Launched {} => {
                 after.iter_mut().zip(sizes).for_each(|(buffer, size)| buffer.bytes = vec![0; size]);
                 protocol::receive_bytes(&mut self.socket, &mut after).map_err(|error| self.lost(error, limit))?;

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Write};
 
+use kernspec_kernels::primitives::Schedule;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,17 @@ pub enum Request {
     Launch {
         program: usize,
         launch: Launch,
+        buffers: Vec<Buffer>,
+        sizes: Vec<usize>,
+    },
+    /// Builds the primitives, unless the worker has them already.
+    Prepare {
+        is_double: bool,
+    },
+    /// A launch of the primitives.
+    Compose {
+        schedule: Schedule,
+        variant: u32,
         buffers: Vec<Buffer>,
         sizes: Vec<usize>,
     },

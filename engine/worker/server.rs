@@ -9,7 +9,7 @@ use std::{env, thread};
 
 use super::process;
 use super::protocol::{self, Reply, Request};
-use crate::backend::{self, Backend, Buffer, FaultKind, Program, Result};
+use crate::backend::{self, Backend, Buffer, FaultKind, Primitives, Program, Result};
 
 /// `None` unless this process was started as a worker.
 pub fn serve_if_asked() -> Option<ExitCode> {
@@ -42,7 +42,7 @@ fn serve() -> io::Result<()> {
 
 fn next_request(stream: &mut impl io::BufRead) -> io::Result<Request> {
     let mut request = protocol::receive(stream)?;
-    if let Request::Launch { buffers, sizes, .. } = &mut request {
+    if let Request::Launch { buffers, sizes, .. } | Request::Compose { buffers, sizes, .. } = &mut request {
         buffers.iter_mut().zip(sizes).for_each(|(buffer, size)| buffer.bytes = vec![0; *size]);
         protocol::receive_bytes(stream, buffers)?;
     }
@@ -59,6 +59,8 @@ fn flush_printed() {
 #[derive(Default)]
 struct State {
     programs: HashMap<usize, Box<dyn Program>>,
+    /// For `f32` and for `f64`.
+    primitives: [Option<Box<dyn Primitives>>; 2],
     backend: Option<Box<dyn Backend>>,
 }
 
@@ -81,6 +83,17 @@ impl State {
             }
             Request::Launch { program, launch, mut buffers, .. } => {
                 self.programs.get_mut(&program).ok_or_else(out_of_turn)?.launch(&launch, &mut buffers)?;
+                Ok((Reply::Launched {}, buffers))
+            }
+            Request::Prepare { is_double } => {
+                if let slot @ None = &mut self.primitives[usize::from(is_double)] {
+                    *slot = Some(self.backend.as_mut().ok_or_else(out_of_turn)?.primitives(is_double)?);
+                }
+                Ok((Reply::Built { signatures: Vec::new() }, Vec::new()))
+            }
+            Request::Compose { schedule, variant, mut buffers, .. } => {
+                let primitives = self.primitives[usize::from(schedule.is_double)].as_mut().ok_or_else(out_of_turn)?;
+                primitives.run(&schedule, variant, &mut buffers)?;
                 Ok((Reply::Launched {}, buffers))
             }
         }

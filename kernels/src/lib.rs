@@ -4,6 +4,7 @@
 //! platform's maths library. Any size may be zero. A kernel panics if a slice's length disagrees with the sizes given.
 
 mod cpu;
+pub mod primitives;
 mod sources;
 
 pub use cpu::{Addend, Conv2d, Cpu, Float, InstructionSet, add, conv2d, gelu, layernorm, matmul, softmax, sum};

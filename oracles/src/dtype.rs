@@ -15,16 +15,23 @@ pub enum Dtype {
     F32,
     F16,
     Bf16,
+    F8e4m3,
+    F8e5m2,
     I64,
     I32,
     I16,
     I8,
+    /// Two to a byte, the low nibble first.
+    I4,
     U64,
     U32,
     U16,
     U8,
     Bool,
 }
+
+/// How much larger an f8e4m3 is than the f16 with the same exponent field and fraction.
+const E4M3_OVER_F16: f64 = 256.0;
 
 /// One number. A `u64` is held as the `i64` with the same bits.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,15 +70,18 @@ impl fmt::Display for Scalar {
 }
 
 impl Dtype {
-    const NAMED: [(Dtype, &'static str); 13] = [
+    const NAMED: [(Dtype, &'static str); 16] = [
         (Dtype::F64, "f64"),
         (Dtype::F32, "f32"),
         (Dtype::F16, "f16"),
         (Dtype::Bf16, "bf16"),
+        (Dtype::F8e4m3, "f8e4m3"),
+        (Dtype::F8e5m2, "f8e5m2"),
         (Dtype::I64, "i64"),
         (Dtype::I32, "i32"),
         (Dtype::I16, "i16"),
         (Dtype::I8, "i8"),
+        (Dtype::I4, "i4"),
         (Dtype::U64, "u64"),
         (Dtype::U32, "u32"),
         (Dtype::U16, "u16"),
@@ -94,20 +104,27 @@ impl Dtype {
     pub fn parse(name: &str, span: Span) -> Result<Dtype> {
         Self::named(name).ok_or_else(|| {
             let short = name.to_lowercase().replace("float", "f").replace("uint", "u").replace("int", "i");
+            let short = short.replace('_', "").replace("e4m3fn", "e4m3");
             let error = Error::unknown(span, "dtype", name, Self::all().map(Dtype::name));
             if Self::named(&short).is_some() { error.help(format!("did you mean `{short}`?")) } else { error }
         })
     }
 
-    /// In bytes.
+    #[inline]
+    pub fn bits(self) -> usize {
+        match self {
+            Dtype::F64 | Dtype::I64 | Dtype::U64 => 64,
+            Dtype::F32 | Dtype::I32 | Dtype::U32 => 32,
+            Dtype::F16 | Dtype::Bf16 | Dtype::I16 | Dtype::U16 => 16,
+            Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I8 | Dtype::U8 | Dtype::Bool => 8,
+            Dtype::I4 => 4,
+        }
+    }
+
+    /// The bytes that hold one element alone.
     #[inline]
     pub fn size(self) -> usize {
-        match self {
-            Dtype::F64 | Dtype::I64 | Dtype::U64 => 8,
-            Dtype::F32 | Dtype::I32 | Dtype::U32 => 4,
-            Dtype::F16 | Dtype::Bf16 | Dtype::I16 | Dtype::U16 => 2,
-            Dtype::I8 | Dtype::U8 | Dtype::Bool => 1,
-        }
+        self.bits().div_ceil(8)
     }
 
     /// `None` for integers and `bool`.
@@ -118,6 +135,8 @@ impl Dtype {
             Dtype::F32 => Some(Format::F32),
             Dtype::F16 => Some(Format::F16),
             Dtype::Bf16 => Some(Format::BF16),
+            Dtype::F8e4m3 => Some(Format::F8E4M3),
+            Dtype::F8e5m2 => Some(Format::F8E5M2),
             _ => None,
         }
     }
@@ -129,12 +148,12 @@ impl Dtype {
 
     #[inline]
     pub fn is_signed_int(self) -> bool {
-        matches!(self, Dtype::I64 | Dtype::I32 | Dtype::I16 | Dtype::I8)
+        matches!(self, Dtype::I64 | Dtype::I32 | Dtype::I16 | Dtype::I8 | Dtype::I4)
     }
 
     /// The least and greatest value of an integer dtype.
     pub fn int_range(self) -> (i128, i128) {
-        let bits = 8 * self.size();
+        let bits = self.bits();
         match self {
             Dtype::Bool => (0, 1),
             _ if self.is_signed_int() => (-(1 << (bits - 1)), (1 << (bits - 1)) - 1),
@@ -151,7 +170,7 @@ impl Dtype {
     /// Wraps an integer to this dtype's width. A `bool` keeps its whole byte, so that a stray 2 shows.
     #[inline]
     pub fn wrap(self, value: i64) -> i64 {
-        let spare = 64 - 8 * self.size();
+        let spare = 64 - self.bits();
         if self.is_signed_int() { (value << spare) >> spare } else { ((value as u64) << spare >> spare) as i64 }
     }
 
@@ -163,6 +182,12 @@ impl Dtype {
             // Rounded first, since going through f32 would round twice.
             Dtype::F16 => f16::from_f32(Format::F16.round(value) as f32).to_bits().into(),
             Dtype::Bf16 => bf16::from_f32(Format::BF16.round(value) as f32).to_bits().into(),
+            Dtype::F8e5m2 => (f16::from_f32(Format::F8E5M2.round(value) as f32).to_bits() >> 8).into(),
+            Dtype::F8e4m3 => {
+                let half = f16::from_f32((Format::F8E4M3.round(value) / E4M3_OVER_F16) as f32);
+                let magnitude = if half.is_finite() { half.to_bits() >> 7 & 0x7f } else { 0x7f };
+                (half.to_bits() >> 8 & 0x80 | magnitude).into()
+            }
             _ => value.to_bits(),
         }
     }
@@ -173,6 +198,9 @@ impl Dtype {
             Dtype::F32 => f32::from_bits(bits as u32).into(),
             Dtype::F16 => f16::from_bits(bits as u16).to_f64(),
             Dtype::Bf16 => bf16::from_bits(bits as u16).to_f64(),
+            Dtype::F8e5m2 => f16::from_bits((bits as u16) << 8).to_f64(),
+            Dtype::F8e4m3 if bits & 0x7f == 0x7f => f64::NAN,
+            Dtype::F8e4m3 => f16::from_bits(((bits & 0x80) << 8 | (bits & 0x7f) << 7) as u16).to_f64() * E4M3_OVER_F16,
             _ => f64::from_bits(bits),
         }
     }
@@ -225,5 +253,38 @@ impl Values {
         } else {
             Values::Int(bits.map(|bits| dtype.wrap(bits as i64)).collect())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_8_bit_floats_have_the_values_of_the_ocp_standard() {
+        let e4m3 = [0x01, 0x08, 0x38, 0x7e, 0xfe].map(|bits| Dtype::F8e4m3.float_from_bits(bits));
+        assert_eq!(e4m3, [1.0 / 512.0, 1.0 / 64.0, 1.0, 448.0, -448.0]);
+        let e5m2 = [0x01, 0x04, 0x3c, 0x7b, 0xfc].map(|bits| Dtype::F8e5m2.float_from_bits(bits));
+        assert_eq!(e5m2, [1.0 / 65536.0, 1.0 / 16384.0, 1.0, 57344.0, f64::NEG_INFINITY]);
+        assert_eq!([464.0, 465.0, f64::INFINITY].map(|value| Dtype::F8e4m3.float_to_bits(value)), [0x7e, 0x7f, 0x7f]);
+    }
+
+    #[test]
+    fn an_8_bit_float_keeps_its_bits_and_a_tie_goes_to_the_even_one() {
+        for dtype in [Dtype::F8e4m3, Dtype::F8e5m2] {
+            for bits in 0..256 {
+                let (value, next) = (dtype.float_from_bits(bits), dtype.float_from_bits(bits + 1));
+                let again = dtype.float_to_bits(value);
+                assert!(again == bits || value.is_nan() && dtype.float_from_bits(again).is_nan(), "{dtype} {bits}");
+                if value.is_finite() && next.is_finite() {
+                    assert_eq!(dtype.float_to_bits(value.midpoint(next)), bits.next_multiple_of(2), "{dtype} {bits}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn an_i4_wraps_at_eight() {
+        assert_eq!([7, 8, 15, -9].map(|value| Dtype::I4.wrap(value)), [7, -8, -1, 7]);
     }
 }

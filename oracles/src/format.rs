@@ -5,7 +5,7 @@ pub struct Format {
     pub name: &'static str,
     /// Significant bits, the implicit one included.
     pub precision: i32,
-    min_exponent: i32,
+    pub min_exponent: i32,
     pub max: f64,
 }
 
@@ -21,10 +21,23 @@ impl Format {
     pub const TF32: Format = Format { name: "tf32", precision: 11, min_exponent: -126, max: 3.4011621342146535e38 };
     pub const F16: Format = Format { name: "f16", precision: 11, min_exponent: -14, max: 65504.0 };
     pub const BF16: Format = Format { name: "bf16", precision: 8, min_exponent: -126, max: 3.3895313892515355e38 };
-    pub const ALL: [Format; 5] = [Self::F64, Self::F32, Self::TF32, Self::F16, Self::BF16];
+    pub const F8E4M3: Format = Format { name: "f8e4m3", precision: 4, min_exponent: -6, max: 448.0 };
+    pub const F8E5M2: Format = Format { name: "f8e5m2", precision: 3, min_exponent: -14, max: 57344.0 };
+    pub const ALL: [Format; 7] = [Self::F64, Self::F32, Self::TF32, Self::F16, Self::BF16, Self::F8E4M3, Self::F8E5M2];
 
     pub fn named(name: &str) -> Option<Format> {
         Self::ALL.into_iter().find(|format| format.name == name)
+    }
+
+    /// Where there is none, an overflow gives NaN or saturates, as the device pleases.
+    #[inline]
+    pub fn has_infinity(self) -> bool {
+        self.max != Self::F8E4M3.max
+    }
+
+    #[inline]
+    pub fn is_8_bit(self) -> bool {
+        self.precision <= Self::F8E4M3.precision
     }
 
     /// The unit roundoff: the largest relative error of rounding to nearest.

@@ -61,7 +61,8 @@ impl Program for Compiled {
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
         let mut memory = Memory::new(buffers)?;
-        for (call, pass) in self.calls.iter().zip(&launch.passes).filter(|(_, pass)| !pass.groups.contains(&0)) {
+        for (entry, pass) in launch.working_passes() {
+            let call = &self.calls[entry];
             let arguments = memory.arguments(pass, buffers);
             let _mode = FloatMode::keep();
             dirty_stack(launch.variant);

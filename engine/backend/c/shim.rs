@@ -19,7 +19,7 @@ pub fn type_name(dtype: Dtype) -> &'static str {
         Dtype::U64 => "__UINT64_TYPE__",
         Dtype::U32 => "__UINT32_TYPE__",
         Dtype::U16 => "__UINT16_TYPE__",
-        Dtype::U8 => "__UINT8_TYPE__",
+        Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 => "__UINT8_TYPE__",
         Dtype::Bool => "_Bool",
     }
 }

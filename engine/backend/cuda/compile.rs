@@ -1,12 +1,11 @@
 //! Turns a source into code that the driver can load, and the signatures of its entries.
 
-use kernspec_oracles::dtype::Dtype;
-
 use super::host_code::without_host_code;
 use super::nvrtc::{Job, Nvrtc, Output};
+use super::types::{implied_includes, type_name};
 use super::{headers, signature};
 use crate::backend::{
-    Define, Entry, Fault, FaultKind, Parameter, ParameterType, Result, Signature, Source, declarations, host,
+    Entry, Fault, FaultKind, Parameter, ParameterType, Result, Signature, Source, declarations, host,
 };
 
 pub struct Compiled {
@@ -30,24 +29,6 @@ impl Kernel {
         let parameter = |&(takes, _)| Parameter { name: names.next().unwrap_or_default(), takes, optional: false };
         let parameters = Some(self.parameters.iter().map(parameter).collect());
         Signature { entry: self.name.clone(), parameters, block: None }
-    }
-}
-
-fn type_name(dtype: Dtype) -> &'static str {
-    match dtype {
-        Dtype::F64 => "double",
-        Dtype::F32 => "float",
-        Dtype::F16 => "__half",
-        Dtype::Bf16 => "__nv_bfloat16",
-        Dtype::I64 => "long long",
-        Dtype::I32 => "int",
-        Dtype::I16 => "short",
-        Dtype::I8 => "signed char",
-        Dtype::U64 => "unsigned long long",
-        Dtype::U32 => "unsigned int",
-        Dtype::U16 => "unsigned short",
-        Dtype::U8 => "unsigned char",
-        Dtype::Bool => "bool",
     }
 }
 
@@ -130,15 +111,7 @@ impl Compiler<'_> {
 
     fn wrapped(&self, includes: &str, text: &str) -> String {
         let source = self.source;
-        let is_named = |dtype| {
-            let in_entry =
-                |entry: &Entry| entry.dtype == dtype && entry.name.as_ref().is_some_and(|name| name.contains("{T}"));
-            source.entries.iter().any(in_entry)
-                || source.defines.iter().any(|(_, define)| *define == Define::Type(dtype))
-        };
-        let halves = [("cuda_fp16.h", Dtype::F16), ("cuda_bf16.h", Dtype::Bf16)];
-        let needed = halves.into_iter().filter(|&(_, dtype)| is_named(dtype));
-        let early: String = needed.map(|(header, _)| format!("#include <{header}>\n")).collect();
+        let early = implied_includes(source);
         let defines = host::defines(&source.defines, type_name);
         let first_line = host::line_directive(&source.path);
         format!("{}{includes}{early}{defines}{first_line}{text}\n\n{}", signature::before(), signature::after())

@@ -9,6 +9,7 @@ mod program;
 mod signature;
 #[cfg(test)]
 mod tests;
+pub(super) mod types;
 
 use std::rc::Rc;
 
@@ -17,7 +18,9 @@ use kernspec_oracles::dtype::Dtype;
 use self::driver::Gpu;
 use self::nvrtc::Nvrtc;
 use self::program::{Built, Soiler};
-use super::{Backend, Class, Device, FaultKind, Program, Registered, Result, Setup, Signature, Source};
+use super::{
+    Backend, Class, Device, FaultKind, Primitives, Program, Registered, Result, Setup, Signature, Source, primitives,
+};
 use crate::spec::Language;
 
 pub const BACKENDS: &[Registered] = &[Registered {
@@ -25,6 +28,7 @@ pub const BACKENDS: &[Registered] = &[Registered {
     family: "cuda",
     languages: &[Language::Cuda],
     runs_unselected: true,
+    shares_memory: false,
     open,
     compile_offline: Some(compile_offline),
 }];
@@ -74,6 +78,10 @@ fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
 impl Backend for Cuda {
     fn device(&self) -> &Device {
         &self.device
+    }
+
+    fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
+        primitives::build(self, Language::Cuda, is_double)
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {

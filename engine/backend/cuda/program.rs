@@ -83,8 +83,8 @@ impl Program for Built {
         let pointers: Vec<u64> =
             memories.iter().zip(&*buffers).map(|(memory, buffer)| memory.address + buffer.start as u64).collect();
 
-        for (entry, pass) in self.entries.iter().zip(&launch.passes).filter(|(_, pass)| !pass.groups.contains(&0)) {
-            self.run(entry, pass, launch.variant, &pointers)?;
+        for (entry, pass) in launch.working_passes() {
+            self.run(&self.entries[entry], pass, launch.variant, &pointers)?;
         }
         memories.iter().zip(buffers).try_for_each(|(memory, buffer)| memory.read(&mut buffer.bytes))
     }

@@ -5,13 +5,14 @@
 
 use kernspec_oracles::dtype::Dtype;
 
+use super::types::type_name;
 use crate::backend::ParameterType;
 
-/// A number's four lowest bits are 1 + the place of the lane's dtype, or 0 for any other type.
-const LANES_SHIFT: u32 = 4;
-const POINTER: u32 = 1 << 7;
-const CONSTANT: u32 = 1 << 8;
-const SIZE_SHIFT: u32 = 9;
+/// A number's five lowest bits are 1 + the place of the lane's dtype, or 0 for any other type.
+const LANES_SHIFT: u32 = 5;
+const POINTER: u32 = 1 << 8;
+const CONSTANT: u32 = 1 << 9;
+const SIZE_SHIFT: u32 = 10;
 
 /// Each type of lane, and the stem of its vectors' names.
 const LANES: [(&str, Option<&str>, Dtype); 14] = [
@@ -63,13 +64,15 @@ template <class Codes> __global__ void kernspec_probe() {{}}
     text
 }
 
-/// Goes after the source, which may have included the half types.
+/// Goes after the source, which may have included the narrow floats.
 pub fn after() -> String {
     let pair = |(guard, name, dtype)| {
         let (one, two) = (number_type(name, dtype, 1), number_type(&format!("{name}2"), dtype, 2));
         format!("#ifdef __CUDA_{guard}_TYPES_EXIST__\n{one}{two}#endif\n")
     };
-    [("FP16", "__half", Dtype::F16), ("BF16", "__nv_bfloat16", Dtype::Bf16)].map(pair).concat()
+    let halves = [("FP16", "__half", Dtype::F16), ("BF16", "__nv_bfloat16", Dtype::Bf16)].map(pair).concat();
+    let bytes = [Dtype::F8e4m3, Dtype::F8e5m2].map(|dtype| number_type(type_name(dtype), dtype, 1)).concat();
+    format!("{halves}#ifdef __CUDA_FP8_TYPES_EXIST__\n{bytes}#endif\n")
 }
 
 /// The kernel whose mangled name describes `entry`.

@@ -7,9 +7,10 @@ use kernspec_oracles::dtype::Dtype;
 use super::abi::Kernel;
 use super::rewrite::{PTX_SYMBOL, cannot_emulate, look_up, rewrite};
 use super::{headers, options};
+use crate::backend::cuda::types;
 use crate::backend::declarations::{Function, choose, functions};
 use crate::backend::host::{Compiler, Workspace, defines, line_directive};
-use crate::backend::{Define, Entry, Fault, FaultKind, Parameter, Result, Signature, Source};
+use crate::backend::{Entry, Fault, FaultKind, Parameter, Result, Signature, Source};
 use crate::spec::Language;
 
 /// One kernel for each of the source's entries.
@@ -17,12 +18,7 @@ pub fn compile(compiler: &Compiler, source: &Source, is_sanitized: bool) -> Resu
     let options = options::read(&source.options)?;
     let workspace = Workspace::new(compiler)?;
     let mut text = headers::install(&workspace, options.architecture)?;
-    let implied = named_dtypes(source).filter_map(|dtype| match dtype {
-        Dtype::F16 => Some("cuda_fp16.h"),
-        Dtype::Bf16 => Some("cuda_bf16.h"),
-        _ => None,
-    });
-    text.extend(implied.map(|header| format!("#include <{header}>\n")));
+    text += &types::implied_includes(source);
     // After the prelude, whose own names they might otherwise replace.
     text += &defines(&source.defines, type_name);
     text += &(line_directive("options") + &options.directives);
@@ -122,31 +118,12 @@ fn resolve<'a>(entry: &Entry, functions: &'a [Function], source: &Source) -> Res
     Err(FaultKind::Build.because(format!("{}: `{name}` {problem}", source.path)))
 }
 
-/// The dtypes whose names the spec puts into the source.
-fn named_dtypes(source: &Source) -> impl Iterator<Item = Dtype> {
-    let defined = source
-        .defines
-        .iter()
-        .filter_map(|(_, value)| if let Define::Type(dtype) = value { Some(*dtype) } else { None });
-    let templated = source.entries.iter().filter(|entry| entry.name.as_ref().is_some_and(|name| name.contains("{T}")));
-    defined.chain(templated.map(|entry| entry.dtype))
-}
-
+/// NVRTC's `int64_t` is `long long`, and the host's may be `long`.
 fn type_name(dtype: Dtype) -> &'static str {
     match dtype {
-        Dtype::F64 => "double",
-        Dtype::F32 => "float",
-        Dtype::F16 => "__half",
-        Dtype::Bf16 => "__nv_bfloat16",
         Dtype::I64 => "int64_t",
-        Dtype::I32 => "int32_t",
-        Dtype::I16 => "int16_t",
-        Dtype::I8 => "int8_t",
         Dtype::U64 => "uint64_t",
-        Dtype::U32 => "uint32_t",
-        Dtype::U16 => "uint16_t",
-        Dtype::U8 => "uint8_t",
-        Dtype::Bool => "bool",
+        _ => types::type_name(dtype),
     }
 }
 

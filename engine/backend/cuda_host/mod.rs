@@ -23,7 +23,10 @@ use self::abi::Kernel;
 use self::fiber::Stacks;
 use self::shared::SharedMemory;
 use super::host::{Compiler, FloatMode, Memory};
-use super::{Backend, Buffer, Class, Device, FaultKind, Launch, Program, Registered, Result, Setup, Signature, Source};
+use super::{
+    Backend, Buffer, Class, Device, FaultKind, Launch, Primitives, Program, Registered, Result, Setup, Signature,
+    Source, primitives,
+};
 use crate::spec::Language;
 
 pub const BACKENDS: &[Registered] = &[Registered {
@@ -31,6 +34,7 @@ pub const BACKENDS: &[Registered] = &[Registered {
     family: "cuda",
     languages: &[Language::Cuda],
     runs_unselected: true,
+    shares_memory: true,
     open,
     compile_offline: None,
 }];
@@ -66,6 +70,10 @@ impl Backend for Emulator {
         &self.device
     }
 
+    fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
+        primitives::build(self, Language::Cuda, is_double)
+    }
+
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
         let (kernels, signatures) = compile::compile(&self.compiler, source, self.is_sanitized)?.into_iter().unzip();
         Ok(Box::new(Compiled {
@@ -94,22 +102,20 @@ impl Program for Compiled {
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
         let mut memory = Memory::new(buffers)?;
         let _mode = FloatMode::keep();
-        let passes = self.kernels.iter().zip(&launch.passes).enumerate();
-        let outcome =
-            passes.filter(|(_, (_, pass))| !pass.groups.contains(&0)).try_for_each(|(index, (kernel, pass))| {
-                let geometry = limits::check(pass)?;
-                let arguments = memory.arguments(pass, buffers);
-                kernel.accepts(&arguments)?;
-                self.shared.start_pass(kernel, index, pass.shared as usize, launch.variant)?;
-                let stacks = &mut self.stacks.borrow_mut();
-                let reached = scheduler::Reach {
-                    memory: &memory,
-                    buffers,
-                    shared: &mut self.shared,
-                    is_sanitized: self.is_sanitized,
-                };
-                scheduler::run(kernel, &arguments, geometry, launch.variant, stacks, reached)
-            });
+        let outcome = launch.working_passes().try_for_each(|(index, pass)| {
+            let (kernel, geometry) = (&self.kernels[index], limits::check(pass)?);
+            let arguments = memory.arguments(pass, buffers);
+            kernel.accepts(&arguments)?;
+            self.shared.start_pass(kernel, index, pass.shared as usize, launch.variant)?;
+            let stacks = &mut self.stacks.borrow_mut();
+            let reached = scheduler::Reach {
+                memory: &memory,
+                buffers,
+                shared: &mut self.shared,
+                is_sanitized: self.is_sanitized,
+            };
+            scheduler::run(kernel, &arguments, geometry, launch.variant, stacks, reached)
+        });
         memory.finish(buffers);
         outcome
     }

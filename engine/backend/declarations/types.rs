@@ -161,6 +161,8 @@ fn scalar(word: &str) -> Option<Dtype> {
         "float" => Dtype::F32,
         "half" | "Float16" | "fp16" => Dtype::F16,
         "bf16" | "bfloat" | "nv_bfloat16" => Dtype::Bf16,
+        "nv_fp8_e4m3" => Dtype::F8e4m3,
+        "nv_fp8_e5m2" => Dtype::F8e5m2,
         "long" | "longlong" | "int64_t" | "ptrdiff_t" | "ssize_t" | "intptr_t" => Dtype::I64,
         "int" | "int32_t" => Dtype::I32,
         "short" | "int16_t" => Dtype::I16,

@@ -72,5 +72,9 @@ impl Arguments {
 
 /// Whether C code customarily holds the bits of `dtype` in a `pointee`, for want of a type of its own.
 pub fn carries(pointee: Dtype, dtype: Dtype) -> bool {
-    matches!((pointee, dtype), (Dtype::U16, Dtype::F16 | Dtype::Bf16) | (Dtype::U8 | Dtype::I8, Dtype::Bool))
+    match dtype {
+        Dtype::F16 | Dtype::Bf16 => pointee == Dtype::U16,
+        Dtype::Bool | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 => matches!(pointee, Dtype::U8 | Dtype::I8),
+        _ => false,
+    }
 }

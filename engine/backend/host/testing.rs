@@ -37,6 +37,6 @@ pub fn launch(variant: u32, groups: u64, block: u64, buffers: usize, scalars: &[
     let scalars = scalars.iter().map(|value| Value::Scalar { dtype: Dtype::I32, bytes: value.to_le_bytes().to_vec() });
     let values = (0..buffers).map(Value::Buffer).chain(scalars);
     let arguments = values.map(|value| Argument { name: String::new(), value }).collect();
-    let pass = Pass { groups: [groups, 1, 1], block: Some([block, 1, 1]), axes: 1, shared: 0, arguments };
+    let pass = Pass { entry: None, groups: [groups, 1, 1], block: Some([block, 1, 1]), axes: 1, shared: 0, arguments };
     Launch { passes: vec![pass], variant }
 }

@@ -10,7 +10,7 @@ mod unit;
 mod tests;
 
 use super::wgpu::{Kind, Wgpu};
-use super::{Backend, Device, FaultKind, Program, Registered, Result, Setup, Source};
+use super::{Backend, Device, FaultKind, Primitives, Program, Registered, Result, Setup, Source, primitives};
 use crate::spec::Language;
 
 pub const BACKENDS: &[Registered] = &[Registered {
@@ -18,6 +18,7 @@ pub const BACKENDS: &[Registered] = &[Registered {
     family: "metal",
     languages: &[Language::Metal, Language::Wgsl],
     runs_unselected: true,
+    shares_memory: false,
     open,
     compile_offline: None,
 }];
@@ -34,6 +35,10 @@ fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
 impl Backend for Metal {
     fn device(&self) -> &Device {
         self.0.device()
+    }
+
+    fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
+        primitives::build(self, Language::Wgsl, is_double)
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {

@@ -53,8 +53,8 @@ impl Program for Msl {
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
         let mut dispatches = Vec::new();
-        for (kernel, pass) in self.kernels.iter_mut().zip(&launch.passes).filter(|(_, pass)| !pass.groups.contains(&0))
-        {
+        for (entry, pass) in launch.working_passes() {
+            let kernel = &mut self.kernels[entry];
             let entry = kernel.name.written.clone();
             let block = pass.block.filter(|block| !block.contains(&0));
             let block = block

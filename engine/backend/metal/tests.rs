@@ -103,7 +103,7 @@ fn arguments_take_buffer_numbers_in_order() {
 
     let values = [Value::Scalar { dtype: Dtype::I16, bytes: vec![1, 2] }, Value::Buffer(0)];
     let arguments = values.map(|value| Argument { name: "a".into(), value }).into();
-    let pass = Pass { groups: [1; 3], block: Some([1; 3]), axes: 1, shared: 0, arguments };
+    let pass = Pass { entry: None, groups: [1; 3], block: Some([1; 3]), axes: 1, shared: 0, arguments };
     let (shape, strides, bytes) = (vec![3], vec![1], vec![0; 2048]);
     let y = Buffer { name: "y".into(), dtype: Dtype::F32, shape, strides, offset: 0, start: 1024, end: 1036, bytes };
     let bindings = program::bindings(&slots, &pass, &[y]).unwrap();

@@ -81,7 +81,7 @@ fn type_name(source: &Source, dtype: Dtype) -> Result<&'static str> {
         Dtype::U64 => "ulong",
         Dtype::U32 => "uint",
         Dtype::U16 => "ushort",
-        Dtype::U8 => "uchar",
+        Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 => "uchar",
         Dtype::Bool => "bool",
         Dtype::F64 => return Err(refusal(source, format!("Metal has no type for {dtype}"))),
     })

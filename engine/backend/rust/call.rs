@@ -10,7 +10,7 @@ use crate::backend::{Argument, Buffer, Value};
 
 /// A type that a tensor's elements can be read as: `f64`, `f32`, the `half` crate's `f16` and `bf16`, and the integers.
 ///
-/// `u16` also reads the bits of an `f16` or `bf16` tensor, and `u8` reads a `bool` one.
+/// `u16` also reads the bits of an `f16` or `bf16` tensor, and `u8` those of a `bool`, an 8-bit float or two `i4`.
 pub trait Element: sealed::Element {}
 
 mod sealed {
@@ -28,7 +28,7 @@ macro_rules! elements {
         }
     )*};
 }
-elements!(f64, f32, f16, bf16, i64, i32, i16, i8, u64, u32, u16 or f16 or bf16, u8 or bool);
+elements!(f64, f32, f16, bf16, i64, i32, i16, i8, u64, u32, u16 or f16 or bf16, u8 or bool or f8e4m3 or f8e5m2 or i4);
 
 /// One case, as a Rust kernel sees it: tensors, dims and params, under the names that the spec gives them.
 ///

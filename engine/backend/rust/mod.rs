@@ -7,6 +7,7 @@ mod processor;
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
+use kernspec_kernels::primitives::{self, Schedule};
 use kernspec_kernels::{Cpu, InstructionSet};
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::suggest;
@@ -15,7 +16,10 @@ pub use call::{Call, Element};
 pub use processor::instruction_sets;
 
 use super::host::{Memory, dirty_stack, dirty_vector_registers};
-use super::{Backend, Buffer, Device, FaultKind, Launch, Program, Registered, Result, Setup, Signature, Source};
+use super::{
+    Backend, Buffer, Device, FaultKind, Launch, Primitives, Program, Registered, Result, Setup, Signature, Source,
+    stale,
+};
 use crate::spec::Language;
 
 pub type Function = Arc<dyn Fn(&Call) + Send + Sync>;
@@ -25,7 +29,15 @@ pub static FUNCTIONS: OnceLock<IndexMap<String, Function>> = OnceLock::new();
 
 const fn builtin(name: &'static str, open: fn(&Setup) -> Result<Box<dyn Backend>>) -> Registered {
     let languages = &[Language::BuiltinRust];
-    Registered { name, family: "cpu", languages, runs_unselected: true, open, compile_offline: None }
+    Registered {
+        name,
+        family: "cpu",
+        languages,
+        runs_unselected: true,
+        shares_memory: false,
+        open,
+        compile_offline: None,
+    }
 }
 
 pub const BACKENDS: &[Registered] = &[
@@ -36,6 +48,7 @@ pub const BACKENDS: &[Registered] = &[
     builtin("cpu-neon", |setup| open(setup, InstructionSet::Neon)),
     Registered {
         languages: &[Language::Rust, Language::C],
+        shares_memory: true,
         ..builtin("cpu", |setup| open(setup, processor::widest()))
     },
 ];
@@ -75,6 +88,10 @@ impl Backend for Processor {
         &self.device
     }
 
+    fn primitives(&mut self, _is_double: bool) -> Result<Box<dyn Primitives>> {
+        Ok(Box::new(self.cpu))
+    }
+
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
         let (name, dtype, cpu) = (source.path.as_str(), source.entries[0].dtype, self.cpu);
         let function = match source.language {
@@ -89,6 +106,14 @@ impl Backend for Processor {
         };
         let function = function.ok_or_else(|| FaultKind::Build.because(unknown()))?;
         Ok(Box::new(RustProgram { name: name.into(), dtype, function }))
+    }
+}
+
+impl Primitives for Cpu {
+    fn run(&mut self, schedule: &Schedule, variant: u32, buffers: &mut Vec<Buffer>) -> Result<()> {
+        let mut tensors: Vec<&mut [u8]> = buffers.iter_mut().map(|buffer| &mut buffer.bytes[buffer.start..]).collect();
+        primitives::run(*self, schedule, &mut tensors, stale::words(variant));
+        Ok(())
     }
 }
 

@@ -35,7 +35,7 @@ pub fn apply(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Def
         let called = uses.iter().any(|&index| tokens.get(index + 1).is_some_and(|next| next.text == "("));
         match (define, declared.map(|found| found.1)) {
             (&Define::Type(dtype), None | Some("alias")) => {
-                if matches!(dtype, Dtype::Bf16 | Dtype::I8 | Dtype::U8 | Dtype::Bool) {
+                if dtype == Dtype::Bf16 || dtype.size() == 1 {
                     return refuse(format!(
                         "WGSL has no type that holds {dtype} in a buffer, so `{name}` cannot name it: \
                          take the tensor as `array<u32>` and unpack its words"

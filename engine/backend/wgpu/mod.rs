@@ -20,7 +20,7 @@ pub(super) use adapter::Kind;
 use gpu::Gpu;
 use shader::Shader;
 
-use super::{Backend, Device, Program, Registered, Result, Setup, Signature, Source};
+use super::{Backend, Device, Primitives, Program, Registered, Result, Setup, Signature, Source, primitives};
 use crate::spec::Language;
 
 pub const BACKENDS: &[Registered] = &[
@@ -36,7 +36,15 @@ const fn variant(
     open: fn(&Setup) -> Result<Box<dyn Backend>>,
 ) -> Registered {
     let languages = &[Language::Wgsl];
-    Registered { name, family: "wgpu", languages, runs_unselected, open, compile_offline: Some(compile_offline) }
+    Registered {
+        name,
+        family: "wgpu",
+        languages,
+        runs_unselected,
+        shares_memory: false,
+        open,
+        compile_offline: Some(compile_offline),
+    }
 }
 
 pub(super) struct Wgpu {
@@ -62,6 +70,10 @@ impl Wgpu {
 impl Backend for Wgpu {
     fn device(&self) -> &Device {
         &self.device
+    }
+
+    fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
+        primitives::build(self, Language::Wgsl, is_double)
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {

@@ -64,8 +64,8 @@ impl Program for Wgsl {
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
         let (mut dispatches, mut padding) = (Vec::new(), Vec::new());
-        for (kernel, pass) in self.kernels.iter_mut().zip(&launch.passes).filter(|(_, pass)| !pass.groups.contains(&0))
-        {
+        for (entry, pass) in launch.working_passes() {
+            let kernel = &mut self.kernels[entry];
             dispatches.push(kernel.dispatch(&self.gpu, pass, launch.variant, buffers)?);
             for (index, range) in kernel.shared_words(pass, buffers) {
                 padding.push((index, range.clone(), buffers[index].bytes[range].to_vec()));
@@ -230,7 +230,7 @@ pub fn cuts_loops(gpu: &Rc<Gpu>) -> Result<bool> {
     let shader = Shader::parse("loop probe", LONG_LOOP, &[])?;
     let mut probe = Wgsl::build(gpu, &shader, vec![shader.entry(None)?], true)?;
     let arguments = vec![Argument { name: "state".into(), value: Value::Unset }];
-    let pass = Pass { groups: [1; 3], block: None, axes: 1, shared: 0, arguments };
+    let pass = Pass { entry: None, groups: [1; 3], block: None, axes: 1, shared: 0, arguments };
     match probe.launch(&Launch { passes: vec![pass], variant: 0 }, &mut []) {
         Err(Fault { kind: FaultKind::Timeout, .. }) => Ok(true),
         other => other.map(|()| false),

@@ -186,7 +186,7 @@ mod tests {
     #[test]
     fn every_fill_stays_in_its_range_and_gives_no_special_value_unasked() {
         for (low, high) in [(-1e4, 1e4), (0.5, 2.0), (0.0, 1.0), (-300.0, -200.0), (7.0, 7.0)] {
-            for dtype in [Dtype::F32, Dtype::F16, Dtype::Bf16, Dtype::I32] {
+            for dtype in [Dtype::F32, Dtype::F16, Dtype::Bf16, Dtype::F8e5m2, Dtype::I32] {
                 let range = Range::new(Scalar::Float(low), Scalar::Float(high), dtype).unwrap();
                 for ((name, fill), draw) in named().flat_map(|fill| (0..24).map(move |draw| (fill, draw))) {
                     for shape in [&[][..], &[0, 3], &[1], &[3, 50]] {

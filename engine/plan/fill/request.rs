@@ -51,7 +51,11 @@ impl Range {
 
     pub fn default_for(dtype: Dtype, is_only_moved: bool) -> Range {
         if dtype.is_float() {
-            let end = if dtype == Dtype::F16 { 100.0 } else { 1e4 };
+            let end = match dtype.format() {
+                Some(format) if format.is_8_bit() => format.max,
+                _ if dtype == Dtype::F16 => 100.0,
+                _ => 1e4,
+            };
             let high = dtype.format().map_or(end, |format| format.round_with(end, f64::floor));
             return Range { low: -high, high, ints: (0, 0), extremes: (0, 0) };
         }

@@ -25,10 +25,11 @@ pub fn special<'a>(request: &'a Request) -> Pattern<'a> {
     const PLACES: [Places; 8] = [First, Scattered, Prefix, Last, AllButOne, Suffix, Middle, Rows];
     let allow = request.allow;
     let smallest_normal = request.dtype.format().map_or(0.0, |format| format.min_normal());
+    let has_infinity = request.dtype.format().is_some_and(|format| format.has_infinity());
     let kinds = [
         (allow.nan, f64::NAN),
-        (allow.infinity, f64::INFINITY),
-        (allow.negative_infinity, f64::NEG_INFINITY),
+        (allow.infinity && has_infinity, f64::INFINITY),
+        (allow.negative_infinity && has_infinity, f64::NEG_INFINITY),
         (allow.negative_zero, -0.0),
         (allow.subnormal, smallest_normal),
     ];

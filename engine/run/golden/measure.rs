@@ -10,7 +10,7 @@ use super::file::{Entry, Summary};
 use crate::judge::Metrics;
 use crate::plan::{Case, GENERATOR, Plan};
 use crate::run::standard::{oracle, standards};
-use crate::spec::{Dim, Layout, Reference, Spec};
+use crate::spec::{Dim, Layout, Reference, Shape, Spec};
 
 pub fn measure(plan: &Plan, cases: &[Case], metrics: Metrics) -> Result<Measured> {
     let spec = digest(plan.spec);
@@ -64,7 +64,11 @@ fn digest(spec: &Spec) -> Key {
         spec.lets.iter().map(|(name, formula)| format!("{name} {formula}")).collect::<std::collections::BTreeSet<_>>(),
     );
     for (name, output) in &spec.outputs {
-        let shape = if let Reference::Check { shape, .. } = &output.reference { list(shape) } else { String::new() };
+        let shape = match &output.reference {
+            Reference::Check { shape: Shape::Given(shape), .. } => list(shape),
+            Reference::Check { shape: Shape::Of(value), .. } => value.to_string(),
+            Reference::Value(_) => String::new(),
+        };
         let dtype = output.dtype.map(|dtype| dtype.to_string()).unwrap_or_default();
         lines.extend([
             name.clone(),

@@ -86,7 +86,14 @@ impl Target {
                 bytes,
             };
             let arguments = vec![Argument { name: "x".into(), value: Value::Buffer(0) }];
-            let pass = Pass { groups: [1; 3], block: (!is_wgsl).then_some([1; 3]), axes: 1, shared: 0, arguments };
+            let pass = Pass {
+                entry: None,
+                groups: [1; 3],
+                block: (!is_wgsl).then_some([1; 3]),
+                axes: 1,
+                shared: 0,
+                arguments,
+            };
             let after =
                 worker.launch(0, Launch { passes: vec![pass], variant: 0 }, &[buffer], Duration::from_secs(60))?;
             Ok(bytemuck::pod_collect_to_vec(&after[0].bytes[START..end]))

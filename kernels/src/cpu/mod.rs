@@ -12,6 +12,7 @@ mod convert;
 mod dispatch;
 mod float;
 mod math;
+pub(crate) mod primitives;
 mod reduce;
 mod threads;
 mod vector;

@@ -58,7 +58,7 @@ impl Model {
 
     #[inline]
     pub fn may_flush(&self, format: Format) -> bool {
-        if format.max == Format::F16.max { self.flushes_f16 } else { self.flushes }
+        if format.max == Format::F16.max { self.flushes_f16 } else { self.flushes && !format.is_8_bit() }
     }
 
     /// WGSL lets a conversion give either neighbour.

@@ -264,6 +264,10 @@ pub fn compare(op: Comparison, a: Real, b: Real) -> Whole {
 #[inline]
 pub fn round(x: Real, format: Format, model: &Model) -> Real {
     let value = format.round(x.value);
+    // NVIDIA's conversions to 8 bits saturate, and PyTorch's do not.
+    if format.is_8_bit() && value.is_infinite() {
+        return Real::unchecked(value);
+    }
     if x.is_unchecked() || !x.value.is_finite() {
         return Real { value, ..x };
     }

@@ -17,7 +17,7 @@ pub(crate) const MAX_ELEMENTS: usize = 1 << 40;
 /// A mistake in shapes or types. The caller knows where it was written.
 pub type Checked<T> = Result<T, String>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeId(pub(crate) usize);
 
 /// In order of promotion.

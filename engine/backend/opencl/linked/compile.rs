@@ -23,7 +23,7 @@ pub fn type_name(dtype: Dtype) -> &'static str {
         Dtype::U64 => "ulong",
         Dtype::U32 => "uint",
         Dtype::U16 | Dtype::Bf16 => "ushort",
-        Dtype::U8 | Dtype::Bool => "uchar",
+        Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 | Dtype::Bool => "uchar",
     }
 }
 

@@ -18,7 +18,8 @@ use ocl::ffi;
 use self::api::{DeviceId, Queue};
 use self::oclgrind::Oclgrind;
 use super::Kind;
-use crate::backend::{Backend, Class, Device, FaultKind, Program, Result, Setup, Source};
+use crate::backend::{Backend, Class, Device, FaultKind, Primitives, Program, Result, Setup, Source, primitives};
+use crate::spec::Language;
 
 /// An open device, shared with the programs built for it.
 struct Session {
@@ -46,6 +47,10 @@ struct Opencl {
 impl Backend for Opencl {
     fn device(&self) -> &Device {
         &self.device
+    }
+
+    fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
+        primitives::build(self, Language::Opencl, is_double)
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {

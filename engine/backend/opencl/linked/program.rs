@@ -98,11 +98,8 @@ impl Built {
     }
 
     fn is_constant(&self, launch: &Launch, buffer: usize) -> bool {
-        let mut bound = self
-            .entries
-            .iter()
-            .zip(&launch.passes)
-            .flat_map(|(entry, pass)| entry.declared.iter().zip(&pass.arguments));
+        let mut bound =
+            launch.working_passes().flat_map(|(entry, pass)| self.entries[entry].declared.iter().zip(&pass.arguments));
         bound.any(|(declared, argument)| declared.is_constant_buffer() && argument.value == Value::Buffer(buffer))
     }
 }
@@ -131,7 +128,8 @@ impl Program for Built {
         let upload = |(index, buffer)| Resident::upload(session, buffer, self.is_constant(launch, index));
         let residents: Vec<Resident> = buffers.iter().enumerate().map(upload).collect::<Result<_>>()?;
 
-        for (entry, pass) in self.entries.iter().zip(&launch.passes).filter(|(_, pass)| !pass.groups.contains(&0)) {
+        for (entry, pass) in launch.working_passes() {
+            let entry = &self.entries[entry];
             let enqueued = self.enqueue(entry, pass, launch.variant, &residents);
             // Whatever became of this pass, nothing may still be running when the memory goes.
             let finished = session.queue.finish();

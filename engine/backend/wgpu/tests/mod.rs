@@ -91,7 +91,7 @@ fn scalar(lanes: &[u32]) -> Value {
 
 fn pass(groups: u64, values: &[Value]) -> Pass {
     let arguments = values.iter().map(|value| Argument { name: "given".into(), value: value.clone() }).collect();
-    Pass { groups: [groups, 1, 1], block: None, axes: 1, shared: 0, arguments }
+    Pass { entry: None, groups: [groups, 1, 1], block: None, axes: 1, shared: 0, arguments }
 }
 
 fn run(program: &mut dyn Program, groups: u64, values: &[Value], buffers: &mut [Buffer]) -> Result<()> {
