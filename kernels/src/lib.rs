@@ -7,5 +7,5 @@ mod cpu;
 pub mod primitives;
 mod sources;
 
-pub use cpu::{Addend, Conv2d, Cpu, Float, InstructionSet, add, conv2d, gelu, layernorm, matmul, softmax, sum};
+pub use cpu::*;
 pub use sources::SOURCES;

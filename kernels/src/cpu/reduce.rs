@@ -39,8 +39,9 @@ pub fn maximum<I: Isa, R: Real>(isa: I, x: &[R]) -> R {
     larger::<I, R>(larger::<I, R>(a, b), larger::<I, R>(c, d)).max_lane()
 }
 
+/// The larger in each lane, or `a` where `b` is NaN.
 #[inline(always)]
-fn larger<I: Isa, R: Real>(a: I::Vector<R>, b: I::Vector<R>) -> I::Vector<R> {
+pub fn larger<I: Isa, R: Real>(a: I::Vector<R>, b: I::Vector<R>) -> I::Vector<R> {
     a.if_below(b, b, a)
 }
 

@@ -3,6 +3,7 @@
 use super::dispatch::{Cpu, dispatch};
 use super::float::{Float, Real};
 use super::math::exp_nonpositive;
+use super::products::multiply;
 use super::reduce::{maximum, total};
 use super::threads::{for_each_block, rows_per_block};
 use super::vector::{Isa, Vector};
@@ -16,7 +17,7 @@ pub fn softmax<T: Float>(cpu: Cpu, x: &[T], y: &mut [T], cols: usize) {
     });
 }
 
-fn softmax_block<R: Real>(cpu: Cpu, x: &[R], y: &mut [R], cols: usize) {
+pub fn softmax_block<R: Real>(cpu: Cpu, x: &[R], y: &mut [R], cols: usize) {
     for (x, y) in x.chunks(cols).zip(y.chunks_mut(cols)) {
         dispatch!(cpu, isa => softmax_row(isa, x, y));
     }
@@ -29,8 +30,5 @@ fn softmax_row<I: Isa, R: Real>(isa: I, x: &[R], y: &mut [R]) {
     for (x, y) in x.chunks(lanes).zip(y.chunks_mut(lanes)) {
         exp_nonpositive::<I, R>(isa, isa.load(x, largest) - isa.splat(largest)).store(y);
     }
-    let scale = isa.splat(R::from_f64(1.0) / total(isa, y));
-    for y in y.chunks_mut(lanes) {
-        (isa.load(y, R::ZERO) * scale).store(y);
-    }
+    multiply(isa, y, R::from_f64(1.0) / total(isa, y));
 }
