@@ -73,7 +73,7 @@ pub(super) fn build(backend: &mut dyn Backend, language: Language, is_double: bo
     Ok(Box::new(OnDevice(backend.build(&source(language, is_double))?)))
 }
 
-struct OnDevice(Box<dyn Program>);
+pub(super) struct OnDevice(pub Box<dyn Program>);
 
 impl Primitives for OnDevice {
     fn run(&mut self, schedule: &Schedule, variant: u32, buffers: &mut Vec<Buffer>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::{Specs, say};
 use crate::run::{Listing, Options, Refusal};
-use crate::spec::{Dim, Spec, catalogue};
+use crate::spec::{Dim, Reference, Spec, catalogue};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,6 +39,7 @@ fn describe(spec: &Spec) {
     let quoted = |formulas: &[_]| formulas.iter().map(|formula| spec.source_of(formula)).collect::<Vec<_>>();
     let listed = |values: Vec<String>| values.join(", ");
     say!("{}: {}", catalogue::id(spec.name()), spec.about);
+    line("alias", catalogue::aliases_of(&catalogue::id(spec.name())).cloned().collect());
     let dim = |(name, dim): (&String, &Dim)| match dim {
         Dim::Listed(sizes) => format!("{name}: {}", listed(sizes.iter().map(ToString::to_string).collect())),
         Dim::Range { min, max, step: 1 } => format!("{name}: {min} to {max}"),
@@ -62,8 +63,10 @@ fn describe(spec: &Spec) {
             .collect(),
     );
     line("let", spec.lets.iter().map(|(name, formula)| format!("{name} = {}", spec.source_of(formula))).collect());
-    line(
-        "output",
-        spec.outputs.iter().map(|(name, output)| format!("{name} = {}", spec.source_of(output.formula()))).collect(),
-    );
+    for (name, output) in &spec.outputs {
+        line("output", output.value().map(|value| format!("{name} = {}", spec.source_of(value))).into_iter().collect());
+        if let Reference::Check { condition, .. } = &output.reference {
+            line("check", vec![format!("{name}: {}", spec.source_of(condition))]);
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! The command line: a file for each subcommand.
 
 mod check;
+mod coverage;
 mod devices;
 mod list;
 mod mutate;
@@ -41,6 +42,11 @@ enum Command {
     /// Find mistakes in specs, kernels and goldens, with no launch
     #[command(after_help = "Example: kernspec check specs")]
     Check(check::Arguments),
+    /// Show which operations passed on which backends, from reports
+    #[command(
+        after_help = "Example: kernspec test --builtin --report run.json && kernspec coverage run.json --require"
+    )]
+    Coverage(coverage::Arguments),
     /// Write a spec for a kernel's source file
     #[command(after_help = "Example: kernspec new softmax.cu --op math.softmax")]
     New(new::Arguments),
@@ -62,6 +68,7 @@ pub fn main() -> ExitCode {
         Command::Test(arguments) => test::run(&arguments),
         Command::List(arguments) => list::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Coverage(arguments) => coverage::run(&arguments),
         Command::New(arguments) => new::run(&arguments),
         Command::Mutate(arguments) => mutate::run(&arguments),
         Command::Devices => devices::run(),
@@ -99,10 +106,15 @@ impl Specs {
         run::load(locations, &Front::CommandLine)
     }
 
-    /// An operation's id, with its dots, finds its trials too.
+    /// An operation's id, with its dots, finds its trials too, and so does an alias.
     fn keeps(&self, name: &str) -> bool {
+        let (id, spec) = (catalogue::id(name), name.split("::").next().unwrap_or(name));
+        let is_alias = |text: &str| {
+            let (alias, rest) = text.split_at(text.find("::").unwrap_or(text.len()));
+            catalogue::canonical(alias) == catalogue::id(spec) && name[spec.len()..].starts_with(rest)
+        };
         self.filter.is_empty()
-            || self.filter.iter().any(|text| name.contains(text) || catalogue::id(name).contains(text))
+            || self.filter.iter().any(|text| name.contains(text) || id.contains(text) || is_alias(text))
     }
 }
 

@@ -52,6 +52,9 @@ pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Argument
     let mut kernels: IndexMap<(&str, usize), Vec<&Trial>> = IndexMap::new();
     for trial in &listing.trials {
         match &trial.target {
+            Ok(_) if trial.kernel().is_composite => {
+                say!("{}: not mutated: a composite has no source of its own", trial.name)
+            }
             Ok(_) if trial.kernel().language.is_rust() => {
                 say!("{}: not mutated: a Rust kernel has no source here", trial.name)
             }

@@ -70,9 +70,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn cases(&self, seed: u64, depth: Depth) -> Result<Cases> {
-        // Every composite is made of the same few kernels, which the catalogue as a whole takes through every size.
-        let lesser = if depth == Depth::Deep { Depth::Standard } else { Depth::Quick };
-        targets::cases(self, seed, if self.kernel.is_composite { lesser } else { depth })
+        targets::cases(self, seed, depth)
     }
 
     /// For a checker that runs kernels a thousand times slower: the cases of the next lesser depth, but for the large.

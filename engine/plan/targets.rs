@@ -20,6 +20,9 @@ struct Budget {
 }
 
 impl Budget {
+    const COMPOSITE: Budget =
+        Budget { ordinary: 5_000, corner: 1 << 17, total: 1 << 24, cases_per_fill: 1, pairwise: 1 };
+
     fn at(depth: Depth) -> Budget {
         match depth {
             Depth::Quick => {
@@ -45,10 +48,15 @@ struct Targets<'a> {
 }
 
 pub fn cases(plan: &Plan, seed: u64, depth: Depth) -> Result<Cases> {
+    // Every composite is made of the same few kernels, which the catalogue as a whole takes through every size.
+    let (depth, budget) = match (plan.kernel.is_composite, depth) {
+        (false, _) => (depth, Budget::at(depth)),
+        (true, Depth::Deep) => (Depth::Standard, Budget::at(Depth::Standard)),
+        (true, _) => (Depth::Quick, Budget::COMPOSITE),
+    };
     let sample = plan.sample()?;
     let dims = (0..plan.axes.len()).filter(|&axis| plan.axes[axis].is_dim() && plan.axes[axis].varies()).collect();
-    let mut targets =
-        Targets { plan, cover: Cover::new(plan, Key(seed), depth), budget: Budget::at(depth), depth, dims };
+    let mut targets = Targets { plan, cover: Cover::new(plan, Key(seed), depth), budget, depth, dims };
     // Conditions that are hard to meet at random still give this case.
     targets.add(sample.settings.into_iter().enumerate().collect(), plan.fills[0], Others::UpTo(1))?;
     targets.corners()?;
@@ -127,7 +135,9 @@ impl Targets<'_> {
                 }
             } else if self.plan.axes[axis].varies() {
                 self.add(vec![(axis, value)], self.dense_fill(), Others::UpTo(16))?;
-                self.add(vec![(axis, value)], self.dense_fill(), Others::Largest)?;
+                if !self.plan.kernel.is_composite {
+                    self.add(vec![(axis, value)], self.dense_fill(), Others::Largest)?;
+                }
             }
         }
         Ok(())

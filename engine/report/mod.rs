@@ -1,5 +1,6 @@
 //! The results of a run. Text, JSON and JUnit are views of this one model.
 
+mod coverage;
 mod junit;
 mod store;
 mod text;
@@ -12,14 +13,16 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 use serde::{Deserialize, Serialize};
 
+pub use coverage::{Coverage, Scope};
 pub use store::{lock, replace};
 
 use crate::backend::Class;
 use crate::judge::{Control, Metrics};
 use crate::plan::{Case, Depth, Plan};
-use crate::spec::{FailureKind, Kernel, Spec};
+use crate::spec::{FailureKind, Kernel, Spec, read_text_within};
 
 const FORMAT: u32 = 1;
+const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -28,6 +31,9 @@ pub struct Report {
     pub version: String,
     pub seed: u64,
     pub depth: Depth,
+    /// The id of the one case that was run, if only one was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub case: Option<String>,
     /// Names a run that several processes write, each with its own trials.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
@@ -69,6 +75,7 @@ pub struct TrialReport {
     /// Of all outputs, the unchecked ones included.
     pub elements: usize,
     pub unchecked: usize,
+    #[serde(default)]
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<Metrics>,
@@ -85,13 +92,13 @@ pub struct TrialReport {
     pub failure: Option<Failure>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Execution {
-    /// By a kernel that was written for the operation.
-    Direct,
     /// By the backend's primitive kernels, one step of the formula at a time.
     Composite,
+    /// By a kernel that was written for the operation.
+    Direct,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,6 +148,15 @@ impl Failure {
 }
 
 impl TrialReport {
+    /// The reason to ignore a trial whose device cannot hold a dtype.
+    pub fn lack(device: &str, dtype: Dtype) -> String {
+        format!("{device} has no {dtype}")
+    }
+
+    pub fn lacks_dtype(&self) -> bool {
+        Dtype::all().any(|dtype| self.reason.as_ref().is_some_and(|reason| reason.contains(&Self::lack("", dtype))))
+    }
+
     /// A trial that has not run.
     pub fn ignored(name: &str, spec: &Spec, kernel: &Kernel, dtype: Dtype, backend: &str) -> TrialReport {
         TrialReport {
@@ -170,7 +186,25 @@ impl TrialReport {
 impl Report {
     pub fn new(seed: u64, depth: Depth) -> Report {
         let (devices, absent, version) = (BTreeMap::new(), BTreeMap::new(), env!("CARGO_PKG_VERSION").into());
-        Report { format: FORMAT, version, seed, depth, run: None, devices, absent, trials: Vec::new() }
+        Report { format: FORMAT, version, seed, depth, case: None, run: None, devices, absent, trials: Vec::new() }
+    }
+
+    /// Fails with the message for the user.
+    pub fn read(path: &Path) -> Result<Report, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let refuse = |problem: &dyn fmt::Display, help: &str| {
+            format!("error: cannot read the report {}: {problem}\n  = help: {help}", path.display())
+        };
+        let unreadable =
+            |problem: &dyn fmt::Display| refuse(problem, "write one with `kernspec test --report FILE.json`");
+        let text = read_text_within(path, MAX_BYTES).map_err(|error| unreadable(&error))?;
+        match serde_json::from_str(&text).map_err(|error| unreadable(&error))? {
+            Versioned { format: FORMAT } => serde_json::from_str(&text).map_err(|error| unreadable(&error)),
+            Versioned { format } => Err(refuse(&format!("its format is {format}, not {FORMAT}"), "upgrade kernspec")),
+        }
     }
 
     pub fn count(&self, status: Status) -> usize {

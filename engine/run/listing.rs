@@ -10,7 +10,7 @@ use super::targets::{self, Wanted, is_listed};
 use super::{Front, Options, Refusal, Target, Trial, composite};
 use crate::backend::Registered;
 use crate::plan::Plan;
-use crate::report::{DeviceReport, Report};
+use crate::report::{DeviceReport, Report, TrialReport};
 use crate::spec::{Kernel, Language, Spec};
 
 pub struct Listing {
@@ -63,6 +63,11 @@ fn candidates(spec: &Arc<Spec>, wanted: &[Wanted]) -> Vec<(usize, Trial)> {
         }
     }
     trials
+}
+
+/// The same, with no device looked for.
+pub fn unrun_trials(specs: &[Arc<Spec>], wanted: &[Wanted]) -> Vec<TrialReport> {
+    specs.iter().flat_map(|spec| candidates(spec, wanted)).map(|(_, trial)| trial.unrun()).collect()
 }
 
 impl Listing {
@@ -127,7 +132,7 @@ impl Listing {
 
     /// A report with this run's devices, and no trials yet.
     pub fn blank_report(&self, options: &Options) -> Report {
-        let mut report = Report::new(options.seed, options.depth);
+        let mut report = Report { case: options.case.clone(), ..Report::new(options.seed, options.depth) };
         report.absent.extend(self.absent.clone());
         for Target { wanted, device, .. } in self.trials.iter().filter_map(|trial| trial.target.as_deref().ok()) {
             let (name, driver) = (device.name.clone(), device.driver.clone());
@@ -173,9 +178,9 @@ fn obstacle(trial: &Trial, target: &Target, options: &Options) -> Option<String>
     let instance = plan.instance(&plan.sample().ok()?).ok()?;
     let (name, lacks) = (&target.device.name, |dtype: &Dtype| !target.device.dtypes.contains(dtype));
     if let Some(dtype) = instance.tensors().map(|tensor| tensor.dtype).find(lacks) {
-        return Some(format!("{name} has no {dtype}"));
+        return Some(TrialReport::lack(name, dtype));
     }
     let working = [Dtype::I64, if composite::is_double(&instance) { Dtype::F64 } else { Dtype::F32 }];
     let dtype = working.into_iter().filter(|_| kernel.is_composite).find(lacks)?;
-    Some(format!("{name} has no {dtype}, which this composite computes in"))
+    Some(TrialReport::lack(name, dtype) + ", which this composite computes in")
 }

@@ -22,7 +22,7 @@ mod trial;
 mod wiring;
 
 pub use golden::check_goldens;
-pub use listing::Listing;
+pub use listing::{Listing, unrun_trials};
 pub use load::load;
 pub use options::{Front, Options};
 pub use source::{compile, what_is_compiled};

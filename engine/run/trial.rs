@@ -41,9 +41,12 @@ impl Trial {
         &self.spec.kernels[self.kernel]
     }
 
+    pub(super) fn unrun(&self) -> TrialReport {
+        TrialReport::ignored(&self.name, &self.spec, self.kernel(), self.dtype, &self.backend)
+    }
+
     pub fn run(&self, options: &Options) -> Outcome {
-        let (start, mut report) =
-            (Instant::now(), TrialReport::ignored(&self.name, &self.spec, self.kernel(), self.dtype, &self.backend));
+        let (start, mut report) = (Instant::now(), self.unrun());
         let target = match &self.target {
             Ok(target) => target,
             Err(reason) => {

@@ -48,11 +48,15 @@ impl Word {
 
 /// Reads a spec, a source or a golden, without its byte order mark.
 pub fn read_text(path: &Path) -> io::Result<String> {
+    read_text_within(path, MAX_TEXT_BYTES)
+}
+
+pub fn read_text_within(path: &Path, limit: u64) -> io::Result<String> {
     let file = std::fs::File::open(path)?;
-    if file.metadata()?.len() > MAX_TEXT_BYTES {
-        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
+    if file.metadata()?.len() > limit {
+        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20)));
     }
-    let text = io::read_to_string(file.take(MAX_TEXT_BYTES))?;
+    let text = io::read_to_string(file.take(limit))?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).into())
 }
 

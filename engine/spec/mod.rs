@@ -24,7 +24,7 @@ use kernspec_oracles::syntax::Expr;
 pub use arrays::{Array, save_safetensors};
 pub use discover::{Location, discover};
 pub use example::Example;
-pub use file::{Word, read_text};
+pub use file::{Word, read_text, read_text_within};
 pub use kernel::{DefineValue, Kernel};
 pub use known::{FailureKind, Known};
 pub use language::Language;

@@ -2,7 +2,11 @@
 
 mod backends;
 mod buffers;
+mod catalogue;
 mod commands;
+mod composites;
+mod coverage;
+mod dtypes;
 mod examples;
 mod goldens;
 mod launches;

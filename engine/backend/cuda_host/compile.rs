@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use kernspec_oracles::dtype::Dtype;
 
 use super::abi::Kernel;
-use super::rewrite::{PTX_SYMBOL, cannot_emulate, look_up, rewrite};
+use super::rewrite::{DYNAMIC_SHARED, PTX_SYMBOL, cannot_emulate, look_up, rewrite};
+use super::shared::SharedMemory;
 use super::{headers, options};
 use crate::backend::cuda::types;
 use crate::backend::declarations::{Function, choose, functions};
@@ -13,8 +14,12 @@ use crate::backend::host::{Compiler, Workspace, defines, line_directive};
 use crate::backend::{Entry, Fault, FaultKind, Parameter, Result, Signature, Source};
 use crate::spec::Language;
 
-/// One kernel for each of the source's entries.
-pub fn compile(compiler: &Compiler, source: &Source, is_sanitized: bool) -> Result<Vec<(Kernel, Signature)>> {
+/// One kernel for each of the source's entries, and their shared memory.
+pub fn compile(
+    compiler: &Compiler,
+    source: &Source,
+    is_sanitized: bool,
+) -> Result<(Vec<(Kernel, Signature)>, SharedMemory)> {
     let options = options::read(&source.options)?;
     let workspace = Workspace::new(compiler)?;
     let mut text = headers::install(&workspace, options.architecture)?;
@@ -73,7 +78,8 @@ pub fn compile(compiler: &Compiler, source: &Source, is_sanitized: bool) -> Resu
         let parameters = Some(parameters.map(|(takes, name)| Parameter { name, takes, optional: false }).collect());
         Ok((kernel, Signature { entry, parameters, block: None }))
     };
-    entries.into_iter().enumerate().map(load).collect()
+    let shared = SharedMemory::new(rewritten.text.contains(DYNAMIC_SHARED));
+    Ok((entries.into_iter().enumerate().map(load).collect::<Result<_>>()?, shared))
 }
 
 fn code_flags(compiler: &Compiler, is_sanitized: bool) -> Vec<&'static str> {

@@ -75,11 +75,12 @@ impl Backend for Emulator {
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
-        let (kernels, signatures) = compile::compile(&self.compiler, source, self.is_sanitized)?.into_iter().unzip();
+        let (entries, shared) = compile::compile(&self.compiler, source, self.is_sanitized)?;
+        let (kernels, signatures) = entries.into_iter().unzip();
         Ok(Box::new(Compiled {
             kernels,
             signatures,
-            shared: SharedMemory::default(),
+            shared,
             stacks: self.stacks.clone(),
             is_sanitized: self.is_sanitized,
         }))

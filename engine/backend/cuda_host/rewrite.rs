@@ -24,6 +24,8 @@ const UNSUPPORTED: [(&str, &str); 3] = [
 const STANDARD_TYPES: &str = "int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t size_t ptrdiff_t \
     intptr_t uintptr_t ulong";
 
+pub const DYNAMIC_SHARED: &str = "::kernspec::dynamic_shared";
+
 pub struct Rewritten {
     pub text: String,
     /// Where each piece of inline PTX stands.
@@ -128,7 +130,7 @@ impl<'a> Editor<'a> {
                          static const bool {storage}_declared = {storage}.declare(\"{name}\");"
                     );
                 }
-                let storage = if is_dynamic { "::kernspec::dynamic_shared" } else { &storage };
+                let storage = if is_dynamic { DYNAMIC_SHARED } else { &storage };
                 definitions += &format!(" static {alias}& {name} = *({alias}*)({storage}.bytes + {GUARD});");
             }
             first += declarator.len() + 1;

@@ -37,6 +37,8 @@ impl Region {
 /// That of one library. A variable becomes known when a thread first reaches its declaration.
 #[derive(Default)]
 pub struct SharedMemory {
+    /// Whether the source has an `extern __shared__`. Guarding all that it could reach costs more than a small pass.
+    is_dynamic: bool,
     /// The dynamic region comes first.
     regions: Vec<Region>,
     /// For each pass, the size of the variables that it was first to declare.
@@ -47,8 +49,13 @@ pub struct SharedMemory {
 }
 
 impl SharedMemory {
+    pub fn new(is_dynamic: bool) -> SharedMemory {
+        SharedMemory { is_dynamic, ..SharedMemory::default() }
+    }
+
     pub fn start_pass(&mut self, kernel: &Kernel, pass: usize, dynamic: usize, variant: u32) -> Result<()> {
-        let region = Region { declaration: None, start: kernel.dynamic_shared, size: dynamic, capacity: SHARED };
+        let capacity = if self.is_dynamic { SHARED } else { dynamic.min(SHARED) };
+        let region = Region { declaration: None, start: kernel.dynamic_shared, size: dynamic, capacity };
         self.regions.splice(..self.regions.len().min(1), [region]);
         self.static_bytes.resize(self.static_bytes.len().max(pass + 1), 0);
         (self.pass, self.variant) = (pass, variant);

@@ -10,7 +10,7 @@ mod unit;
 mod tests;
 
 use super::wgpu::{Kind, Wgpu};
-use super::{Backend, Device, FaultKind, Primitives, Program, Registered, Result, Setup, Source, primitives};
+use super::{Backend, Device, FaultKind, Primitives, Program, Registered, Result, Setup, Source};
 use crate::spec::Language;
 
 pub const BACKENDS: &[Registered] = &[Registered {
@@ -38,7 +38,7 @@ impl Backend for Metal {
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
-        primitives::build(self, Language::Wgsl, is_double)
+        self.0.primitives(is_double)
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {

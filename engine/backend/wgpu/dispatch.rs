@@ -74,16 +74,27 @@ impl Pool {
 
 /// `memories` are named for messages.
 pub fn run(gpu: &Gpu, dispatches: &[Dispatch], memories: &mut [(&str, &mut [u8])]) -> Result<()> {
+    let record = |recorder: &mut Recorder| dispatches.iter().try_for_each(|dispatch| recorder.record(dispatch));
+    submit(gpu, memories, |memory| reach(dispatches, memory), record)
+}
+
+/// Has `record` work on the `memories`, each in a buffer at least as long as `reach` says.
+pub fn submit(
+    gpu: &Gpu,
+    memories: &mut [(&str, &mut [u8])],
+    reach: impl Fn(usize) -> u64,
+    record: impl FnOnce(&mut Recorder) -> Result<()>,
+) -> Result<()> {
     let mut pools = gpu.pools.take();
     (pools.kernel.taken, pools.readback.taken) = (0, 0);
     gpu.checked(FaultKind::Crash, || {
         let encoder = gpu.device.create_command_encoder(&Default::default());
         let mut recorder = Recorder { gpu, pool: &mut pools.kernel, encoder, memories: Vec::new() };
         for (index, (name, bytes)) in memories.iter().enumerate() {
-            let buffer = recorder.upload(name, bytes, reach(dispatches, index))?;
+            let buffer = recorder.upload(name, bytes, reach(index))?;
             recorder.memories.push((buffer, bytes.len() as u64));
         }
-        dispatches.iter().try_for_each(|dispatch| recorder.record(dispatch))?;
+        record(&mut recorder)?;
 
         let mut readbacks = Vec::new();
         for ((buffer, size), (name, _)) in recorder.memories.iter().zip(&*memories) {
@@ -124,12 +135,12 @@ fn download(gpu: &Gpu, readbacks: &[wgpu::Buffer], memories: &mut [(&str, &mut [
     Ok(())
 }
 
-struct Recorder<'a> {
+pub struct Recorder<'a> {
     gpu: &'a Gpu,
     pool: &'a mut Pool,
-    encoder: CommandEncoder,
+    pub encoder: CommandEncoder,
     /// Each with its length, which the buffer may exceed.
-    memories: Vec<(wgpu::Buffer, u64)>,
+    pub memories: Vec<(wgpu::Buffer, u64)>,
 }
 
 /// A tensor's bytes, and their place in an assembled binding.
@@ -143,7 +154,7 @@ struct Transfer {
 
 impl Recorder<'_> {
     /// A buffer of `bytes`, then zeros up to `size`.
-    fn upload(&mut self, name: &str, bytes: &[u8], size: u64) -> Result<wgpu::Buffer> {
+    pub fn upload(&mut self, name: &str, bytes: &[u8], size: u64) -> Result<wgpu::Buffer> {
         let usage = BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let length = bytes.len() as u64;
         let buffer = self.pool.take(self.gpu, name, size.max(length), usage)?;

@@ -155,15 +155,24 @@ impl Gpu {
             let layouts: Vec<_> = groups.iter().map(|entries| (!entries.is_empty()).then(|| layout(entries))).collect();
             let bind_group_layouts = &layouts.iter().map(Option::as_ref).collect::<Vec<_>>();
             let layout = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts, immediate_size };
-            let compiled = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label,
-                layout: Some(&self.device.create_pipeline_layout(&layout)),
-                module,
-                entry_point: Some(function),
-                compilation_options: Default::default(),
-                cache: None,
-            });
+            let compiled = self.compile(&self.device.create_pipeline_layout(&layout), module, Some(function));
             Ok(Pipeline { compiled, layouts })
+        })
+    }
+
+    pub fn compile(
+        &self,
+        layout: &wgpu::PipelineLayout,
+        module: &wgpu::ShaderModule,
+        entry_point: Option<&str>,
+    ) -> wgpu::ComputePipeline {
+        self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: Some(layout),
+            module,
+            entry_point,
+            compilation_options: Default::default(),
+            cache: None,
         })
     }
 }

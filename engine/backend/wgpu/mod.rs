@@ -5,6 +5,7 @@ mod defines;
 pub(super) mod dispatch;
 pub(super) mod gpu;
 mod instrument;
+mod primitives;
 mod program;
 mod reflect;
 mod shader;
@@ -20,7 +21,8 @@ pub(super) use adapter::Kind;
 use gpu::Gpu;
 use shader::Shader;
 
-use super::{Backend, Device, Primitives, Program, Registered, Result, Setup, Signature, Source, primitives};
+use super::primitives::OnDevice;
+use super::{Backend, Device, Primitives, Program, Registered, Result, Setup, Signature, Source};
 use crate::spec::Language;
 
 pub const BACKENDS: &[Registered] = &[
@@ -73,7 +75,8 @@ impl Backend for Wgpu {
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
-        primitives::build(self, Language::Wgsl, is_double)
+        let source = super::primitives::source(Language::Wgsl, is_double);
+        Ok(Box::new(OnDevice(Box::new(primitives::Pipelines::build(&self.gpu, &source)?))))
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {

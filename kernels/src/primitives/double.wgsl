@@ -1,5 +1,7 @@
 // What the primitives need of f64.
 
+enable wgpu_f64;
+
 alias Real = f64;
 const FRACTION_BITS = 52u;
 const BIAS = 1023li;

@@ -6,7 +6,8 @@ const BIAS = 127li;
 const SIGN_BIT = 31u;
 
 fn real(cell: i64) -> Real { return bitcast<f32>(u32(cell & 0xffffffffli)); }
-fn cell(value: Real) -> i64 { return i64(bitcast<u32>(value)); }
+// By way of u64, since naga 31 extends the sign in `i64(x)` of a u32.
+fn cell(value: Real) -> i64 { return i64(u64(bitcast<u32>(value))); }
 
 fn widen(encoding: i32, bits: i64) -> i64 {
     switch encoding {

@@ -83,7 +83,8 @@ fn tiny(call: &mut Call) -> Checked<NodeId> {
 
 fn may_round(call: &mut Call) -> Checked<NodeId> {
     let name = call.text(1)?;
-    let format = Format::named(name).ok_or_else(|| format!("`{name}` is none of f32, tf32, f16 and bf16"))?;
+    let format =
+        Format::named(name).ok_or_else(|| format!("`{name}` is none of f32, tf32, f16, bf16, f8e4m3 and f8e5m2"))?;
     hint(call, Hint::MayRound(format))
 }
 

@@ -65,6 +65,9 @@ def functions() -> dict[str, Any]:
         "cosine_similarity": lambda x1, x2, axis=-1, eps=1e-8: functional.cosine_similarity(x1, x2, axis, eps),
         "rel_entr": lambda x, y: functional.kl_div(y.log(), x, reduction="none"),
         "bf16": lambda x: x.bfloat16().double(),
+        "f8e4m3": lambda x: x.to(torch.float8_e4m3fn).double(),
+        "f8e5m2": lambda x: x.to(torch.float8_e5m2).double(),
+        "i4": lambda x: (x + 8) % 16 - 8,
     }
     library |= {name: getattr(torch, name) for name in FROM_TORCH.split()}
     library |= {name: getattr(functional, name) for name in FROM_FUNCTIONAL.split()}

@@ -128,9 +128,14 @@ impl Program for Built {
         let upload = |(index, buffer)| Resident::upload(session, buffer, self.is_constant(launch, index));
         let residents: Vec<Resident> = buffers.iter().enumerate().map(upload).collect::<Result<_>>()?;
 
-        for (entry, pass) in launch.working_passes() {
+        let mut passes = launch.working_passes().peekable();
+        while let Some((entry, pass)) = passes.next() {
             let entry = &self.entries[entry];
             let enqueued = self.enqueue(entry, pass, launch.variant, &residents);
+            // Waiting tells which of a user's passes died. It would cost a composite's many more than they do.
+            if enqueued.is_ok() && passes.peek().is_some_and(|(_, next)| next.entry.is_some()) {
+                continue;
+            }
             // Whatever became of this pass, nothing may still be running when the memory goes.
             let finished = session.queue.finish();
             enqueued?;

@@ -16,6 +16,14 @@ fn kernels() -> Vec<Source> {
     kernels
 }
 
+/// With the names of its entry points.
+fn to_msl(module: &naga::Module) -> (String, Vec<String>) {
+    let info = validate("shader", "", module, Capabilities::all()).unwrap();
+    let options = msl::Options { lang_version: (2, 4), fake_missing_bindings: true, ..Default::default() };
+    let (text, translated) = msl::write_string(module, &info, &options, &Default::default()).unwrap();
+    (text, translated.entry_point_names.into_iter().map(|name| name.unwrap()).collect())
+}
+
 #[test]
 fn every_kernel_translates_to_msl_as_it_is_launched() {
     let watch = Watch { loops: false, barriers: true };
@@ -23,14 +31,20 @@ fn every_kernel_translates_to_msl_as_it_is_launched() {
         let shader = Shader::parse(&source.path, &source.text, &source.defines).unwrap();
         for signature in shader.signatures().unwrap() {
             let module = instrument(&shader, &shader.entry(Some(&signature.entry)).unwrap(), watch).unwrap().module;
-            let info = validate(&source.path, "", &module, Capabilities::all()).unwrap();
-            let options = msl::Options { lang_version: (2, 4), fake_missing_bindings: true, ..Default::default() };
-            let (text, translated) = msl::write_string(&module, &info, &options, &Default::default()).unwrap();
-            let name = translated.entry_point_names[0].as_ref().unwrap();
-            assert!(text.contains(&format!("kernel void {name}(")), "{}: {text}", source.path);
+            let (text, names) = to_msl(&module);
+            assert!(text.contains(&format!("kernel void {}(", names[0])), "{}: {text}", source.path);
             assert_eq!(text.contains("half"), source.defines[0].1 == Define::Type(Dtype::F16), "{}", source.path);
         }
     }
+}
+
+#[test]
+fn the_primitives_translate_to_msl() {
+    let source = crate::backend::primitives::source(Language::Wgsl, false);
+    let shader = Shader::parse(&source.path, &source.text, &source.defines).unwrap();
+    let (text, names) = to_msl(&shader.module);
+    assert_eq!(names.len(), source.entries.len());
+    assert!(names.iter().all(|name| text.contains(&format!("kernel void {name}("))), "{text}");
 }
 
 #[test]

@@ -1,0 +1,109 @@
+//! `kernspec coverage`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use indexmap::IndexSet;
+
+use super::{Specs, say};
+use crate::report::{Coverage, Report, Scope, Status};
+use crate::run::{self, Refusal};
+use crate::spec::{catalogue, read_text};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// JSON reports, as `kernspec test --report` writes them
+    #[arg(value_name = "REPORT")]
+    reports: Vec<PathBuf>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Exit 1 unless every required id passed, on each backend that ran or that `--backend` names
+    #[arg(long)]
+    require: bool,
+    /// Your own required ids, one to a line, in place of the catalogue's
+    #[arg(long, value_name = "FILE")]
+    ids: Option<PathBuf>,
+    /// Your specs, whose kernels count as never run where no report has them [default: the catalogue, unless `--ids` is given]
+    #[arg(long, value_name = "PATH")]
+    specs: Vec<PathBuf>,
+    /// Show these backends only
+    #[arg(long = "backend", value_delimiter = ',', value_name = "NAMES")]
+    backends: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    #[value(alias = "md")]
+    Markdown,
+    Json,
+}
+
+pub fn run(Arguments { reports, format, require, ids, specs, backends }: &Arguments) -> Result<ExitCode, Refusal> {
+    let reports: Vec<Report> = reports.iter().map(|path| read_report(path)).collect::<Result<_, _>>()?;
+    let builtin = ids.is_none() && specs.is_empty();
+    let loaded = match builtin || !specs.is_empty() {
+        true => Specs { paths: specs.clone(), builtin, filter: Vec::new() }.load()?,
+        false => Vec::new(),
+    };
+    let selected = run::wanted(backends, false)?;
+    let kernels = run::unrun_trials(&loaded, &selected);
+
+    let trials = || reports.iter().flat_map(|report| &report.trials);
+    let in_use: IndexSet<&String> = kernels.iter().chain(trials()).map(|trial| &trial.backend).collect();
+    let mut shown: IndexSet<&String> = selected.iter().map(|wanted| &wanted.name).collect();
+    shown.retain(|name| in_use.contains(name) || backends.contains(name) && *name != "cpu");
+    shown.extend(in_use.into_iter().filter(|_| backends.is_empty()));
+    let has_run = |name: &String| trials().any(|trial| trial.backend == *name && trial.status != Status::Ignored);
+    let shown: Vec<String> = shown.into_iter().cloned().collect();
+    let held: Vec<String> = shown.iter().filter(|name| has_run(name) || backends.contains(name)).cloned().collect();
+
+    let ids = ids.as_deref().map_or_else(|| Ok(catalogue::listed()), read_ids)?;
+    let coverage = Coverage::new(&Scope { ids, backends: shown, kernels: &kernels }, &reports);
+    match format {
+        Format::Text => say!("{}", coverage.text()),
+        Format::Markdown => say!("{}", coverage.markdown()),
+        Format::Json => say!("{}", serde_json::to_string_pretty(&coverage).expect("a matrix has only text keys")),
+    }
+    let mut unmet = coverage.shortfalls(&held);
+    unmet.extend(
+        held.is_empty().then(|| "nothing has run: give the report of `kernspec test --report FILE.json`".into()),
+    );
+    if !require || unmet.is_empty() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    unmet.iter().for_each(|line| eprintln!("error: {line}"));
+    Ok(ExitCode::FAILURE)
+}
+
+fn read_report(path: &Path) -> Result<Report, Refusal> {
+    let report = Report::read(path).map_err(Refusal::bad_input)?;
+    match &report.case {
+        None => Ok(report),
+        Some(case) => Err(Refusal::bad_input(format!(
+            "error: {} is of the one case `{case}`, which covers no operation\n  = help: run the trials without `--case`",
+            path.display()
+        ))),
+    }
+}
+
+/// A `#` starts a comment.
+fn read_ids(path: &Path) -> Result<Vec<(String, bool)>, Refusal> {
+    let refuse = |place: String, problem: String| {
+        let help = "list one id to a line, such as `math.softmax`, or a spec's name with dots";
+        Refusal::bad_input(format!("error: {}{place}: {problem}\n  = help: {help}", path.display()))
+    };
+    let text = read_text(path).map_err(|error| refuse(String::new(), error.to_string()))?;
+    let mut ids = IndexSet::new();
+    for (line, number) in text.lines().map(|line| line.split('#').next().unwrap_or(line).trim()).zip(1..) {
+        if line.contains([',', '"', '=', '{', '[']) {
+            return Err(refuse(format!(":{number}"), format!("`{line}` is no id")));
+        }
+        ids.extend((!line.is_empty()).then(|| catalogue::id(line)));
+    }
+    if ids.is_empty() {
+        return Err(refuse(String::new(), "it has no id, so nothing would be required".into()));
+    }
+    Ok(ids.into_iter().map(|id| (id, true)).collect())
+}

@@ -1,0 +1,132 @@
+//! A coverage matrix as text and as Markdown.
+
+use std::fmt;
+
+use super::{Cell, Column, Coverage, Share, State};
+use crate::backend::Class;
+use crate::report::Execution;
+
+const LEGEND: &str = "direct, composite: passed, by a kernel of its own or by primitives. A share after it counts the dtypes \
+    that passed, where others have a kernel. known: an expected failure. never ran: has a kernel, but no result. \
+    unsupported: no kernel, or the device lacks its dtypes.";
+
+struct Table {
+    title: &'static str,
+    /// The first is the heading.
+    rows: Vec<Vec<String>>,
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.passed, self.of)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            State::Unsupported => "unsupported",
+            State::NeverRan => "never ran",
+            State::Passed => "passed",
+            State::Known => "known",
+            State::Failed => "FAILED",
+        })
+    }
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.whole.status != State::Passed {
+            return self.whole.status.fmt(f);
+        }
+        f.write_str(if self.whole.execution == Some(Execution::Direct) { "direct" } else { "composite" })?;
+        match Share::of(self.dtypes.values().map(|standing| standing.status)) {
+            share if share.passed < share.of => write!(f, " {share}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Coverage {
+    fn tables(&self) -> Vec<Table> {
+        let line = |first: &str, rest: Vec<String>| [vec![first.to_owned()], rest].concat();
+        let summary = self.backends.iter().map(|(name, column)| {
+            let Column { device, required_ids, required_operations, operations, domains } = column;
+            let device = device.as_ref().map_or("none ran".into(), |device| match device.class {
+                Class::Hardware => device.name.clone(),
+                Class::Diagnostic => format!("{} (diagnostic)", device.name),
+            });
+            let shares = [required_ids, required_operations, operations, domains].map(Share::to_string);
+            line(name, [device].into_iter().chain(shares).collect())
+        });
+        let headings = ["Backend", "Device", "Required ids", "Without aliases", "All operations", "Domains"];
+        let mut tables = vec![Table {
+            title: "Backends",
+            rows: [headings.map(String::from).into()].into_iter().chain(summary).collect(),
+        }];
+
+        let sets: Vec<String> = self.backends.keys().filter(|name| name.starts_with("cpu")).cloned().collect();
+        let domains = self.domains.iter().map(|(domain, cells)| {
+            let cell = |set: &String| match cells[set].status {
+                State::Unsupported | State::NeverRan => cells[set].status.to_string(),
+                status => format!("{status} {}", cells[set].operations),
+            };
+            line(domain, sets.iter().map(cell).collect())
+        });
+        if !sets.is_empty() && !self.domains.is_empty() {
+            let rows = [line("Domain", sets.clone())].into_iter().chain(domains).collect();
+            tables.push(Table { title: "Domains by instruction set", rows });
+        }
+
+        for (title, required) in [("Required operations", true), ("Other operations", false)] {
+            let mut rows = vec![line("Operation", self.backends.keys().cloned().collect())];
+            for row in self.operations.iter().filter(|row| row.required == required) {
+                let name = row.alias_of.map_or(row.id.clone(), |operation| format!("{} = {operation}", row.id));
+                rows.push(line(&name, row.cells.values().map(Cell::to_string).collect()));
+            }
+            tables.extend((rows.len() > 1).then_some(Table { title, rows }));
+        }
+        tables
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        for Table { title, rows } in self.tables() {
+            let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+            let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
+            text += &format!("{title}\n");
+            for row in &rows {
+                let padded: String = row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
+                text += &format!("{}\n", padded.trim_end());
+            }
+            text += "\n";
+        }
+        text + LEGEND
+    }
+
+    pub fn markdown(&self) -> String {
+        let mut text = String::new();
+        for Table { title, rows } in self.tables() {
+            let line = |row: &Vec<String>| {
+                format!("| {} |\n", Vec::from_iter(row.iter().map(|cell| escaped(cell))).join(" | "))
+            };
+            let body: String = rows[1..].iter().map(line).collect();
+            text += &format!("## {title}\n\n{}{}|\n{body}\n", line(&rows[0]), "|---".repeat(rows[0].len()));
+        }
+        text + LEGEND
+    }
+}
+
+/// Ids and device names stay text. An underscore inside a word is no markup.
+fn escaped(text: &str) -> String {
+    let letters: Vec<char> = text.chars().collect();
+    let is_in_word =
+        |at: usize| [at.wrapping_sub(1), at + 1].iter().all(|&at| letters.get(at).is_some_and(|c| c.is_alphanumeric()));
+    let escape = |(at, &letter): (usize, &char)| match letter {
+        '_' if is_in_word(at) => letter.into(),
+        '\\' | '|' | '`' | '*' | '_' | '~' | '[' | ']' | '<' | '>' | '&' | '$' => format!("\\{letter}"),
+        _ if letter.is_control() => " ".into(),
+        _ => letter.into(),
+    };
+    letters.iter().enumerate().map(escape).collect()
+}

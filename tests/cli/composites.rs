@@ -1,0 +1,75 @@
+//! Formulas run from each backend's primitives.
+
+use crate::{Project, SCALE_SPEC};
+
+const PRIMITIVES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/primitives/specs");
+
+fn composite(formula: &str) -> Project {
+    let spec = SCALE_SPEC.split("[[kernel]]").next().unwrap().replace("\"2.5 * x\"", formula);
+    Project::new(&[("specs/op.toml", &format!("composite = true\n{spec}"))])
+}
+
+fn every_primitive_is_right_on(backend: &str) {
+    let run = Project::new(&[]).kernspec(&format!("test '{PRIMITIVES}' --backend {backend}"));
+    let trials = run.exits(0).report["trials"].as_array().unwrap();
+    assert!(trials.len() >= 13, "{}", run.text);
+    assert!(
+        trials.iter().all(|trial| trial["status"] == "passed" && trial["execution"] == "composite"),
+        "{}",
+        run.text
+    );
+}
+
+#[test]
+fn every_primitive_is_right_on_the_processor() {
+    every_primitive_is_right_on("cpu");
+}
+
+#[test]
+#[ignore = "needs lavapipe and a C++ compiler"]
+fn every_primitive_is_right_on_the_software_devices() {
+    every_primitive_is_right_on(if cfg!(feature = "opencl") { "opencl-cpu" } else { "wgpu-cpu,cuda-host" });
+}
+
+#[test]
+fn a_composite_is_judged_as_any_kernel_is() {
+    composite("\"exp(x / 1000)\"").kernspec("test --backend cpu-scalar").gives(&["passed"]).says(&["composite"]);
+    let correctly_rounded = composite("{ value = \"exp(x / 1000)\", tolerance = { ulp = 0.5 } }");
+    correctly_rounded.kernspec("test --backend cpu-scalar").gives(&["accuracy"]).exits(1);
+}
+
+#[test]
+fn a_kernel_takes_the_place_of_the_composite_at_its_own_dtypes() {
+    let spec = "op = \"Add\"\ndtypes = [\"f32\", \"u8\"]\ncomposite = true\n[dims]\nn = 9\n";
+    let kernel = "[[kernel]]\nrust = \"builtin::add\"\ndtypes = [\"f32\"]\n";
+    let run = Project::new(&[("specs/op.toml", &format!("{spec}{kernel}"))]).kernspec("test --backend cpu-scalar");
+    run.gives(&["passed", "passed"]);
+    assert_eq!([0, 1].map(|trial| &run.report["trials"][trial]["execution"]), ["direct", "composite"]);
+}
+
+#[test]
+fn a_spec_never_gets_a_composite_unasked() {
+    let project = Project::of(
+        "op = \"math.mul\"\n",
+        "void mul(float *a, float *b, float *y, int n) { while (n--) y[n] = a[n]; }",
+    );
+    project.test().exits(2).says(&["this spec has no kernel"]);
+    project.append("specs/op.toml", "[[kernel]]\nsource = \"kernel.c\"\nargs = [\"a\", \"b\", \"y\", \"i32(n)\"]\n");
+    project.kernspec("test --depth quick").gives(&["accuracy"]);
+}
+
+#[test]
+fn an_output_with_only_a_check_cannot_be_composed() {
+    let project = composite("{ shape = [\"n\"], check = \"sort(y) == sort(x)\" }");
+    project.test().exits(2).says(&["specs/op.toml:9:", "no formula to compute `y`", "as `value`"]);
+}
+
+#[test]
+fn a_check_beside_a_value_admits_every_right_answer() {
+    let output = r#"{ value = "argmax(x, keepdims=True)", check = "x[y] == max(x)" }"#;
+    let spec = SCALE_SPEC.replace("\"2.5 * x\"", output);
+    let last_largest =
+        "void f(float *x, int *y, int n) { *y = 0; for (int i = 0; i < n; i++) if (x[i] >= x[*y]) *y = i; }";
+    Project::of(&spec, last_largest).test().gives(&["passed"]);
+    Project::of(&spec, &last_largest.replace("i < n", "i < n - 1")).test().gives(&["accuracy"]);
+}
