@@ -1,0 +1,1 @@
+"""Checks the catalogue's formulas against sources that share nothing with the oracle."""

@@ -1,0 +1,150 @@
+"""Draws dims, params and inputs from a spec's domain, for a source that computes outputs on demand."""
+
+import inspect
+import random
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations_with_replacement, cycle
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .catalogue import Number, Spec
+from .dtypes import Array, is_float, limits, rounded, widened
+from .example import Example
+from .formulas import Cast, listed
+
+LEAST_CASES = 10
+CANDIDATES = 3000
+MOST_ELEMENTS = 3000
+# How many of a dim's least sizes are drawn from, in turn. The edges are among the least.
+SPANS = (12, 48, 3)
+FILLS = ("normal", "wide", "halves", "ladder", "special")
+SPECIALS = {"nan": np.nan, "inf": np.inf, "-inf": -np.inf, "-0": -0.0}
+
+Reference = Callable[..., Any]
+Function = TypeVar("Function", bound=Reference)
+
+
+@dataclass
+class Source:
+    """References by operation.
+
+    Each takes the inputs, dims, params and `dtype` that it names. It gives the outputs in the spec's order, with `None`
+    for one that it has no value for.
+    """
+
+    name: str
+    wrap: Callable[[Array], Any]
+    unwrap: Callable[[Any], Array]
+    references: dict[str, Reference] = field(default_factory=dict)
+
+    def of(self, *ids: str) -> Callable[[Function], Function]:
+        def register(reference: Function) -> Function:
+            self.references.update(dict.fromkeys(ids, reference))
+            return reference
+
+        return register
+
+    def examples(self, spec: Spec) -> Iterator[Example]:
+        seed, reference = zlib.crc32(spec.id.encode()), self.references[spec.id]
+        generator, cases = np.random.default_rng(seed), covering_settings(spec, random.Random(seed))
+        # Formulas have branches for a norm, a scale or a count of zero, which chance would never take.
+        zeroings = dict.fromkeys([*((name,) for name in spec.inputs), tuple(spec.inputs)])
+        plans = [(settings, fill, tuple[str, ...]()) for settings, fill in zip(cases, cycle(FILLS))]
+        plans += [(settings, "normal", zeroed) for settings, zeroed in zip(cycle(cases), zeroings)]
+        for dtype in spec.widest_dtypes:
+            for settings, fill, zeroed in plans:
+                inputs = draw_inputs(spec, settings, dtype, fill, zeroed, generator)
+                known = {"dtype": dtype, **settings, **{name: self.wrap(x.copy()) for name, x in inputs.items()}}
+                results = reference(**{name: known[name] for name in inspect.signature(reference).parameters})
+                results = results if isinstance(results, tuple) else (results,)
+                named = zip(spec.outputs, results, strict=True)
+                outputs = {name: widened(self.unwrap(result)) for name, result in named if result is not None}
+                label = ",".join(
+                    [
+                        *(f"{name}={value}" for name, value in settings.items()),
+                        fill,
+                        *(f"zero {name}" for name in zeroed),
+                    ]
+                )
+                yield Example(spec, self.name, label, dtype, settings, inputs, outputs)
+
+
+def sizes(dim: Any, span: int) -> list[int]:
+    if not isinstance(dim, dict):
+        return listed(dim)
+    step = dim.get("multiple_of", 1)
+    return list(range(max(-(-dim["min"] // step), 1) * step, dim["max"] + 1, step)[:span])
+
+
+def is_small(spec: Spec, settings: Mapping[str, Number]) -> bool:
+    scope = spec.scope(settings)
+    scope["T"] = Cast(spec.widest_dtypes[0])
+    return all(np.prod(scope.evaluate_each(table["shape"])) <= MOST_ELEMENTS for table in spec.inputs.values())
+
+
+def covering_settings(spec: Spec, chance: random.Random) -> list[dict[str, Number]]:
+    """Dims and params that hold every value of each param, and each pair of values that chance can bring together."""
+    chosen: list[dict[str, Number]] = []
+    seen: set[Any] = set()
+    for attempt in range(CANDIDATES):
+        dims: dict[str, list[Any]] = {name: sizes(dim, SPANS[attempt % len(SPANS)]) for name, dim in spec.dims.items()}
+        settings = {name: chance.choice(values) for name, values in (dims | spec.params).items()}
+        pairs = set(combinations_with_replacement([(name, settings[name]) for name in spec.params], 2))
+        if (len(chosen) < LEAST_CASES or not pairs <= seen) and spec.allows(settings) and is_small(spec, settings):
+            chosen.append(settings)
+            seen |= pairs
+    missing = [(name, x) for name, values in spec.params.items() for x in values if ((name, x), (name, x)) not in seen]
+    if missing or len(chosen) < LEAST_CASES:
+        raise ValueError(f"{spec.id}: {len(chosen)} small cases meet its conditions, and none has {missing}")
+    return chosen
+
+
+def draw_inputs(
+    spec: Spec,
+    settings: Mapping[str, Number],
+    t: str,
+    fill: str,
+    zeroed: tuple[str, ...],
+    generator: np.random.Generator,
+) -> dict[str, Array]:
+    scope = spec.scope(settings)
+    scope["T"] = Cast(t)
+    for name, table in spec.inputs.items():
+        shape, dtype = scope.evaluate_each(table["shape"]), spec.dtype_of(name, t)
+        bounds = scope.evaluate_each(table.get("range", []))
+        if name in zeroed:
+            values = np.full(shape, np.clip(0, *bounds) if bounds else 0)
+        elif is_float(dtype):
+            values = floats(shape, bounds or [-1e4, 1e4], fill, generator)
+            for special in sorted(SPECIALS.keys() & listed(table.get("allow", []))) if fill == "special" else ():
+                values = np.where(generator.random(shape) < 0.06, SPECIALS[special], values)
+        else:
+            values = integers(shape, bounds, dtype, fill, generator)
+        scope[name] = rounded(values, dtype)
+    for name, table in spec.inputs.items():
+        if "prepare" in table:
+            scope[name] = rounded(scope.evaluate(table["prepare"]), spec.dtype_of(name, t))
+    return {name: scope[name] for name in spec.inputs}
+
+
+def floats(shape: list[int], bounds: list[float], fill: str, generator: np.random.Generator) -> Array:
+    low, high = bounds
+    values = generator.standard_normal(shape) * {"wide": 12, "halves": 2}.get(fill, 1)
+    if fill == "ladder":
+        values *= 2 ** generator.uniform(-20, 10, shape)
+    if fill == "halves":
+        return np.asarray(np.clip(np.round(values * 2) / 2, low, high))
+    inside = generator.uniform(max(low, -40), min(high, 40 if fill == "wide" else 4), shape)
+    return np.where((low <= values) & (values <= high), values, inside)
+
+
+def integers(shape: list[int], bounds: list[int], dtype: str, fill: str, generator: np.random.Generator) -> Array:
+    if dtype == "bool":
+        return np.asarray(generator.random(shape) < 0.5)
+    reach = {"halves": 3}.get(fill, 100)
+    low, high = bounds or (-reach, reach)
+    low, high = int(max(low, limits(dtype).min)), int(min(high, limits(dtype).max))
+    return np.asarray(generator.integers(low, high, shape, np.uint64 if dtype == "u64" else np.int64, endpoint=True))

@@ -1,0 +1,40 @@
+"""The dtypes of specs, as NumPy has them."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    "bool": np.dtype(bool),
+    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "f8e4m3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "f8e5m2": np.dtype(ml_dtypes.float8_e5m2),
+    "i4": np.dtype(ml_dtypes.int4),
+}
+NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+def is_float(dtype: str) -> bool:
+    return dtype.startswith(("f", "bf"))
+
+
+def limits(dtype: str) -> Any:
+    kind: Any = ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo
+    return kind(DTYPES[dtype])
+
+
+def widened(values: Array) -> Array:
+    """The same numbers, in a dtype that an example's file can hold."""
+    name = NAMES.get(values.dtype, "float")
+    return values.astype(np.float64 if is_float(name) else np.int8 if name == "i4" else values.dtype)
+
+
+def rounded(values: Any, dtype: str) -> Array:
+    return widened(np.asarray(values).astype(DTYPES[dtype]))

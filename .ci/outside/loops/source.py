@@ -1,0 +1,35 @@
+"""Where the loops are registered, and what they share."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ..draw import Source
+from ..dtypes import Array
+
+# The loops often take a way that rounds more than the formula's, so they have more digits than f64.
+Real = np.longdouble
+
+SOURCE = Source("loops", wrap=lambda x: x.astype(Real) if x.dtype.kind == "f" else x, unwrap=np.asarray)
+
+
+def tabulate(shape: Iterable[int], element: Callable[..., Any]) -> Array:
+    """The array of `element(*index)`."""
+    shape = tuple(shape)
+    return np.array([element(*index) for index in np.ndindex(shape)]).reshape(shape)
+
+
+def total(terms: Iterable[Any]) -> Any:
+    return sum(terms, Real(0))
+
+
+def dot(a: Iterable[Any], b: Iterable[Any]) -> Any:
+    return total(x * y for x, y in zip(a, b, strict=True))
+
+
+def shares(logits: Iterable[Any]) -> Array:
+    logits = list(logits)
+    greatest = max(logits)
+    powers = np.array([np.exp(logit - greatest) for logit in logits])
+    return np.asarray(powers / total(powers))
