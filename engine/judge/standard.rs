@@ -46,7 +46,7 @@ impl Standard {
     #[inline]
     pub fn real(&self, format: Format, reference: Real, result: f64) -> Finding {
         let Real { value, hard, .. } = reference;
-        if reference.is_unchecked() || !self.has_nonfinite && !format.round(value).is_finite() {
+        if reference.is_unchecked() || !self.has_nonfinite && !self.model.compute.round(value).is_finite() {
             return Finding::Unchecked;
         }
         // Without an infinity, NaN stands for an overflow.
@@ -188,6 +188,9 @@ mod tests {
             [Right, Right, Inaccurate, Nonfinite]
         );
         assert_eq!(judge(6e4, 1.0, f64::INFINITY), Nonfinite);
+        let wgsl = standard(Dtype::F16, Rule::default(), MathLibrary::Wgsl);
+        assert_eq!([f64::INFINITY, 65504.0, 0.0].map(|result| wgsl(1e5, 1.0, result)), [Right, Right, Inaccurate]);
+        assert_eq!(wgsl(f64::INFINITY, 0.0, 0.0), Unchecked);
     }
 
     #[test]

@@ -150,7 +150,9 @@ fn merge_axes(step: &mut Step) {
             |place: &Place| inner_length.is_some_and(|n| place.strides[axis] == place.strides[axis + 1] * n);
         if step.shape[axis] == 1 || step.places.iter().all(continues) {
             let length = step.shape.remove(axis);
-            step.shape.iter_mut().nth(axis).into_iter().for_each(|inner| *inner *= length);
+            if let Some(inner) = step.shape.get_mut(axis) {
+                *inner *= length;
+            }
             step.places.iter_mut().for_each(|place| _ = place.strides.remove(axis));
         }
     }
