@@ -1,6 +1,7 @@
 //! The command line: a file for each subcommand.
 
 mod check;
+mod compare;
 mod coverage;
 mod devices;
 mod list;
@@ -47,6 +48,9 @@ enum Command {
         after_help = "Example: kernspec test --builtin --report run.json && kernspec coverage run.json --require"
     )]
     Coverage(coverage::Arguments),
+    /// Hold the metrics of other backends against a baseline's
+    #[command(after_help = "Example: kernspec compare cpu.json cuda.json wgpu.json")]
+    Compare(compare::Arguments),
     /// Write a spec for a kernel's source file
     #[command(after_help = "Example: kernspec new softmax.cu --op math.softmax")]
     New(new::Arguments),
@@ -69,6 +73,7 @@ pub fn main() -> ExitCode {
         Command::List(arguments) => list::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Coverage(arguments) => coverage::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
         Command::New(arguments) => new::run(&arguments),
         Command::Mutate(arguments) => mutate::run(&arguments),
         Command::Devices => devices::run(),

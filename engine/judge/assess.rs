@@ -134,6 +134,17 @@ pub fn assess_check(condition: &Elements, elements: usize) -> Assessment {
 }
 
 impl Assessment {
+    /// Counts in an earlier step of the same case, which had nothing wrong.
+    pub fn absorb(&mut self, earlier: &Assessment) {
+        self.elements += earlier.elements;
+        self.unchecked += earlier.unchecked;
+        self.errors.merge(earlier.errors);
+        self.store_errors.merge(earlier.store_errors);
+        self.worst_ulp = self.worst_ulp.max(earlier.worst_ulp);
+        self.bound_used = self.bound_used.max(earlier.bound_used);
+        earlier.sensitivity.into_iter().for_each(|error| self.would_catch(error));
+    }
+
     #[inline]
     fn note(&mut self, index: usize, finding: Finding, excess: f64) {
         match finding {

@@ -13,6 +13,7 @@ use super::fill::{Range, Request};
 use super::{Data, Instance, Tensor, layout};
 use crate::spec::{Array, Input};
 
+#[derive(Clone)]
 pub struct Inputs {
     /// As the oracle sees them: zero where unused.
     pub values: Vec<Values>,
@@ -33,6 +34,19 @@ pub(super) struct Generator {
 pub struct Given {
     pub inputs: Vec<Option<Values>>,
     pub outputs: Vec<Option<Values>>,
+}
+
+impl Inputs {
+    fn clear_unused(&mut self) {
+        for (values, unused) in self.values.iter_mut().zip(&self.unused) {
+            for index in (0..unused.len()).filter(|&index| unused[index]) {
+                match values {
+                    Values::Float(values) => values[index] = 0.0,
+                    Values::Int(values) => values[index] = 0,
+                }
+            }
+        }
+    }
 }
 
 impl Instance<'_> {
@@ -74,25 +88,29 @@ impl Instance<'_> {
                 inputs.values[position] = tensor.as_laid_out(values);
             }
         }
-        for (generator, input) in generators.iter().zip(plan.spec.inputs.values()) {
-            let marks = generator
-                .unused
-                .zip(input.unused.as_ref())
-                .map(|(node, formula)| self.evaluate(node, formula, &inputs.values));
-            let Some(Values::Int(marks)) = marks.transpose()? else {
-                inputs.unused.push(Vec::new());
-                continue;
-            };
-            inputs.unused.push(marks.into_iter().map(|mark| mark != 0).collect());
+        self.mark_unused(&generators, inputs)
+    }
+
+    /// The inputs of this step, given those of the one before and each of its outputs.
+    pub fn carried<'v>(&mut self, inputs: &Inputs, output: impl Fn(usize) -> &'v Values) -> Result<Inputs> {
+        let (mut next, generators) = (Inputs { unused: Vec::new(), ..inputs.clone() }, self.generators()?);
+        for carry in self.carries() {
+            next.values[carry.input] = self.inputs[carry.input].as_laid_out(output(carry.output).clone());
         }
-        for (values, unused) in inputs.values.iter_mut().zip(&inputs.unused) {
-            for index in (0..unused.len()).filter(|&index| unused[index]) {
-                match values {
-                    Values::Float(values) => values[index] = 0.0,
-                    Values::Int(values) => values[index] = 0,
-                }
-            }
+        self.mark_unused(&generators, next)
+    }
+
+    fn mark_unused(&self, generators: &[Generator], mut inputs: Inputs) -> Result<Inputs> {
+        for (generator, input) in generators.iter().zip(self.plan.spec.inputs.values()) {
+            let marks = generator.unused.zip(input.unused.as_ref());
+            inputs.unused.push(
+                match marks.map(|(node, formula)| self.evaluate(node, formula, &inputs.values)).transpose()? {
+                    Some(Values::Int(marks)) => marks.into_iter().map(|mark| mark != 0).collect(),
+                    _ => Vec::new(),
+                },
+            );
         }
+        inputs.clear_unused();
         Ok(inputs)
     }
 
@@ -109,7 +127,8 @@ impl Instance<'_> {
     pub(super) fn generators(&mut self) -> Result<Vec<Generator>> {
         let inputs = self.plan.spec.inputs.values().zip(self.inputs.clone());
         let generator = |(input, tensor): (&Input, Tensor)| {
-            let prepare = input.prepare.as_ref().map(|formula| self.over_inputs(formula, &tensor, tensor.dtype));
+            let prepare =
+                input.prepare.as_ref().map(|formula| self.over_inputs(formula, &tensor, tensor.declared_dtype()));
             let unused = input.unused.as_ref().map(|formula| self.over_inputs(formula, &tensor, Dtype::Bool));
             Ok(Generator {
                 range: self.range(input, &tensor)?,
@@ -133,7 +152,12 @@ impl Instance<'_> {
         if dtype == Dtype::Bool && tensor.dtype != Dtype::Bool && graph[node].kind != Kind::Bool {
             return Err(formula.span.error("`unused` is a condition").help("compare, as in `arange(n) >= length`"));
         }
-        let stored = graph.store(node, dtype).and_then(|node| graph.broadcast_to(node, tensor.shape()));
+        let column = [&graph[node].shape[..], &[1]].concat();
+        let for_both_parts =
+            if dtype == Dtype::Bool && tensor.is_complex() { graph.reshape(node, &column) } else { Ok(node) };
+        let stored = for_both_parts
+            .and_then(|node| graph.store(node, dtype))
+            .and_then(|node| graph.broadcast_to(node, tensor.shape()));
         stored.map_err(|message| formula.span.error(message))
     }
 
@@ -174,6 +198,9 @@ impl Instance<'_> {
 impl Tensor<'_> {
     fn accept(&self, array: &Array) -> Result<Values> {
         let (name, dtype) = (self.name, self.dtype);
+        if self.is_complex() && array.shape == self.layout_of_values().shape {
+            return Ok(Values::Float(array.values.iter().flat_map(|real| [real.to_f64(), 0.0]).collect()));
+        }
         if array.shape != self.shape() && (array.values.len(), self.layout.count()) != (0, 0) {
             let error = array.span.error(format!(
                 "`{name}` has the shape {:?} here, but this is {:?}",

@@ -8,7 +8,7 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::{Strided, count};
 
 use super::{Case, Plan, Role, Setting, layout};
-use crate::spec::{DefineValue, Dim, Layout, Output, Reference, Shape};
+use crate::spec::{DefineValue, Dim, ElementType, Layout, Output, Reference, Shape};
 
 /// In any one tensor, the formulas' own included.
 pub const MAX_ELEMENTS: usize = 1 << 26;
@@ -21,6 +21,9 @@ pub struct Tensor<'a> {
     pub layout: Strided,
     /// Stands in the graph for what the buffer holds: an input, or the kernel's own result.
     pub node: NodeId,
+    /// What formulas know it as. That of a complex tensor is not `node`, which has a last axis for the parts, as
+    /// `layout` has. `dtype` is then that of a part.
+    pub value: NodeId,
 }
 
 pub struct Instance<'a> {
@@ -94,7 +97,9 @@ impl<'a> Plan<'a> {
         let Formulas { scope, inputs, outputs, references, .. } =
             self.formulas(settings).map_err(|error| self.locate(error, settings))?;
         let elements = inputs.iter().chain(&outputs).map(|tensor| tensor.layout.count());
-        Ok(elements.fold(scope.graph.cost(&references), usize::saturating_add))
+        Ok(elements
+            .fold(scope.graph.cost(&references), usize::saturating_add)
+            .saturating_mul(self.step_count(settings)?))
     }
 
     pub fn instance(&self, case: &Case) -> Result<Instance<'_>> {
@@ -112,14 +117,15 @@ impl<'a> Plan<'a> {
                 let (low, high) = (scope.scalar(low)?.to_f64(), scope.scalar(high)?.to_f64());
                 scope.graph.declare_range(tensor.node, low, high);
             }
-            scope.define(name, tensor.node);
+            scope.define(name, tensor.value);
             inputs.push(tensor);
         }
 
         // A value sees other values as formulas, and the outputs that are checked as the kernel's results.
         let dtype_of = |output: &Output, kind: Kind| match output.dtype {
             Some(dtype) => dtype.at(self.dtype),
-            None if self.dtype.is_float() && kind != Kind::Float => Dtype::I32,
+            None if self.dtype.is_float() && kind < Kind::Float => Dtype::I32,
+            None if kind == Kind::Complex => ElementType::Complex.at(self.dtype),
             None => self.dtype,
         };
         let mut answers = Vec::new();
@@ -142,7 +148,7 @@ impl<'a> Plan<'a> {
             };
             let span = output.formula().span;
             let result = Tensor::declare(&mut scope, inputs.len() + position, name, dtype, &shape, span)?;
-            scope.define(name, result.node);
+            scope.define(name, result.value);
         }
         let (mut outputs, mut references) = (Vec::new(), Vec::new());
         for (name, output) in &spec.outputs {
@@ -154,7 +160,7 @@ impl<'a> Plan<'a> {
         }
 
         // A check, and a launch, see every output as the kernel's own buffer.
-        outputs.iter().for_each(|output| scope.define(output.name, output.node));
+        outputs.iter().for_each(|output| scope.define(output.name, output.value));
         for (output, reference) in spec.outputs.values().zip(&mut references) {
             if let Reference::Check { condition, .. } = &output.reference {
                 spec.lets.iter().for_each(|(name, formula)| scope.defer(name, formula));
@@ -189,7 +195,8 @@ impl<'a> Plan<'a> {
         let mut lay_out = |tensor: &mut Tensor, layouts: &[Layout]| {
             let chosen = &layouts[self.choice(&case.settings, Role::Layout, tensor.name)];
             let key = key.with_text(tensor.name);
-            layout::resolve(chosen, tensor, kernel, &mut scope, key).map(|layout| tensor.layout = layout)
+            layout::resolve(chosen, tensor, kernel, &mut scope, key)
+                .map(|layout| tensor.layout = if tensor.is_complex() { layout.of_parts() } else { layout })
         };
         for (tensor, input) in inputs.iter_mut().zip(spec.inputs.values()) {
             lay_out(tensor, &input.layouts)?;
@@ -211,11 +218,11 @@ impl<'a> Plan<'a> {
                 return Err(too_large(buffer.shape[0].span));
             }
             let tensor = Tensor::declare(&mut scope, number, name, buffer.dtype.at(self.dtype), &shape, kernel.span)?;
-            scope.define(name, tensor.node);
+            scope.define(name, tensor.value);
             scratch.push(tensor);
         }
         for tensor in inputs.iter().chain(&outputs).chain(&scratch) {
-            scope.set_layout(tensor.node, tensor.layout.clone());
+            scope.set_layout(tensor.value, tensor.layout_of_values());
         }
         Ok(Instance { plan: self, case: case.clone(), scope, inputs, outputs, scratch, references, answers })
     }
@@ -233,7 +240,27 @@ impl<'a> Tensor<'a> {
         if shape.len() > MAX_RANK {
             return Err(span.error(format!("a tensor may have {MAX_RANK} axes")).help("merge some of them"));
         }
-        Ok(Tensor { name, dtype, layout: Strided::packed(shape), node: scope.graph.input(number, shape.into(), dtype) })
+        let layout = if dtype.is_complex() { Strided::packed(shape).of_parts() } else { Strided::packed(shape) };
+        let node = scope.graph.input(number, layout.shape.clone(), dtype.part());
+        let value = if dtype.is_complex() {
+            scope.graph.deinterleave(node).map_err(|message| span.error(message))?
+        } else {
+            node
+        };
+        Ok(Tensor { name, dtype: dtype.part(), layout, node, value })
+    }
+
+    pub fn is_complex(&self) -> bool {
+        self.value != self.node
+    }
+
+    /// As the spec has it.
+    pub fn declared_dtype(&self) -> Dtype {
+        if self.is_complex() { ElementType::Complex.at(self.dtype) } else { self.dtype }
+    }
+
+    pub fn layout_of_values(&self) -> Strided {
+        if self.is_complex() { self.layout.of_pairs() } else { self.layout.clone() }
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -285,7 +312,7 @@ impl<'a> Instance<'a> {
             for formula in plan.spec.lets.values().chain(plan.kernel.launch_formulas()) {
                 self.scope.lower(formula)?;
             }
-            Ok(())
+            self.validate_steps()
         };
         compile().map_err(|error| plan.locate(error, &settings))
     }

@@ -10,7 +10,7 @@ use crate::spec::{Kernel, Layout};
 
 /// `key` picks the sizes of the gaps.
 pub fn resolve(layout: &Layout, tensor: &Tensor, kernel: &Kernel, scope: &mut Scope, key: Key) -> Result<Strided> {
-    let (name, shape) = (tensor.name, tensor.shape());
+    let (name, shape) = (tensor.name, &tensor.layout_of_values().shape[..]);
     // A pointer moves by whole bytes.
     let per_byte = if kernel.gets_moved_pointer(name) { 8usize.div_ceil(tensor.dtype.bits()) } else { 1 };
     let (mut strided, rank) = (Strided::packed(shape), shape.len());

@@ -9,6 +9,7 @@ mod instance;
 mod layout;
 mod search;
 mod sizes;
+mod steps;
 mod targets;
 
 use indexmap::IndexMap;
@@ -70,6 +71,9 @@ impl<'a> Plan<'a> {
     }
 
     pub fn cases(&self, seed: u64, depth: Depth) -> Result<Cases> {
+        if self.spec.only_examples.is_some() {
+            return Ok(Cases { core: self.examples()?, extra: Vec::new() });
+        }
         targets::cases(self, seed, depth)
     }
 
@@ -101,6 +105,11 @@ impl<'a> Plan<'a> {
             if self.is_valid(&settings)? {
                 self.instance(&Case { settings, ..sample })?;
             }
+        }
+        if let (Some(span), []) = (self.spec.only_examples, &self.examples()?[..]) {
+            return Err(span
+                .error(format!("no example is for {}, so nothing would run", self.dtype))
+                .help("add an [[example]]"));
         }
         for example in self.examples()? {
             self.instance(&example)?.given_arrays()?;

@@ -1,8 +1,10 @@
 //! The results of a run. Text, JSON and JUnit are views of this one model.
 
+mod comparison;
 mod coverage;
 mod junit;
 mod store;
+mod table;
 mod text;
 
 use std::collections::BTreeMap;
@@ -13,13 +15,14 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 use serde::{Deserialize, Serialize};
 
+pub use comparison::Comparison;
 pub use coverage::{Coverage, Scope};
 pub use store::{lock, replace};
 
 use crate::backend::Class;
 use crate::judge::{Control, Metrics};
 use crate::plan::{Case, Depth, Plan};
-use crate::spec::{FailureKind, Kernel, Spec, read_text_within};
+use crate::spec::{FailureKind, Kernel, Margin, Spec, read_text_within};
 
 const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 256 << 20;
@@ -79,6 +82,14 @@ pub struct TrialReport {
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<Metrics>,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub metrics: IndexMap<String, f64>,
+    /// For each metric that has a rule of its own, how far another backend's may be from it.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub compare: IndexMap<String, Margin>,
+    /// The greatest distance of a carried output from the oracle's trajectory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trajectory_error: Option<f64>,
     /// The least relative error in all results that would have failed the trial.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub smallest_error_caught: Option<f64>,
@@ -175,6 +186,9 @@ impl TrialReport {
             unchecked: 0,
             seconds: 0.0,
             accuracy: None,
+            metrics: IndexMap::new(),
+            compare: spec.metrics.iter().filter_map(|(name, metric)| Some((name.clone(), metric.compare?))).collect(),
+            trajectory_error: None,
             smallest_error_caught: None,
             controls: BTreeMap::new(),
             golden: None,

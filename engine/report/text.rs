@@ -16,6 +16,7 @@ impl TrialReport {
                 facts.extend(
                     (self.unchecked > 0).then(|| format!("{} of {} elements unchecked", self.unchecked, self.elements)),
                 );
+                facts.extend(self.metrics.iter().map(|(name, &value)| format!("{name} = {:?}", value as f32)));
                 facts.extend(self.golden.and_then(|state| match state {
                     GoldenState::Holds => None,
                     GoldenState::Missing => Some("no golden".into()),

@@ -231,7 +231,10 @@ mod tests {
 
     #[test]
     fn one_poison_is_nan_and_the_other_is_huge_and_finite() {
-        for (dtype, noise) in Dtype::all().flat_map(|dtype| (0..200).map(move |index| (dtype, Key(7).bits(index)))) {
+        for (dtype, noise) in Dtype::all()
+            .filter(|dtype| !dtype.is_complex())
+            .flat_map(|dtype| (0..200).map(move |index| (dtype, Key(7).bits(index))))
+        {
             let both = Values::from_bits(
                 [Poison::Nan, Poison::Huge].map(|which| which.shaper(dtype)(noise)).into_iter(),
                 dtype,

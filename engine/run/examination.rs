@@ -19,6 +19,10 @@ pub struct Examination<'a> {
     pub defect: Option<Defect>,
     /// The results are those with zeros around the tensors, since poison there spoils them further.
     pub also_reads_outside: bool,
+    /// Which step all this is about, from 1: the first that is wrong, or else the last.
+    pub step: usize,
+    /// The greatest distance from the oracle's trajectory, where that was followed.
+    pub trajectory_error: Option<f64>,
 }
 
 pub struct Judged {
@@ -53,6 +57,13 @@ pub enum Defect {
     Imprecise {
         output: usize,
     },
+    /// Each step is right, but together they have left the oracle's trajectory.
+    Drifted {
+        output: usize,
+        index: usize,
+        expected: f64,
+        allowed: f64,
+    },
     /// A check cannot be evaluated on the kernel's results.
     Unusable(String),
     /// The formula does not give an example's own outputs.
@@ -75,7 +86,19 @@ pub enum Influence {
     Schedule,
 }
 
-impl Examination<'_> {
+impl<'a> Examination<'a> {
+    pub(super) fn new(instance: Instance<'a>, inputs: Inputs, step: usize) -> Examination<'a> {
+        Examination {
+            instance,
+            inputs,
+            outputs: Vec::new(),
+            defect: None,
+            also_reads_outside: false,
+            step,
+            trajectory_error: None,
+        }
+    }
+
     /// The inputs, then the results: what the graph's inputs are.
     pub fn tensors(&self) -> Vec<&Values> {
         self.inputs.values.iter().chain(self.outputs.iter().map(|output| &output.result)).collect()
@@ -122,7 +145,7 @@ impl Examination<'_> {
             outputs.push(Judged { standard, reference, is_check: is_check(output), result, assessment });
         }
         self.outputs = outputs;
-        Ok(self.contradiction()?.or(defect))
+        Ok(if self.step == 1 { self.contradiction()?.or(defect) } else { defect })
     }
 
     /// An example's outputs may have been worked out from its inputs as written, or as rounded to their dtypes.
@@ -169,7 +192,7 @@ impl Examination<'_> {
             Defect::Unstable { cause: Influence::Chance | Influence::Schedule, .. } => FailureKind::Nondeterministic,
             Defect::Unstable { cause: Influence::Unused, output, .. } | Defect::Wrong { output } => numeric(*output),
             Defect::Imprecise { .. } => FailureKind::Precision,
-            Defect::Unusable(_) => FailureKind::Accuracy,
+            Defect::Unusable(_) | Defect::Drifted { .. } => FailureKind::Accuracy,
             Defect::Contradicted { .. } => FailureKind::Oracle,
         })
     }

@@ -33,8 +33,11 @@ impl<'a> Examiner<'a> {
     pub fn examine(&mut self, case: &Case) -> Result<Examination<'a>> {
         let mut instance = self.plan.instance(case)?;
         let inputs = instance.generate(self.seed)?;
-        let mut examination =
-            Examination { instance, inputs, outputs: Vec::new(), defect: None, also_reads_outside: false };
+        let first = self.examine_step(Examination::new(instance, inputs, 1))?;
+        if self.plan.spec.steps.is_some() { self.follow(first) } else { Ok(first) }
+    }
+
+    pub(super) fn examine_step(&mut self, mut examination: Examination<'a>) -> Result<Examination<'a>> {
         examination.defect = match self.find_defect(&mut examination) {
             Ok(defect) => defect,
             Err(Stop::Spec(error)) => return Err(error),
@@ -52,9 +55,14 @@ impl<'a> Examiner<'a> {
         let standards = standard::standards(&examination.instance, self.flushes_f16(&examination.instance)?);
         let prepared = Prepared { job, key, standards };
         let (first, first_trespass) = self.launch(examination, &prepared, 0, Poisons::all(Poison::Nan))?;
-        let (second, second_trespass) = self.launch(examination, &prepared, 1, Poisons::all(Poison::Huge))?;
-
+        // The first step has shown that the poison and the order of threads do not matter.
+        let is_plain =
+            examination.step > 1 && first_trespass.is_none() && first.iter().all(|output| output.untouched.is_empty());
         let defect = examination.judge(&prepared.standards, &first)?;
+        if is_plain && defect.is_none() {
+            return Ok(None);
+        }
+        let (second, second_trespass) = self.launch(examination, &prepared, 1, Poisons::all(Poison::Huge))?;
         if let Some(trespass) = first_trespass.or(second_trespass) {
             return Ok(Some(Defect::Trespass(trespass)));
         }

@@ -36,7 +36,7 @@ pub fn source(instance: &Instance, defines: Vec<(String, Define)>) -> Source {
         Arg::Tensor(name) => ArgumentType::Buffer(
             instance.tensors().find(|tensor| tensor.name == name.text).map_or(dtype, |tensor| tensor.dtype),
         ),
-        Arg::Scalar(element, _) => ArgumentType::Scalar(element.at(dtype)),
+        Arg::Scalar(element, _) => ArgumentType::Scalar(element.at(dtype).part()),
         Arg::Local(_) => ArgumentType::Local,
     };
     let entries = kernel.passes.iter().map(|pass| {

@@ -23,7 +23,8 @@ pub fn standards(instance: &Instance, flushes_f16: bool) -> Vec<Standard> {
     let takes_subnormals = allows().any(|allow| allow.subnormal);
     let standard = |(output, dtype): (&Output, Dtype)| {
         let compute = output.tolerance.compute.and_then(|compute| compute.at(t.format()));
-        let mut model = Model::new(compute.unwrap_or(if t == Dtype::F64 { Format::F64 } else { Format::F32 }), library);
+        let mut model =
+            Model::new(compute.unwrap_or(if t.part() == Dtype::F64 { Format::F64 } else { Format::F32 }), library);
         model.matmul = output.tolerance.matmul.and_then(|matmul| matmul.at(t.format()));
         model.fast_math = kernel.shortcuts.math;
         model.fast_tanh = kernel.shortcuts.tanh;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use kernspec_oracles::dtype::Values;
 
 use super::examination::{Defect, Examination};
+use super::metrics::Measurement;
 use super::standard;
 use crate::judge::{self, Control, Controls, Metrics, Pool};
 use crate::plan::Case;
@@ -15,6 +16,7 @@ use crate::spec::{FailureKind, Spec};
 pub struct Record {
     pub case: Case,
     pub failure: Option<FailureKind>,
+    pub step: usize,
     /// Of its outputs.
     pub elements: usize,
     pub is_random: bool,
@@ -34,6 +36,7 @@ pub struct Tally {
     pub elements: usize,
     pub unchecked: usize,
     pub sensitivity: Option<f64>,
+    pub measurement: Measurement,
     /// Of the core cases alone, since goldens record them.
     core: (Metrics, Pool),
     outputs: Vec<OutputTally>,
@@ -60,6 +63,7 @@ impl Record {
         Record {
             case: instance.case.clone(),
             failure: examination.kind(),
+            step: examination.step,
             elements: instance.outputs.iter().map(|output| output.layout.count()).sum(),
             is_random: inputs.is_random,
             wrong: match defect {

@@ -11,7 +11,7 @@ use super::examiner::Examiner;
 use super::known::Sorted;
 use super::launcher::{Launcher, Stop};
 use super::tally::Tally;
-use super::{Options, Target, explain, golden, known};
+use super::{Options, Target, explain, golden, known, metrics};
 use crate::backend::FaultKind;
 use crate::plan::{Case, Cases, Plan};
 use crate::report::{Failure, Status, TrialReport};
@@ -80,6 +80,8 @@ impl Trial {
         let mut examiner = Examiner { plan: &plan, launcher, seed: options.seed };
         let tally = run_cases(&mut examiner, &cases, &known, options)?;
         (report.cases, report.elements, report.unchecked) = (tally.records.len(), tally.elements, tally.unchecked);
+        (report.metrics, report.trajectory_error) =
+            (tally.measurement.metrics.clone(), tally.measurement.trajectory_error);
 
         let Sorted { unexpected, met, unmet } = known::sort(&mut examiner, &tally.records, &known)?;
         if !unexpected.is_empty() {
@@ -89,6 +91,12 @@ impl Trial {
             let error = entry.span.error(format!("nothing that this entry covers fails with `{}`", entry.kind));
             let message = self.spec.render(&error.help("remove the entry, or narrow it"));
             return Ok(Some(Failure::new(FailureKind::Vacuous, message)));
+        }
+        if let Some((kind, message)) = &tally.measurement.miss {
+            let case = plan.measured_case()?;
+            let replay = explain::command(self, options, Some(&plan.id(&case)), false);
+            let message = format!("case: {}\n{message}\nreplay: {replay}", plan.id(&case));
+            return Ok(Some(Failure::at(*kind, &plan, &case, message)));
         }
         if !met.is_empty() {
             report.status = Status::Known;
@@ -105,7 +113,7 @@ impl Trial {
         if !options.is_standard() || options.stops_at_first_failure {
             return Ok(None);
         }
-        let golden = golden::settle(self, target, &golden::measure(&plan, &cases.core, tally.metrics())?, options);
+        let golden = golden::settle(self, target, &golden::measure(&plan, &cases.core, &tally)?, options);
         report.golden = golden.as_ref().ok().copied();
         Ok(golden.err().map(|message| Failure::new(FailureKind::Golden, message)))
     }
@@ -140,6 +148,7 @@ fn run_cases(examiner: &mut Examiner, cases: &Cases, known: &[&Known], options: 
     let all = (examples.into_iter().map(|case| (case, false)))
         .chain(cases.core.iter().map(|case| (case, true)))
         .chain(edges.into_iter().map(|case| (case, false)));
+    let measured = examiner.plan.measured_case()?;
     'cases: for (case, is_core) in all {
         // One crash or hang confirms an entry, and each further one would cost a worker.
         for entry in &confirmed {
@@ -147,8 +156,11 @@ fn run_cases(examiner: &mut Examiner, cases: &Cases, known: &[&Known], options: 
                 continue 'cases;
             }
         }
-        let examination = examiner.examine(case)?;
+        let mut examination = examiner.examine(case)?;
         tally.add(&examination, is_core);
+        if *case == measured && examination.defect.is_none() {
+            tally.measurement = metrics::measure(&mut examination)?;
+        }
         let is_fatal = matches!(&examination.defect, Some(Defect::Fault(fault, _)) if fault.kind != FaultKind::Limit);
         if is_fatal || options.stops_at_first_failure && examination.defect.is_some() {
             for entry in known.iter().filter(|entry| Some(entry.kind) == examination.kind()) {

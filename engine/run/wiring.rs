@@ -84,7 +84,7 @@ impl Wirer<'_> {
                 && let (Some(name), Some(format)) = (formula.as_name(), dtype.format())
                 && spec.params.contains_key(name)
             {
-                let is_single = kernel.language.is_rust() && self.instance.plan.dtype != Dtype::F64;
+                let is_single = kernel.language.is_rust() && self.instance.plan.dtype.part() != Dtype::F64;
                 self.wiring.received.insert(name.into(), if is_single { Format::F32 } else { format });
             }
         }
@@ -113,7 +113,8 @@ impl Wirer<'_> {
             Arg::Tensor(name) => (name.text.clone(), Supply::Tensor(name.text.clone())),
             Arg::Local(bytes) => ("local".into(), Supply::Local(bytes.clone())),
             Arg::Scalar(dtype, formula) => {
-                let supply = Supply::Scalar { formula: formula.clone(), dtype: dtype.at(t), lanes: 1, wraps: true };
+                let supply =
+                    Supply::Scalar { formula: formula.clone(), dtype: dtype.at(t).part(), lanes: 1, wraps: true };
                 (spec.quote(formula.span).into(), supply)
             }
         };

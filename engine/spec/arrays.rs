@@ -11,8 +11,9 @@ use safetensors::{Dtype as Stored, SafeTensors};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// Each dtype, as safetensors and NumPy name it. Neither has an i4, so a file gives each a byte.
-const STORED: [(Dtype, Stored, &str); 16] = [
+/// Each dtype, as safetensors and NumPy name it. Neither has an i4, so a file gives each a byte. Safetensors
+/// has no c128, and takes it as pairs.
+const STORED: [(Dtype, Stored, &str); 18] = [
     (Dtype::F64, Stored::F64, "<f8"),
     (Dtype::F32, Stored::F32, "<f4"),
     (Dtype::F16, Stored::F16, "<f2"),
@@ -29,6 +30,8 @@ const STORED: [(Dtype, Stored, &str); 16] = [
     (Dtype::U16, Stored::U16, "<u2"),
     (Dtype::U8, Stored::U8, "|u1"),
     (Dtype::Bool, Stored::BOOL, "|b1"),
+    (Dtype::C64, Stored::C64, "<c8"),
+    (Dtype::C128, Stored::F64, "<c16"),
 ];
 
 /// Numbers that the user gave, in row-major order and not yet rounded to a dtype.
@@ -51,7 +54,13 @@ fn read(path: &Path, span: Span) -> Result<Vec<u8>> {
     fs::read(path).map_err(|error| unreadable(path, span, error))
 }
 
+/// With a last axis for the parts of complex numbers.
+fn in_parts(shape: &[usize], dtype: Dtype) -> Vec<usize> {
+    shape.iter().copied().chain(dtype.is_complex().then_some(2)).collect()
+}
+
 fn decode(bytes: &[u8], dtype: Dtype) -> Vec<Scalar> {
+    let dtype = dtype.part();
     let bits = |element: &[u8]| element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
     let values = Values::from_bits(bytes.chunks(dtype.size()).map(bits), dtype);
     (0..values.len()).map(|index| values.get(index)).collect()
@@ -70,7 +79,8 @@ pub fn read_npy(path: &Path, span: Span) -> Result<Array> {
     }
     let strides = header.strides().iter().map(|&stride| stride as isize).collect();
     let stored = Strided { shape: shape.clone(), strides, offset: 0 };
-    Ok(Array { span, values: stored.gather(&decode(data, dtype), 0..stored.count()), shape })
+    let stored = if dtype.is_complex() { stored.of_parts() } else { stored };
+    Ok(Array { span, values: stored.gather(&decode(data, dtype), 0..stored.count()), shape: stored.shape })
 }
 
 pub fn read_safetensors(path: &Path, span: Span) -> Result<Vec<(String, Array)>> {
@@ -80,7 +90,7 @@ pub fn read_safetensors(path: &Path, span: Span) -> Result<Vec<(String, Array)>>
     let convert = |(name, view): (String, TensorView)| {
         let known = STORED.into_iter().find(|(_, stored, _)| *stored == view.dtype());
         let (dtype, ..) = known.ok_or_else(|| unreadable(path, span, format!("`{name}` is {}", view.dtype())))?;
-        Ok((name, Array { span, shape: view.shape().into(), values: decode(view.data(), dtype) }))
+        Ok((name, Array { span, shape: in_parts(view.shape(), dtype), values: decode(view.data(), dtype) }))
     };
     tensors.into_iter().map(convert).collect()
 }

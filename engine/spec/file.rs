@@ -178,6 +178,11 @@ impl File {
         self.each(list, |item| self.formula(item))
     }
 
+    pub fn range(&self, list: &Loose) -> Result<[Expr; 2]> {
+        let wrong = |_| self.span(list).error("a range has two ends").help("write it as [low, high]");
+        self.formulas(list)?.try_into().map_err(wrong)
+    }
+
     pub fn optional_formula(&self, item: &Option<Loose>) -> Result<Option<Expr>> {
         item.as_ref().map(|item| self.formula(item)).transpose()
     }

@@ -9,9 +9,11 @@ mod item;
 mod kernel;
 mod known;
 mod language;
+mod metric;
 mod pass;
 mod read;
 mod shortcuts;
+mod steps;
 mod tensor;
 mod tolerance;
 mod wire;
@@ -28,7 +30,9 @@ pub use file::{Word, read_text, read_text_within};
 pub use kernel::{DefineValue, Kernel};
 pub use known::{FailureKind, Known};
 pub use language::Language;
+pub use metric::{Margin, Metric};
 pub use pass::{Arg, Pass};
+pub use steps::{Carry, Steps};
 pub use tensor::{Allow, ElementType, Input, Layout, Output, Reference, Shape};
 pub use tolerance::{Rule, Tolerance};
 
@@ -49,6 +53,10 @@ pub struct Spec {
     pub inputs: IndexMap<String, Input>,
     pub lets: IndexMap<String, Expr>,
     pub outputs: IndexMap<String, Output>,
+    pub steps: Option<Steps>,
+    pub metrics: IndexMap<String, Metric>,
+    /// Where the spec asks for no generated case.
+    pub only_examples: Option<Span>,
     pub kernels: Vec<Kernel>,
     pub examples: Vec<Example>,
     pub known: Vec<Known>,

@@ -1,6 +1,7 @@
 //! One launch of a kernel, and which keys each language takes for it.
 
 use indexmap::IndexMap;
+use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::syntax::{Expr, Form};
 use toml::Spanned;
@@ -166,6 +167,9 @@ fn arg(formula: Expr, tensors: &[&String]) -> Result<Arg> {
             let value = arguments.remove(0).value;
             match ElementType::parse(&function, name_span) {
                 _ if function == "local" => Ok(Arg::Local(value)),
+                Ok(ElementType::Complex | ElementType::Fixed(Dtype::C64 | Dtype::C128)) => Err(span
+                    .error("a scalar argument cannot be complex")
+                    .help("pass its two parts, or an input of shape []")),
                 Ok(dtype) => Ok(Arg::Scalar(dtype, value)),
                 Err(_) => Err(untyped()),
             }

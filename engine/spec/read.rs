@@ -7,7 +7,7 @@ use kernspec_oracles::error::{Result, Span};
 use super::file::File;
 use super::item::Item;
 use super::wire::{self, Loose, Named};
-use super::{Dim, Example, Input, Kernel, Known, Location, Output, Spec, Tolerance, catalogue};
+use super::{Dim, Example, Input, Kernel, Known, Location, Metric, Output, Spec, Steps, Tolerance, catalogue};
 
 const MAX_NAMES: usize = 256;
 
@@ -30,6 +30,9 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         inputs: IndexMap::new(),
         lets: IndexMap::new(),
         outputs: IndexMap::new(),
+        steps: None,
+        metrics: file.table(&wire.metrics, |item| Metric::read(file, item))?,
+        only_examples: file.flag(&wire.only_examples),
         kernels: Vec::new(),
         examples: Vec::new(),
         known: Vec::new(),
@@ -45,7 +48,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         let help = "add a formula under [outputs], such as y = \"x + 1\", or name a catalogue operation with `op`";
         return Err(end.error("this spec has no outputs").help(help));
     }
-    let composite = wire.composite.as_ref().filter(|flag| *flag.get_ref()).map(|flag| file.span(flag));
+    let composite = file.flag(&wire.composite);
     if wire.kernel.is_empty() && composite.is_none() {
         return Err(end.error("this spec has no kernel").help("add a [[kernel]] with its `source` or `rust`"));
     }
@@ -57,6 +60,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         }
         spec.kernels.extend(Kernel::composites(span, &spec.dtypes, &spec.kernels));
     }
+    spec.steps = wire.steps.as_ref().map(|table| Steps::read(file, table, &spec)).transpose()?;
     spec.examples = wire.example.iter().map(|example| Example::read(file, example, &spec)).collect::<Result<_>>()?;
     spec.known = wire.known.iter().map(|known| Known::read(file, known, &spec)).collect::<Result<_>>()?;
     Ok(spec)
@@ -107,6 +111,11 @@ impl Spec {
 }
 
 impl File {
+    /// Its place, if it is true.
+    fn flag(&self, flag: &Option<toml::Spanned<bool>>) -> Option<Span> {
+        flag.as_ref().filter(|flag| *flag.get_ref()).map(|flag| self.span(flag))
+    }
+
     pub fn table<T, R>(&self, table: &Named<T>, read: impl Fn(&T) -> Result<R>) -> Result<IndexMap<String, R>> {
         table.iter().map(|(key, value)| Ok((self.name(key)?, read(value)?))).collect()
     }

@@ -52,6 +52,9 @@ pub enum Shape {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ElementType {
     T,
+    /// The complex dtype with the precision of `T`, and the real one.
+    Complex,
+    Real,
     Fixed(Dtype),
 }
 
@@ -82,11 +85,19 @@ pub enum Layout {
 
 impl ElementType {
     pub fn at(self, t: Dtype) -> Dtype {
-        if let ElementType::Fixed(dtype) = self { dtype } else { t }
+        match self {
+            ElementType::T => t,
+            ElementType::Complex if t.part() == Dtype::F64 => Dtype::C128,
+            ElementType::Complex => Dtype::C64,
+            ElementType::Real => t.part(),
+            ElementType::Fixed(dtype) => dtype,
+        }
     }
 
     pub(super) fn parse(name: &str, span: Span) -> Result<ElementType> {
-        if name == "T" { Ok(ElementType::T) } else { Dtype::parse(name, span).map(ElementType::Fixed) }
+        let relative = [ElementType::T, ElementType::Complex, ElementType::Real];
+        let found = relative.into_iter().find(|known| known.to_string() == name);
+        found.map_or_else(|| Dtype::parse(name, span).map(ElementType::Fixed), Ok)
     }
 
     pub(super) fn read(file: &File, name: &Option<Text>) -> Result<Option<ElementType>> {
@@ -96,7 +107,12 @@ impl ElementType {
 
 impl std::fmt::Display for ElementType {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.pad(if let ElementType::Fixed(dtype) = self { dtype.name() } else { "T" })
+        f.pad(match self {
+            ElementType::T => "T",
+            ElementType::Complex => "complex",
+            ElementType::Real => "real",
+            ElementType::Fixed(dtype) => dtype.name(),
+        })
     }
 }
 
@@ -158,10 +174,7 @@ impl Layout {
 
 impl Input {
     pub(super) fn read(file: &File, wire: &wire::Input) -> Result<Input> {
-        let range = wire.range.as_ref().map(|range| {
-            let wrong = |_| file.span(range).error("a range has two ends").help("write it as [low, high]");
-            file.formulas(range)?.try_into().map_err(wrong)
-        });
+        let range = wire.range.as_ref().map(|range| file.range(range));
         Ok(Input {
             span: file.span(&wire.shape),
             shape: file.formulas(&wire.shape)?,

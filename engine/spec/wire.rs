@@ -34,6 +34,11 @@ pub struct Spec {
     pub lets: Named<Loose>,
     pub outputs: Named<Loose<Output>>,
     pub tolerance: Option<Spanned<Tolerance>>,
+    pub steps: Option<Spanned<Steps>>,
+    /// Single numbers that are measured on the kernel's results.
+    pub metrics: Named<Loose<Metric>>,
+    /// Runs the examples, and generates no other case.
+    pub only_examples: Option<Spanned<bool>>,
     pub kernel: Vec<Spanned<Kernel>>,
     pub example: Vec<Spanned<Example>>,
     pub known: Vec<Known>,
@@ -100,6 +105,36 @@ pub struct Tolerance {
     pub ulp: Option<Spanned<f64>>,
     /// `true`, or `"bits"`, which also tells -0 from 0.
     pub exact: Option<Loose>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Steps {
+    /// A number, or a formula of dims and params.
+    pub count: Loose,
+    /// For each input, the output that takes its place in the next step.
+    pub carry: Named<Text>,
+    /// A param that goes up by 1 with each step.
+    pub counter: Option<Text>,
+    /// How far what is carried may be from the oracle's own trajectory.
+    pub tolerance: Option<Spanned<Margin>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Metric {
+    pub value: Box<Loose>,
+    /// `[low, high]`, inclusive. Outside it, the trial fails.
+    pub range: Option<Box<Loose>>,
+    /// How far it may be from another backend's, or from its golden.
+    pub compare: Option<Spanned<Margin>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Margin {
+    pub abs: f64,
+    pub rel: f64,
 }
 
 #[derive(Deserialize)]

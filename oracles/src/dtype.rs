@@ -28,6 +28,9 @@ pub enum Dtype {
     U16,
     U8,
     Bool,
+    /// Pairs of `f32`. In memory and in a graph, a complex tensor is a real one with a last axis of two.
+    C64,
+    C128,
 }
 
 /// How much larger an f8e4m3 is than the f16 with the same exponent field and fraction.
@@ -70,7 +73,7 @@ impl fmt::Display for Scalar {
 }
 
 impl Dtype {
-    const NAMED: [(Dtype, &'static str); 16] = [
+    const NAMED: [(Dtype, &'static str); 18] = [
         (Dtype::F64, "f64"),
         (Dtype::F32, "f32"),
         (Dtype::F16, "f16"),
@@ -87,6 +90,8 @@ impl Dtype {
         (Dtype::U16, "u16"),
         (Dtype::U8, "u8"),
         (Dtype::Bool, "bool"),
+        (Dtype::C64, "c64"),
+        (Dtype::C128, "c128"),
     ];
 
     pub fn all() -> impl Iterator<Item = Dtype> {
@@ -104,7 +109,7 @@ impl Dtype {
     pub fn parse(name: &str, span: Span) -> Result<Dtype> {
         Self::named(name).ok_or_else(|| {
             let short = name.to_lowercase().replace("float", "f").replace("uint", "u").replace("int", "i");
-            let short = short.replace('_', "").replace("e4m3fn", "e4m3");
+            let short = short.replace('_', "").replace("e4m3fn", "e4m3").replace("complex", "c");
             let error = Error::unknown(span, "dtype", name, Self::all().map(Dtype::name));
             if Self::named(&short).is_some() { error.help(format!("did you mean `{short}`?")) } else { error }
         })
@@ -113,7 +118,8 @@ impl Dtype {
     #[inline]
     pub fn bits(self) -> usize {
         match self {
-            Dtype::F64 | Dtype::I64 | Dtype::U64 => 64,
+            Dtype::C128 => 128,
+            Dtype::F64 | Dtype::I64 | Dtype::U64 | Dtype::C64 => 64,
             Dtype::F32 | Dtype::I32 | Dtype::U32 => 32,
             Dtype::F16 | Dtype::Bf16 | Dtype::I16 | Dtype::U16 => 16,
             Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I8 | Dtype::U8 | Dtype::Bool => 8,
@@ -127,12 +133,26 @@ impl Dtype {
         self.bits().div_ceil(8)
     }
 
+    /// The dtype of each part of a complex number. Any other is its own.
+    #[inline]
+    pub fn part(self) -> Dtype {
+        match self {
+            Dtype::C64 => Dtype::F32,
+            Dtype::C128 => Dtype::F64,
+            _ => self,
+        }
+    }
+
+    pub fn is_complex(self) -> bool {
+        self.part() != self
+    }
+
     /// `None` for integers and `bool`.
     #[inline]
     pub fn format(self) -> Option<Format> {
         match self {
-            Dtype::F64 => Some(Format::F64),
-            Dtype::F32 => Some(Format::F32),
+            Dtype::F64 | Dtype::C128 => Some(Format::F64),
+            Dtype::F32 | Dtype::C64 => Some(Format::F32),
             Dtype::F16 => Some(Format::F16),
             Dtype::Bf16 => Some(Format::BF16),
             Dtype::F8e4m3 => Some(Format::F8E4M3),

@@ -39,6 +39,19 @@ impl Strided {
         Strided { shape: to.to_vec(), strides, offset: 0 }
     }
 
+    /// Where the two parts of each element lie, if the elements are complex.
+    pub fn of_parts(&self) -> Strided {
+        let strides = self.strides.iter().map(|stride| 2 * stride).chain([1]).collect();
+        Strided { shape: [&self.shape[..], &[2]].concat(), strides, offset: 2 * self.offset }
+    }
+
+    /// The reverse of [`Self::of_parts`].
+    pub fn of_pairs(&self) -> Strided {
+        let rank = self.shape.len() - 1;
+        let strides = self.strides[..rank].iter().map(|stride| stride / 2).collect();
+        Strided { shape: self.shape[..rank].into(), strides, offset: self.offset / 2 }
+    }
+
     pub fn count(&self) -> usize {
         count(&self.shape)
     }

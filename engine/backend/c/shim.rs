@@ -21,6 +21,8 @@ pub fn type_name(dtype: Dtype) -> &'static str {
         Dtype::U16 => "__UINT16_TYPE__",
         Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 => "__UINT8_TYPE__",
         Dtype::Bool => "_Bool",
+        Dtype::C64 => "float _Complex",
+        Dtype::C128 => "double _Complex",
     }
 }
 

@@ -21,6 +21,8 @@ pub fn type_name(dtype: Dtype) -> &'static str {
         Dtype::U16 => "unsigned short",
         Dtype::U8 | Dtype::I4 => "unsigned char",
         Dtype::Bool => "bool",
+        Dtype::C64 => "float2",
+        Dtype::C128 => "double2",
     }
 }
 

@@ -14,6 +14,7 @@ macro_rules! embed {
 const WRITTEN: &[(&str, &str)] = embed![
     "assert.h",
     "cooperative_groups.h",
+    "cuComplex.h",
     "cuda_bf16.h",
     "cuda_fp16.h",
     "cuda_fp8.h",

@@ -83,6 +83,7 @@ fn type_name(source: &Source, dtype: Dtype) -> Result<&'static str> {
         Dtype::U16 => "ushort",
         Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 => "uchar",
         Dtype::Bool => "bool",
-        Dtype::F64 => return Err(refusal(source, format!("Metal has no type for {dtype}"))),
+        Dtype::C64 => "float2",
+        Dtype::F64 | Dtype::C128 => return Err(refusal(source, format!("Metal has no type for {dtype}"))),
     })
 }

@@ -11,6 +11,7 @@ use crate::backend::{Argument, Buffer, Value};
 /// A type that a tensor's elements can be read as: `f64`, `f32`, the `half` crate's `f16` and `bf16`, and the integers.
 ///
 /// `u16` also reads the bits of an `f16` or `bf16` tensor, and `u8` those of a `bool`, an 8-bit float or two `i4`.
+/// A complex tensor is one of `f32` or `f64`, with a last axis for the two parts.
 pub trait Element: sealed::Element {}
 
 mod sealed {

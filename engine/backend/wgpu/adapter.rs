@@ -107,7 +107,7 @@ pub fn describe(kind: Kind, gpu: &Gpu, count: usize) -> Result<Device> {
     // means the type, and is better ignored than failed.
     let has = |feature| gpu.device.features().contains(feature);
     let held = |dtype: &Dtype| match dtype {
-        Dtype::F64 => has(Features::SHADER_F64),
+        Dtype::F64 | Dtype::C128 => has(Features::SHADER_F64),
         Dtype::F16 => has(Features::SHADER_F16),
         Dtype::I64 | Dtype::U64 => has(Features::SHADER_INT64),
         _ => true,

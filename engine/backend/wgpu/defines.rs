@@ -41,8 +41,8 @@ pub fn apply(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Def
                          take the tensor as `array<u32>` and unpack its words"
                     ));
                 }
-                extensions.extend(extension(dtype.name()));
-                alias(dtype.name());
+                extensions.extend(extension(dtype.part().name()));
+                alias(&if dtype.is_complex() { format!("vec2<{}>", dtype.part()) } else { dtype.to_string() });
             }
             (Define::Word(word), Some("alias")) => {
                 extensions.extend(extension(word));

@@ -5,16 +5,11 @@ use std::fmt;
 use super::{Cell, Column, Coverage, Share, State};
 use crate::backend::Class;
 use crate::report::Execution;
+use crate::report::table::Table;
 
 const LEGEND: &str = "direct, composite: passed, by a kernel of its own or by primitives. A share after it counts the dtypes \
     that passed, where others have a kernel. known: an expected failure. never ran: has a kernel, but no result. \
     unsupported: no kernel, or the device lacks its dtypes.";
-
-struct Table {
-    title: &'static str,
-    /// The first is the heading.
-    rows: Vec<Vec<String>>,
-}
 
 impl fmt::Display for Share {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -90,43 +85,10 @@ impl Coverage {
     }
 
     pub fn text(&self) -> String {
-        let mut text = String::new();
-        for Table { title, rows } in self.tables() {
-            let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-            let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
-            text += &format!("{title}\n");
-            for row in &rows {
-                let padded: String = row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
-                text += &format!("{}\n", padded.trim_end());
-            }
-            text += "\n";
-        }
-        text + LEGEND
+        String::from_iter(self.tables().iter().map(Table::text)) + LEGEND
     }
 
     pub fn markdown(&self) -> String {
-        let mut text = String::new();
-        for Table { title, rows } in self.tables() {
-            let line = |row: &Vec<String>| {
-                format!("| {} |\n", Vec::from_iter(row.iter().map(|cell| escaped(cell))).join(" | "))
-            };
-            let body: String = rows[1..].iter().map(line).collect();
-            text += &format!("## {title}\n\n{}{}|\n{body}\n", line(&rows[0]), "|---".repeat(rows[0].len()));
-        }
-        text + LEGEND
+        String::from_iter(self.tables().iter().map(Table::markdown)) + LEGEND
     }
-}
-
-/// Ids and device names stay text. An underscore inside a word is no markup.
-fn escaped(text: &str) -> String {
-    let letters: Vec<char> = text.chars().collect();
-    let is_in_word =
-        |at: usize| [at.wrapping_sub(1), at + 1].iter().all(|&at| letters.get(at).is_some_and(|c| c.is_alphanumeric()));
-    let escape = |(at, &letter): (usize, &char)| match letter {
-        '_' if is_in_word(at) => letter.into(),
-        '\\' | '|' | '`' | '*' | '_' | '~' | '[' | ']' | '<' | '>' | '&' | '$' => format!("\\{letter}"),
-        _ if letter.is_control() => " ".into(),
-        _ => letter.into(),
-    };
-    letters.iter().enumerate().map(escape).collect()
 }

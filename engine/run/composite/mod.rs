@@ -58,7 +58,7 @@ struct Lowering<'b> {
 
 fn kind_of(kind: graph::Kind) -> Kind {
     match kind {
-        graph::Kind::Float => Kind::Real,
+        graph::Kind::Float | graph::Kind::Complex => Kind::Real,
         graph::Kind::Unsigned => Kind::Unsigned,
         graph::Kind::Bool | graph::Kind::Int => Kind::Signed,
     }
@@ -85,7 +85,10 @@ impl<'b> Lowering<'b> {
         let mut pending = vec![root];
         while let Some(&id) = pending.last() {
             let node = &self.graph[id];
-            let missing = node.operands.iter().find(|operand| !self.done.contains_key(operand));
+            // The other operands of these only say what else would be right.
+            let used =
+                if matches!(node.op, Op::Either | Op::Blur { .. }) { &node.operands[..1] } else { &node.operands };
+            let missing = used.iter().find(|operand| !self.done.contains_key(operand));
             if let Some(&operand) = missing.filter(|_| node.facts.constant.is_none()) {
                 pending.push(operand);
                 continue;
@@ -117,7 +120,8 @@ impl<'b> Lowering<'b> {
             (_, Op::Promote) if self.graph[node.operands[0]].kind == graph::Kind::Bool => held(0).to(Kind::Real),
             (_, Op::Promote) => operand(0).to(Kind::Real),
             (_, Op::Cast(dtype)) => dtypes::cast(held(0), *dtype),
-            (_, Op::Hint(_)) => held(0).clone(),
+            (_, Op::Hint(_) | Op::Either | Op::Blur { .. }) => held(0).broadcast(&node.shape),
+            (_, Op::Complex) => unreachable!("a store takes the parts"),
             (_, Op::Reduce(op)) => rows::reduce(*op, &operand(0)),
             (_, Op::Scan(op)) => rows::scan(*op, &operand(0)),
             (_, Op::Contract) => rows::contract(&operand(0), &operand(1), &node.shape),

@@ -8,6 +8,8 @@ use super::builder::{Builder, Tensor};
 
 /// The most terms that one thread folds. A longer row is folded in stages, so that it keeps many threads busy.
 const RUN: usize = 256;
+/// The most that one thread scatters in a launch, since some drivers cut long loops short.
+const SCATTERED: usize = 1 << 14;
 
 pub fn arange(builder: &Builder, length: usize) -> Tensor<'_> {
     let numbers = builder.fresh(Kind::Signed, &[length]);
@@ -110,11 +112,14 @@ pub fn scatter_add<'b>(
 ) -> Tensor<'b> {
     let sums = base.apply(Operation::Copy);
     let axis = places.strides.iter().take_while(|&&stride| stride != 0).count();
-    let [(lines, _), (indices, next_index), (terms, next_term)] =
-        [&sums.view(places), indices, terms].map(|x| x.terms(axis));
-    let (tensors, length) =
-        ([(&lines, stride as isize), (&terms, next_term), (&indices, next_index)], places.shape[axis]);
-    sums.builder.step(Primitive::ScatterAdd { bound }, sums.kind, lines.shape(), length * bound.min(1), &tensors);
+    let lines = sums.view(places).terms(axis).0;
+    for start in (0..places.shape[axis] * bound.min(1)).step_by(SCATTERED) {
+        let run = start..places.shape[axis].min(start + SCATTERED);
+        let [(indices, next_index), (terms, next_term)] =
+            [indices, terms].map(|x| x.part(axis, run.clone()).terms(axis));
+        let tensors = [(&lines, stride as isize), (&terms, next_term), (&indices, next_index)];
+        sums.builder.step(Primitive::ScatterAdd { bound }, sums.kind, lines.shape(), run.len(), &tensors);
+    }
     sums
 }
 

@@ -138,6 +138,18 @@ pub fn defect(examination: &Examination) -> Vec<String> {
             };
             element.into_iter().chain([summary]).collect()
         }
+        Defect::Drifted { output, index, expected, allowed } => {
+            let [found, expected] = [examination.outputs[*output].result.get(*index), Scalar::Float(*expected)];
+            let [found, expected] = [found, expected].map(|value| show(value, instance.outputs[*output].dtype));
+            vec![
+                format!(
+                    "{} = {found}, and the oracle's trajectory has {expected} ± {allowed:.1e}",
+                    name(*output, *index)
+                ),
+                "each step alone is within its bound: if errors are meant to grow so, set `tolerance` under [steps]"
+                    .into(),
+            ]
+        }
         Defect::Unusable(message) => vec![format!("the check cannot be evaluated on the kernel's results: {message}")],
         Defect::Contradicted { output, index, given } => vec![
             format!("the example gives {}", comparison(examination, *output, *index, given)),

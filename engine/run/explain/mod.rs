@@ -89,12 +89,16 @@ pub fn failure(
     let (mut case, mut lines) = (first.case.clone(), Vec::new());
     if let Some(fault) = &first.fault {
         lines.extend([heading("first failing", &case), fault.clone()]);
+        lines.extend(plan.spec.steps.as_ref().map(|_| format!("the first bad step: step {}", first.step)));
         lines.extend(examiner.launcher.hints());
     } else {
         let mut findings: Vec<String> = examiner.launcher.hints().into_iter().chain(cause).collect();
         let smallest = shrink::shrink(examiner, &case, is_alike, options.case.is_none())?;
         case = smallest.instance.case.clone();
         lines.push(heading("smallest", &case));
+        if plan.spec.steps.is_some() {
+            lines.push(format!("the first bad step: step {} of {}", smallest.step, plan.step_count(&case.settings)?));
+        }
         lines.extend(describe::inputs(&smallest).into_iter().chain(describe::defect(&smallest)));
         findings.extend(traits::common(plan, records, failed, &Record::of(&smallest)));
         let witness = examiner.examine(witness(&alike).unwrap_or(&case))?;

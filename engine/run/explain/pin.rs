@@ -30,7 +30,8 @@ pub fn save(trial: &Trial, examination: &Examination, options: &Options) -> Vec<
         return vec![format!("the case could not be saved as {}: {error}", path.display())];
     }
     let saved = format!("saved: {}", path.display());
-    if instance.case.is_example() || trial.spec.location.path.is_none() {
+    // The inputs of a later step would not start the same case.
+    if instance.case.is_example() || examination.step > 1 || trial.spec.location.path.is_none() {
         return vec![saved];
     }
 

@@ -43,6 +43,9 @@ pub struct Entry {
     pub worst_ulp: f64,
     pub rms: f64,
     pub bound_used: f64,
+    /// The spec's own.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, f64>,
 }
 
 impl Summary {
@@ -55,7 +58,7 @@ impl Summary {
 }
 
 impl Entry {
-    pub fn metrics(&self) -> Metrics {
+    pub fn accuracy(&self) -> Metrics {
         Metrics { worst_ulp: self.worst_ulp, rms: self.rms, bound_used: self.bound_used }
     }
 }

@@ -10,16 +10,20 @@ use super::file::{Entry, Summary};
 use crate::judge::Metrics;
 use crate::plan::{Case, GENERATOR, Plan};
 use crate::run::standard::{oracle, standards};
-use crate::spec::{Dim, Layout, Reference, Shape, Spec};
+use crate::run::tally::Tally;
+use crate::spec::{Dim, Layout, Reference, Shape, Spec, Steps};
 
-pub fn measure(plan: &Plan, cases: &[Case], metrics: Metrics) -> Result<Measured> {
+pub fn measure(plan: &Plan, cases: &[Case], tally: &Tally) -> Result<Measured> {
     let spec = digest(plan.spec);
     let cases = cases.iter().fold(spec, |digest, case| digest.with_text(&plan.id(case)));
     let (sum, norm) = summarise(plan.spec, plan.dtype)?;
-    let (Metrics { worst_ulp, rms, bound_used }, hex) = (metrics, |key: Key| format!("{:08x}", key.0 >> 32));
+    let (Metrics { worst_ulp, rms, bound_used }, hex) = (tally.metrics(), |key: Key| format!("{:08x}", key.0 >> 32));
+    let to_seven_digits =
+        |(name, value): (&String, &f64)| (name.clone(), format!("{value:.6e}").parse().unwrap_or(*value));
+    let metrics = tally.measurement.metrics.iter().map(to_seven_digits).collect();
     Ok(Measured {
         summary: Summary { generator: GENERATOR, spec: hex(spec), sum, norm },
-        entry: Entry { generator: GENERATOR, cases: hex(cases), worst_ulp, rms, bound_used },
+        entry: Entry { generator: GENERATOR, cases: hex(cases), worst_ulp, rms, bound_used, metrics },
     })
 }
 
@@ -79,6 +83,11 @@ fn digest(spec: &Spec) -> Key {
             output.tolerance.to_string(),
         ]);
     }
+    if let Some(Steps { count, carry, counter, .. }) = &spec.steps {
+        let carried: String = carry.iter().map(|carry| format!(" {} {}", carry.input, carry.output)).collect();
+        lines.push(format!("{count}{carried} {}", counter.as_deref().unwrap_or_default()));
+    }
+    lines.extend(spec.metrics.iter().map(|(name, metric)| format!("{name} {}", metric.value)));
     lines.iter().fold(Key(0), |digest, line| digest.with_text(line))
 }
 

@@ -16,7 +16,7 @@ use super::{Options, Target, Trial, explain};
 use crate::judge::Metrics;
 use crate::plan::GENERATOR;
 use crate::report::{GoldenState, lock};
-use crate::spec::Spec;
+use crate::spec::{Margin, Spec};
 use file::{Entry, GoldenFile, Summary};
 
 /// What one trial would record.
@@ -47,6 +47,16 @@ fn regressions(then: Metrics, now: Metrics, is_deterministic: bool) -> Vec<Strin
     worse.map(|(name, then, now, ..)| format!("{name} rose from {then} to {now}")).collect()
 }
 
+/// The spec's metrics that differ by more than another backend's may.
+fn moved_metrics(spec: &Spec, then: &Entry, now: &Entry) -> Vec<String> {
+    let moved = now.metrics.iter().filter_map(|(name, &now)| {
+        let (margin, then) = (spec.metrics[name].compare.unwrap_or(Margin::USUAL), then.metrics.get(name).copied());
+        let then = then.unwrap_or(f64::NAN);
+        (!margin.admits(then, now)).then(|| format!("{name} from {then} to {now}"))
+    });
+    moved.collect()
+}
+
 /// Compares a passing trial with its golden, or blesses it. Fails with the message for the user.
 pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Options) -> Result<GoldenState, String> {
     let (path, key, dtype) = (path(&trial.spec, options), key(trial, target), trial.dtype.to_string());
@@ -56,7 +66,8 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
     let summary = old.reference.get(&dtype).filter(|summary| summary.generator == GENERATOR);
     let entry = old.metrics.get(&key).filter(|entry| entry.generator == GENERATOR);
     let is_deterministic = trial.kernel().deterministic;
-    let changes = |from: &Entry, to: &Entry| regressions(from.metrics(), to.metrics(), is_deterministic);
+    let changes = |from: &Entry, to: &Entry| regressions(from.accuracy(), to.accuracy(), is_deterministic);
+    let moved = |entry: &Entry| moved_metrics(&trial.spec, entry, &measured.entry);
 
     let mut new = old.clone();
     if !summary.is_some_and(|summary| summary.agrees_with(&measured.summary)) {
@@ -64,6 +75,7 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
     }
     let holds = |entry: &Entry| {
         entry.cases == measured.entry.cases
+            && moved(entry).is_empty()
             && changes(entry, &measured.entry).is_empty()
             && changes(&measured.entry, entry).is_empty()
     };
@@ -88,6 +100,7 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
         (_, Some(entry)) if entry.cases != measured.entry.cases => {
             "the cases have changed since this entry was blessed".into()
         }
+        (_, Some(entry)) if !moved(entry).is_empty() => format!("a metric has moved: {}", moved(entry).join(", ")),
         (_, Some(entry)) => match changes(entry, &measured.entry) {
             worse if worse.is_empty() => {
                 return Ok(if holds(entry) { GoldenState::Holds } else { GoldenState::Improved });

@@ -11,26 +11,42 @@ struct Thread {
     @builtin(num_workgroups) groups: vec3<u32>,
 }
 
-struct Step { operation: i32, kind: i32, first: i32, step: i32, count: i32, length: i32, bound: i32, inner: vec4<i32> }
+struct Step {
+    operation: i32,
+    kind: i32,
+    first: i32,
+    step: i32,
+    count: i32,
+    length: i32,
+    bound: i32,
+    outermost_axis: i32,
+    start: vec4<i32>,
+    inner: vec4<i32>,
+    outermost: vec4<i32>,
+}
 
 fn four(at: i32) -> vec4<i32> { return vec4(table[at], table[at + 1], table[at + 2], table[at + 3]); }
 
 fn read_step(thread: Thread) -> Step {
     let head = four(entry);
     let threads = i32(thread.groups.x) * THREADS;
-    return Step(head.x, head.y, i32(thread.id.x), threads, head.z, head.w, table[entry + 4], four(entry + 10));
+    let outermost_axis = entry + 14 + 5 * table[entry + 5];
+    return Step(
+        head.x, head.y, i32(thread.id.x), threads, head.z, head.w, table[entry + 4], outermost_axis,
+        four(entry + 6), four(entry + 10), four(outermost_axis + 1),
+    );
 }
 
-fn locate(element: i32) -> vec4<i32> {
-    var at = four(entry + 6);
+fn locate(step: Step, element: i32) -> vec4<i32> {
+    var at = step.start;
     var rest = element;
-    let outermost = entry + 14 + 5 * table[entry + 5];
-    for (var axis = entry + 14; axis < outermost; axis += 5) {
-        let outer = rest / table[axis];
-        at += (rest - outer * table[axis]) * four(axis + 1);
+    for (var axis = entry + 14; axis < step.outermost_axis; axis += 5) {
+        let length = table[axis];
+        let outer = rest / length;
+        at += (rest - outer * length) * four(axis + 1);
         rest = outer;
     }
-    return at + rest * four(outermost + 1);
+    return at + rest * step.outermost;
 }
 
 fn magnitude(value: i64) -> i64 { return value & ~(1li << SIGN_BIT); }
@@ -84,7 +100,7 @@ fn load(thread: Thread) {
     let step = read_step(thread);
     let width = u32(step.bound);
     for (var element = step.first; element < step.count; element += step.step) {
-        let at = locate(element);
+        let at = locate(step, element);
         var bits: u64;
         if width == 64u {
             bits = u64(atomicLoad(&tensor[2 * at.y])) | (u64(atomicLoad(&tensor[2 * at.y + 1])) << 32u);
@@ -104,7 +120,7 @@ fn store(thread: Thread) {
     let step = read_step(thread);
     let width = u32(step.bound);
     for (var element = step.first; element < step.count; element += step.step) {
-        let at = locate(element);
+        let at = locate(step, element);
         let bits = bitcast<u64>(narrow(step.operation, cells[at.y]));
         let low = u32(bits & 0xfffffffflu);
         if width == 64u {
@@ -126,7 +142,7 @@ fn convert(thread: Thread) {
     let step = read_step(thread);
     let is_unsigned = step.kind == IS_UNSIGNED;
     for (var element = step.first; element < step.count; element += step.step) {
-        let at = locate(element);
+        let at = locate(step, element);
         let a = cells[at.y];
         switch step.operation {
             case TO_REAL: { cells[at.x] = cell(select(Real(a), Real(bitcast<u64>(a)), is_unsigned)); }
@@ -140,7 +156,7 @@ fn convert(thread: Thread) {
 fn map_any(thread: Thread) {
     let step = read_step(thread);
     for (var element = step.first; element < step.count; element += step.step) {
-        let at = locate(element);
+        let at = locate(step, element);
         let a = cells[at.y];
         let b = cells[select(at.z, at.w, (step.operation == OP_SELECT) & (a == 0))];
         let moved = select(a, b, step.operation == OP_SELECT);
@@ -154,7 +170,7 @@ fn map_wholes(thread: Thread) {
     let step = read_step(thread);
     let is_unsigned = step.kind == IS_UNSIGNED;
     for (var element = step.first; element < step.count; element += step.step) {
-        let at = locate(element);
+        let at = locate(step, element);
         let a = cells[at.y];
         let b = cells[at.z];
         let bits = bitcast<u64>(a);
@@ -177,7 +193,7 @@ fn map_wholes(thread: Thread) {
 fn map_reals(thread: Thread) {
     let step = read_step(thread);
     for (var element = step.first; element < step.count; element += step.step) {
-        let at = locate(element);
+        let at = locate(step, element);
         let a = cells[at.y];
         let b = cells[at.z];
         var y: i64;
@@ -200,7 +216,7 @@ fn map_reals(thread: Thread) {
 fn fold(thread: Thread) {
     let step = read_step(thread);
     for (var element = step.first; element < step.count; element += step.step) {
-        let at = locate(element);
+        let at = locate(step, element);
         var folded = cells[at.y];
         for (var term = 1; term < step.length; term++) {
             folded = combine(step, step.operation, folded, cells[at.y + term * step.inner.y]);
@@ -213,7 +229,7 @@ fn fold(thread: Thread) {
 fn contract(thread: Thread) {
     let step = read_step(thread);
     for (var element = step.first; element < step.count; element += step.step) {
-        let at = locate(element);
+        let at = locate(step, element);
         var total = Real(0);
         for (var term = 0; term < step.length; term++) {
             total += real(cells[at.y + term * step.inner.y]) * real(cells[at.z + term * step.inner.z]);
@@ -227,7 +243,7 @@ fn argsort(thread: Thread) {
     let step = read_step(thread);
     for (var element = step.first; element < step.count; element += step.step) {
         let own = element % step.length;
-        let row = locate(element) - own;
+        let row = locate(step, element) - own;
         let key = cells[row.y + own];
         var rank = 0;
         for (var other = 0; other < step.length; other++) {
@@ -244,7 +260,7 @@ fn argsort(thread: Thread) {
 fn gather(thread: Thread) {
     let step = read_step(thread);
     for (var element = step.first; element < step.count; element += step.step) {
-        let at = locate(element);
+        let at = locate(step, element);
         cells[at.x] = cells[at.y + within_bound(step, cells[at.z]) * step.inner.y];
     }
 }
@@ -253,7 +269,7 @@ fn gather(thread: Thread) {
 fn scatter_add(thread: Thread) {
     let step = read_step(thread);
     for (var element = step.first; element < step.count; element += step.step) {
-        let at = locate(element);
+        let at = locate(step, element);
         for (var term = 0; term < step.length; term++) {
             let place = at.x + within_bound(step, cells[at.z + term * step.inner.z]) * step.inner.x;
             cells[place] = combine(step, OP_ADD, cells[place], cells[at.y + term * step.inner.y]);

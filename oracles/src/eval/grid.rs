@@ -72,11 +72,12 @@ pub fn of(graph: &Graph, node: &Node, operands: &[&Tensor], result: &[Real], mod
     let union = |tensors: &[&Tensor]| tensors.iter().try_fold(Grid::OF_ZEROS, |all, x| Some(all.union(x.grid?)));
     let is_certain = |position: usize| operands[position].wholes().iter().all(|x| x.slack == 0.0);
     let computed = match node.op {
-        Op::Input(_) | Op::Constant(_) | Op::Promote | Op::Cast(_) => return Grid::measure(result),
+        Op::Input(_) | Op::Constant(_) | Op::Promote | Op::Cast(_) | Op::Either => return Grid::measure(result),
         Op::Unary(op) if op.is_step() => return Grid::measure(result),
         Op::Select => return union(&operands[1..]).filter(|_| is_certain(0)),
         Op::Gather { .. } => return grid(0).filter(|_| is_certain(1)),
         Op::View(_)
+        | Op::Hint(Hint::Detached)
         | Op::Concatenate { .. }
         | Op::Unary(Unary::Neg | Unary::Abs)
         | Op::Binary(Binary::Minimum | Binary::Maximum)

@@ -242,6 +242,16 @@ impl Oracle<'_> {
             Op::Select => either_kind!(node.kind, |of| {
                 select(&wholes(0), &Spread(of(operands[1]), spread(1)), &Spread(of(operands[2]), spread(2)))
             }),
+            Op::Either => generate(count(&node.shape), |at, out| {
+                let [value, low, high] = [0, 2, 3].map(|position| reals(position).read(at.clone()).into_owned());
+                for (index, (out, &is_free)) in out.iter_mut().zip(wholes(1).read(at).iter()).enumerate() {
+                    *out = real::either(value[index], is_free, low[index], high[index]);
+                }
+            })
+            .into(),
+            Op::Blur { hard, typical } => {
+                reals(0).zip(&reals(1), |x, size| real::blur(x, size, (hard, typical), model)).into()
+            }
             Op::Promote => map(x.wholes(), |x| {
                 let loaded = model.load(widen(x.value, unsigned) as f64);
                 Real { hard: loaded.hard + x.slack, typical: loaded.typical + x.slack, ..loaded }
@@ -266,7 +276,7 @@ impl Oracle<'_> {
                 Real { value: x.value, hard: x.hard.min(reach), typical: x.typical.min(reach) }
             }
             Hint::Cancels => Real::exact(x.value),
-            Hint::Inexact => x,
+            Hint::Inexact | Hint::Detached => x,
             Hint::MayRound(format) => {
                 let neighbours = if self.model.converts_to_nearest() { 1.0 } else { 2.0 };
                 self.model.may_round(x, format, neighbours * format.unit())

@@ -261,6 +261,26 @@ pub fn compare(op: Comparison, a: Real, b: Real) -> Whole {
     Whole { value, slack: if reach.is_nan() { reach } else { straddles.into() } }
 }
 
+/// Where it may be free, the middle of all that is right, so that the bound admits nothing else.
+#[inline]
+pub fn either(x: Real, is_free: Whole, low: Real, high: Real) -> Real {
+    let (low, high) = (low.value - low.hard, high.value + high.hard);
+    match is_free {
+        Whole { value: 0, slack: 0.0 } => x,
+        _ if is_free.is_unchecked() || !(high - low).is_finite() => Real::unchecked(x.value),
+        _ => Real::within(low.midpoint(high), (high - low) / 2.0),
+    }
+}
+
+#[inline]
+pub fn blur(x: Real, size: Real, (hard, typical): (f64, f64), model: &Model) -> Real {
+    let unit = model.unit() * size.value;
+    match x.hard + hard * unit {
+        hard if unit.is_finite() => Real { value: x.value, hard, typical: quadrature(x.typical, typical * unit) },
+        _ => Real::unchecked(x.value),
+    }
+}
+
 #[inline]
 pub fn round(x: Real, format: Format, model: &Model) -> Real {
     let value = format.round(x.value);

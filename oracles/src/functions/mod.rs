@@ -1,7 +1,9 @@
 //! The functions of the formula language. Each file lists its own; most are formulas over a few primitives.
 
 mod arguments;
+mod complex;
 mod control;
+mod derivatives;
 mod einsum;
 mod elementwise;
 mod launch;
@@ -11,6 +13,8 @@ mod norms;
 mod reductions;
 mod resize;
 mod shape;
+mod slopes;
+mod statistics;
 mod windows;
 
 use std::collections::BTreeMap;
@@ -42,7 +46,7 @@ enum Body {
     Native(fn(&mut Call) -> Checked<NodeId>),
 }
 
-const DEFINITIONS: [&[Definition]; 11] = [
+const DEFINITIONS: [&[Definition]; 14] = [
     control::DEFINITIONS,
     elementwise::DEFINITIONS,
     reductions::DEFINITIONS,
@@ -53,6 +57,9 @@ const DEFINITIONS: [&[Definition]; 11] = [
     losses::DEFINITIONS,
     windows::DEFINITIONS,
     resize::DEFINITIONS,
+    complex::DEFINITIONS,
+    derivatives::DEFINITIONS,
+    statistics::DEFINITIONS,
     launch::DEFINITIONS,
 ];
 

@@ -217,7 +217,7 @@ fn pool(graph: &mut Graph, op: Reduction, x: NodeId, slides: &[Slide], borders: 
 fn max_pool(call: &mut Call) -> Checked<NodeId> {
     let (x, slides) = (call.tensor(0)?, pool_slides(call, &per_axis(call, 4, 2)?, call.flag(5)?)?);
     let lowest = match call.graph()[x].kind {
-        Kind::Float => Scalar::Float(f64::NEG_INFINITY),
+        Kind::Float | Kind::Complex => Scalar::Float(f64::NEG_INFINITY),
         Kind::Int => Scalar::Int(i64::MIN),
         Kind::Bool | Kind::Unsigned => Scalar::Bool(false),
     };

@@ -16,7 +16,7 @@ pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Checked<Vec<usize>> {
 }
 
 impl Graph {
-    fn map(&mut self, op: Op, operands: &[NodeId], kind: Kind) -> Checked<NodeId> {
+    pub(super) fn map(&mut self, op: Op, operands: &[NodeId], kind: Kind) -> Checked<NodeId> {
         let shape = operands.iter().try_fold(Vec::new(), |shape, &id| broadcast_shapes(&shape, &self[id].shape))?;
         self.grow(op, operands, shape, kind)
     }
@@ -29,7 +29,7 @@ impl Graph {
         let node = self[x].clone();
         let is_quantised = node.operands.iter().all(|&id| self[id].facts.narrow_int) && !node.shape.is_empty();
         match node.op {
-            _ if node.kind == Kind::Float => x,
+            _ if node.kind >= Kind::Float => x,
             // Kernels turn `(q - zero) * scale` into `q * scale - zero * scale`, so this gets a float sum's error.
             Op::Binary(Binary::Add | Binary::Sub) if is_quantised => {
                 let operands: Vec<NodeId> = node.operands.iter().map(|&id| self.to_float(id)).collect();
@@ -50,11 +50,16 @@ impl Graph {
     /// The operands, all made floats if any is one, and the kind that they share.
     pub(super) fn unify(&mut self, operands: &[NodeId], least: Kind) -> (Vec<NodeId>, Kind) {
         let kind = operands.iter().map(|&id| self[id].kind).fold(least, Kind::max);
-        (operands.iter().map(|&id| if kind == Kind::Float { self.to_float(id) } else { id }).collect(), kind)
+        (operands.iter().map(|&id| if kind >= Kind::Float { self.to_float(id) } else { id }).collect(), kind)
     }
 
     pub fn unary(&mut self, op: Unary, x: NodeId) -> Checked<NodeId> {
+        if let Some(squared) = self.under_root(x).filter(|_| op == Unary::Square) {
+            // The derivative of a root is lost near zero, but this one cancels. A kernel may still take it.
+            return self.map(Op::Blur { hard: 20.0, typical: 6.0 }, &[squared, squared], Kind::Float);
+        }
         match self[x].kind {
+            Kind::Complex => self.complex_unary(op, x),
             Kind::Float if op.needs_int() => Err("this needs integers, and got floats".into()),
             Kind::Bool if op == Unary::Invert => {
                 let zero = self.int(0);
@@ -69,6 +74,9 @@ impl Graph {
     }
 
     pub fn binary(&mut self, op: Binary, a: NodeId, b: NodeId) -> Checked<NodeId> {
+        if self.any_complex(&[a, b]) {
+            return self.complex_binary(op, a, b);
+        }
         let right = self[b].facts.constant;
         let is_float = self[a].kind == Kind::Float;
         let least = match (op, right) {
@@ -99,12 +107,18 @@ impl Graph {
     }
 
     pub fn compare(&mut self, op: Comparison, a: NodeId, b: NodeId) -> Checked<NodeId> {
+        if self.any_complex(&[a, b]) {
+            return self.complex_compare(op, a, b);
+        }
         let (operands, _) = self.unify(&[a, b], Kind::Bool);
         self.map(Op::Compare(op), &operands, Kind::Bool)
     }
 
     pub fn select(&mut self, condition: NodeId, then: NodeId, otherwise: NodeId) -> Checked<NodeId> {
         let condition = self.to_bool(condition)?;
+        if self.any_complex(&[then, otherwise]) {
+            return self.by_parts(&[then, otherwise], |graph, parts| graph.select(condition, parts[0], parts[1]));
+        }
         let (branches, kind) = self.unify(&[then, otherwise], Kind::Bool);
         self.map(Op::Select, &[condition, branches[0], branches[1]], kind)
     }
@@ -113,17 +127,39 @@ impl Graph {
         if dtype == Dtype::Bool {
             return self.to_bool(x);
         }
+        if dtype.is_complex() {
+            return self.by_parts(&[x], |graph, part| graph.cast(part[0], dtype.part()));
+        }
+        self.refuse_complex(x, &format!("a cast to {dtype}"))?;
         let x = if dtype.is_float() { self.to_float(x) } else { x };
         Ok(if dtype == Dtype::F64 { x } else { self.map_one(Op::Cast(dtype), x, dtype.into()) })
     }
 
     /// `x` as an output of `dtype`. The rounding of a float store is left to the judge.
     pub fn store(&mut self, x: NodeId, dtype: Dtype) -> Checked<NodeId> {
+        if dtype.is_complex() {
+            return self.interleave(x);
+        }
+        self.refuse_complex(x, &format!("a tensor of {dtype}"))?;
         if dtype.is_float() { Ok(self.to_float(x)) } else { self.cast(x, dtype) }
     }
 
     pub fn hint(&mut self, hint: Hint, x: NodeId) -> NodeId {
+        if self[x].kind == Kind::Complex {
+            let parts = [0, 1].map(|part| self.hint(hint, self[x].operands[part]));
+            return self.add(Op::Complex, &parts, self[x].shape.clone(), Kind::Complex);
+        }
         let x = self.to_float(x);
         self.map_one(Op::Hint(hint), x, Kind::Float)
+    }
+
+    /// `value`, but where `is_free` holds, a kernel may give anything from `low` to `high`.
+    pub fn either(&mut self, value: NodeId, is_free: NodeId, low: NodeId, high: NodeId) -> Checked<NodeId> {
+        let [value, low, high] = [value, low, high].map(|x| self.to_float(x));
+        self.map(Op::Either, &[value, is_free, low, high], Kind::Float)
+    }
+
+    pub fn blur(&mut self, x: NodeId, size: NodeId, hard: f64, typical: f64) -> Checked<NodeId> {
+        self.by_parts(&[x], |graph, part| graph.map(Op::Blur { hard, typical }, &[part[0], size], Kind::Float))
     }
 }

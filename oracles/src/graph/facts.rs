@@ -84,7 +84,7 @@ fn moved<'a>(op: &Op, operands: &'a [&'a Node]) -> Option<&'a [&'a Node]> {
         Op::Gather { .. } => Some(&operands[..1]),
         Op::View(_)
         | Op::Concatenate { .. }
-        | Op::Hint(Hint::Cancels | Hint::Inexact)
+        | Op::Hint(Hint::Cancels | Hint::Inexact | Hint::Detached)
         | Op::Scan(Scan::Sort)
         | Op::Reduce(Reduction::Max | Reduction::Min)
         | Op::Binary(Binary::Minimum | Binary::Maximum) => Some(operands),
@@ -96,6 +96,7 @@ fn range(op: &Op, operands: &[&Node]) -> (f64, f64) {
     let of = |position: usize| operands[position].facts.range;
     let nonnegative = operands.iter().all(|node| node.facts.range.0 >= 0.0);
     match op {
+        Op::Blur { .. } if nonnegative => NONNEGATIVE,
         Op::Hint(Hint::Within(low, high)) => (*low, *high),
         Op::Unary(Unary::Neg) => (-of(0).1, -of(0).0),
         Op::Unary(Unary::Sin | Unary::Cos | Unary::Tanh | Unary::Erf | Unary::Sign) => (-1.0, 1.0),

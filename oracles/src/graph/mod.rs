@@ -1,5 +1,6 @@
 //! A formula at one choice of dims: primitives with known shapes, each after its operands.
 
+mod complex;
 mod elementwise;
 mod facts;
 pub mod op;
@@ -27,6 +28,7 @@ pub enum Kind {
     Int,
     Unsigned,
     Float,
+    Complex,
 }
 
 impl From<Dtype> for Kind {
@@ -34,6 +36,7 @@ impl From<Dtype> for Kind {
         match dtype {
             Dtype::Bool => Kind::Bool,
             Dtype::U64 => Kind::Unsigned,
+            Dtype::C64 | Dtype::C128 => Kind::Complex,
             _ if dtype.is_float() => Kind::Float,
             _ => Kind::Int,
         }
@@ -67,8 +70,9 @@ impl Graph {
     fn add(&mut self, op: Op, operands: &[NodeId], shape: Vec<usize>, kind: Kind) -> NodeId {
         let same = |node: &Node| node.operands == operands && node.op == op && node.shape == shape && node.kind == kind;
         let shareable = op != Op::Constant(Scalar::Float(0.0));
-        if let Some(found) = self.nodes.iter().position(same).filter(|_| shareable) {
-            return NodeId(found);
+        let earliest = operands.iter().map(|operand| operand.0).max().unwrap_or(0);
+        if let Some(found) = self.nodes[earliest..].iter().position(same).filter(|_| shareable) {
+            return NodeId(earliest + found);
         }
         let facts = Facts::derive(self, &op, operands, &shape, kind);
         self.nodes.push(Node { op, operands: operands.to_vec(), shape, kind, facts });

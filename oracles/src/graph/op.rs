@@ -20,6 +20,15 @@ pub enum Op {
     Promote,
     Cast(Dtype),
     Hint(Hint),
+    /// A real and an imaginary part. It is only a name for the two: no other node has it as an operand.
+    Complex,
+    /// A value, a condition, and two ends. Where the condition holds, anything between the ends is as right.
+    Either,
+    /// A value and a size. It allows errors of so many unit roundoffs of that size, wherever they come from.
+    Blur {
+        hard: f64,
+        typical: f64,
+    },
     /// Along the last axis.
     Reduce(Reduction),
     /// Along the last axis.
@@ -51,6 +60,8 @@ pub enum Hint {
     Within(f64, f64),
     /// Any value here gives the same result, as with the shift in a softmax.
     Cancels,
+    /// Derivatives take it for a constant.
+    Detached,
     /// Kernels have ways to compute this that are not exact on whole numbers.
     Inexact,
     MayRound(Format),

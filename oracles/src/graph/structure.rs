@@ -19,6 +19,9 @@ impl Graph {
         if places.shape == self[x].shape && places.is_packed() {
             return Ok(x);
         }
+        if self.any_complex(&[x]) {
+            return self.by_parts(&[x], |graph, part| graph.view(part[0], places.clone()));
+        }
         let shape = places.shape.clone();
         self.grow(Op::View(places), &[x], shape, self[x].kind)
     }
@@ -59,6 +62,9 @@ impl Graph {
     }
 
     pub fn concatenate(&mut self, parts: &[NodeId], axis: usize) -> Checked<NodeId> {
+        if self.any_complex(parts) {
+            return self.by_parts(parts, |graph, parts| graph.concatenate(parts, axis));
+        }
         let (parts, kind) = self.unify(parts, Kind::Bool);
         let first = &self[parts[0]].shape;
         let mut shape = first.clone();
@@ -86,6 +92,10 @@ impl Graph {
     }
 
     pub fn reduce(&mut self, op: Reduction, x: NodeId, axes: &[usize], keep_axes: bool) -> Checked<NodeId> {
+        if self.any_complex(&[x]) && op == Reduction::Sum {
+            return self.by_parts(&[x], |graph, part| graph.reduce(op, part[0], axes, keep_axes));
+        }
+        self.refuse_complex(x, "a reduction other than a sum")?;
         let shape = self[x].shape.clone();
         let kept: Vec<usize> = (0..shape.len()).filter(|axis| !axes.contains(axis)).collect();
         let lengths = |axes: &[usize]| axes.iter().map(|&axis| shape[axis]).collect::<Vec<_>>();
@@ -107,6 +117,10 @@ impl Graph {
     }
 
     pub fn scan(&mut self, op: Scan, x: NodeId, axis: usize) -> Checked<NodeId> {
+        if self.any_complex(&[x]) && op == Scan::Cumsum {
+            return self.by_parts(&[x], |graph, part| graph.scan(op, part[0], axis));
+        }
+        self.refuse_complex(x, "sorting")?;
         let mut swap: Vec<usize> = (0..self[x].shape.len()).collect();
         let last = swap.len() - 1;
         swap.swap(axis, last);
@@ -122,6 +136,9 @@ impl Graph {
 
     /// NumPy's `matmul`.
     pub fn matmul(&mut self, a: NodeId, b: NodeId) -> Checked<NodeId> {
+        if self.any_complex(&[a, b]) {
+            return self.complex_product(a, b, Graph::matmul);
+        }
         let (left, right) = (self[a].shape.clone(), self[b].shape.clone());
         let mismatch = || format!("cannot multiply shapes {left:?} and {right:?}");
         let (batch_a, m, k) = match left.as_slice() {
@@ -174,6 +191,9 @@ impl Graph {
     }
 
     fn gather(&mut self, x: NodeId, indices: NodeId, axis: usize, places: Strided) -> Checked<NodeId> {
+        if self.any_complex(&[x]) {
+            return self.by_parts(&[x], |graph, part| graph.gather(part[0], indices, axis, places.clone()));
+        }
         let (length, stride) = self.indexed_axis(x, indices, axis)?;
         let indices = self.broadcast_to(indices, &places.shape)?;
         let shape = places.shape.clone();
@@ -182,6 +202,9 @@ impl Graph {
 
     /// PyTorch's `scatter_add`, with `indices` and `terms` broadcast together.
     pub fn scatter_add(&mut self, x: NodeId, axis: usize, indices: NodeId, terms: NodeId) -> Checked<NodeId> {
+        if self.any_complex(&[x, terms]) {
+            return self.by_parts(&[x, terms], |graph, parts| graph.scatter_add(parts[0], axis, indices, parts[1]));
+        }
         let (length, stride) = self.indexed_axis(x, indices, axis)?;
         let (base, shape) = (self[x].shape.clone(), broadcast_shapes(&self[indices].shape, &self[terms].shape)?);
         if shape.len() != base.len() || (0..base.len()).any(|at| at != axis && shape[at] > base[at]) {

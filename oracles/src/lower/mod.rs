@@ -16,7 +16,7 @@ use crate::strided::Strided;
 use crate::syntax::{Expr, Form};
 
 const MAX_DEPTH: usize = 400;
-const MAX_NODES: usize = 4000;
+const MAX_NODES: usize = 20_000;
 const CONSTANTS: [(&str, f64); 3] = [("pi", std::f64::consts::PI), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 
 enum Binding<'a> {

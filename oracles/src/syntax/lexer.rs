@@ -8,6 +8,8 @@ pub enum Token<'a> {
     Number(Scalar),
     /// The bits of a whole number that only a `u64` holds.
     Unsigned(i64),
+    /// Such as `2j`.
+    Imaginary(f64),
     Text(&'a str),
     Name(&'a str),
     Symbol(&'static str),
@@ -72,6 +74,7 @@ fn number(text: &str, span: Span) -> Result<Token<'static>> {
     let parsed = match radix {
         Some((_, radix)) => u64::from_str_radix(&digits[2..], radix).ok().map(whole),
         None if digits.bytes().all(|byte| byte.is_ascii_digit()) => digits.parse().ok().map(whole),
+        None if digits.ends_with('j') => digits[..digits.len() - 1].parse().ok().map(Token::Imaginary),
         None => digits.parse().ok().map(|value| Token::Number(Scalar::Float(value))),
     };
     parsed.ok_or_else(|| {

@@ -137,6 +137,10 @@ impl<'a> Parser<'a> {
                 let argument = Argument { keyword: None, value: Expr::number(Scalar::Int(bits), start) };
                 Form::Call { function: "u64".into(), name_span: start, arguments: vec![argument] }
             }
+            Token::Imaginary(size) => {
+                let part = |value| Argument { keyword: None, value: Expr::number(Scalar::Float(value), start) };
+                Form::Call { function: "complex".into(), name_span: start, arguments: vec![part(0.0), part(size)] }
+            }
             Token::Text(text) => Form::Text(text.into()),
             Token::Name(name) if self.eat("(") => {
                 Form::Call { function: name.into(), name_span: start, arguments: self.list(")", Self::argument)? }

@@ -15,6 +15,8 @@ pub fn type_name(dtype: Dtype) -> &'static str {
     match dtype {
         Dtype::F64 => "double",
         Dtype::F32 => "float",
+        Dtype::C64 => "float2",
+        Dtype::C128 => "double2",
         Dtype::F16 => "half",
         Dtype::I64 => "long",
         Dtype::I32 => "int",
@@ -91,7 +93,7 @@ impl<'a> Compiler<'a> {
 fn defines(source: &Source) -> String {
     let mut defines = source.defines.clone();
     // A double among floats makes a call such as `fmax(x, LOW)` ambiguous.
-    if source.entries.iter().all(|entry| entry.dtype != Dtype::F64) {
+    if source.entries.iter().all(|entry| entry.dtype.part() != Dtype::F64) {
         for (_, define) in &mut defines {
             if let Define::Float(value) = *define
                 && (value as f32).is_finite()

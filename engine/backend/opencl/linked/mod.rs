@@ -108,7 +108,7 @@ fn describe(id: DeviceId, kind: Kind, count: usize) -> api::Result<Device> {
         driver,
         class: if kind == Kind::Gpu { Class::Hardware } else { Class::Diagnostic },
         count,
-        dtypes: Dtype::all().filter(|&dtype| dtype != Dtype::F64 || doubles).collect(),
+        dtypes: Dtype::all().filter(|dtype| dtype.part() != Dtype::F64 || doubles).collect(),
         limits: Default::default(),
     })
 }

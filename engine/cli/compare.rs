@@ -1,0 +1,32 @@
+//! `kernspec compare`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::say;
+use crate::report::{Comparison, Report};
+use crate::run::Refusal;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The report to hold the others against, such as the CPU's
+    #[arg(value_name = "BASELINE.json")]
+    baseline: PathBuf,
+    /// Reports of the same specs and seed
+    #[arg(value_name = "OTHER.json", required = true)]
+    others: Vec<PathBuf>,
+}
+
+pub fn run(Arguments { baseline, others }: &Arguments) -> Result<ExitCode, Refusal> {
+    let read = |path: &PathBuf| Ok((path.display().to_string(), Report::read(path).map_err(Refusal::bad_input)?));
+    let reports: Vec<_> = [baseline].into_iter().chain(others).map(read).collect::<Result<_, Refusal>>()?;
+    let comparison = Comparison::new(&reports).map_err(|problem| {
+        Refusal::bad_input(format!(
+            "error: {problem}\n  = help: run the same specs, with the same seed, on each backend"
+        ))
+    })?;
+    say!("{}", comparison.text().trim_end());
+    comparison.differences.iter().for_each(|difference| say!("{difference}"));
+    say!("{} values compared, {} differences", comparison.compared, comparison.differences.len());
+    Ok(if comparison.differences.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,258 @@
+//! Reverse-mode derivatives. They are more steps of the same graph, so they get their bounds as any formula does.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Body::{Formula, Native};
+use super::{Call, Definition, slopes};
+use crate::error::Span;
+use crate::graph::op::{Binary, Comparison, Hint, Op, Reduction};
+use crate::graph::{Checked, Graph, Kind, NodeId};
+use crate::lower::Scope;
+use crate::strided::{Strided, count};
+use crate::syntax::parse;
+
+pub const DEFINITIONS: &[Definition] = &[
+    ("vjp(y, x, dy)", Native(vjp)),
+    (
+        "grad(loss, x)",
+        Formula("vjp(_require(numel(loss) == 1, 'a loss is one number: `sum` it, or use `vjp`', loss), x, 1)"),
+    ),
+    ("detach(x)", Native(|call| call.tensor(0).map(|x| call.graph().hint(Hint::Detached, x)))),
+    (
+        "_either(x, is_free, low, high)",
+        Native(|call| call.tensors().and_then(|[x, free, low, high]| call.graph().either(x, free, low, high))),
+    ),
+    // 1 where a condition holds. Where its `other` reading differs, there is a kink, and any share is right.
+    ("_share(holds, other)", Formula("_either(holds, holds != other, 0, 1)")),
+    (
+        "_share_of_max(x)",
+        Formula(
+            "places = arange(_count(x, -1))
+             first = argmax(x, -1, True)
+             is_tied = first != _count(x, -1) - 1 - argmax(flip(x, -1), -1, True)
+             _either(places == first, is_tied & (x >= max(x, -1, True)), 0, 1)",
+        ),
+    ),
+    (
+        "_product_of_others(x)",
+        Formula(
+            "factors = where(x == 0, 1, x)
+             where(sum(x == 0, -1, True) == (x == 0), prod(factors, -1, True) / factors, 0)",
+        ),
+    ),
+    (
+        "_unsorted(g, x, sorted)",
+        Formula(
+            "ties = sorted[..., 1:] == sorted[..., :-1]
+             edge = x[..., :1] < -inf
+             is_tied = concatenate([ties, edge], -1) | concatenate([edge, ties], -1)
+             take_along_axis(_either(g, is_tied, min(g, -1, True), max(g, -1, True)), argsort(argsort(x)))",
+        ),
+    ),
+];
+
+#[derive(Clone, Copy)]
+struct Gradient {
+    node: NodeId,
+    /// It has come through a `where`. Its zeros then hold even where the branch that was not taken has no derivative.
+    is_masked: bool,
+}
+
+struct Backward<'s, 'a> {
+    scope: &'s mut Scope<'a>,
+    /// The floats that depend on the variable.
+    varying: HashSet<NodeId>,
+    gradients: HashMap<NodeId, Gradient>,
+}
+
+fn vjp(call: &mut Call) -> Checked<NodeId> {
+    let ([y, x, dy], scope) = (call.tensors()?, &mut *call.scope);
+    let variable = variable(&scope.graph, x)?;
+    let (shape, graph) = (scope.graph[y].shape.clone(), &mut scope.graph);
+    let dy = graph.broadcast_to(dy, &shape).map_err(|problem| format!("`dy` must have the shape of `y`: {problem}"))?;
+    let seeds = graph.parts(y)?.into_iter().zip(graph.parts(dy)?).take(1 + usize::from(graph.any_complex(&[y])));
+    let seeds: Vec<(NodeId, NodeId)> = seeds.collect();
+    let order = graph.needed(&Vec::from_iter(seeds.iter().map(|(part, _)| *part)));
+
+    let mut varying = HashSet::from([variable]);
+    for &id in &order {
+        let is_stopped = matches!(graph[id].op, Op::Hint(Hint::Cancels | Hint::Detached));
+        if graph[id].kind == Kind::Float && !is_stopped && graph[id].operands.iter().any(|from| varying.contains(from))
+        {
+            varying.insert(id);
+        }
+    }
+    if !order.contains(&variable) {
+        return Err("this does not depend on the tensor that it is differentiated by".into());
+    }
+    let mut backward = Backward { scope, varying, gradients: HashMap::new() };
+    seeds.into_iter().try_for_each(|(part, node)| backward.add(part, Gradient { node, is_masked: false }))?;
+    order.into_iter().rev().filter(|&id| id != variable).try_for_each(|id| backward.pass_on(id))?;
+
+    let (found, graph) = (backward.gradients.get(&variable).map(|gradient| gradient.node), &mut scope.graph);
+    let gradient = found.map_or_else(|| zeros(graph, &graph[variable].shape.clone()), Ok)?;
+    if variable == x { Ok(gradient) } else { graph.deinterleave(gradient) }
+}
+
+/// The real node to differentiate by. Views are merged as they are made, so a formula may bypass one.
+fn variable(graph: &Graph, x: NodeId) -> Checked<NodeId> {
+    let node = &graph[x];
+    match (&node.op, node.kind) {
+        (Op::Complex, _) => match graph.needed(&[x])[..] {
+            [input, _, _, _]
+                if matches!(graph[input].op, Op::Input(_)) && count(&graph[input].shape) == 2 * count(&node.shape) =>
+            {
+                Ok(input)
+            }
+            _ => Err("a complex variable must be an input".into()),
+        },
+        _ if node.facts.constant.is_some() => Err("a param is no variable: make it an input of shape []".into()),
+        (Op::View(_), _) => Err("differentiate by the whole tensor, and then index or reshape the result".into()),
+        (_, Kind::Float) => Ok(x),
+        _ => Err("only floats have derivatives".into()),
+    }
+}
+
+fn zeros(graph: &mut Graph, shape: &[usize]) -> Checked<NodeId> {
+    let zero = graph.int(0);
+    let zero = graph.to_float(zero);
+    graph.broadcast_to(zero, shape)
+}
+
+impl Backward<'_, '_> {
+    fn lower(&mut self, formula: &str, names: &[(&'static str, NodeId)]) -> Checked<NodeId> {
+        let formula = parse(formula, Span::default()).expect("built-in formulas parse");
+        let names = names.iter().map(|&(name, node)| (name, node.into()));
+        self.scope.within(names, |scope| scope.tensor(&formula)).map_err(|error| error.message)
+    }
+
+    /// Sums over the axes that `to` was broadcast along.
+    fn add(&mut self, to: NodeId, Gradient { node, is_masked }: Gradient) -> Checked<()> {
+        let graph = &mut self.scope.graph;
+        let (shape, found) = (graph[to].shape.clone(), graph[node].shape.clone());
+        let is_spread = |axis: &usize| (axis + shape.len()).checked_sub(found.len()).is_none_or(|own| shape[own] == 1);
+        let axes: Vec<usize> = (0..found.len()).filter(|axis| is_spread(axis) && found[*axis] != 1).collect();
+        let node = if axes.is_empty() { node } else { graph.reduce(Reduction::Sum, node, &axes, true)? };
+        let own_axes = graph[node].shape[found.len().saturating_sub(shape.len())..].to_vec();
+        let node = graph.reshape(node, &own_axes).and_then(|node| graph.broadcast_to(node, &shape))?;
+        let total = match self.gradients.get(&to) {
+            Some(earlier) => Gradient {
+                node: graph.binary(Binary::Add, earlier.node, node)?,
+                is_masked: is_masked || earlier.is_masked,
+            },
+            None => Gradient { node, is_masked },
+        };
+        self.gradients.insert(to, total);
+        Ok(())
+    }
+
+    fn pass_on(&mut self, id: NodeId) -> Checked<()> {
+        let Some(gradient) = self.gradients.remove(&id).filter(|_| self.varying.contains(&id)) else { return Ok(()) };
+        let node = self.scope.graph[id].clone();
+        for (position, &operand) in node.operands.iter().enumerate() {
+            let is_empty = count(&node.shape) == 0 || count(&self.scope.graph[operand].shape) == 0;
+            if self.varying.contains(&operand)
+                && !is_empty
+                && let Some(part) = self.of_operand(id, position, gradient)?
+            {
+                self.add(operand, Gradient { node: part, is_masked: gradient.is_masked || node.op == Op::Select })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn of_operand(&mut self, id: NodeId, position: usize, gradient: Gradient) -> Checked<Option<NodeId>> {
+        let (g, node) = (gradient.node, self.scope.graph[id].clone());
+        let (a, b) = (node.operands[0], node.operands[node.operands.len().min(2) - 1]);
+        if let Some(formula) = slopes::formula(&node.op, position) {
+            let part = self.lower(formula, &[("g", g), ("y", id), ("a", a), ("b", b)])?;
+            let may_be_undefined = matches!(node.op, Op::Unary(_) | Op::Binary(_)) && !["g", "-g"].contains(&formula);
+            return match gradient.is_masked && may_be_undefined {
+                true => self.lower("where(g == 0, 0, part)", &[("g", g), ("part", part)]).map(Some),
+                false => Ok(Some(part)),
+            };
+        }
+        let graph = &mut self.scope.graph;
+        let source = graph[a].shape.clone();
+        Ok(Some(match &node.op {
+            Op::Select => {
+                let names = [("g", g), ("c", a), ("other", self.other_reading(a)?)];
+                let formulas = match names[2].1 == a {
+                    true => ["where(c, g, 0)", "where(c, 0, g)"],
+                    false => ["g * _share(c, other)", "g * _share(~c, ~other)"],
+                };
+                self.lower(formulas[position - 1], &names)?
+            }
+            Op::View(places) => unview(graph, g, places, &source)?,
+            &Op::Concatenate { axis } => {
+                let start: usize = node.operands[..position].iter().map(|&part| graph[part].shape[axis]).sum();
+                graph.narrow(g, axis, start, start + graph[node.operands[position]].shape[axis])?
+            }
+            &Op::Gather { ref places, length, stride } | &Op::ScatterAdd { ref places, length, stride } => {
+                let [length, stride] = [length, stride].map(|size| graph.int(size as i64));
+                let names = [
+                    ("start", flat_places(graph, places, &source)?),
+                    ("index", b),
+                    ("length", length),
+                    ("stride", stride),
+                ];
+                let at = self.lower("start + index % length * stride", &names)?;
+                match node.op {
+                    Op::Gather { .. } => add_at(&mut self.scope.graph, g, at, &source)?,
+                    _ => self.lower("take(g, at)", &[("g", g), ("at", at)])?,
+                }
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The condition with `<` and `<=` exchanged, wherever it compares what varies.
+    fn other_reading(&mut self, condition: NodeId) -> Checked<NodeId> {
+        let node = self.scope.graph[condition].clone();
+        match (node.op, &node.operands[..]) {
+            (Op::Compare(op @ (Comparison::Less | Comparison::LessOrEqual)), &[a, b])
+                if self.varying.contains(&a) || self.varying.contains(&b) =>
+            {
+                let other = if op == Comparison::Less { Comparison::LessOrEqual } else { Comparison::Less };
+                self.scope.graph.compare(other, a, b)
+            }
+            (Op::Binary(op @ (Binary::And | Binary::Or)), &[a, b]) => {
+                let (a, b) = (self.other_reading(a)?, self.other_reading(b)?);
+                self.scope.graph.binary(op, a, b)
+            }
+            _ => Ok(condition),
+        }
+    }
+}
+
+/// The row-major index, in a tensor of `shape`, of each of the `places`.
+fn flat_places(graph: &mut Graph, places: &Strided, shape: &[usize]) -> Checked<NodeId> {
+    let indices = graph.arange(count(shape));
+    graph.view(indices, places.clone())
+}
+
+/// A tensor of `shape` that has the sum of the `terms` for each row-major index.
+fn add_at(graph: &mut Graph, terms: NodeId, indices: NodeId, shape: &[usize]) -> Checked<NodeId> {
+    let [terms, indices] = [terms, indices].map(|x| graph.reshape(x, &[count(&graph[x].shape)]));
+    let base = zeros(graph, &[count(shape)])?;
+    graph.scatter_add(base, 0, indices?, terms?).and_then(|sums| graph.reshape(sums, shape))
+}
+
+/// The gradient of a tensor of `shape`, from that of a view of it.
+fn unview(graph: &mut Graph, g: NodeId, places: &Strided, shape: &[usize]) -> Checked<NodeId> {
+    let is_moving = |axis: &usize| places.strides[*axis] != 0 && places.shape[*axis] != 1;
+    let (mut moving, repeated): (Vec<usize>, Vec<usize>) = (0..places.shape.len()).partition(is_moving);
+    moving.sort_by_key(|&axis| -places.strides[axis]);
+    let (lengths, strides) = moving.iter().map(|&axis| (places.shape[axis], places.strides[axis])).unzip();
+    let once = Strided { shape: lengths, strides, offset: places.offset };
+    let ordered = graph.permute(g, &[&moving[..], &repeated].concat())?;
+    let summed = match count(&places.shape) == once.count() {
+        true => graph.reshape(ordered, &once.shape)?,
+        false => graph.reduce(Reduction::Sum, ordered, &Vec::from_iter(moving.len()..places.shape.len()), false)?,
+    };
+    if once.is_packed() && once.count() == count(shape) {
+        return graph.reshape(summed, shape);
+    }
+    let indices = flat_places(graph, &once, shape)?;
+    add_at(graph, summed, indices, shape)
+}
