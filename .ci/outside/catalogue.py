@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .dtypes import is_float
+from .dtypes import WIDEST, is_complex, is_float
 from .formulas import Scope, listed
 
 Number = bool | int | float
@@ -50,15 +50,17 @@ class Spec:
 
     @property
     def widest_dtypes(self) -> list[str]:
-        """The values of `T` at which the bounds are tightest: f64 stands for every float."""
+        """The values of `T` at which the bounds are tightest: f64 stands for every float, and c128 for c64."""
         if self.id in CONVERSIONS:
             return self.dtypes
-        return list(dict.fromkeys("f64" if is_float(dtype) else dtype for dtype in self.dtypes))
+        return list(dict.fromkeys("f64" if is_float(dtype) else WIDEST.get(dtype, dtype) for dtype in self.dtypes))
 
     def dtype_of(self, tensor: str, t: str) -> str:
         """At f64, so is a tensor that the spec keeps in f32, or its rounding would hide a small mistake."""
         dtype: str = (self.inputs | self.outputs)[tensor].get("dtype", "T")
-        return t if dtype == "T" or (dtype, t) == ("f32", "f64") and self.id not in CONVERSIONS else dtype
+        is_wide = t in WIDEST.values()
+        dtype = {"T": t, "complex": "c64", "real": "f32" if is_complex(t) else t}.get(dtype, dtype)
+        return WIDEST.get(dtype, dtype) if is_wide and self.id not in CONVERSIONS else dtype
 
     def scope(self, settings: Mapping[str, Number]) -> Scope:
         derived = {name: dim for name, dim in self.table.get("dims", {}).items() if isinstance(dim, str)}

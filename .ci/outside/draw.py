@@ -11,13 +11,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .catalogue import Number, Spec
-from .dtypes import Array, is_float, limits, rounded, widened
+from .dtypes import Array, from_pairs, is_complex, is_float, limits, rounded, widened
 from .example import Example
 from .formulas import Cast, listed
 
 LEAST_CASES = 10
 CANDIDATES = 3000
 MOST_ELEMENTS = 3000
+FOLLOWED_STEPS = 4
 # How many of a dim's least sizes are drawn from, in turn. The edges are among the least.
 SPANS = (12, 48, 3)
 FILLS = ("normal", "wide", "halves", "ladder", "special")
@@ -48,28 +49,91 @@ class Source:
         return register
 
     def examples(self, spec: Spec) -> Iterator[Example]:
-        seed, reference = zlib.crc32(spec.id.encode()), self.references[spec.id]
-        generator, cases = np.random.default_rng(seed), covering_settings(spec, random.Random(seed))
-        # Formulas have branches for a norm, a scale or a count of zero, which chance would never take.
-        zeroings = dict.fromkeys([*((name,) for name in spec.inputs), tuple(spec.inputs)])
-        plans = [(settings, fill, tuple[str, ...]()) for settings, fill in zip(cases, cycle(FILLS))]
-        plans += [(settings, "normal", zeroed) for settings, zeroed in zip(cycle(cases), zeroings)]
+        seed, steps = zlib.crc32(spec.id.encode()), spec.table.get("steps", {})
+        generator = np.random.default_rng(seed)
+        plans = list(pinned_plans(spec) if spec.table.get("only_examples") else drawn_plans(spec, random.Random(seed)))
         for dtype in spec.widest_dtypes:
-            for settings, fill, zeroed in plans:
-                inputs = draw_inputs(spec, settings, dtype, fill, zeroed, generator)
-                known = {"dtype": dtype, **settings, **{name: self.wrap(x.copy()) for name, x in inputs.items()}}
-                results = reference(**{name: known[name] for name in inspect.signature(reference).parameters})
-                results = results if isinstance(results, tuple) else (results,)
-                named = zip(spec.outputs, results, strict=True)
-                outputs = {name: widened(self.unwrap(result)) for name, result in named if result is not None}
-                label = ",".join(
-                    [
-                        *(f"{name}={value}" for name, value in settings.items()),
-                        fill,
-                        *(f"zero {name}" for name in zeroed),
-                    ]
-                )
-                yield Example(spec, self.name, label, dtype, settings, inputs, outputs)
+            for plan in plans:
+                example = self.example(spec, plan.label, dtype, plan.settings, plan.inputs(spec, dtype, generator))
+                yield example
+                # An example's later states are in the domain too.
+                for step in range(2, FOLLOWED_STEPS + 1) if steps and plan.given else ():
+                    carried = {name: example.outputs[output] for name, output in steps["carry"].items()}
+                    counted = {name: plan.settings[name] + step - 1 for name in listed(steps.get("counter", []))}
+                    label, inputs = f"{plan.label},at step {step}", example.inputs | carried
+                    example = self.example(spec, label, dtype, plan.settings | counted, inputs)
+                    yield example
+
+    def example(
+        self, spec: Spec, label: str, dtype: str, settings: dict[str, Number], inputs: dict[str, Array]
+    ) -> Example:
+        reference = self.references[spec.id]
+        known = {"dtype": dtype, **settings, **{name: self.wrap(x.copy()) for name, x in inputs.items()}}
+        results = reference(**{name: known[name] for name in inspect.signature(reference).parameters})
+        named = zip(spec.outputs, results if isinstance(results, tuple) else (results,), strict=True)
+        outputs = {name: widened(self.unwrap(result)) for name, result in named if result is not None}
+        return Example(spec, self.name, label, dtype, settings, inputs, outputs)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to make one case's inputs."""
+
+    settings: dict[str, Number]
+    fill: str = "normal"
+    zeroed: tuple[str, ...] = ()
+    given: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        settings = [f"{name}={value}" for name, value in self.settings.items()]
+        special = [*(f"zero {name}" for name in self.zeroed), *(f"pinned {name}" for name in self.given)]
+        return ",".join([*settings, self.fill, *special])
+
+    def inputs(self, spec: Spec, t: str, generator: np.random.Generator) -> dict[str, Array]:
+        scope = spec.scope(self.settings)
+        scope["T"] = Cast(t)
+        for name, table in spec.inputs.items():
+            shape, dtype = scope.evaluate_each(table["shape"]), spec.dtype_of(name, t)
+            bounds, parts = scope.evaluate_each(table.get("range", [])), [*shape, 2] if is_complex(dtype) else shape
+            if name in self.given:
+                values = self.given[name]
+            elif name in self.zeroed:
+                values = np.full(parts, np.clip(0, *bounds) if bounds else 0)
+            elif is_float(dtype) or is_complex(dtype):
+                values = floats(parts, bounds or [-1e4, 1e4], self.fill, generator)
+                specials = SPECIALS.keys() & listed(table.get("allow", [])) if self.fill == "special" else set()
+                for special in sorted(specials):
+                    values = np.where(generator.random(parts) < 0.06, SPECIALS[special], values)
+            else:
+                values = integers(shape, bounds, dtype, self.fill, generator)
+            scope[name] = rounded(from_pairs(values) if values.ndim > len(shape) else values, dtype)
+        for name, table in spec.inputs.items():
+            if "prepare" in table and name not in self.given:
+                scope[name] = rounded(scope.evaluate(table["prepare"]), spec.dtype_of(name, t))
+        return {name: scope[name] for name in spec.inputs}
+
+
+def drawn_plans(spec: Spec, chance: random.Random) -> Iterator[Plan]:
+    cases = covering_settings(spec, chance)
+    yield from map(Plan, cases, cycle(FILLS))
+    # Formulas have branches for a norm, a scale or a count of zero, which chance would never take.
+    zeroings = dict.fromkeys([*((name,) for name in spec.inputs), tuple(spec.inputs)])
+    yield from (Plan(settings, zeroed=zeroed) for settings, zeroed in zip(cycle(cases), zeroings))
+
+
+def pinned_plans(spec: Spec) -> Iterator[Plan]:
+    """The inline inputs of the spec's own examples. The others are drawn."""
+    constant = spec.scope({}).evaluate
+    for example in spec.table["example"]:
+        inline = {name: x for name, x in example.get("inputs", {}).items() if not isinstance(x, str)}
+        given = {name: np.vectorize(constant, [float])(np.array(x, object)) for name, x in inline.items()}
+        settings: dict[str, Number] = {name: sizes(dim, 1)[0] for name, dim in (spec.dims | spec.params).items()}
+        for name, values in given.items():
+            axes = zip(listed(spec.inputs[name]["shape"]), values.shape)
+            settings |= {axis: length for axis, length in axes if axis in spec.dims}
+        stated = example.get("dims", {}) | example.get("params", {})
+        yield Plan(settings | {name: constant(value) for name, value in stated.items()}, given=given)
 
 
 def sizes(dim: Any, span: int) -> list[int]:
@@ -100,34 +164,6 @@ def covering_settings(spec: Spec, chance: random.Random) -> list[dict[str, Numbe
     if missing or len(chosen) < LEAST_CASES:
         raise ValueError(f"{spec.id}: {len(chosen)} small cases meet its conditions, and none has {missing}")
     return chosen
-
-
-def draw_inputs(
-    spec: Spec,
-    settings: Mapping[str, Number],
-    t: str,
-    fill: str,
-    zeroed: tuple[str, ...],
-    generator: np.random.Generator,
-) -> dict[str, Array]:
-    scope = spec.scope(settings)
-    scope["T"] = Cast(t)
-    for name, table in spec.inputs.items():
-        shape, dtype = scope.evaluate_each(table["shape"]), spec.dtype_of(name, t)
-        bounds = scope.evaluate_each(table.get("range", []))
-        if name in zeroed:
-            values = np.full(shape, np.clip(0, *bounds) if bounds else 0)
-        elif is_float(dtype):
-            values = floats(shape, bounds or [-1e4, 1e4], fill, generator)
-            for special in sorted(SPECIALS.keys() & listed(table.get("allow", []))) if fill == "special" else ():
-                values = np.where(generator.random(shape) < 0.06, SPECIALS[special], values)
-        else:
-            values = integers(shape, bounds, dtype, fill, generator)
-        scope[name] = rounded(values, dtype)
-    for name, table in spec.inputs.items():
-        if "prepare" in table:
-            scope[name] = rounded(scope.evaluate(table["prepare"]), spec.dtype_of(name, t))
-    return {name: scope[name] for name in spec.inputs}
 
 
 def floats(shape: list[int], bounds: list[float], fill: str, generator: np.random.Generator) -> Array:

@@ -12,7 +12,11 @@ import numpy as np
 import tomli_w
 from safetensors.numpy import save_file
 
+from .dtypes import as_pairs
 from .example import Example
+
+# An example is one step of the formulas, which no kernel takes part in.
+LEFT_OUT = ("kernel", "known", "backends", "steps", "metrics")
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,14 @@ def retyped(tensors: dict[str, dict[str, Any]], example: Example) -> dict[str, d
 
 def write(example: Example, path: Path) -> None:
     spec, tensors = example.spec, path.with_suffix(".safetensors")
-    save_file({name: np.array(x, order="C") for name, x in (example.inputs | example.outputs).items()}, tensors)
+    arrays = example.inputs | example.outputs
+    save_file({name: np.array(as_pairs(x), order="C") for name, x in arrays.items()}, tensors)
     pinned = {
         "file": tensors.name,
         "dims": {name: value for name, value in example.settings.items() if name in spec.dims},
         "params": {name: value for name, value in example.settings.items() if name not in spec.dims},
     }
-    table = {key: value for key, value in spec.table.items() if key not in ("kernel", "known", "backends")}
+    table = {key: value for key, value in spec.table.items() if key not in LEFT_OUT}
     table |= {"inputs": retyped(spec.inputs, example), "outputs": retyped(spec.outputs, example)}
     if example.tolerance:
         table["tolerance"] = example.tolerance

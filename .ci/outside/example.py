@@ -9,7 +9,7 @@ from .catalogue import Number, Spec
 from .dtypes import Array
 
 # How far a spoiled output is off, as a share of its greatest element. Narrower floats get a quarter.
-SPOILAGE = {"f64": 2.0**-30, "f32": 2.0**-10}
+SPOILAGE = {"f64": 2.0**-30, "c128": 2.0**-30, "f32": 2.0**-10}
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Example:
             finite, wrong, dtype = np.isfinite(values), values.copy(), self.spec.dtype_of(name, self.dtype)
             if not finite.any():
                 continue
-            greatest = np.argmax(np.where(finite, np.abs(values.astype(np.float64)), -1))
-            if values.dtype.kind == "f":
+            greatest = np.argmax(np.where(finite, np.abs(values.astype(np.complex128)), -1))
+            if values.dtype.kind in "fc":
                 wrong.flat[greatest] = values.flat[greatest] * (1 - SPOILAGE.get(dtype, 0.25)) or 1
             else:
                 wrong.flat[greatest] ^= True

@@ -41,6 +41,7 @@ FUNCTIONS = {
     "var": lambda x, axis=None, ddof=0, keepdims=False: reduction(np.var)(x, axis, keepdims, ddof=ddof),
     "argsort": lambda x, axis=-1: np.argsort(x, axis, kind="stable"),
     "log_softmax": lambda x: x - np.logaddexp.reduce(x, axis=-1, keepdims=True),
+    "complex": lambda real, imag=0: real + 1j * imag,
     "numel": np.size,
     "popcount": lambda x: int(x).bit_count(),
     "largest": lambda dtype: float(limits(dtype).max),

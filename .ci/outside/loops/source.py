@@ -10,8 +10,9 @@ from ..dtypes import Array
 
 # The loops often take a way that rounds more than the formula's, so they have more digits than f64.
 Real = np.longdouble
+LONG = {"f": Real, "c": np.clongdouble}
 
-SOURCE = Source("loops", wrap=lambda x: x.astype(Real) if x.dtype.kind == "f" else x, unwrap=np.asarray)
+SOURCE = Source("loops", wrap=lambda x: x.astype(LONG.get(x.dtype.kind, x.dtype)), unwrap=np.asarray)
 
 
 def tabulate(shape: Iterable[int], element: Callable[..., Any]) -> Array:

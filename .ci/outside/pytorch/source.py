@@ -10,5 +10,5 @@ torch.set_num_threads(1)
 SOURCE = Source(
     "PyTorch",
     wrap=torch.from_numpy,
-    unwrap=lambda y: (y.double() if y.is_floating_point() else y).detach().numpy(),
+    unwrap=lambda y: (y.double() if y.is_floating_point() else y).numpy(force=True),
 )

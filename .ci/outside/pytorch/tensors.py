@@ -44,6 +44,8 @@ SOURCE.references |= {
     "elementwise.cast_from_f32": lambda x, dtype: x.float().to(torch_dtype(dtype)),
     "elementwise.cast_to_f32": lambda x, dtype: x.to(torch_dtype(dtype)).float(),
     "graph.Input": unary(torch.clone),
+    "physics.fft": unary(torch.fft.fft),
+    "physics.ifft": unary(torch.fft.ifft),
     "math.logsumexp": lambda x, axis: torch.logsumexp(x, axis),
     "reduction.sum": lambda x: torch.sum(x, -1),
     "reduction.dot": binary(torch.linalg.vecdot),
