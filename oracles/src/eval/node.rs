@@ -197,6 +197,7 @@ impl Oracle<'_> {
                 let found = indexed_places(places, operands[1].wholes(), *length, *stride, pass)?;
                 self.scatter_add(node, operands, &found, pass)
             }
+            Op::Complex => return Err("a complex value is evaluated as its parts".into()),
             _ => self.elementwise(node, operands),
         })
     }

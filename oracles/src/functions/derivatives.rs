@@ -72,9 +72,17 @@ fn vjp(call: &mut Call) -> Checked<NodeId> {
     let dy = graph.broadcast_to(dy, &shape).map_err(|problem| format!("`dy` must have the shape of `y`: {problem}"))?;
     let seeds = graph.parts(y)?.into_iter().zip(graph.parts(dy)?).take(1 + usize::from(graph.any_complex(&[y])));
     let seeds: Vec<(NodeId, NodeId)> = seeds.collect();
-    let order = graph.needed(&Vec::from_iter(seeds.iter().map(|(part, _)| *part)));
+    if !graph.needed(&Vec::from_iter(seeds.iter().map(|(part, _)| *part))).contains(&variable) {
+        return Err("this does not depend on the tensor that it is differentiated by".into());
+    }
+    let gradient = pull_back(scope, &seeds, variable)?;
+    if variable == x { Ok(gradient) } else { scope.graph.deinterleave(gradient) }
+}
 
-    let mut varying = HashSet::from([variable]);
+/// The gradient of `variable`, given those of some results.
+fn pull_back(scope: &mut Scope, seeds: &[(NodeId, NodeId)], variable: NodeId) -> Checked<NodeId> {
+    let (graph, mut varying) = (&scope.graph, HashSet::from([variable]));
+    let order = graph.needed(&Vec::from_iter(seeds.iter().map(|(result, _)| *result)));
     for &id in &order {
         let is_stopped = matches!(graph[id].op, Op::Hint(Hint::Cancels | Hint::Detached));
         if graph[id].kind == Kind::Float && !is_stopped && graph[id].operands.iter().any(|from| varying.contains(from))
@@ -82,16 +90,12 @@ fn vjp(call: &mut Call) -> Checked<NodeId> {
             varying.insert(id);
         }
     }
-    if !order.contains(&variable) {
-        return Err("this does not depend on the tensor that it is differentiated by".into());
-    }
     let mut backward = Backward { scope, varying, gradients: HashMap::new() };
-    seeds.into_iter().try_for_each(|(part, node)| backward.add(part, Gradient { node, is_masked: false }))?;
+    seeds.iter().try_for_each(|&(result, node)| backward.add(result, Gradient { node, is_masked: false }))?;
     order.into_iter().rev().filter(|&id| id != variable).try_for_each(|id| backward.pass_on(id))?;
-
-    let (found, graph) = (backward.gradients.get(&variable).map(|gradient| gradient.node), &mut scope.graph);
-    let gradient = found.map_or_else(|| zeros(graph, &graph[variable].shape.clone()), Ok)?;
-    if variable == x { Ok(gradient) } else { graph.deinterleave(gradient) }
+    let (found, shape) =
+        (backward.gradients.get(&variable).map(|gradient| gradient.node), scope.graph[variable].shape.clone());
+    found.map_or_else(|| zeros(&mut scope.graph, &shape), Ok)
 }
 
 /// The real node to differentiate by. Views are merged as they are made, so a formula may bypass one.
@@ -149,6 +153,15 @@ impl Backward<'_, '_> {
     fn pass_on(&mut self, id: NodeId) -> Checked<()> {
         let Some(gradient) = self.gradients.remove(&id).filter(|_| self.varying.contains(&id)) else { return Ok(()) };
         let node = self.scope.graph[id].clone();
+        if let Some(argument) = self.argument_of_pieces(id) {
+            // Taken whole, a kink admits what lies between its two slopes, and nothing else.
+            let one = self.lower("1.0", &[])?;
+            let [then, otherwise] = [1, 2].map(|piece| pull_back(self.scope, &[(node.operands[piece], one)], argument));
+            let (c, other) = (node.operands[0], self.other_reading(node.operands[0])?);
+            let names = [("g", gradient.node), ("c", c), ("other", other), ("a", then?), ("b", otherwise?)];
+            let part = self.lower("g * _either(where(c, a, b), c != other, minimum(a, b), maximum(a, b))", &names)?;
+            return self.add(argument, Gradient { node: part, is_masked: true });
+        }
         for (position, &operand) in node.operands.iter().enumerate() {
             let is_empty = count(&node.shape) == 0 || count(&self.scope.graph[operand].shape) == 0;
             if self.varying.contains(&operand)
@@ -204,6 +217,31 @@ impl Backward<'_, '_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// Where `id` chooses between two elementwise functions of the one tensor that its condition compares, that tensor.
+    fn argument_of_pieces(&self, id: NodeId) -> Option<NodeId> {
+        let graph = &self.scope.graph;
+        let (Op::Select, &[condition, then, otherwise]) = (&graph[id].op, &graph[id].operands[..]) else { return None };
+        let compared = Vec::from_iter(graph[condition].operands.iter().filter(|id| self.varying.contains(id)));
+        let (Op::Compare(Comparison::Less | Comparison::LessOrEqual), &[&argument]) =
+            (&graph[condition].op, &compared[..])
+        else {
+            return None;
+        };
+        let (mut pending, mut seen) = (vec![then, otherwise], HashSet::from([argument]));
+        while let Some(next) = pending.pop() {
+            if self.varying.contains(&next) && seen.insert(next) {
+                let is_elementwise =
+                    matches!(graph[next].op, Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Hint(_) | Op::Cast(_));
+                let is_computed = graph[next].operands.iter().any(|operand| self.varying.contains(operand));
+                if !is_elementwise || !is_computed {
+                    return None;
+                }
+                pending.extend(&graph[next].operands);
+            }
+        }
+        (graph[argument].shape == graph[id].shape).then_some(argument)
     }
 
     /// The condition with `<` and `<=` exchanged, wherever it compares what varies.

@@ -14,7 +14,7 @@ pub const DEFINITIONS: &[Definition] = &[
     ("hardsigmoid(x)", Formula("clip(_inexact(x) + 3, 0, 6) / 6")),
     ("hardswish(x)", Formula("x * hardsigmoid(x)")),
     // The bound of `exp(x) - 1` also admits `expm1(x)`, but not the reverse.
-    ("elu(x, alpha=1)", Formula("where(x > 0, x, (exp(minimum(x, 0)) - 1) * alpha)")),
+    ("elu(x, alpha=1)", Formula("where(x > 0, x, (exp(x) - 1) * alpha)")),
     ("selu(x)", Formula("1.0507009873554805 * elu(x, 1.6732632423543772)")),
     ("softsign(x)", Formula("x / (1 + abs(x))")),
     ("logsigmoid(x)", Formula("-_softplus(-x)")),

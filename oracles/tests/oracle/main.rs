@@ -1,6 +1,7 @@
 //! Tests of the oracle through its public interface.
 
 mod accuracy;
+mod derivatives;
 mod edges;
 mod fuzz;
 mod launch;

@@ -20,7 +20,7 @@ FROM_NUMPY = """
     abs sign square sqrt exp exp2 expm1 log log2 log1p sin cos tan tanh floor ceil trunc round atan2 fmod pow minimum
     maximum isnan isinf clip where sum prod max min argmax argmin all any mean var std cumsum sort matmul einsum reshape
     transpose broadcast_to concatenate stack pad flip roll repeat take take_along_axis arange pi inf nan
-    outer tril triu
+    outer tril triu real imag conj angle
 """
 FROM_TORCH = "rsqrt erf sigmoid numel scatter_add xlogy"
 FROM_FUNCTIONAL = """
@@ -77,6 +77,11 @@ def functions() -> dict[str, Any]:
         **{name: on_arrays(function) for name, function in library.items()},
         **{name: cast_to(dtype) for name, dtype in casts.items()},
         "np": np,
+        "complex": lambda real, imag=0: real + 1j * imag,
+        "c64": lambda x: np.asarray(x).astype("complex64").astype("complex128"),
+        "c128": lambda x: np.asarray(x).astype("complex128"),
+        "fft": lambda x, axis=-1: np.fft.fft(x, axis=axis),
+        "ifft": lambda x, axis=-1: np.fft.ifft(x, axis=axis),
         "bool": lambda x: np.asarray(x).astype(bool),
         "popcount": np.bitwise_count,
         "argsort": lambda x, axis=-1: np.argsort(x, axis, stable=True),
