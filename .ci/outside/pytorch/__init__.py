@@ -1,6 +1,6 @@
 """Each operation that PyTorch has, by PyTorch's own function or optimiser."""
 
-from . import layers, optimizers, tensors
+from . import layers, optimizers, quantum_circuits, quantum_training, tensors
 from .source import SOURCE
 
-__all__ = ["SOURCE", "layers", "optimizers", "tensors"]
+__all__ = ["SOURCE", "layers", "optimizers", "quantum_circuits", "quantum_training", "tensors"]
