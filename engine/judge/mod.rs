@@ -11,7 +11,7 @@ mod trends;
 pub use assess::{Assessment, Metrics, Pool, assess, assess_check};
 pub use controls::{Control, Controls};
 pub use map::map;
-pub use narrowing::{Rounding, bits_carried, distance, narrowest_holding, truncates};
+pub use narrowing::{Rounding, bits_carried, distance, is_scaled, narrowest_holding, truncates};
 pub use patterns::{Evidence, patterns, whereabouts};
 pub use standard::Standard;
 pub use trends::{Trait, trends};

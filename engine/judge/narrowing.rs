@@ -48,6 +48,18 @@ pub fn distance(reference: &[Real], result: &[f64], format: Format) -> f64 {
     finite_pairs(reference, result).map(|(x, result)| (result - format.round(x.value)).powi(2)).sum::<f64>().sqrt()
 }
 
+/// Whether nearly all of the error is one factor on every result. Roundings scatter, so they do not look like that.
+pub fn is_scaled(reference: &[Real], result: &[f64]) -> bool {
+    const LEAST_RESULTS: usize = 16;
+    let ratios: Vec<f64> = finite_pairs(reference, result)
+        .filter(|(x, _)| x.value.abs() > 1024.0 * x.typical)
+        .map(|(x, result)| result / x.value - 1.0)
+        .collect();
+    let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
+    let scatter = (ratios.iter().map(|ratio| (ratio - mean).powi(2)).sum::<f64>() / ratios.len() as f64).sqrt();
+    ratios.len() >= LEAST_RESULTS && scatter < 0.1 * mean.abs()
+}
+
 /// How many leading bits of the results are right, taken together.
 pub fn bits_carried(reference: &[Real], result: &[f64]) -> f64 {
     let size = finite_pairs(reference, result).map(|(x, _)| x.value * x.value).sum::<f64>().sqrt();

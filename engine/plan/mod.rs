@@ -27,7 +27,7 @@ pub use instance::{Instance, Tensor};
 use crate::spec::{Kernel, Spec};
 
 /// Raised by any change that gives a spec other cases or other data, which makes golden entries stale.
-pub const GENERATOR: u32 = 1;
+pub const GENERATOR: u32 = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

@@ -99,7 +99,7 @@ fn a_bad_report_or_list_is_refused_with_its_place() {
     project.kernspec("test --case n=3,normal").exits(0);
     project.kernspec("coverage report.json").exits(2).says(&["the one case `n=3,normal`"]);
     project.write("cut.json", &project.read("report.json")[..60]);
-    project.kernspec("coverage cut.json").exits(2).says(&["cannot read the report cut.json", "line 4"]);
+    project.kernspec("coverage cut.json").exits(2).says(&["cannot read the report cut.json", "at line 5"]);
     project.write("later.json", "{ \"format\": 2 }");
     project.kernspec("coverage later.json").exits(2).says(&["upgrade kernspec"]);
     project.write("ids.txt", "# none\n");

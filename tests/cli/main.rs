@@ -10,6 +10,7 @@ mod dtypes;
 mod examples;
 mod goldens;
 mod launches;
+mod quantum;
 mod specs;
 #[path = "../support/mod.rs"]
 mod support;

@@ -168,3 +168,10 @@ fn a_known_crash_does_not_hide_the_cases_after_it() {
     project.edit("specs/kernel.c", "2.5f * x[i]", "n > 200 ? 0 : 2.5f * x[i]");
     project.test().gives(&["accuracy"]);
 }
+
+#[test]
+fn one_factor_on_every_result_is_not_blamed_on_a_narrow_type() {
+    let run = Project::scale(&format!("{EACH} y[i] = 2.5025f * x[i];")).test();
+    run.gives(&["accuracy"]).says(&["1.001"]);
+    assert!(!run.text.contains("f16"), "{}", run.text);
+}

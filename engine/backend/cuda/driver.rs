@@ -101,12 +101,9 @@ impl Gpu {
         unsafe { result::ctx::set_current(self.context) }.map_err(fault)
     }
 
-    /// Waits for every launch so far, and passes on what they printed.
+    /// Waits for every launch so far.
     pub fn finish(&self) -> Result<()> {
-        let finished = result::ctx::synchronize();
-        // SAFETY: null means every stream. The driver prints through the C library, which buffers a pipe.
-        unsafe { libc::fflush(null_mut()) };
-        finished.map_err(fault)
+        result::ctx::synchronize().map_err(fault)
     }
 }
 

@@ -85,6 +85,9 @@ pub fn diagnose(examiner: &mut Examiner, failed: &[&Record]) -> Result<Vec<Strin
     }
     let has_sum = witness.has(|_, terms| terms > 4);
     let held_in = judge::narrowest_holding(witness.reference, witness.result, witness.stored);
+    if held_in.is_none() && judge::is_scaled(witness.reference, witness.result) {
+        return Ok(Vec::new());
+    }
     let mut samples = Vec::new();
     let mut budget = AFFORDABLE;
     let balanced = failed.iter().filter(|record| is_balanced(&record.case)).take(SAMPLES / 4);

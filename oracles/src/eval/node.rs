@@ -11,7 +11,7 @@ use super::number::{Number, Real, Whole};
 use super::sums::Sum;
 use super::{Elements, Oracle, Pass, Tensor, grid, real, rows, whole};
 use crate::dtype::{Scalar, Values};
-use crate::graph::op::{Binary, Comparison, Hint, Op, Reduction, Scan, widen};
+use crate::graph::op::{Binary, Comparison, Hint, Op, Reduction, Scan, Unary, widen};
 use crate::graph::{Checked, Kind, Node};
 use crate::strided::{Strided, count};
 
@@ -126,6 +126,13 @@ impl Oracle<'_> {
         } else if node.op == Op::Binary(Binary::Pow) {
             // A negative base needs its exponent to be known whole.
             self.elements(node, &[operands[0], &operands[1].settled()], pass)?
+        } else if node.op == Op::Unary(Unary::Sqrt) && operands[0].grid.is_some() {
+            // An exact zero lies on the edge of the domain, and no kernel strays over it.
+            self.elements(
+                node,
+                &[&operands[0].map_reals(|_, x| if x.value == 0.0 { Real::exact(0.0) } else { x })],
+                pass,
+            )?
         } else {
             self.elements(node, operands, pass)?
         };

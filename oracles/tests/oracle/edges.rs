@@ -202,3 +202,10 @@ fn factors_may_be_multiplied_in_an_order_that_underflows() {
     let ordinary = Case::of(&[large]).input("s", &[1], &[small]).input("w", &[1], &[1e-20]).reals("x * s * w")[0];
     assert!(!is_within(ordinary, 1.00001 * large * small * 1e-20));
 }
+
+#[test]
+fn the_root_of_an_exact_zero_is_checked() {
+    let roots = Case::of(&[1.0, 0.75]).reals("sqrt(1 - x)");
+    assert_eq!((roots[0].value, roots[0].hard), (0.0, 0.0));
+    assert!(roots[1].value == 0.5 && roots[1].hard > 0.0);
+}

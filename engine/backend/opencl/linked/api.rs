@@ -228,13 +228,8 @@ impl Queue {
     }
 
     pub fn finish(&self) -> Result<()> {
-        // SAFETY: the queue is alive, and `fflush` takes null to mean every stream.
-        unsafe {
-            let status = ffi::clFinish(self.queue.raw);
-            // What a kernel prints may wait in the C library's buffer.
-            libc::fflush(null_mut());
-            check("clFinish", status)
-        }
+        // SAFETY: the queue is alive.
+        check("clFinish", unsafe { ffi::clFinish(self.queue.raw) })
     }
 }
 
