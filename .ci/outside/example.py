@@ -10,6 +10,8 @@ from .dtypes import Array
 
 # How far a spoiled output is off, as a share of its greatest element. Narrower floats get a quarter.
 SPOILAGE = {"f64": 2.0**-30, "c128": 2.0**-30, "f32": 2.0**-10}
+# Less may be what rounding left of a zero, and no share of that would show.
+RESIDUE = 1e-14
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Example:
                 continue
             greatest = np.argmax(np.where(finite, np.abs(values.astype(np.complex128)), -1))
             if values.dtype.kind in "fc":
-                wrong.flat[greatest] = values.flat[greatest] * (1 - SPOILAGE.get(dtype, 0.25)) or 1
+                right = values.flat[greatest]
+                wrong.flat[greatest] = right * (1 - SPOILAGE.get(dtype, 0.25)) if abs(right) > RESIDUE else 1
             else:
                 wrong.flat[greatest] ^= True
             yield (

@@ -1,6 +1,6 @@
 """Each operation that PyTorch has, by PyTorch's own function or optimiser."""
 
-from . import layers, optimizers, quantum_circuits, quantum_training, tensors
+from . import backward, layers, optimizers, tensors
 from .source import SOURCE
 
-__all__ = ["SOURCE", "layers", "optimizers", "quantum_circuits", "quantum_training", "tensors"]
+__all__ = ["SOURCE", "backward", "layers", "optimizers", "tensors"]
