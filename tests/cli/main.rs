@@ -14,6 +14,7 @@ mod quantum;
 mod specs;
 #[path = "../support/mod.rs"]
 mod support;
+mod training;
 mod verdicts;
 
 use support::{Project, Run};

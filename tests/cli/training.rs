@@ -1,0 +1,119 @@
+//! Backward kernels, optimisers, samplers and complex values, on the manual's own examples.
+
+use std::fs;
+
+use crate::Project;
+
+fn read(path: &str) -> String {
+    fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn example(name: &str) -> Project {
+    let [spec, kernel] = ["toml", "c"].map(|extension| read(&format!("examples/training/specs/{name}.{extension}")));
+    assert!(read("docs/training.md").contains(&spec), "the manual has another {name}.toml");
+    Project::new(&[("specs/op.toml", &spec.replace(&format!("{name}.c"), "kernel.c")), ("specs/kernel.c", &kernel)])
+}
+
+fn edited(name: &str, path: &str, old: &str, new: &str) -> Project {
+    let project = example(name);
+    project.edit(&format!("specs/{path}"), old, new);
+    project
+}
+
+#[test]
+fn a_backward_kernel_passes_and_fails_when_off_by_a_thousandth() {
+    example("rmsnorm_backward").test().gives(&["passed"]);
+    for (right, wrong) in [("= rstd *", "= 1.001f * rstd *"), ("* pull)", "* pull * 1.001f)")] {
+        edited("rmsnorm_backward", "kernel.c", right, wrong).kernspec("test --depth quick").exits(1);
+    }
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn the_zoos_backward_kernels_get_the_same_verdicts_from_a_vjp() {
+    for (source, verdict) in [("kernel", "passed"), ("wrong", "accuracy")] {
+        let [spec, kernel] = ["spec.toml".into(), format!("{source}.cu")]
+            .map(|file| read(&format!("tests/zoo/cu-rmsnorm-backward/{file}")));
+        let project = Project::new(&[("specs/op.toml", &spec), ("specs/kernel.cu", &kernel)]);
+        project.edit("specs/op.toml", "dx = ", "dx = \"vjp(rms_norm(x, w, eps), x, dy)\" # in place of ");
+        project.kernspec("test --backend cuda-host").gives(&[verdict]);
+    }
+}
+
+#[test]
+fn an_optimiser_passes_and_reports_its_metric_and_its_trajectory() {
+    let run = example("adam").test();
+    let trial = &run.gives(&["passed"]).report["trials"][0];
+    assert!((1e-4..0.1).contains(&trial["metrics"]["loss"].as_f64().unwrap()), "{trial}");
+    assert!((1e-9..1e-4).contains(&trial["trajectory_error"].as_f64().unwrap()), "{trial}");
+}
+
+#[test]
+fn a_bias_correction_that_is_off_by_one_step_fails_at_the_step_where_it_starts() {
+    for (wrong, step) in [("0.9f, step + 1", "step 1 of 20"), ("0.9f, step - (step > 6)", "step 7 of 20")] {
+        let run = edited("adam", "kernel.c", "0.9f, step", wrong).kernspec("test --depth quick");
+        run.gives(&["accuracy"]).says(&[&format!("the first bad step: {step}")]);
+    }
+}
+
+#[test]
+fn steps_that_are_each_right_can_still_leave_the_trajectory() {
+    let project = edited("adam", "op.toml", "count = 20", "count = 20\ntolerance = { abs = 1e-9 }");
+    project.kernspec("test --depth quick").gives(&["accuracy"]).says(&["the oracle's trajectory has"]);
+}
+
+#[test]
+fn a_metric_outside_its_range_fails_and_one_that_moves_fails_its_golden() {
+    let run = edited("adam", "op.toml", "lr = 0.1", "lr = 0.0").kernspec("test --depth quick");
+    run.gives(&["accuracy"]).says(&["the metric `loss` is 1.8", "outside its range"]);
+
+    let project = edited("adam", "op.toml", "{ min = 1, max = 100 }", "3");
+    project.kernspec("test --bless").exits(0);
+    project.edit("golden/op.toml", "loss = 0.", "loss = 1.");
+    project.test().gives(&["golden"]).says(&["a metric has moved: loss"]);
+}
+
+#[test]
+fn mistakes_in_steps_and_metrics_name_their_line_and_the_fix() {
+    let mistakes = [
+        ("count = 20", "count = 0", "give from 1 to 100000"),
+        ("counter = \"step\"", "counter = \"lr\"", "a counter is a whole number"),
+        ("w = \"w_next\"", "w = \"w_nxt\"", "w_next"),
+        ("mse_loss(w_next, target)", "w_next", "a metric is one real number"),
+    ];
+    for (right, wrong, message) in mistakes {
+        let project = edited("adam", "op.toml", right, wrong);
+        let line = project.read("specs/op.toml").lines().position(|line| line.contains(wrong)).unwrap() + 1;
+        project.test().exits(2).says(&[&format!("specs/op.toml:{line}:"), message]);
+    }
+}
+
+#[test]
+fn a_right_sampler_passes_on_100_seeds() {
+    let project = example("sampler");
+    for seed in 0..100 {
+        project.kernspec(&format!("test --seed {seed} --case draws=20000,classes=5,uniform")).gives(&["passed"]);
+    }
+    project.kernspec("test --depth quick").gives(&["passed"]);
+}
+
+#[test]
+fn a_sampler_with_one_probability_off_by_a_twentieth_fails() {
+    let project = edited("sampler", "kernel.c", "0x1p-24f;", "0x1p-24f - 0.05f;");
+    project.kernspec("test --depth quick").gives(&["accuracy"]).says(&["total_variation"]);
+}
+
+#[test]
+fn a_complex_kernel_gets_interleaved_parts() {
+    let spec = r#"dtypes = ["c64", "c128"]
+        dims.n = { min = 1, max = 50 }
+        inputs = { a = { shape = ["n"] }, b = { shape = ["n"] } }
+        outputs.y = "a * conj(b)"
+        kernel = [{ source = "kernel.c", entry = "{T}", args = ["a", "b", "y", "i32(n)"] }]"#;
+    let kernel = "#include <complex.h>
+        void c64(float complex *a, float complex *b, float complex *y, int n) { while (n--) y[n] = a[n] * conjf(b[n]); }
+        void c128(double complex *a, double complex *b, double complex *y, int n) { while (n--) y[n] = a[n] * conj(b[n]); }";
+    Project::of(spec, kernel).test().gives(&["passed", "passed"]);
+    let wrong = kernel.replace("conjf(", "(").replace("conj(", "conjf(");
+    Project::of(spec, &wrong).kernspec("test --depth quick").gives(&["accuracy", "precision"]);
+}
