@@ -1,17 +1,23 @@
-//! Embeds the catalogue, so that `--builtin` and `op` work from any folder.
+//! Embeds the catalogue and the Python worker, so that they serve from any folder.
 
 use std::error::Error;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=specs");
+    embed("specs", "toml", "catalogue.rs", |path| path.with_extension(""))?;
+    embed("workers/python", "py", "python.rs", Path::to_owned)
+}
+
+/// Writes a list of the name and the text of each file.
+fn embed(folder: &str, extension: &str, list: &str, name: fn(&Path) -> PathBuf) -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed={folder}");
     let root = env::var("CARGO_MANIFEST_DIR")?;
     let mut entries = String::new();
-    for path in glob::glob("specs/**/*.toml")? {
+    for path in glob::glob(&format!("{folder}/**/*.{extension}"))? {
         let path = path?;
-        let name = path.strip_prefix("specs")?.with_extension("").to_string_lossy().replace('\\', "/");
+        let name = name(path.strip_prefix(folder)?).to_string_lossy().replace('\\', "/");
         entries += &format!("({name:?}, include_str!({:?})),\n", Path::new(&root).join(&path));
     }
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("catalogue.rs"), format!("&[{entries}]"))?)
+    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join(list), format!("&[{entries}]"))?)
 }

@@ -18,10 +18,13 @@ const truncate = (x) => (typeof x === "bigint" ? x : Number.isFinite(x) ? BigInt
 const DTYPES = {
   f32: { bytes: 4, access: "Float32", cast: (x) => Math.fround(Number(x)) },
   f64: { bytes: 8, access: "Float64", cast: Number },
+  i8: { bytes: 1, access: "Int8", cast: (x) => BigInt.asIntN(8, truncate(x)) },
+  i16: { bytes: 2, access: "Int16", cast: (x) => BigInt.asIntN(16, truncate(x)) },
   i32: { bytes: 4, access: "Int32", cast: (x) => BigInt.asIntN(32, truncate(x)) },
   i64: { bytes: 8, access: "BigInt64", cast: (x) => BigInt.asIntN(64, truncate(x)) },
   u32: { bytes: 4, access: "Uint32", cast: (x) => BigInt.asUintN(32, truncate(x)) },
   u8: { bytes: 1, access: "Uint8", cast: (x) => BigInt.asUintN(8, truncate(x)) },
+  u16: { bytes: 2, access: "Uint16", cast: (x) => BigInt.asUintN(16, truncate(x)) },
   bool: { bytes: 1, access: "Uint8", cast: (x) => (Number(x) === 0 ? 0n : 1n) },
 };
 

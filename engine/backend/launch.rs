@@ -67,6 +67,20 @@ pub struct Buffer {
     pub bytes: Vec<u8>,
 }
 
+/// Where a tensor lies in a launch's buffers, for a worker that makes an array of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub name: String,
+    pub dtype: Dtype,
+    pub shape: Vec<usize>,
+    /// In elements.
+    pub strides: Vec<usize>,
+    pub buffer: usize,
+    /// The byte of the first element.
+    pub start: usize,
+    pub is_output: bool,
+}
+
 impl Launch {
     /// The passes that do something, each with the position of its entry.
     pub fn working_passes(&self) -> impl Iterator<Item = (usize, &Pass)> {

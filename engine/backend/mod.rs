@@ -7,6 +7,7 @@ mod declarations;
 mod device;
 #[cfg(test)]
 mod driver_testing;
+mod framework;
 mod host;
 mod includes;
 mod launch;
@@ -14,6 +15,7 @@ mod limits;
 mod metal;
 mod opencl;
 pub mod primitives;
+mod python;
 mod rust;
 mod source;
 mod stale;
@@ -22,12 +24,13 @@ mod wgpu;
 use serde::{Deserialize, Serialize};
 
 pub use device::{Class, Device};
-pub use launch::{Argument, Buffer, Launch, Pass, Value};
+pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};
+pub use launch::{Argument, Buffer, Launch, Pass, Place, Value};
 pub use primitives::Primitives;
 pub use rust::{Call, Element, FUNCTIONS, Function, function_names, instruction_sets};
 pub use source::{ArgumentType, Define, Entry, Parameter, ParameterType, Signature, Source};
 
-use crate::spec::Language;
+use crate::spec::{Arrays, Language};
 
 /// An open device.
 pub trait Backend {
@@ -51,7 +54,7 @@ pub struct Registered {
     /// The name that stands for this backend and its variants in a spec's `backends`.
     pub family: &'static str,
     pub languages: &'static [Language],
-    /// False for a name that only narrows another, such as `wgpu-discrete`, which would run the same device twice.
+    /// False for a framework, and for a name that only narrows another, such as `wgpu-discrete`, which would run the same device twice.
     pub runs_unselected: bool,
     /// Kernels run in the worker's own memory, so one that a user wrote may leave it in any state.
     pub shares_memory: bool,
@@ -65,13 +68,17 @@ pub type OfflineCompiler = fn(&Source) -> Result<Vec<Signature>>;
 
 /// The entry points in a source's text, read with no device.
 pub fn entry_points(language: Language, path: &str, text: &str) -> Result<Vec<Signature>> {
-    if language == Language::Wgsl { wgpu::signatures(path, text) } else { Ok(declarations::signatures(language, text)) }
+    match language {
+        Language::Wgsl => wgpu::signatures(path, text),
+        Language::Python => Ok(python::signatures(text)),
+        _ => Ok(declarations::signatures(language, text)),
+    }
 }
 
 pub fn all() -> impl Iterator<Item = &'static Registered> {
     let families =
         [rust::BACKENDS, wgpu::BACKENDS, opencl::BACKENDS, cuda::BACKENDS, cuda_host::BACKENDS, metal::BACKENDS];
-    families.into_iter().flatten()
+    families.into_iter().flatten().chain(framework::BACKENDS)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +87,9 @@ pub struct Setup {
     pub index: usize,
     /// Run under a checker of races and stray accesses, where the backend has one.
     pub sanitize: bool,
+    /// Asks for the worker that runs Python kernels, on these arrays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arrays: Option<Arrays>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,8 +113,10 @@ pub enum FaultKind {
     Timeout,
     /// A checker saw an access outside a buffer.
     StrayAccess,
-    /// A checker saw a data race, or a barrier that only some threads reach.
+    /// A checker saw a data race, a barrier that only some threads reach, or work that went on after the launch.
     Race,
+    /// An input was changed in a way that its bytes do not show.
+    InputModified,
 }
 
 impl FaultKind {

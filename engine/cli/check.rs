@@ -9,7 +9,7 @@ use super::{Specs, say};
 use crate::backend::FaultKind;
 use crate::plan::{Depth, Plan};
 use crate::run::{self, Listing, Options, Refusal, in_parallel};
-use crate::spec::Spec;
+use crate::spec::{Language, Spec};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,9 +35,11 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
             .collect();
 
     // A kernel is compiled by every compiler that is here, with or without its device.
-    let wanted = run::wanted(backends, false)?.into_iter().map(|backend| run::Wanted { is_required: false, ..backend });
-    let listing = Listing::on(&Vec::from_iter(wanted), &loaded, &options, |name| specs.keeps(name))?;
-    let sources = listing.trials.iter().filter(|trial| !trial.kernel().language.is_rust());
+    let listing = Listing::on(&run::wanted(backends, false)?, &loaded, &options, |name| specs.keeps(name))?;
+    let sources = listing
+        .trials
+        .iter()
+        .filter(|trial| !trial.kernel().language.is_rust() && trial.kernel().language != Language::Formula);
     let trials = Vec::from_iter(
         IndexMap::<_, _>::from_iter(sources.map(|trial| (run::what_is_compiled(trial), trial))).into_values(),
     );
@@ -84,7 +86,10 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
 fn plan_all(spec: &Spec) -> kernspec_oracles::error::Result<()> {
     // Composites have no launch of their own, so the first stands for them all.
     let direct = spec.kernels.iter().filter(|kernel| !kernel.is_composite);
-    for kernel in direct.chain(spec.kernels.iter().find(|kernel| kernel.is_composite)) {
+    let composites = spec.kernels.iter().filter(|kernel| kernel.is_composite);
+    for kernel in direct
+        .chain(composites.filter(|kernel| kernel.language != Language::Formula || spec.kernels.len() == 1).take(1))
+    {
         let plan = Plan::new(spec, kernel, kernel.dtypes[0])?;
         let cases = plan.cases(0, Depth::Standard)?;
         cases.core.iter().chain(&cases.extra).try_for_each(|case| plan.instance(case)?.validate())?;

@@ -47,7 +47,10 @@ pub fn run(Arguments { reports, format, require, ids, specs, backends }: &Argume
         true => Specs { paths: specs.clone(), builtin, filter: Vec::new() }.load()?,
         false => Vec::new(),
     };
-    let selected = run::wanted(backends, false)?;
+    let mut selected = run::wanted(backends, false)?;
+    let reported = run::frameworks()
+        .filter(|known| backends.is_empty() && reports.iter().any(|report| report.devices.contains_key(&known.name)));
+    selected.extend(reported.map(|known| run::Wanted { is_required: true, ..known }));
     let kernels = run::unrun_trials(&loaded, &selected);
 
     let trials = || reports.iter().flat_map(|report| &report.trials);

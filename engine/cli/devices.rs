@@ -8,6 +8,7 @@ use crate::run::{self, Refusal, Target, in_parallel};
 
 pub fn run() -> Result<ExitCode, Refusal> {
     let mut wanted = run::wanted(&[], false)?;
+    wanted.extend(run::frameworks());
     let mut found = run::probe(&wanted);
     let others = found
         .iter()
@@ -23,7 +24,7 @@ pub fn run() -> Result<ExitCode, Refusal> {
     in_parallel(&present, present.len(), |target| describe(target)).iter().for_each(|text| say!("{text}"));
     say!();
     for (backend, found) in wanted.iter().zip(&found) {
-        found.as_ref().err().inspect(|reason| say!("{:12} absent: {reason}", backend.name));
+        found.as_ref().err().inspect(|reason| say!("{:20} absent: {reason}", backend.name));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -31,7 +32,7 @@ pub fn run() -> Result<ExitCode, Refusal> {
 fn describe(target: &Target) -> String {
     let device = &target.device;
     let class = if device.class == Class::Hardware { "hardware" } else { "diagnostic" };
-    let mut lines = vec![format!("{:12} {}, {} ({class})", target.name(), device.name, device.driver)];
+    let mut lines = vec![format!("{:20} {}, {} ({class})", target.name(), device.name, device.driver)];
     lines.push(format!("dtypes: {}", device.dtypes.iter().map(|dtype| dtype.name()).collect::<Vec<_>>().join(" ")));
     if !device.limits.is_empty() {
         lines.push(format!(
@@ -45,5 +46,5 @@ fn describe(target: &Target) -> String {
             |habits| format!("seen: {}", habits.describe()),
         ));
     }
-    lines.join(&format!("\n{:13}", ""))
+    lines.join(&format!("\n{:21}", ""))
 }

@@ -58,6 +58,9 @@ pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Argument
             Ok(_) if trial.kernel().language.is_rust() => {
                 say!("{}: not mutated: a Rust kernel has no source here", trial.name)
             }
+            Ok(_) if trial.kernel().arrays.is_some() => {
+                say!("{}: not mutated: there are no mutations for Python", trial.name)
+            }
             Ok(_) => kernels.entry((trial.spec.name(), trial.kernel)).or_default().push(trial),
             Err(reason) => say!("{}: not mutated: {reason}", trial.name),
         }

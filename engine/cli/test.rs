@@ -44,6 +44,7 @@ pub fn run(Arguments { specs, options, jobs }: &Arguments) -> Result<ExitCode, R
     listing.notes().into_iter().chain(report.caveats()).for_each(|note| say!("{note}"));
     say!("{} in {:.1} s", report.totals(), start.elapsed().as_secs_f64());
     options.write(&report)?;
+    listing.missed().map_or(Ok(()), Err)?;
     match report.count(Status::Failed) {
         _ if has_bad_spec => Err(Refusal::bad_input("error: a spec is bad, as shown above")),
         0 if report.count(Status::Ignored) == report.trials.len() => Err(listing.nothing_ran()),

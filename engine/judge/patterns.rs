@@ -66,6 +66,7 @@ fn span(mut places: Vec<usize>, length: usize, noun: &str) -> Option<String> {
         .take_while(|&tile| tile < length)
         .filter(|tile| length % tile == count)
         .last();
+    let wide = (length - first + 1).next_power_of_two();
     let step = (2..=64).rev().find(|step| places.iter().all(|place| place % step == first % step));
     Some(match (count, tile, step) {
         _ if count == length => return None,
@@ -78,6 +79,10 @@ fn span(mut places: Vec<usize>, length: usize, noun: &str) -> Option<String> {
         _ if is_unbroken && last == length - 1 => format!("the {noun}s from {first} on"),
         _ if is_unbroken => format!("{noun}s {first} to {last}"),
         (3.., _, Some(step)) => format!("{noun}s whose index % {step} is {}", first % step),
+        // Some results in a tail are right by chance.
+        (4.., ..) if length > 4 * wide && first >= length - length % wide && 3 * count >= length % wide => {
+            format!("{noun}s in the tail after whole steps of up to {wide} ({length} % {wide})")
+        }
         _ => return None,
     })
 }

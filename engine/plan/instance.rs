@@ -3,7 +3,7 @@
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Error, Result, Span};
 use kernspec_oracles::graph::{Kind, NodeId};
-use kernspec_oracles::lower::{Scope, Value};
+use kernspec_oracles::lower::{Outline, Scope, Value};
 use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::{Strided, count};
 
@@ -29,6 +29,8 @@ pub struct Tensor<'a> {
 pub struct Instance<'a> {
     pub plan: &'a Plan<'a>,
     pub case: Case,
+    /// The case's, but for a counter of steps.
+    settings: Vec<Setting>,
     pub scope: Scope<'a>,
     /// The graph numbers its inputs in this order: inputs, outputs, work buffers.
     pub inputs: Vec<Tensor<'a>>,
@@ -95,7 +97,7 @@ impl<'a> Plan<'a> {
     /// The oracle's work on a case, and the engine's on its buffers.
     pub fn cost(&self, settings: &[Setting]) -> Result<usize> {
         let Formulas { scope, inputs, outputs, references, .. } =
-            self.formulas(settings).map_err(|error| self.locate(error, settings))?;
+            self.formulas(settings, None).map_err(|error| self.locate(error, settings))?;
         let elements = inputs.iter().chain(&outputs).map(|tensor| tensor.layout.count());
         Ok(elements
             .fold(scope.graph.cost(&references), usize::saturating_add)
@@ -106,8 +108,9 @@ impl<'a> Plan<'a> {
         self.laid_out(case).map_err(|error| self.locate(error, &case.settings))
     }
 
-    fn formulas(&self, settings: &[Setting]) -> Result<Formulas<'_>> {
+    fn formulas(&self, settings: &[Setting], outline: Option<Outline>) -> Result<Formulas<'_>> {
         let (spec, mut scope) = (self.spec, self.scalars(settings, true));
+        scope.outline = outline;
         let mut inputs = Vec::new();
         for (name, input) in &spec.inputs {
             let shape = scope.sizes(&input.shape)?;
@@ -178,7 +181,8 @@ impl<'a> Plan<'a> {
 
     fn laid_out(&self, case: &Case) -> Result<Instance<'_>> {
         let (spec, kernel) = (self.spec, self.kernel);
-        let Formulas { mut scope, mut inputs, mut outputs, references, answers } = self.formulas(&case.settings)?;
+        let Formulas { mut scope, mut inputs, mut outputs, references, answers } =
+            self.formulas(&case.settings, None)?;
         let too_large = |span: Span| {
             span.error(format!("a tensor may have {MAX_ELEMENTS} elements, a formula's own too"))
                 .help("use smaller dims")
@@ -224,7 +228,8 @@ impl<'a> Plan<'a> {
         for tensor in inputs.iter().chain(&outputs).chain(&scratch) {
             scope.set_layout(tensor.value, tensor.layout_of_values());
         }
-        Ok(Instance { plan: self, case: case.clone(), scope, inputs, outputs, scratch, references, answers })
+        let (case, settings) = (case.clone(), case.settings.clone());
+        Ok(Instance { plan: self, case, settings, scope, inputs, outputs, scratch, references, answers })
     }
 }
 
@@ -287,6 +292,13 @@ impl<'a> Tensor<'a> {
 impl<'a> Instance<'a> {
     pub fn tensors(&self) -> impl Iterator<Item = &Tensor<'a>> {
         self.inputs.iter().chain(&self.outputs).chain(&self.scratch)
+    }
+
+    /// Its formulas again, with the calls that `outline` keeps left whole, and each output's value as stored.
+    pub fn outlined(&self, outline: Outline) -> Result<(Scope<'a>, Vec<NodeId>)> {
+        let Formulas { scope, mut references, answers, .. } = self.plan.formulas(&self.settings, Some(outline))?;
+        answers.into_iter().for_each(|(output, answer)| references[output] = answer);
+        Ok((scope, references))
     }
 
     /// Compiles the formulas that no output uses, and those that only a launch or the generator would.

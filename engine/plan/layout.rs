@@ -6,7 +6,7 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::Strided;
 
 use super::instance::{MAX_ELEMENTS, Tensor};
-use crate::spec::{Kernel, Layout};
+use crate::spec::{Kernel, Language, Layout};
 
 /// `key` picks the sizes of the gaps.
 pub fn resolve(layout: &Layout, tensor: &Tensor, kernel: &Kernel, scope: &mut Scope, key: Key) -> Result<Strided> {
@@ -60,7 +60,8 @@ fn padded_axes(name: &str, rank: usize, kernel: &Kernel, scope: &mut Scope) -> R
     }
     // Only a vector has gaps between single elements.
     let has_gaps = |axis: &usize| (axis + 1 < rank || rank == 1) && (told.is_empty() || told.contains(axis));
-    Ok((0..rank).filter(has_gaps).filter(|_| rank > 1 || !told.is_empty() || kernel.language.is_rust()).collect())
+    let sees_strides = kernel.language.is_rust() || matches!(kernel.language, Language::Python | Language::Formula);
+    Ok((0..rank).filter(has_gaps).filter(|_| rank > 1 || !told.is_empty() || sees_strides).collect())
 }
 
 /// Whether two elements share a place.

@@ -24,7 +24,7 @@ pub use data::Inputs;
 pub use fill::Fill;
 pub use instance::{Instance, Tensor};
 
-use crate::spec::{Kernel, Spec};
+use crate::spec::{Kernel, Language, Spec};
 
 /// Raised by any change that gives a spec other cases or other data, which makes golden entries stale.
 pub const GENERATOR: u32 = 2;
@@ -49,6 +49,10 @@ pub struct Plan<'a> {
     pub fills: Vec<&'static Fill>,
     /// The format in which the kernel receives each param, where it receives one as it is.
     pub received: IndexMap<String, Format>,
+    /// The language whose arithmetic the kernel is held to: its own, unless a library in between decides that.
+    pub arithmetic: Language,
+    /// A new shape costs a hundred times what a new fill does.
+    pub compiles_each_shape: bool,
 }
 
 /// A trial's cases, cheapest first.
@@ -62,7 +66,16 @@ pub struct Cases {
 impl<'a> Plan<'a> {
     pub fn new(spec: &'a Spec, kernel: &'a Kernel, dtype: Dtype) -> Result<Plan<'a>> {
         let (axes, fills) = (axis::of(spec, kernel), fill::for_spec(spec)?);
-        Ok(Plan { spec, kernel, dtype, axes, fills, received: IndexMap::new() })
+        Ok(Plan {
+            spec,
+            kernel,
+            dtype,
+            axes,
+            fills,
+            received: IndexMap::new(),
+            arithmetic: kernel.language,
+            compiles_each_shape: false,
+        })
     }
 
     /// The first two fills: `normal` and `uniform`, unless the spec rules those out.

@@ -33,7 +33,9 @@ impl Plan<'_> {
                 *start = start.saturating_add(earlier as i64);
             }
         }
-        Ok(Instance { case: case.clone(), ..self.instance(&counted)? })
+        let mut instance = self.instance(&counted)?;
+        instance.case = case.clone();
+        Ok(instance)
     }
 
     /// The case for metrics and for the oracle's trajectory: the first example, or else the sample.

@@ -59,10 +59,14 @@ pub fn cases(plan: &Plan, seed: u64, depth: Depth) -> Result<Cases> {
     let mut targets = Targets { plan, cover: Cover::new(plan, Key(seed), depth), budget, depth, dims };
     // Conditions that are hard to meet at random still give this case.
     targets.add(sample.settings.into_iter().enumerate().collect(), plan.fills[0], Others::UpTo(1))?;
-    targets.corners()?;
-    targets.each_value()?;
-    targets.each_fill()?;
-    targets.more_pairs()?;
+    if plan.compiles_each_shape && depth == Depth::Quick {
+        targets.few_shapes()?;
+    } else {
+        targets.corners()?;
+        targets.each_value()?;
+        targets.each_fill()?;
+        targets.more_pairs()?;
+    }
     let core = targets.cover.cases.len();
     targets.kernel_edges()?;
 
@@ -152,6 +156,31 @@ impl Targets<'_> {
             for others in SIZES.into_iter().cycle().take(cases_per_fill * fill.weight) {
                 self.add(Vec::new(), fill, others)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Each end of each dim and each value of the other axes, in few shapes; then every fill, on those same shapes.
+    fn few_shapes(&mut self) -> Result<()> {
+        let (axes, plain) = (&self.plan.axes, self.plan.fills[0]);
+        self.add(self.dims.iter().map(|&dim| (dim, axes[dim].first())).collect(), plain, Others::UpTo(1))?;
+        self.add_costly(Vec::new(), plain, 1)?;
+        self.add(Vec::new(), self.dense_fill(), Others::UpTo(80))?;
+        for (number, axis) in axes.iter().enumerate() {
+            for value in if axis.is_dim() { vec![axis.last()] } else { self.cover.values[number].clone() } {
+                if self.cover.cases.iter().all(|(_, case)| case.settings[number] != value) {
+                    self.add(vec![(number, value)], self.dense_fill(), Others::UpTo(40))?;
+                }
+            }
+        }
+        // The second is the smallest, where a fill has no room to show.
+        let mut shapes = Vec::from_iter(self.cover.cases.iter().map(|(_, case)| case.settings.clone()));
+        if shapes.len() > 2 {
+            shapes.remove(1);
+        }
+        let fills = self.plan.fills.iter().flat_map(|&fill| std::iter::repeat_n(fill, fill.weight));
+        for (fill, settings) in fills.zip(shapes.into_iter().cycle()) {
+            self.add(settings.into_iter().enumerate().collect(), fill, Others::UpTo(1))?;
         }
         Ok(())
     }

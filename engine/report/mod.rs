@@ -7,7 +7,7 @@ mod store;
 mod table;
 mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::{fmt, fs, io};
 
@@ -19,7 +19,7 @@ pub use comparison::Comparison;
 pub use coverage::{Coverage, Scope};
 pub use store::{lock, replace};
 
-use crate::backend::Class;
+use crate::backend::{Class, FrameworkBuild};
 use crate::judge::{Control, Metrics};
 use crate::plan::{Case, Depth, Plan};
 use crate::spec::{FailureKind, Kernel, Margin, Spec, read_text_within};
@@ -53,6 +53,8 @@ pub struct DeviceReport {
     pub name: String,
     pub driver: String,
     pub class: Class,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub framework: Option<FrameworkBuild>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,6 +72,12 @@ pub struct TrialReport {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
     pub execution: Execution,
+    /// The operations that a framework was asked for, on one small case.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub operations: BTreeSet<String>,
+    /// The interpreter and the library that a Python kernel ran on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<String>,
     pub status: Status,
     /// Why it is ignored, or known to fail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -164,8 +172,14 @@ impl TrialReport {
         format!("{device} has no {dtype}")
     }
 
-    pub fn lacks_dtype(&self) -> bool {
-        Dtype::all().any(|dtype| self.reason.as_ref().is_some_and(|reason| reason.contains(&Self::lack("", dtype))))
+    pub fn lack_of_operation(framework: &str, operation: &str) -> String {
+        format!("{framework} has no operation `{operation}`")
+    }
+
+    /// Whether it is ignored for one of those two reasons.
+    pub fn is_unsupported(&self) -> bool {
+        let mut lacks = Dtype::all().map(|dtype| Self::lack("", dtype)).chain([" has no operation ".into()]);
+        lacks.any(|lack| self.reason.as_ref().is_some_and(|reason| reason.contains(&lack)))
     }
 
     /// A trial that has not run.
@@ -179,6 +193,8 @@ impl TrialReport {
             backend: backend.into(),
             kernel: kernel.name.clone(),
             execution: if kernel.is_composite { Execution::Composite } else { Execution::Direct },
+            operations: BTreeSet::new(),
+            runtime: None,
             status: Status::Ignored,
             reason: None,
             cases: 0,

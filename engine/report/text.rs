@@ -37,10 +37,9 @@ impl Report {
     /// `None` for a trial that did not fail.
     pub fn explain(&self, trial: &TrialReport) -> Option<String> {
         let failure = trial.failure.as_ref()?;
-        let device = self
-            .devices
-            .get(&trial.backend)
-            .map_or(String::new(), |device| format!("    on {}, {}", device.name, device.driver));
+        let device = self.devices.get(&trial.backend).map_or(String::new(), |device| {
+            format!("    on {}, {}", device.name, trial.runtime.as_ref().unwrap_or(&device.driver))
+        });
         Some(format!("{} failed: {}{device}\n  {}", trial.name, failure.kind, failure.message.replace('\n', "\n  ")))
     }
 

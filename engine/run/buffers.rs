@@ -2,8 +2,9 @@
 
 use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::random::Key;
+use kernspec_oracles::strided::Strided;
 
-use crate::backend::Buffer;
+use crate::backend::{Buffer, Place};
 use crate::plan::{Inputs, Instance, Tensor};
 
 const LEADING_GUARD: usize = 1024;
@@ -40,7 +41,42 @@ pub fn owners<'a, 'b>(instance: &'b Instance<'a>) -> impl Iterator<Item = &'b Te
     instance.tensors().filter(|tensor| !instance.plan.kernel.inplace.contains_key(tensor.name))
 }
 
+/// Where each tensor lies. An `i4` one is given as its bytes, and a complex one as parts unless `keeps_complex`.
+pub fn places(instance: &Instance, keeps_complex: bool) -> Vec<Place> {
+    let kernel = instance.plan.kernel;
+    let place = |tensor: &Tensor| {
+        let (dtype, layout) = match tensor.dtype {
+            Dtype::I4 => {
+                let moved = if kernel.gets_moved_pointer(tensor.name) { tensor.layout.offset / 2 } else { 0 };
+                let length = tensor.layout.extent().div_ceil(2) - moved;
+                (Dtype::U8, Strided { offset: moved, ..Strided::packed(&[length]) })
+            }
+            _ if keeps_complex => (tensor.declared_dtype(), tensor.layout_of_values()),
+            _ => (tensor.dtype, tensor.layout.clone()),
+        };
+        Place {
+            name: tensor.name.into(),
+            dtype,
+            strides: layout.strides.iter().map(|&stride| stride as usize).collect(),
+            buffer: owners(instance).take_while(|owner| owner.name != kernel.buffer_of(tensor.name)).count(),
+            start: LEADING_GUARD + layout.offset * dtype.size(),
+            is_output: instance.plan.spec.outputs.contains_key(tensor.name),
+            shape: layout.shape,
+        }
+    };
+    instance.tensors().map(place).collect()
+}
+
 impl Poison {
+    /// For memory whose dtype is not known: a byte that is this poison in every float.
+    pub fn byte(self) -> u8 {
+        match self {
+            Poison::Nan => 0xff,
+            Poison::Huge => 0x7b,
+            Poison::Zero => 0,
+        }
+    }
+
     /// Makes eight bytes of poison from eight of noise, so that poison copied from elsewhere still shows. NaN and huge
     /// never agree, in integers either.
     fn shaper(self, dtype: Dtype) -> impl Fn(u64) -> u64 {

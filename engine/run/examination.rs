@@ -19,6 +19,8 @@ pub struct Examination<'a> {
     pub defect: Option<Defect>,
     /// The results are those with zeros around the tensors, since poison there spoils them further.
     pub also_reads_outside: bool,
+    /// The results are those that the kernel gave for other inputs just before.
+    pub repeats_decoy: bool,
     /// Which step all this is about, from 1: the first that is wrong, or else the last.
     pub step: usize,
     /// The greatest distance from the oracle's trajectory, where that was followed.
@@ -94,6 +96,7 @@ impl<'a> Examination<'a> {
             outputs: Vec::new(),
             defect: None,
             also_reads_outside: false,
+            repeats_decoy: false,
             step,
             trajectory_error: None,
         }
@@ -146,6 +149,13 @@ impl<'a> Examination<'a> {
         }
         self.outputs = outputs;
         Ok(if self.step == 1 { self.contradiction()?.or(defect) } else { defect })
+    }
+
+    /// Whether an output that has been judged would have another reference on `inputs`.
+    pub(super) fn differs_on(&self, inputs: &Inputs, standards: &[Standard], output: usize) -> bool {
+        let tensors = Vec::from_iter(inputs.values.iter().chain(self.outputs.iter().map(|judged| &judged.result)));
+        let references = standard::references(&self.instance, standards, &tensors);
+        references.is_ok_and(|references| references[output].values() != self.outputs[output].reference.values())
     }
 
     /// An example's outputs may have been worked out from its inputs as written, or as rounded to their dtypes.
@@ -205,5 +215,6 @@ pub fn kind_of(fault: &Fault) -> FailureKind {
         FaultKind::Timeout => FailureKind::Timeout,
         FaultKind::StrayAccess => FailureKind::Overrun,
         FaultKind::Race => FailureKind::Nondeterministic,
+        FaultKind::InputModified => FailureKind::InputModified,
     }
 }

@@ -7,10 +7,10 @@ use kernspec_oracles::random::Key;
 use super::buffers::{self, Poison, Poisons, Trespass, Written};
 use super::examination::{Defect, Examination, Influence};
 use super::launcher::{Job, Launcher, Stop};
-use super::standard;
+use super::{decoy, standard};
 use crate::backend::FaultKind;
 use crate::judge::Standard;
-use crate::plan::{Case, Instance, Plan};
+use crate::plan::{Case, Inputs, Instance, Plan};
 use crate::spec::Language;
 
 pub struct Examiner<'a> {
@@ -54,11 +54,16 @@ impl<'a> Examiner<'a> {
         let key = Key(self.seed).with_text(&self.plan.id(&examination.instance.case));
         let standards = standard::standards(&examination.instance, self.flushes_f16(&examination.instance)?);
         let prepared = Prepared { job, key, standards };
+        let decoy = self.launch_decoy(examination, &prepared)?;
         let (first, first_trespass) = self.launch(examination, &prepared, 0, Poisons::all(Poison::Nan))?;
         // The first step has shown that the poison and the order of threads do not matter.
         let is_plain =
             examination.step > 1 && first_trespass.is_none() && first.iter().all(|output| output.untouched.is_empty());
         let defect = examination.judge(&prepared.standards, &first)?;
+        if let (Some(Defect::Wrong { output }), Some((inputs, earlier))) = (&defect, &decoy) {
+            examination.repeats_decoy =
+                disagreement(&first, earlier).is_none() && examination.differs_on(inputs, &prepared.standards, *output);
+        }
         if is_plain && defect.is_none() {
             return Ok(None);
         }
@@ -97,6 +102,24 @@ impl<'a> Examiner<'a> {
             return self.trace(examination, &prepared, defect, &first, &clean, Poison::Zero);
         }
         Ok(defect)
+    }
+
+    /// Only Python makes it easy to keep anything from one call to the next.
+    fn launch_decoy(
+        &mut self,
+        examination: &mut Examination,
+        prepared: &Prepared,
+    ) -> Launched<Option<(Inputs, Vec<Written>)>> {
+        if self.plan.kernel.language != Language::Python || examination.step > 1 {
+            return Ok(None);
+        }
+        let Some(mut inputs) = decoy::inputs(&mut examination.instance, &examination.inputs, prepared.key)? else {
+            return Ok(None);
+        };
+        std::mem::swap(&mut inputs, &mut examination.inputs);
+        let launched = self.launch(examination, prepared, 0, Poisons::all(Poison::Nan));
+        std::mem::swap(&mut inputs, &mut examination.inputs);
+        Ok(Some((inputs, launched?.0)))
     }
 
     /// Finds why two launches differ. `defect` is that of the `first`, and the `second` had `poison` throughout.
@@ -167,7 +190,7 @@ impl<'a> Examiner<'a> {
     ) -> Launched<(Vec<Written>, Option<Trespass>)> {
         let instance = &examination.instance;
         let before = buffers::prepare(instance, &examination.inputs, poisons, prepared.key);
-        let after = self.launcher.launch(&prepared.job, variant, &before)?;
+        let after = self.launcher.launch(&prepared.job, variant, poisons.unwritten, &before)?;
         let written = instance.outputs.iter().map(|output| buffers::written(instance, output, &before, &after));
         Ok((written.collect(), buffers::trespass(instance, &before, &after)))
     }

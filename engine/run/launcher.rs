@@ -7,10 +7,11 @@ use kernspec_kernels::primitives::Schedule;
 use kernspec_oracles::error::Error;
 use kernspec_oracles::format::Format;
 
+use super::buffers::{self, Poison};
 use super::source::{defines, source};
 use super::wiring::{self, Wiring};
-use super::{Target, bind, composite};
-use crate::backend::{self, Buffer, Define, Fault, Launch, Pass};
+use super::{Target, bind, composite, framework};
+use crate::backend::{self, Buffer, Define, Fault, FaultKind, Formula, Launch, Pass, Place};
 use crate::plan::Instance;
 use crate::worker::Worker;
 
@@ -36,8 +37,9 @@ impl From<Fault> for Stop {
 /// What each launch of one case runs.
 #[derive(Clone)]
 pub enum Job {
-    Direct { program: usize, passes: Vec<Pass> },
+    Direct { program: usize, passes: Vec<Pass>, tensors: Vec<Place> },
     Composite(Schedule),
+    Framework { formula: Formula, tensors: Vec<Place> },
 }
 
 pub struct Launcher<'a> {
@@ -65,7 +67,9 @@ impl<'a> Launcher<'a> {
             return Ok(self.programs[program].1.received.clone());
         }
         let is_double = composite::is_double(instance);
-        self.worker()?.prepare_primitives(is_double)?;
+        if self.target.framework.is_none() {
+            self.worker()?.prepare_primitives(is_double)?;
+        }
         let format = if is_double { Format::F64 } else { Format::F32 };
         Ok(instance.plan.spec.params.keys().map(|name| (name.clone(), format)).collect())
     }
@@ -73,7 +77,12 @@ impl<'a> Launcher<'a> {
     pub fn job(&mut self, instance: &mut Instance) -> Result<Job, Stop> {
         if !instance.plan.kernel.is_composite {
             let program = self.build(instance)?;
-            return Ok(Job::Direct { program, passes: bind::passes(instance, &self.programs[program].1)? });
+            let tensors = instance.plan.kernel.arrays.map_or(Vec::new(), |_| buffers::places(instance, true));
+            return Ok(Job::Direct { program, passes: bind::passes(instance, &self.programs[program].1)?, tensors });
+        }
+        if let Some(framework) = &self.target.framework {
+            let formula = framework::formula(instance, framework)?;
+            return Ok(Job::Framework { formula, tensors: buffers::places(instance, false) });
         }
         if self.worker.is_none() {
             self.start(instance)?;
@@ -88,7 +97,8 @@ impl<'a> Launcher<'a> {
             return Ok(program);
         }
         let program = self.programs.len();
-        let signatures = self.worker()?.build(program, &source(instance, defines.clone()))?;
+        let signatures = self.worker()?.build(program, &source(instance, defines.clone()));
+        let signatures = self.noting_absence(signatures)?;
         if program == 0 {
             // Loaders and drivers chatter as they start.
             self.worker()?.forget_printed();
@@ -102,14 +112,31 @@ impl<'a> Launcher<'a> {
         self.programs.first().map_or(Vec::new(), |(_, wiring)| wiring.hints.clone())
     }
 
-    pub fn launch(&mut self, job: &Job, variant: u32, buffers: &[Buffer]) -> backend::Result<Vec<Buffer>> {
-        let timeout = self.timeout;
-        match job.clone() {
-            Job::Direct { program, passes } => {
-                self.worker()?.launch(program, Launch { passes, variant }, buffers, timeout)
+    /// `fresh` is for the memory that a kernel allocates itself.
+    pub fn launch(
+        &mut self,
+        job: &Job,
+        variant: u32,
+        fresh: Poison,
+        buffers: &[Buffer],
+    ) -> backend::Result<Vec<Buffer>> {
+        let (timeout, worker) = (self.timeout, self.worker()?);
+        let launched = match job.clone() {
+            Job::Direct { program, passes, tensors } => {
+                worker.launch(program, Launch { passes, variant }, (tensors, fresh.byte()), buffers, timeout)
             }
-            Job::Composite(schedule) => self.worker()?.compose(schedule, variant, buffers, timeout),
+            Job::Composite(schedule) => worker.compose(schedule, variant, buffers, timeout),
+            Job::Framework { formula, tensors } => worker.evaluate(formula, tensors, variant, buffers, timeout),
+        };
+        self.noting_absence(launched)
+    }
+
+    /// A package that only the kernel imports is not missed before the kernel runs.
+    fn noting_absence<T>(&self, answer: backend::Result<T>) -> backend::Result<T> {
+        if let Err(Fault { kind: FaultKind::Absent, message }) = &answer {
+            self.target.missing.get_or_init(|| message.clone());
         }
+        answer
     }
 
     /// Ends the worker, and gives the last lines that it printed. A later launch starts another.
@@ -120,7 +147,8 @@ impl<'a> Launcher<'a> {
 
     /// Hands the worker on to the next trial, unless a user's code has run in its own memory.
     pub fn release(self) {
-        let is_pristine = self.programs.is_empty() || !self.target.wanted.registered.shares_memory;
+        let wanted = &self.target.wanted;
+        let is_pristine = self.programs.is_empty() || !wanted.registered.shares_memory && wanted.setup.arrays.is_none();
         if let Some(worker) = self.worker.filter(|_| is_pristine) {
             self.target.keep(worker);
         }

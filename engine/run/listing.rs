@@ -1,22 +1,27 @@
 //! Decides which trials a run has, and which of them cannot run, before any does.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 
 use super::targets::{self, Wanted, is_listed};
-use super::{Front, Options, Refusal, Target, Trial, composite};
+use super::{Front, Options, Refusal, Target, Trial, composite, framework};
 use crate::backend::Registered;
 use crate::plan::Plan;
 use crate::report::{DeviceReport, Report, TrialReport};
-use crate::spec::{Kernel, Language, Spec};
+use crate::spec::{Arrays, Kernel, Language, Spec};
 
+#[derive(Default)]
 pub struct Listing {
     pub trials: Vec<Trial>,
     /// The backends that a kernel was for and that are not here, with the remedy.
     pub absent: IndexMap<String, String>,
+    /// Those of them that are required.
+    unmet: Vec<String>,
+    /// The trials that are for one of them.
+    homeless: BTreeSet<String>,
     /// The specs that have no kernel for the selected backends.
     unselected: Vec<String>,
     /// The required backends that no trial is for.
@@ -32,6 +37,7 @@ pub(super) fn runs(spec: &Spec, kernel: &Kernel, registered: &Registered) -> boo
         && is_listed(registered, &spec.backends)
         && is_listed(registered, &kernel.backends)
         && !gives_way
+        && (kernel.arrays != Some(Arrays::Numpy) || registered.family == "cpu")
 }
 
 pub(super) fn trial_name(spec: &Spec, kernel: &Kernel, dtype: Dtype, backend: &str) -> String {
@@ -43,7 +49,10 @@ pub(super) fn trial_name(spec: &Spec, kernel: &Kernel, dtype: Dtype, backend: &s
 fn candidates(spec: &Arc<Spec>, wanted: &[Wanted]) -> Vec<(usize, Trial)> {
     let mut trials = Vec::new();
     for &dtype in &spec.dtypes {
-        for (position, backend) in wanted.iter().enumerate() {
+        // A framework runs only where it is selected, or named by the spec.
+        let is_asked =
+            |backend: &Wanted| !backend.registered.is_framework() || backend.is_required || spec.backends.is_some();
+        for (position, backend) in wanted.iter().enumerate().filter(|(_, backend)| is_asked(backend)) {
             for (number, kernel) in spec.kernels.iter().enumerate() {
                 if kernel.dtypes.contains(&dtype) && runs(spec, kernel, backend.registered) {
                     let (name, target) = (trial_name(spec, kernel, dtype, &backend.name), Err(String::new()));
@@ -74,8 +83,11 @@ impl Listing {
     /// Only the backends of the trials that `keeps` takes by name are looked for, and the required ones.
     pub fn new(specs: &[Arc<Spec>], options: &Options, keeps: impl Fn(&str) -> bool) -> Result<Listing, Refusal> {
         options.validate()?;
-        let mut listing = Listing::on(&targets::wanted(&options.backends, options.sanitize)?, specs, options, keeps)?;
-        let is_present = |trial: &Trial| !listing.absent.contains_key(&trial.backend);
+        let mut wanted = targets::wanted(&options.backends, options.sanitize)?;
+        wanted.extend(targets::frameworks().filter(|_| options.backends.is_empty() && !options.sanitize));
+        let mut listing = Listing::on(&wanted, specs, options, keeps)?;
+        listing.required_are_here()?;
+        let is_present = |trial: &Trial| !listing.homeless.contains(&trial.name);
         // A spec that can run nowhere keeps its trials, to be reported by name.
         let placed: BTreeSet<String> =
             listing.trials.iter().filter(|trial| is_present(trial)).map(|trial| trial.spec.name().into()).collect();
@@ -90,53 +102,79 @@ impl Listing {
         options: &Options,
         keeps: impl Fn(&str) -> bool,
     ) -> Result<Listing, Refusal> {
-        let mut listing =
-            Listing { trials: Vec::new(), absent: IndexMap::new(), unselected: Vec::new(), idle: Vec::new() };
-        let mut kept = Vec::new();
+        let (mut listing, mut kept) = (Listing::default(), Vec::new());
         for spec in specs {
             let trials = candidates(spec, wanted);
+            let is_for_frameworks =
+                |backend: Wanted| spec.backends.is_some() && is_listed(backend.registered, &spec.backends);
+            if let ([formula], []) = (&spec.kernels[..], &trials[..])
+                && !targets::frameworks().any(is_for_frameworks)
+            {
+                let help = "add a [[kernel]] with its `source` or `rust`, or name a framework in `backends`";
+                return Err(Refusal::bad_input(spec.render(&formula.span.error("this spec has no kernel").help(help))));
+            }
             if trials.is_empty() && keeps(spec.name()) {
                 listing.unselected.push(spec.name().into());
             }
             kept.extend(trials.into_iter().filter(|(_, trial)| keeps(&trial.name)));
         }
-        let is_needed =
-            |position: &usize| wanted[*position].is_required || kept.iter().any(|(used, _)| used == position);
-        let needed: Vec<usize> = (0..wanted.len()).filter(is_needed).collect();
-        let probed = targets::probe(&needed.iter().map(|&position| wanted[position].clone()).collect::<Vec<_>>());
-        let mut missing = Vec::new();
+
+        let mut needed = IndexMap::new();
+        for (position, backend) in wanted.iter().enumerate() {
+            let used = Vec::from_iter(
+                kept.iter().filter(|(used, _)| *used == position).map(|(_, trial)| trial.kernel().arrays),
+            );
+            let is_idle = used.is_empty() && backend.is_required;
+            listing.idle.extend((is_idle && backend.name != "cpu").then(|| backend.name.clone()));
+            let ways = used.into_iter().chain(is_idle.then_some(None));
+            needed.extend(ways.map(|arrays| ((position, arrays), backend.through(arrays))));
+        }
+        let probed = targets::probe(&Vec::from_iter(needed.values().cloned()));
         for (backend, reason) in
-            needed.iter().zip(&probed).filter_map(|(&position, found)| Some((&wanted[position], found.as_ref().err()?)))
+            needed.values().zip(&probed).filter_map(|(backend, found)| Some((backend, found.as_ref().err()?)))
         {
-            listing.absent.insert(backend.name.clone(), reason.clone());
-            if backend.is_required {
-                missing.push(format!("error: the backend `{}` is required, but absent: {reason}", backend.name));
-            }
+            listing.absent.insert(backend.label(), reason.clone());
+            listing.unmet.extend(backend.is_required.then(|| backend.label()));
         }
-        if !missing.is_empty() {
-            return Err(Refusal::unmet(missing.join("\n")));
-        }
-
-        let is_idle =
-            |position: &&usize| kept.iter().all(|(used, _)| used != *position) && wanted[**position].name != "cpu";
-        listing.idle = needed.iter().filter(is_idle).map(|&position| wanted[position].name.clone()).collect();
-
-        let found: HashMap<usize, _> = needed.into_iter().zip(probed).collect();
         for (position, mut trial) in kept {
-            let target = found[&position].clone().map_err(|reason| format!("{} is absent: {reason}", trial.backend));
+            let found = &probed[needed.get_index_of(&(position, trial.kernel().arrays)).unwrap_or(0)];
+            listing.homeless.extend(found.is_err().then(|| trial.name.clone()));
+            let target = found.clone().map_err(|reason| format!("{} is absent: {reason}", trial.backend));
             trial.target = target.and_then(|target| obstacle(&trial, &target, options).map_or(Ok(target), Err));
             listing.trials.push(trial);
         }
         Ok(listing)
     }
 
+    fn required_are_here(&self) -> Result<(), Refusal> {
+        let line =
+            |name: &String| format!("error: the backend `{name}` is required, but absent: {}", self.absent[name]);
+        let lines = Vec::from_iter(self.unmet.iter().map(line));
+        if lines.is_empty() { Ok(()) } else { Err(Refusal::unmet(lines.join("\n"))) }
+    }
+
+    fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.trials.iter().filter_map(|trial| trial.target.as_deref().ok())
+    }
+
+    /// After a run: a package that some kernel needed, and that is not installed.
+    pub fn missed(&self) -> Option<Refusal> {
+        self.targets().find_map(|target| target.missing.get()).map(|remedy| Refusal::unmet(format!("error: {remedy}")))
+    }
+
     /// A report with this run's devices, and no trials yet.
     pub fn blank_report(&self, options: &Options) -> Report {
         let mut report = Report { case: options.case.clone(), ..Report::new(options.seed, options.depth) };
         report.absent.extend(self.absent.clone());
-        for Target { wanted, device, .. } in self.trials.iter().filter_map(|trial| trial.target.as_deref().ok()) {
-            let (name, driver) = (device.name.clone(), device.driver.clone());
-            report.devices.insert(wanted.name.clone(), DeviceReport { name, driver, class: device.class });
+        for Target { wanted, device, framework, .. } in self.targets() {
+            // A Python kernel's view of a device is in its trial's `runtime`.
+            if wanted.setup.arrays.is_none() || !report.devices.contains_key(&wanted.name) {
+                let (name, driver) = (device.name.clone(), device.driver.clone());
+                let framework = framework.as_ref().map(|framework| framework.build.clone());
+                report
+                    .devices
+                    .insert(wanted.name.clone(), DeviceReport { name, driver, class: device.class, framework });
+            }
         }
         report
     }
@@ -176,7 +214,13 @@ fn obstacle(trial: &Trial, target: &Target, options: &Options) -> Option<String>
         return Some(format!("the case is not one of its own: {reason}"));
     }
     let instance = plan.instance(&plan.sample().ok()?).ok()?;
-    let (name, lacks) = (&target.device.name, |dtype: &Dtype| !target.device.dtypes.contains(dtype));
+    if let Some(framework) = &target.framework {
+        return framework::obstacle(&instance, framework, &target.device);
+    }
+    // A Python kernel gets `i4` as bytes.
+    let is_packed = |dtype: &Dtype| *dtype == Dtype::I4 && kernel.arrays.is_some();
+    let (name, lacks) =
+        (&target.device.name, |dtype: &Dtype| !target.device.dtypes.contains(dtype) && !is_packed(dtype));
     if let Some(dtype) = instance.tensors().map(|tensor| tensor.dtype).find(lacks) {
         return Some(TrialReport::lack(name, dtype));
     }

@@ -53,7 +53,9 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
         }
         for &dtype in &kernel.dtypes {
             // Composites have the same cases in every language.
-            if !kernel.is_composite || composed.insert(dtype) {
+            // A framework's are planned only if it runs, since a spec's formulas may use its kernel's defines.
+            let is_spare = kernel.language == Language::Formula && spec.kernels.len() > 1;
+            if !kernel.is_composite || !is_spare && composed.insert(dtype) {
                 Plan::new(spec, kernel, dtype)?.validate()?;
             }
             for registered in backend::all().filter(|registered| runs(spec, kernel, registered)) {

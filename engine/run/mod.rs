@@ -3,9 +3,11 @@
 mod bind;
 mod buffers;
 mod composite;
+mod decoy;
 mod examination;
 mod examiner;
 mod explain;
+mod framework;
 mod golden;
 pub mod habits;
 mod known;
@@ -28,7 +30,7 @@ pub use listing::{Listing, unrun_trials};
 pub use load::load;
 pub use options::{Front, Options};
 pub use source::{compile, what_is_compiled};
-pub use targets::{SANITIZED, Target, Wanted, probe, wanted};
+pub use targets::{SANITIZED, Target, Wanted, frameworks, probe, wanted};
 pub use trial::Trial;
 
 /// Why a run did not start, or did not count.

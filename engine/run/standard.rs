@@ -12,12 +12,12 @@ use crate::spec::{Language, Output, Rule};
 /// One for each output. `flushes_f16` is what the device was seen to do.
 pub fn standards(instance: &Instance, flushes_f16: bool) -> Vec<Standard> {
     let (spec, kernel, t) = (instance.plan.spec, instance.plan.kernel, instance.plan.dtype);
-    let library = match kernel.language {
+    let library = match instance.plan.arithmetic {
         Language::Wgsl => MathLibrary::Wgsl,
         Language::Opencl => MathLibrary::OpenCl,
         Language::Cuda => MathLibrary::Cuda,
         Language::Metal => MathLibrary::Metal,
-        Language::C | Language::Rust | Language::BuiltinRust => MathLibrary::Cpu,
+        Language::C | Language::Python | Language::Rust | Language::BuiltinRust | Language::Formula => MathLibrary::Cpu,
     };
     let allows = || spec.inputs.values().map(|input| input.allow);
     let takes_subnormals = allows().any(|allow| allow.subnormal);
@@ -31,7 +31,7 @@ pub fn standards(instance: &Instance, flushes_f16: bool) -> Vec<Standard> {
         model.keeps_exact = !matches!(output.tolerance.rule, Rule::Derived { slack } if slack > 1.0);
         model.flushes = !takes_subnormals;
         model.flushes_f16 = flushes_f16 && !takes_subnormals;
-        let has_nonfinite = kernel.language != Language::Wgsl || allows().any(|allow| allow.is_nonfinite());
+        let has_nonfinite = library != MathLibrary::Wgsl || allows().any(|allow| allow.is_nonfinite());
         Standard { dtype, rule: output.tolerance.rule, model, has_nonfinite }
     };
     spec.outputs.values().zip(instance.outputs.iter().map(|output| output.dtype)).map(standard).collect()

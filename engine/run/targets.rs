@@ -6,9 +6,9 @@ use kernspec_oracles::error::{self, suggest};
 
 use super::habits::Habits;
 use super::{Refusal, in_parallel};
-use crate::backend::{self, Device, Registered, Setup};
-use crate::spec::Word;
-use crate::worker::Worker;
+use crate::backend::{self, Device, Framework, Registered, Setup};
+use crate::spec::{Arrays, Word};
+use crate::worker::{Opened, Worker};
 
 /// The backends that have a sanitizer.
 pub const SANITIZED: [&str; 2] = ["opencl-cpu", "cuda-host"];
@@ -27,15 +27,43 @@ pub struct Wanted {
 pub struct Target {
     pub wanted: Wanted,
     pub device: Device,
+    pub framework: Option<Framework>,
+    /// What a kernel was found to need that is not installed, with the remedy.
+    pub missing: OnceLock<String>,
     pub(super) habits: OnceLock<backend::Result<Habits>>,
     idle: Mutex<Vec<Worker>>,
 }
 
-/// With no selection, every backend.
+impl Wanted {
+    /// The same device, as a Python kernel with these `arrays` reaches it. The processor is always here, so whatever
+    /// is missing for it is the user's to install.
+    pub fn through(&self, arrays: Option<Arrays>) -> Wanted {
+        let is_required = self.is_required || arrays.is_some() && self.registered.family == "cpu";
+        Wanted { setup: Setup { arrays, ..self.setup }, is_required, ..self.clone() }
+    }
+
+    /// For messages.
+    pub fn label(&self) -> String {
+        self.setup.arrays.map_or(self.name.clone(), |arrays| format!("{} with {}", self.name, arrays.name()))
+    }
+}
+
+/// Every framework, with none required.
+pub fn frameworks() -> impl Iterator<Item = Wanted> {
+    let want = |known: &'static Registered| Wanted {
+        name: known.name.into(),
+        registered: known,
+        setup: Setup::default(),
+        is_required: false,
+    };
+    backend::all().filter(|known| known.is_framework()).map(want)
+}
+
+/// With no selection, every backend but the frameworks.
 pub fn wanted(selection: &[String], sanitize: bool) -> Result<Vec<Wanted>, Refusal> {
     let want = |registered: &'static Registered, index: usize, is_required: bool| {
         let name = if index == 0 { registered.name.into() } else { format!("{}:{index}", registered.name) };
-        Wanted { name, registered, setup: Setup { index, sanitize }, is_required }
+        Wanted { name, registered, setup: Setup { index, sanitize, arrays: None }, is_required }
     };
     let selection: Vec<&str> = selection.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
     let is_possible = |name: &str| !sanitize || SANITIZED.contains(&name);
@@ -72,8 +100,10 @@ pub fn wanted(selection: &[String], sanitize: bool) -> Result<Vec<Wanted>, Refus
 /// Looks for each backend in a worker of its own, so that a broken driver costs only itself. An absent one gives why.
 pub fn probe(wanted: &[Wanted]) -> Vec<Result<Arc<Target>, String>> {
     in_parallel(wanted, wanted.len(), |wanted| {
-        let (worker, device) = Worker::open(wanted.registered.name, wanted.setup).map_err(|fault| fault.message)?;
-        Ok(Arc::new(Target { wanted: wanted.clone(), device, habits: OnceLock::new(), idle: Mutex::new(vec![worker]) }))
+        let (worker, Opened { device, framework }) =
+            Worker::open(wanted.registered, wanted.setup).map_err(|fault| fault.message)?;
+        let (missing, habits, idle) = (OnceLock::new(), OnceLock::new(), Mutex::new(vec![worker]));
+        Ok(Arc::new(Target { wanted: wanted.clone(), device, framework, missing, habits, idle }))
     })
 }
 
@@ -84,7 +114,8 @@ pub fn is_listed(registered: &Registered, list: &Option<Vec<Word>>) -> bool {
 }
 
 pub fn validate_list(list: &Option<Vec<Word>>) -> error::Result<()> {
-    list.iter().flatten().try_for_each(|word| word.choose("backend", backend::all().map(|known| (known.name, ()))))
+    let names = indexmap::IndexSet::<_>::from_iter(backend::all().flat_map(|known| [known.name, known.family]));
+    list.iter().flatten().try_for_each(|word| word.choose("backend", names.iter().map(|&name| (name, ()))))
 }
 
 impl Target {
@@ -94,7 +125,7 @@ impl Target {
 
     pub fn worker(&self) -> backend::Result<Worker> {
         let idle = self.idle.lock().ok().and_then(|mut idle| idle.pop());
-        let fresh = || Worker::open(self.wanted.registered.name, self.wanted.setup).map(|(worker, _)| worker);
+        let fresh = || Worker::open(self.wanted.registered, self.wanted.setup).map(|(worker, _)| worker);
         idle.map_or_else(fresh, Ok)
     }
 

@@ -11,7 +11,7 @@ use super::examiner::Examiner;
 use super::known::Sorted;
 use super::launcher::{Launcher, Stop};
 use super::tally::Tally;
-use super::{Options, Target, explain, golden, known, metrics};
+use super::{Options, Target, explain, framework, golden, known, metrics};
 use crate::backend::FaultKind;
 use crate::plan::{Case, Cases, Plan};
 use crate::report::{Failure, Status, TrialReport};
@@ -67,8 +67,16 @@ impl Trial {
 
     fn verdict(&self, target: &Target, options: &Options, report: &mut TrialReport) -> Result<Option<Failure>> {
         let (mut plan, known) = (Plan::new(&self.spec, self.kernel(), self.dtype)?, known::entries(self, target));
-        let mut launcher = Launcher::new(target, options.timeout);
-        let built = launcher.start(&plan.instance(&plan.sample()?)?);
+        if matches!(plan.kernel.language, Language::Python | Language::Formula) {
+            plan.arithmetic = target.wanted.registered.library_language();
+        }
+        plan.compiles_each_shape = target.framework.as_ref().is_some_and(|framework| framework.build.fusion);
+        report.runtime = plan.kernel.arrays.map(|_| target.device.driver.clone());
+        let (mut launcher, sample) = (Launcher::new(target, options.timeout), plan.instance(&plan.sample()?)?);
+        if let Some(framework) = &target.framework {
+            report.operations = framework::operations(&framework::formula(&sample, framework)?);
+        }
+        let built = launcher.start(&sample);
         match built {
             Ok(received) => plan.received = received,
             Err(Stop::Spec(error)) => return Err(error),

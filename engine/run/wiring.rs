@@ -90,7 +90,8 @@ impl Wirer<'_> {
         }
         for tensor in self.instance.inputs.iter().chain(&self.instance.outputs) {
             let is_given = |(_, supply): &(String, Supply)| matches!(supply, Supply::Tensor(name) if kernel.buffer_of(name) == kernel.buffer_of(tensor.name));
-            if !self.wiring.passes.iter().flatten().any(is_given) {
+            let may_be_returned = kernel.language == Language::Python && spec.outputs.contains_key(tensor.name);
+            if !may_be_returned && !self.wiring.passes.iter().flatten().any(is_given) {
                 self.wiring.hints.push(format!("no parameter that the kernel uses takes `{}`", tensor.name));
             }
         }

@@ -12,7 +12,7 @@ use super::file::{File, Word, is_identifier, is_word, read_text};
 use super::item::Item;
 use super::shortcuts::Shortcuts;
 use super::wire::{self, Loose};
-use super::{Arg, ElementType, Language, Pass, Spec, catalogue};
+use super::{Arg, Arrays, ElementType, Language, Pass, Spec, catalogue};
 
 #[derive(Clone, Debug)]
 pub struct Kernel {
@@ -20,6 +20,8 @@ pub struct Kernel {
     pub span: Span,
     pub name: Option<String>,
     pub language: Language,
+    /// Only for Python.
+    pub arrays: Option<Arrays>,
     /// The source's path, or the Rust function's name.
     pub path: String,
     pub text: String,
@@ -35,7 +37,7 @@ pub struct Kernel {
     pub scratch: IndexMap<String, Scratch>,
     pub deterministic: bool,
     pub shortcuts: Shortcuts,
-    /// It is the spec's own formulas, run as the primitive kernels of its language.
+    /// It is the spec's own formulas, run as the primitive kernels of its language or by a framework.
     pub is_composite: bool,
 }
 
@@ -90,11 +92,19 @@ impl Kernel {
             include.push(path);
         }
         let options: Vec<String> = file.words(&wire.options)?.into_iter().map(|word| word.text).collect();
+        let (mut passes, mut arrays) = (super::pass::read(file, table, language, &tensors)?, None);
+        if language == Language::Python {
+            let named = wire.arrays.as_ref().map(|name| file.word(name).choose("array library", Arrays::NAMED));
+            arrays = Some(named.transpose()?.unwrap_or(Arrays::Numpy));
+            let inputs = || spec.inputs.keys().map(|name| Arg::Tensor(Word { text: name.clone(), span })).collect();
+            passes.iter_mut().filter(|pass| pass.args.is_none()).for_each(|pass| pass.args = Some((span, inputs())));
+        }
         Ok(Kernel {
             span,
+            arrays,
             name: wire.name.as_ref().map(|name| kernel_name(file.word(name))).transpose()?,
             language,
-            passes: super::pass::read(file, table, language, &tensors)?,
+            passes,
             defines: defines(file, wire, spec)?,
             shortcuts: Shortcuts::of(language, &text, &options),
             options,
@@ -117,28 +127,34 @@ impl Kernel {
             let is_left = |dtype: &Dtype| {
                 !direct.iter().any(|kernel| kernel.language == language && kernel.dtypes.contains(dtype))
             };
-            Kernel {
-                span,
-                name: None,
-                language,
-                path: format!("the {} primitives", language.name()),
-                text: String::new(),
-                passes: Vec::new(),
-                defines: IndexMap::new(),
-                options: Vec::new(),
-                include: Vec::new(),
-                dtypes: dtypes.iter().copied().filter(is_left).collect(),
-                backends: None,
-                inplace: IndexMap::new(),
-                zeroed: Vec::new(),
-                scratch: IndexMap::new(),
-                deterministic: true,
-                shortcuts: Shortcuts::of(language, "", &[]),
-                is_composite: true,
-            }
+            Kernel::composite(span, language, dtypes.iter().copied().filter(is_left).collect())
         };
         let all = [Language::BuiltinRust, Language::Wgsl, Language::Opencl, Language::Cuda].map(composite);
         all.into_iter().filter(|kernel| !kernel.dtypes.is_empty()).collect()
+    }
+
+    pub(super) fn composite(span: Span, language: Language, dtypes: Vec<Dtype>) -> Kernel {
+        Kernel {
+            span,
+            name: None,
+            language,
+            arrays: None,
+            path: format!("the {} primitives", language.name()),
+            text: String::new(),
+            passes: Vec::new(),
+            defines: IndexMap::new(),
+            options: Vec::new(),
+            include: Vec::new(),
+            dtypes,
+            backends: None,
+            inplace: IndexMap::new(),
+            zeroed: Vec::new(),
+            scratch: IndexMap::new(),
+            // No framework promises the same bits twice.
+            deterministic: language != Language::Formula,
+            shortcuts: Shortcuts::of(language, "", &[]),
+            is_composite: true,
+        }
     }
 
     /// The name of a Rust kernel's function at `dtype`.
@@ -153,7 +169,7 @@ impl Kernel {
 
     /// Whether its buffers can start at any element, as pointers can and bindings cannot.
     pub fn takes_pointers(&self) -> bool {
-        matches!(self.language, Language::C | Language::Cuda) || self.language.is_rust()
+        matches!(self.language, Language::C | Language::Cuda | Language::Python) || self.language.is_rust()
     }
 
     pub fn is_told_offset(&self, tensor: &str) -> bool {

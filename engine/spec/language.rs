@@ -12,19 +12,40 @@ pub enum Language {
     Cuda,
     Metal,
     C,
+    Python,
     /// A function registered with the suite.
     Rust,
     /// One of kernspec's own functions, which exist at each instruction set.
     BuiltinRust,
+    /// No kernel at all: the spec's own formulas, for a framework to compute.
+    Formula,
+}
+
+/// The library whose arrays a Python kernel takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Arrays {
+    Numpy,
+    Torch,
+    Jax,
+}
+
+impl Arrays {
+    pub const NAMED: [(&str, Arrays); 3] = [("numpy", Arrays::Numpy), ("torch", Arrays::Torch), ("jax", Arrays::Jax)];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
 }
 
 impl Language {
-    pub const BY_EXTENSION: [(&str, Language); 5] = [
+    pub const BY_EXTENSION: [(&str, Language); 6] = [
         ("wgsl", Language::Wgsl),
         ("cl", Language::Opencl),
         ("cu", Language::Cuda),
         ("metal", Language::Metal),
         ("c", Language::C),
+        ("py", Language::Python),
     ];
 
     pub fn of(path: &Path) -> Option<Language> {
@@ -44,7 +65,9 @@ impl Language {
             Language::Cuda => "CUDA",
             Language::Metal => "Metal",
             Language::C => "C",
+            Language::Python => "Python",
             Language::Rust | Language::BuiltinRust => "Rust",
+            Language::Formula => "formula",
         }
     }
 

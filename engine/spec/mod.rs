@@ -29,7 +29,7 @@ pub use example::Example;
 pub use file::{Word, read_text, read_text_within};
 pub use kernel::{DefineValue, Kernel};
 pub use known::{FailureKind, Known};
-pub use language::Language;
+pub use language::{Arrays, Language};
 pub use metric::{Margin, Metric};
 pub use pass::{Arg, Pass};
 pub use steps::{Carry, Steps};
@@ -57,6 +57,7 @@ pub struct Spec {
     pub metrics: IndexMap<String, Metric>,
     /// Where the spec asks for no generated case.
     pub only_examples: Option<Span>,
+    /// The last is always its formulas, for frameworks.
     pub kernels: Vec<Kernel>,
     pub examples: Vec<Example>,
     pub known: Vec<Known>,

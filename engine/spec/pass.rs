@@ -42,7 +42,8 @@ fn keys(language: Language) -> (&'static [&'static str], &'static [&'static str]
         }
         Language::Metal => (&["groups", "block", "args"], &["entry", "defines", "options", "include", "passes"]),
         Language::C => (&["args"], &["entry", "defines", "options", "include", "passes"]),
-        Language::Rust | Language::BuiltinRust => (&[], &[]),
+        Language::Python => (&[], &["entry", "args", "arrays", "defines", "include", "passes"]),
+        Language::Rust | Language::BuiltinRust | Language::Formula => (&[], &[]),
     }
 }
 
@@ -95,6 +96,7 @@ fn one(
         ("args", place(args)),
         ("bind", bind().next().map(|(key, _)| file.span(key))),
         ("defines", kernel.defines.keys().next().map(|key| file.span(key))),
+        ("arrays", kernel.arrays.as_ref().map(|arrays| file.span(arrays))),
         ("options", place(kernel.options.as_ref())),
         ("include", place(kernel.include.as_ref())),
         ("passes", kernel.passes.as_ref().map(|passes| file.span(passes))),

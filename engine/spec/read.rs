@@ -7,7 +7,9 @@ use kernspec_oracles::error::{Result, Span};
 use super::file::File;
 use super::item::Item;
 use super::wire::{self, Loose, Named};
-use super::{Dim, Example, Input, Kernel, Known, Location, Metric, Output, Spec, Steps, Tolerance, catalogue};
+use super::{
+    Dim, Example, Input, Kernel, Known, Language, Location, Metric, Output, Spec, Steps, Tolerance, catalogue,
+};
 
 const MAX_NAMES: usize = 256;
 
@@ -49,9 +51,6 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         return Err(end.error("this spec has no outputs").help(help));
     }
     let composite = file.flag(&wire.composite);
-    if wire.kernel.is_empty() && composite.is_none() {
-        return Err(end.error("this spec has no kernel").help("add a [[kernel]] with its `source` or `rust`"));
-    }
     spec.kernels = wire.kernel.iter().map(|kernel| Kernel::read(file, kernel, &spec)).collect::<Result<_>>()?;
     if let Some(span) = composite {
         if let Some((name, output)) = spec.outputs.iter().find(|(_, output)| output.value().is_none()) {
@@ -60,6 +59,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         }
         spec.kernels.extend(Kernel::composites(span, &spec.dtypes, &spec.kernels));
     }
+    spec.kernels.push(Kernel::composite(end, Language::Formula, spec.dtypes.clone()));
     spec.steps = wire.steps.as_ref().map(|table| Steps::read(file, table, &spec)).transpose()?;
     spec.examples = wire.example.iter().map(|example| Example::read(file, example, &spec)).collect::<Result<_>>()?;
     spec.known = wire.known.iter().map(|known| Known::read(file, known, &spec)).collect::<Result<_>>()?;

@@ -156,6 +156,8 @@ pub struct Kernel {
     /// Macros, or WGSL `override` values. A list is swept like a dim.
     #[serde(default)]
     pub defines: Named<Loose>,
+    /// The library whose arrays a Python kernel takes.
+    pub arrays: Option<Text>,
     pub options: Option<Loose>,
     pub include: Option<Loose>,
     pub dtypes: Option<Loose>,

@@ -6,8 +6,12 @@ use std::time::Duration;
 use kernspec_kernels::primitives::Schedule;
 
 use super::process::{self, Process, Socket};
+use super::program::{self, Program};
 use super::protocol::{self, Reply, Request};
-use crate::backend::{self, Buffer, Class, Device, Fault, FaultKind, Launch, Result, Setup, Signature, Source};
+use crate::backend::{
+    self, Buffer, Class, Device, Fault, FaultKind, Formula, Framework, Launch, Place, Registered, Result, Setup,
+    Signature, Source,
+};
 
 /// For opening a device, and for one build.
 const SETUP_LIMIT: Duration = Duration::from_secs(300);
@@ -17,24 +21,35 @@ pub struct Worker {
     socket: BufReader<Socket>,
 }
 
+/// What a worker says of itself.
+pub struct Opened {
+    pub device: Device,
+    pub framework: Option<Framework>,
+}
+
 impl Worker {
     /// Every failure is [`FaultKind::Absent`].
-    pub fn open(backend: &str, setup: Setup) -> Result<(Worker, Device)> {
-        let absent = |message: String| FaultKind::Absent.because(message);
-        let (process, socket) = process::start().map_err(|error| {
-            absent(format!("its worker cannot start: {error}; under an emulator, name that in KERNSPEC_RUNNER"))
-        })?;
+    pub fn open(backend: &Registered, setup: Setup) -> Result<(Worker, Opened)> {
+        let (absent, program) = (|message: String| FaultKind::Absent.because(message), Program::of(backend, setup));
+        let (process, socket) = process::start(program).map_err(|error| absent(program.remedy(&error)))?;
         let mut worker = Worker { process, socket: BufReader::with_capacity(1 << 16, socket) };
-        let request = Request::Open { protocol: protocol::VERSION, backend: backend.into(), setup };
+        let request = Request::Open { protocol: protocol::VERSION, backend: backend.name.into(), setup };
         match worker.ask(&request, &[], SETUP_LIMIT) {
-            Ok(Reply::Opened { mut device, instruction_sets }) => {
-                if process::runner().is_none() && instruction_sets != backend::instruction_sets() {
+            Ok(Reply::Opened { framework: None, .. }) if backend.is_framework() => {
+                Err(absent("its worker's answer to `open` has no `framework`".into()))
+            }
+            Ok(Reply::Opened { mut device, instruction_sets, framework }) => {
+                let (is_own, ours) = (program == Program::Own, backend::instruction_sets());
+                if is_own && !program::has_runner() && instruction_sets != ours {
                     return Err(absent("its worker has escaped the emulator: name that in KERNSPEC_RUNNER".into()));
                 }
-                if process::runner().is_some() && backend.starts_with("cpu") {
+                if is_own && program::has_runner() && backend.family == "cpu" {
                     device.class = Class::Diagnostic;
                 }
-                Ok((worker, device))
+                if device.name.is_empty() {
+                    device.name.extend(ours.last().cloned());
+                }
+                Ok((worker, Opened { device, framework }))
             }
             Ok(other) => Err(absent(unexpected(other).message)),
             Err(fault) if fault.kind == FaultKind::Absent => Err(fault),
@@ -64,15 +79,28 @@ impl Worker {
         }
     }
 
-    /// Gives the buffers as the launch left them.
+    /// Gives the buffers as the launch left them. `tensors` and `fill` are for Python.
     pub fn launch(
         &mut self,
         program: usize,
         launch: Launch,
+        (tensors, fill): (Vec<Place>, u8),
         buffers: &[Buffer],
         limit: Duration,
     ) -> Result<Vec<Buffer>> {
-        self.run(buffers, limit, |buffers, sizes| Request::Launch { program, launch, buffers, sizes })
+        self.run(buffers, limit, |buffers, sizes| Request::Launch { program, launch, buffers, sizes, tensors, fill })
+    }
+
+    /// As [`Self::launch`], for a framework.
+    pub fn evaluate(
+        &mut self,
+        formula: Formula,
+        tensors: Vec<Place>,
+        variant: u32,
+        buffers: &[Buffer],
+        limit: Duration,
+    ) -> Result<Vec<Buffer>> {
+        self.run(buffers, limit, |_, sizes| Request::Evaluate { formula, tensors, variant, sizes })
     }
 
     /// As [`Self::launch`], for primitives that are prepared.
@@ -130,6 +158,8 @@ impl Worker {
     fn lost(&mut self, error: io::Error, limit: Duration) -> Fault {
         if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut) {
             FaultKind::Timeout.because(format!("it did not finish in {} s", limit.as_secs_f64()))
+        } else if error.kind() == io::ErrorKind::InvalidData {
+            FaultKind::Crash.because(format!("its worker's answer cannot be read: {error}"))
         } else {
             FaultKind::Crash.because(self.process.cause_of_death())
         }

@@ -2,10 +2,11 @@
 
 mod client;
 mod process;
+mod program;
 mod protocol;
 mod server;
 
-pub use client::Worker;
+pub use client::{Opened, Worker};
 pub use server::serve_if_asked;
 
 /// Set for a process that is to be a worker.

@@ -2,18 +2,18 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 #[cfg(unix)]
 pub use std::os::unix::net::UnixStream as Socket;
 #[cfg(windows)]
 pub use uds_windows::UnixStream as Socket;
 
-/// A command that workers are started through, such as an emulator.
-const RUNNER_VARIABLE: &str = "KERNSPEC_RUNNER";
+use super::program::Program;
+
 const KEPT_BYTES: usize = 4096;
 const KEPT_LINES: usize = 12;
 /// For a process that has closed its socket to finish dying, and for its last words to arrive.
@@ -24,25 +24,14 @@ pub struct Process {
     printed: Arc<Mutex<VecDeque<u8>>>,
     /// Disconnects once all that was printed has been read.
     drained: mpsc::Receiver<()>,
+    _scripts: Option<tempfile::TempDir>,
 }
 
-pub fn runner() -> Option<String> {
-    env::var(RUNNER_VARIABLE).ok().filter(|runner| !runner.trim().is_empty())
-}
-
-/// Starts this same program as a worker. The socket is its standard input, so kernels are free to print.
-pub fn start() -> io::Result<(Process, Socket)> {
-    let unbalanced = || io::Error::other(format!("{RUNNER_VARIABLE} has an unclosed quote"));
-    let runner = shlex::split(&runner().unwrap_or_default()).ok_or_else(unbalanced)?;
-    let mut words = runner.into_iter().map(Into::into).chain([env::current_exe()?.into_os_string()]);
+/// The socket is the worker's standard input, so kernels are free to print.
+pub fn start(program: Program) -> io::Result<(Process, Socket)> {
+    let (mut command, scripts) = program.command()?;
     let ((ours, theirs), (mut output, output_writer)) = (Socket::pair()?, io::pipe()?);
-    let child = Command::new(words.next().unwrap_or_default())
-        .args(words)
-        .env(super::ROLE_VARIABLE, "1")
-        .stdin(into_stdio(theirs))
-        .stdout(output_writer.try_clone()?)
-        .stderr(output_writer)
-        .spawn()?;
+    let child = command.stdin(into_stdio(theirs)).stdout(output_writer.try_clone()?).stderr(output_writer).spawn()?;
     let (printed, (is_draining, drained)) = (Arc::new(Mutex::new(VecDeque::new())), mpsc::channel());
     let kept = Arc::clone(&printed);
     thread::spawn(move || {
@@ -54,7 +43,7 @@ pub fn start() -> io::Result<(Process, Socket)> {
         }
         drop(is_draining);
     });
-    Ok((Process { child, printed, drained }, ours))
+    Ok((Process { child, printed, drained, _scripts: scripts }, ours))
 }
 
 #[cfg(unix)]

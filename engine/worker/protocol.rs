@@ -6,7 +6,7 @@ use kernspec_kernels::primitives::Schedule;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Buffer, Device, Fault, Launch, Setup, Signature, Source};
+use crate::backend::{Buffer, Device, Fault, Formula, Framework, Launch, Place, Setup, Signature, Source};
 
 pub const VERSION: u32 = 1;
 
@@ -28,6 +28,20 @@ pub enum Request {
         launch: Launch,
         buffers: Vec<Buffer>,
         sizes: Vec<usize>,
+        /// Only for Python.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        tensors: Vec<Place>,
+        /// What each byte of memory that the kernel allocates is to hold.
+        #[serde(default)]
+        fill: u8,
+    },
+    /// A framework's launch.
+    Evaluate {
+        #[serde(flatten)]
+        formula: Formula,
+        tensors: Vec<Place>,
+        variant: u32,
+        sizes: Vec<usize>,
     },
     /// Builds the primitives, unless the worker has them already.
     Prepare {
@@ -47,7 +61,10 @@ pub enum Request {
 pub enum Reply {
     Opened {
         device: Device,
+        #[serde(default)]
         instruction_sets: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        framework: Option<Framework>,
     },
     Built {
         signatures: Vec<Signature>,

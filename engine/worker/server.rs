@@ -84,7 +84,7 @@ impl State {
                 let replaced = || FaultKind::Absent.because("the program was replaced while it ran: run it again");
                 let backend = self.backend.insert((registered.ok_or_else(replaced)?.open)(&setup)?);
                 let instruction_sets = backend::instruction_sets();
-                Ok((Reply::Opened { device: backend.device().clone(), instruction_sets }, Vec::new()))
+                Ok((Reply::Opened { device: backend.device().clone(), instruction_sets, framework: None }, Vec::new()))
             }
             Request::Build { program, source } => {
                 let built = self.backend.as_mut().ok_or_else(out_of_turn)?.build(&source)?;
@@ -96,6 +96,7 @@ impl State {
                 self.programs.get_mut(&program).ok_or_else(out_of_turn)?.launch(&launch, &mut buffers)?;
                 Ok((Reply::Launched {}, buffers))
             }
+            Request::Evaluate { .. } => Err(out_of_turn()),
             Request::Prepare { is_double } => {
                 if let slot @ None = &mut self.primitives[usize::from(is_double)] {
                     *slot = Some(self.backend.as_mut().ok_or_else(out_of_turn)?.primitives(is_double)?);

@@ -8,8 +8,11 @@ mod composites;
 mod coverage;
 mod dtypes;
 mod examples;
+mod external;
+mod frameworks;
 mod goldens;
 mod launches;
+mod python;
 mod quantum;
 mod specs;
 #[path = "../support/mod.rs"]

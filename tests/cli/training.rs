@@ -79,7 +79,7 @@ fn mistakes_in_steps_and_metrics_name_their_line_and_the_fix() {
         ("count = 20", "count = 0", "give from 1 to 100000"),
         ("counter = \"step\"", "counter = \"lr\"", "a counter is a whole number"),
         ("w = \"w_next\"", "w = \"w_nxt\"", "w_next"),
-        ("mse_loss(w_next, target)", "w_next", "a metric is one real number"),
+        ("mse_loss(w_next, target)", "w_next - target", "a metric is one real number"),
     ];
     for (right, wrong, message) in mistakes {
         let project = edited("adam", "op.toml", right, wrong);

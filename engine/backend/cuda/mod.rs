@@ -26,7 +26,7 @@ use crate::spec::Language;
 pub const BACKENDS: &[Registered] = &[Registered {
     name: "cuda",
     family: "cuda",
-    languages: &[Language::Cuda],
+    languages: &[Language::Cuda, Language::Python],
     runs_unselected: true,
     shares_memory: false,
     open,

@@ -199,8 +199,8 @@ fn the_driver_is_called_as_its_header_says() {
         return;
     }
 
-    assert_fault(open(&Setup { index: 2, sanitize: false }), FaultKind::Absent, &["no device 2", "has 2"]);
-    let mut backend = open(&Setup { index: 1, sanitize: false }).unwrap();
+    assert_fault(open(&Setup { index: 2, ..Setup::default() }), FaultKind::Absent, &["no device 2", "has 2"]);
+    let mut backend = open(&Setup { index: 1, ..Setup::default() }).unwrap();
     assert_eq!(backend.device().name, "Second");
     let mut program = backend.build(&source("__global__ void k(int* y, int n) {}", None)).unwrap();
     let mut run = |scalars: &[i32], change: fn(&mut Pass)| {

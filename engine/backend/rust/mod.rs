@@ -47,7 +47,7 @@ pub const BACKENDS: &[Registered] = &[
     builtin("cpu-avx512", |setup| open(setup, InstructionSet::Avx512)),
     builtin("cpu-neon", |setup| open(setup, InstructionSet::Neon)),
     Registered {
-        languages: &[Language::Rust, Language::C],
+        languages: &[Language::Rust, Language::C, Language::Python],
         shares_memory: true,
         ..builtin("cpu", |setup| open(setup, processor::widest()))
     },

@@ -142,6 +142,9 @@ impl<'a> Draft<'a> {
             }
             operation.supplies.push(supply);
         }
+        if outputs.is_empty() && self.language == Language::Python {
+            outputs += "result = \"FORMULA\"\n";
+        }
         if !dims.contains(&shape) {
             dims.push(shape);
         }

@@ -17,6 +17,10 @@ pub fn guess(draft: &Draft, operation: &Operation) -> Vec<String> {
     if draft.language == Language::C {
         return Vec::new();
     }
+    if draft.language == Language::Python {
+        let arrays = ["torch", "jax"].into_iter().find(|library| draft.text.contains(&format!("import {library}")));
+        return Vec::from_iter(arrays.map(|library| format!("arrays = {}", quoted(library))));
+    }
     let code: String = draft.text.split_whitespace().collect();
     let uses = |names: &[&str]| names.iter().any(|name| code.contains(name));
     // A loop that steps by whole warps most likely steps by the block.

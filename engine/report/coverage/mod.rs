@@ -128,7 +128,9 @@ fn cells(kernels: &[TrialReport], reports: &[Report]) -> BTreeMap<(String, Strin
             Status::Passed => State::Passed,
             Status::Known => State::Known,
             Status::Failed => State::Failed,
-            Status::Ignored if trial.lacks_dtype() && !report.absent.contains_key(&trial.backend) => State::Unsupported,
+            Status::Ignored if trial.is_unsupported() && !report.absent.contains_key(&trial.backend) => {
+                State::Unsupported
+            }
             Status::Ignored => State::NeverRan,
         };
         note(trial, status);

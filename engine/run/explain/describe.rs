@@ -7,6 +7,7 @@ use crate::backend::{Fault, FaultKind};
 use crate::judge::{element_name, show};
 use crate::run::buffers::{self, Trespass};
 use crate::run::examination::{Defect, Examination, Influence};
+use crate::spec::Language;
 
 /// Tensors of more elements than this are only saved, not shown.
 pub const MOST_SHOWN: usize = 12;
@@ -117,13 +118,20 @@ pub fn defect(examination: &Examination) -> Vec<String> {
             let advice = (wrong.is_none() && matches!(cause, Influence::Chance | Influence::Schedule)).then(|| {
                 "both are within the bound: for float atomics, set `deterministic = false` on the kernel".into()
             });
-            both.into_iter().chain(wrong).chain([influence(*cause).into()]).chain(advice).collect()
+            both.into_iter()
+                .chain(wrong)
+                .chain([influence(*cause, instance.plan.kernel.language).into()])
+                .chain(advice)
+                .collect()
         }
         Defect::Wrong { output } => {
             let outside = examination
                 .also_reads_outside
                 .then(|| "that is with zeros around the tensors, for it also reads outside them".into());
-            worst(examination, *output).into_iter().chain(outside).collect()
+            let cached = examination.repeats_decoy.then(|| {
+                "it gave the same bits for other inputs just before: it returns a cached result, or ignores an input".into()
+            });
+            worst(examination, *output).into_iter().chain(outside).chain(cached).collect()
         }
         Defect::Imprecise { output } => {
             let judged = &examination.outputs[*output];
@@ -158,8 +166,11 @@ pub fn defect(examination: &Examination) -> Vec<String> {
     }
 }
 
-fn influence(cause: Influence) -> &'static str {
+fn influence(cause: Influence, language: Language) -> &'static str {
     match cause {
+        Influence::Unwritten if language == Language::Python => {
+            "the result depends on stale memory: look for elements of an output, or of an `empty` array, that are never written"
+        }
         Influence::Chance => {
             "the same launch gives other results each time: look for a race, or for memory that is never initialised"
         }

@@ -58,7 +58,9 @@ pub fn classify(examiner: &mut Examiner, failed: &[&Record]) -> Result<(FailureK
     if nonfinite >= accuracy + precision {
         return Ok((FailureKind::Nonfinite, Vec::new()));
     }
-    let cause = precision::diagnose(examiner, &numeric)?;
+    // Narrow arithmetic would show from the first step on.
+    let is_from_the_start = numeric.iter().any(|record| record.step == 1);
+    let cause = if is_from_the_start { precision::diagnose(examiner, &numeric)? } else { Vec::new() };
     Ok((if accuracy == 0 || !cause.is_empty() { FailureKind::Precision } else { FailureKind::Accuracy }, cause))
 }
 

@@ -95,7 +95,9 @@ fn digest(spec: &Spec) -> Key {
 fn summarise(spec: &Spec, dtype: Dtype) -> Result<(f64, f64)> {
     let kernel = spec.kernels.iter().find(|kernel| kernel.dtypes.contains(&dtype)).unwrap_or(&spec.kernels[0]);
     let plan = Plan::new(spec, kernel, dtype)?;
-    let mut instance = plan.instance(&plan.sample()?)?;
+    // A spec that has only examples need not say how to generate valid inputs.
+    let mut instance =
+        plan.instance(&if spec.only_examples.is_some() { plan.measured_case()? } else { plan.sample()? })?;
     let inputs = instance.generate(0)?;
     let (graph, tensors): (_, Vec<&Values>) = (&instance.scope.graph, inputs.values.iter().collect());
     // What depends on the kernel's own results has no reference to record.

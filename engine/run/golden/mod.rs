@@ -32,7 +32,10 @@ fn path(spec: &Spec, options: &Options) -> PathBuf {
 /// The same device gives the same results at any index.
 fn key(trial: &Trial, target: &Target) -> String {
     let name = trial.kernel().name.as_ref().map_or(String::new(), |name| format!("::{name}"));
-    format!("{}::{}{name} on {}", trial.dtype, target.wanted.registered.name, target.device.name)
+    // Each build of a framework picks kernels of its own.
+    let build = target.framework.as_ref().and(target.device.driver.split(", ").next());
+    let device = build.map_or(target.device.name.clone(), |build| format!("{}, {build}", target.device.name));
+    format!("{}::{}{name} on {device}", trial.dtype, target.wanted.registered.name)
 }
 
 /// The metrics of `now` that are clearly worse than `then`.

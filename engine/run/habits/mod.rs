@@ -94,8 +94,8 @@ impl Target {
                 shared: 0,
                 arguments,
             };
-            let after =
-                worker.launch(0, Launch { passes: vec![pass], variant: 0 }, &[buffer], Duration::from_secs(60))?;
+            let launch = Launch { passes: vec![pass], variant: 0 };
+            let after = worker.launch(0, launch, Default::default(), &[buffer], Duration::from_secs(60))?;
             Ok(bytemuck::pod_collect_to_vec(&after[0].bytes[START..end]))
         };
         let x = run(0.0)?;

@@ -99,7 +99,7 @@ fn pull_back(scope: &mut Scope, seeds: &[(NodeId, NodeId)], variable: NodeId) ->
 }
 
 /// The real node to differentiate by. Views are merged as they are made, so a formula may bypass one.
-fn variable(graph: &Graph, x: NodeId) -> Checked<NodeId> {
+pub(super) fn variable(graph: &Graph, x: NodeId) -> Checked<NodeId> {
     let node = &graph[x];
     match (&node.op, node.kind) {
         (Op::Complex, _) => match graph.needed(&[x])[..] {

@@ -7,7 +7,7 @@ use crate::graph::{Checked, Graph, NodeId};
 use crate::strided::{Strided, count};
 
 pub const DEFINITIONS: &[Definition] = &[
-    ("matmul(a, b)", Formula("a @ b")),
+    ("matmul(a, b)", Native(|call| call.tensors().and_then(|[a, b]| call.graph().matmul(a, b)))),
     ("outer(a, b)", Formula("reshape(a, [-1, 1]) * reshape(b, -1)")),
     ("einsum(subscripts, a, b=None, c=None, d=None, e=None, f=None)", Native(einsum)),
 ];

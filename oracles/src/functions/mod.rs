@@ -10,6 +10,7 @@ mod launch;
 mod losses;
 mod neural;
 mod norms;
+pub mod outline;
 mod reductions;
 mod resize;
 mod shape;
@@ -111,20 +112,24 @@ pub(crate) fn call(
         return control::branch(scope, arguments);
     }
     let mut call = Call::bind(scope, function, arguments, span)?;
-    let result = match function.body {
-        Body::Formula(_) => call.expand(function),
-        Body::Unary(op) => call.tensor(0).and_then(|x| call.graph().unary(op, x)),
-        Body::Binary(op) => call.tensors().and_then(|[a, b]| call.graph().binary(op, a, b)),
-        Body::Reduce(op) => reductions::reduce(&mut call, op),
-        Body::Scan(op) => reductions::scan(&mut call, op),
-        Body::Cast(dtype) => call.tensor(0).and_then(|x| call.graph().cast(x, dtype)),
-        Body::Native(lower) => lower(&mut call),
-        Body::If => unreachable!("its arguments are not bound"),
-    };
+    let result = outline::apply(&mut call, name, function);
     result.map(Value::Tensor).map_err(|message| span.error(message).help(function.usage()))
 }
 
 impl Function {
+    fn apply(&'static self, call: &mut Call) -> Checked<NodeId> {
+        match self.body {
+            Body::Formula(_) => call.expand(self),
+            Body::Unary(op) => call.tensor(0).and_then(|x| call.graph().unary(op, x)),
+            Body::Binary(op) => call.tensors().and_then(|[a, b]| call.graph().binary(op, a, b)),
+            Body::Reduce(op) => reductions::reduce(call, op),
+            Body::Scan(op) => reductions::scan(call, op),
+            Body::Cast(dtype) => call.tensor(0).and_then(|x| call.graph().cast(x, dtype)),
+            Body::Native(lower) => lower(call),
+            Body::If => unreachable!("its arguments are not bound"),
+        }
+    }
+
     fn usage(&self) -> String {
         format!("the call is {}", self.signature)
     }

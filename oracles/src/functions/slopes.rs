@@ -35,7 +35,8 @@ fn unary(op: Unary) -> Option<&'static str> {
         Unary::Expm1 => "g * (y + 1)",
         Unary::Log => "g / a",
         Unary::Log2 => "g / a / log(2)",
-        Unary::Log1p => "g / (1 + a)",
+        // Near -1 the sum is exact, which its bound would not show.
+        Unary::Log1p => "where(a < -0.5, g * exp(-y), g / (1 + a))",
         Unary::Sin => "g * cos(a)",
         Unary::Cos => "-g * sin(a)",
         Unary::Tan => "g * (1 + y * y)",

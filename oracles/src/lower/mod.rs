@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 
 pub use value::Value;
 
+pub use crate::functions::outline::{Operand, Outline, Outlined};
+
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, Span};
 use crate::functions;
@@ -29,6 +31,8 @@ enum Binding<'a> {
 #[derive(Default)]
 pub struct Scope<'a> {
     pub graph: Graph,
+    /// With one, the graph is for a framework, and the oracle cannot evaluate it.
+    pub outline: Option<Outline>,
     names: BTreeMap<&'a str, Binding<'a>>,
     pub(crate) layouts: Vec<(NodeId, Strided)>,
     depth: usize,
@@ -124,6 +128,10 @@ impl<'a> Scope<'a> {
                 // As in Python, `k > 0 and n % k == 0` never divides by zero.
                 match (*operator, self.graph[left].facts.constant) {
                     ("and", Some(Scalar::Bool(false))) | ("or", Some(Scalar::Bool(true))) => Ok(left),
+                    ("@", _) => {
+                        let right = self.tensor(right)?;
+                        functions::outline::product(self, left, right)
+                    }
                     _ => {
                         let right = self.tensor(right)?;
                         infix(&mut self.graph, operator, left, right)
@@ -171,7 +179,6 @@ fn prefix(graph: &mut Graph, operator: &str, x: NodeId) -> Checked<NodeId> {
 
 fn infix(graph: &mut Graph, operator: &str, a: NodeId, b: NodeId) -> Checked<NodeId> {
     let op = match operator {
-        "@" => return graph.matmul(a, b),
         "<" => return graph.compare(Comparison::Less, a, b),
         ">" => return graph.compare(Comparison::Less, b, a),
         "<=" => return graph.compare(Comparison::LessOrEqual, a, b),

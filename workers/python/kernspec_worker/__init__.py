@@ -1,0 +1,1 @@
+"""A kernspec worker. `docs/workers.md` has the protocol."""

@@ -1,0 +1,74 @@
+"""Turns a kernel's text into its entry points."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+import os
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from .arrays import Library
+from .faults import Fault
+
+
+def run_module(source: dict[str, Any], library: Library) -> ModuleType:
+    """The text may be a mutant of the file. Triton and tracebacks read it from the line cache."""
+    path, text = os.path.abspath(source["path"]), source["text"]
+    linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
+    # Last, so that a kernel in `select.py` or `triton.py` hides no library.
+    sys.path += [folder for folder in source["include"] if folder not in sys.path]
+    module = ModuleType(f"kernel_under_test_{len(sys.modules)}")
+    module.__file__ = path
+    sys.modules[module.__name__] = module
+    for name, define in source["defines"]:
+        ((kind, value),) = define.items()
+        setattr(module, name, library.dtype(value) if kind == "type" else value)
+    exec(compile(text, path, "exec", dont_inherit=True), vars(module))  # noqa: S102 - running it is the point
+    return module
+
+
+def only_entry(source: dict[str, Any]) -> str:
+    """The public function that no other one uses, as a wrapper uses its Triton kernel."""
+    statements = ast.parse(source["text"]).body
+    functions = [node for node in statements if isinstance(node, ast.FunctionDef)]
+    used = {
+        node.id
+        for function in functions
+        for node in ast.walk(function)
+        if isinstance(node, ast.Name) and node.id != function.name
+    }
+    public = [function.name for function in functions if not function.name.startswith("_")]
+    # A plain function beside `fast = torch.compile(plain)` must not be tested in its place.
+    wrappers = [
+        target.id
+        for node in statements
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
+        if any(isinstance(inner, ast.Name) and inner.id in public and inner.id not in used for inner in node.value.args)
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    ]
+    candidates = list(dict.fromkeys([name for name in public if name not in used] + wrappers))
+    if len(candidates) != 1:
+        choice = f"one of {', '.join(candidates)}" if candidates else "the function to call"
+        raise Fault("build", f"{source['path']} has {len(candidates)} entry points: set `entry` to {choice}")
+    return candidates[0]
+
+
+def entry_point(module: ModuleType, name: str, argument_count: int) -> Callable[..., Any]:
+    function = getattr(module, name, None)
+    if not callable(function):
+        known = ", ".join(key for key, value in vars(module).items() if callable(value)) or "none"
+        raise Fault("build", f"{module.__file__} has no function `{name}`; it has {known}")
+    if inspect.isfunction(function):
+        signature = inspect.signature(function, follow_wrapped=False)
+        try:
+            signature.bind(*range(argument_count))
+        except TypeError as error:
+            advice = 'give `args` in its order, such as args = ["x", "y", "f32(eps)"]; by default they are the inputs'
+            raise Fault("build", f"`{name}{signature}` gets {argument_count} arguments: {error}\n{advice}") from None
+    found: Callable[..., Any] = function
+    return found

@@ -1,0 +1,104 @@
+"""Answers the engine's requests until it goes away."""
+
+from __future__ import annotations
+
+import _thread
+import json
+import os
+import select
+import sys
+from importlib import import_module
+from io import BufferedReader
+from typing import TYPE_CHECKING, Any
+
+from .faults import fault_of
+
+if TYPE_CHECKING:
+    from .arrays import Library
+    from .kernel import Kernel
+    from .memory import Memory
+
+Json = dict[str, Any]
+
+# By the start of a backend's name.
+FRAMEWORKS = {"xla": "jax", "torch": "torch"}
+
+
+class Worker:
+    """Nothing but the standard library is imported before `open`, which can say what is missing."""
+
+    def __init__(self, incoming: BufferedReader) -> None:
+        self.incoming = incoming
+        self.library: Library
+        self.kernels: dict[int, Kernel] = {}
+        self.memory: Memory | None = None
+        self.evaluate: Any = None
+
+    def open(self, request: Json) -> Json:
+        backend, setup = request["backend"], request["setup"]
+        framework = FRAMEWORKS.get(backend.split("-")[0])
+        module = framework or setup["arrays"]
+        import_module(module)
+        platform = "cuda" if backend.endswith("cuda") else "cpu"
+        self.library = import_module(f"{__package__}.{module}_arrays").Arrays(platform, setup["index"])
+        opened = {}
+        if framework:
+            formulas = import_module(f"{__package__}.{module}_formulas").Formulas(self.library)
+            opened["framework"], self.evaluate = formulas.describe(), formulas.evaluate
+        return {**opened, "device": self.library.describe()}
+
+    def build(self, request: Json) -> Json:
+        from .kernel import Kernel
+
+        kernel = self.kernels[request["program"]] = Kernel(request["source"], self.library)
+        return {"signatures": [{"entry": name, "parameters": None, "block": None} for name in kernel.names]}
+
+    def receive(self, request: Json) -> Memory:
+        from .memory import Memory
+
+        # While the shapes stay, a kernel sees the same arrays with new values, as it would in a training loop.
+        if not self.memory or (self.memory.layout, self.memory.sizes) != (request["tensors"], request["sizes"]):
+            self.memory = Memory(request["tensors"], request["sizes"])
+        self.memory.read(self.incoming)
+        return self.memory
+
+    def answer(self, verb: str, request: Json) -> tuple[Json, bytes]:
+        if verb == "open":
+            return {"opened": self.open(request)}, b""
+        if verb == "build":
+            return {"built": self.build(request)}, b""
+        memory = self.receive(request)
+        if verb == "evaluate":
+            return {"launched": {}}, self.evaluate(request, memory)
+        return {"launched": {}}, self.kernels[request["program"]].launch(request, memory)
+
+
+def exit_with_the_engine(socket: int) -> None:
+    """Even in the middle of a launch. A poll for no event returns only when the other end has closed."""
+    watch = select.poll()
+    watch.register(socket, 0)
+    watch.poll()
+    os._exit(0)
+
+
+def serve() -> None:
+    # Compilers that a kernel starts must not inherit the socket.
+    socket = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    # Several workers share the processor, where threads that spin as they wait would starve each other.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    if sys.platform != "win32":
+        _thread.start_new_thread(exit_with_the_engine, (socket,))
+    with open(socket, "rb") as incoming, open(socket, "wb", closefd=False) as outgoing:
+        worker = Worker(incoming)
+        for line in incoming:
+            ((verb, request),) = json.loads(line).items()
+            try:
+                answer, payload = worker.answer(verb, request)
+            except BaseException as error:  # noqa: BLE001 - a kernel may raise anything, even SystemExit
+                fault = fault_of(error, {"open": "absent", "build": "build"}.get(verb, "crash"))
+                answer, payload = {"fault": {"kind": fault.kind, "message": str(fault)}}, b""
+            sys.stdout.flush()
+            outgoing.write(json.dumps(answer).encode() + b"\n")
+            outgoing.write(payload)
+            outgoing.flush()

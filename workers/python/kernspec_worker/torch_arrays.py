@@ -1,0 +1,89 @@
+"""Tensors as PyTorch's, with the spec's strides, between their guards."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any
+
+import torch
+
+from .arrays import Library
+from .faults import Fault, install_line
+from .memory import DTYPES, Array, Memory, Place
+
+MOST_COMPILATIONS = 1000
+
+
+def blas() -> str:
+    found = re.search(r"BLAS_INFO=(\w+)", torch.__config__.show())
+    return found[1] if found else "unknown"
+
+
+class Arrays(Library):
+    title = f"PyTorch {torch.__version__} with {blas()} BLAS"
+    allocators = ((torch, "empty"), (torch, "empty_like"), (torch, "empty_strided"), (torch.Tensor, "new_empty"))
+
+    def __init__(self, kind: str, index: int) -> None:
+        super().__init__(kind, index)
+        self.device = torch.device(kind, index) if kind == "cuda" else torch.device(kind)
+        self.array_type = f"torch.Tensor on {self.device}"
+        if kind == "cuda":
+            if not torch.version.cuda:
+                raise Fault("absent", f"this PyTorch has no CUDA: run `{install_line('torch')}` for one that has")
+            self.device_count = torch.cuda.device_count()
+            if index >= self.device_count:
+                raise Fault("absent", f"PyTorch finds {self.device_count} CUDA devices: check NVIDIA's driver")
+            torch.cuda.set_device(self.device)
+            self.device_name = torch.cuda.get_device_name(self.device)
+
+    def dtype(self, name: str) -> Any:
+        return getattr(torch, DTYPES[name])
+
+    def view(self, buffers: list[Array], place: Place) -> Array:
+        elements = buffers[place.buffer].view(self.dtype(place.dtype))
+        return elements.as_strided(place.shape, place.strides, place.start // elements.element_size()).detach()
+
+    def upload(self, memory: Memory) -> dict[str, Array]:
+        # Past its limit `torch.compile` would quietly run the function uncompiled, and that is not the kernel.
+        if dynamo := sys.modules.get("torch._dynamo.config"):
+            for limit in ("recompile_limit", "accumulated_recompile_limit"):
+                if hasattr(dynamo, limit):
+                    setattr(dynamo, limit, MOST_COMPILATIONS)
+        if memory.mirror is None:
+            buffers = [torch.zeros(size, dtype=torch.uint8, device=self.device) for size in memory.sizes]
+            hosts = [torch.from_numpy(buffer) for buffer in memory.buffers]
+            memory.mirror = buffers, hosts, {place.name: self.view(buffers, place) for place in memory.places}
+        buffers, hosts, tensors = memory.mirror
+        for buffer, host in zip(buffers, hosts):
+            buffer.copy_(host)
+        for tensor in tensors.values():
+            tensor.requires_grad_(False).grad = None
+        return dict(tensors)
+
+    def download(self, memory: Memory, results: dict[str, Array]) -> bytes:
+        buffers, hosts, _ = memory.mirror
+        # A result may be a view of the buffer that it goes into.
+        copies = {name: result.detach().clone() for name, result in results.items()}
+        for place in memory.outputs:
+            if place.name in copies:
+                self.view(buffers, place).copy_(copies[place.name])
+        for buffer, host in zip(buffers, hosts):
+            host.copy_(buffer)
+        return bytes(memory.bytes.data)
+
+    def as_result(self, value: object) -> Array | None:
+        return value if isinstance(value, torch.Tensor) and value.device == self.device else None
+
+    def geometry(self, array: Array) -> object:
+        return array.shape, array.stride(), array.dtype, array.data_ptr()
+
+    def fill(self, array: Array, byte: int) -> None:
+        if not torch.compiler.is_compiling() and type(array) is torch.Tensor and array.layout == torch.strided:
+            storage: Any = array.untyped_storage()
+            storage.fill_(byte)
+
+    def finish_other_streams(self) -> bool:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        return bool(self.device.type == "cuda")
