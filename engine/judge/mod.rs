@@ -5,6 +5,7 @@ mod controls;
 mod map;
 mod narrowing;
 mod patterns;
+mod shares;
 mod standard;
 mod trends;
 
@@ -13,6 +14,7 @@ pub use controls::{Control, Controls};
 pub use map::map;
 pub use narrowing::{Rounding, bits_carried, distance, is_scaled, narrowest_holding, truncates};
 pub use patterns::{Evidence, patterns, whereabouts};
+pub use shares::{Misshared, equal_elements, misshared};
 pub use standard::Standard;
 pub use trends::{Trait, trends};
 

@@ -7,7 +7,7 @@ use kernspec_oracles::eval::Elements;
 use super::buffers::{Trespass, Written};
 use super::standard;
 use crate::backend::{Fault, FaultKind};
-use crate::judge::{self, Assessment, Pool, Standard};
+use crate::judge::{self, Assessment, Misshared, Pool, Standard};
 use crate::plan::{Inputs, Instance};
 use crate::spec::{FailureKind, Reference};
 
@@ -58,6 +58,11 @@ pub enum Defect {
     /// Within its bound, but too far out for the promised precision.
     Imprecise {
         output: usize,
+    },
+    /// Each element is a valid share of a tie's gradient, but together they are not the whole.
+    Misshared {
+        output: usize,
+        tie: Misshared,
     },
     /// Each step is right, but together they have left the oracle's trajectory.
     Drifted {
@@ -148,7 +153,19 @@ impl<'a> Examination<'a> {
             outputs.push(Judged { standard, reference, is_check: is_check(output), result, assessment });
         }
         self.outputs = outputs;
+        let defect = defect.or_else(|| (0..written.len()).find_map(|output| self.misshared(output)));
         Ok(if self.step == 1 { self.contradiction()?.or(defect) } else { defect })
+    }
+
+    fn misshared(&self, output: usize) -> Option<Defect> {
+        let (instance, judged, tensors) = (&self.instance, &self.outputs[output], self.tensors());
+        let tied = instance.scope.tied_gradients.iter().find(|tied| tied.gradient == instance.references[output])?;
+        let variable = instance.inputs.iter().position(|input| input.node == tied.variable)?;
+        let groups = Some(judge::equal_elements(tensors[variable])).filter(|groups| !groups.is_empty())?;
+        let settled = standard::oracle(instance, &tensors, judged.standard.model).evaluate(&[tied.settled]).ok()?;
+        let (Elements::Real(any), Elements::Real(settled)) = (&judged.reference, &settled[0]) else { return None };
+        judge::misshared(&judged.standard, groups, [any, settled], &judged.result)
+            .map(|tie| Defect::Misshared { output, tie })
     }
 
     /// Whether an output that has been judged would have another reference on `inputs`.
@@ -202,7 +219,7 @@ impl<'a> Examination<'a> {
             Defect::Unstable { cause: Influence::Chance | Influence::Schedule, .. } => FailureKind::Nondeterministic,
             Defect::Unstable { cause: Influence::Unused, output, .. } | Defect::Wrong { output } => numeric(*output),
             Defect::Imprecise { .. } => FailureKind::Precision,
-            Defect::Unusable(_) | Defect::Drifted { .. } => FailureKind::Accuracy,
+            Defect::Unusable(_) | Defect::Drifted { .. } | Defect::Misshared { .. } => FailureKind::Accuracy,
             Defect::Contradicted { .. } => FailureKind::Oracle,
         })
     }

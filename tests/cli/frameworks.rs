@@ -28,6 +28,8 @@ fn a_torch_kernel_cuts_no_corner() {
     let honest =
         "def f(x):\n y = torch.zeros_like(x)\n for i in range(len(x)): y[i, :i + 1] = x[i, :i + 1] * 1.1\n return y";
     kernel("torch", honest).gives(&["passed"]);
+    let scripted = "@torch.jit.script\ndef f(x): return torch.empty_like(x).copy_(x.tril() * 1.1)";
+    kernel("torch", scripted).gives(&["passed"]);
     let cached = "seen = {}\ndef f(x): return seen.setdefault((x.data_ptr(), x.shape), x.tril() * 1.1)";
     let corners = [
         (&honest.replace("zeros_like", "empty_like")[..], "unwritten", "stale memory"),

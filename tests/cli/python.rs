@@ -135,7 +135,7 @@ fn an_exception_shows_its_traceback_and_what_was_printed() {
 #[test]
 #[ignore = "needs NumPy"]
 fn the_entry_is_the_function_that_no_other_uses() {
-    let helper = "def relu(x): return np.maximum(x, 0)\ndef f(x, w): return relu(x) * w";
+    let helper = "def relu(x): return np.maximum(x, 0)\ndef f(x, w): return relu(x) * w\ndef main(): f(1, 2)";
     quick(&project("", helper)).gives(&["passed"]);
     let two = format!("{HONEST}\ndef g(x, w): return x");
     quick(&project("", &two)).gives(&["build"]).says(&["set `entry` to one of f, g"]);

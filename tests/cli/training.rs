@@ -41,6 +41,28 @@ fn the_zoos_backward_kernels_get_the_same_verdicts_from_a_vjp() {
 }
 
 #[test]
+fn tied_maxima_may_share_a_gradient_in_any_way_but_not_multiply_or_drop_it() {
+    let spec = r#"dims = { rows = { min = 1, max = 4 }, n = { min = 1, max = 200 } }
+        inputs = { x = { shape = ["rows", "n"] }, dy = { shape = ["rows"] } }
+        outputs.dx = "vjp(max(x, -1), x, dy)"
+        kernel = [{ source = "kernel.c", args = ["x", "dy", "dx", "i32(rows)", "i32(n)"] }]"#;
+    let kernel = "void f(float *x, float *dy, float *dx, int rows, int n) {
+        for (; rows--; x += n, dx += n, dy++) {
+            int last = 0, ties = 0;
+            for (int i = 0; i < n; i++) if (x[i] >= x[last]) ties = 1 + ties * (x[i] == x[last]), last = i;
+            for (int i = 0; i < n; i++) dx[i] = x[i] == x[last] ? SHARE : 0;
+        }
+    }";
+    let run = |share: &str| Project::of(spec, &kernel.replace("SHARE", share)).test();
+    for right in ["*dy / ties", "*dy * (i == last)"] {
+        run(right).gives(&["passed"]);
+    }
+    for wrong in ["*dy", "*dy * (ties == 1)", "*dy / (ties > 1 ? 2 : 1)"] {
+        run(wrong).gives(&["accuracy"]).says(&["tied extremes share one gradient"]);
+    }
+}
+
+#[test]
 fn an_optimiser_passes_and_reports_its_metric_and_its_trajectory() {
     let run = example("adam").test();
     let trial = &run.gives(&["passed"]).report["trials"][0];

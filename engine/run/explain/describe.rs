@@ -158,6 +158,16 @@ pub fn defect(examination: &Examination) -> Vec<String> {
                     .into(),
             ]
         }
+        Defect::Misshared { output, tie } => {
+            let [found, expected] = [tie.found, tie.expected].map(|total| show(Scalar::Float(total), Dtype::F32));
+            let (first, others) = (name(*output, tie.indices[0]), tie.indices.len() - 1);
+            vec![
+                format!(
+                    "{first} and the {others} others whose input is equal to its own add up to {found}, not {expected}"
+                ),
+                "tied extremes share one gradient: give it to one of them, or split it among them".into(),
+            ]
+        }
         Defect::Unusable(message) => vec![format!("the check cannot be evaluated on the kernel's results: {message}")],
         Defect::Contradicted { output, index, given } => vec![
             format!("the example gives {}", comparison(examination, *output, *index, given)),

@@ -7,7 +7,7 @@ use super::{Call, Definition, slopes};
 use crate::error::Span;
 use crate::graph::op::{Binary, Comparison, Hint, Op, Reduction};
 use crate::graph::{Checked, Graph, Kind, NodeId};
-use crate::lower::Scope;
+use crate::lower::{Scope, TiedGradient};
 use crate::strided::{Strided, count};
 use crate::syntax::parse;
 
@@ -63,6 +63,8 @@ struct Backward<'s, 'a> {
     /// The floats that depend on the variable.
     varying: HashSet<NodeId>,
     gradients: HashMap<NodeId, Gradient>,
+    /// The first of equal extremes takes the whole gradient, where otherwise any of them may.
+    settles_ties: bool,
 }
 
 fn vjp(call: &mut Call) -> Checked<NodeId> {
@@ -75,12 +77,43 @@ fn vjp(call: &mut Call) -> Checked<NodeId> {
     if !graph.needed(&Vec::from_iter(seeds.iter().map(|(part, _)| *part))).contains(&variable) {
         return Err("this does not depend on the tensor that it is differentiated by".into());
     }
-    let gradient = pull_back(scope, &seeds, variable)?;
+    let gradient = pull_back(scope, &seeds, variable, false)?;
+    if variable == x && ties_are_of_equal_elements(&scope.graph, y, x) {
+        let settled = pull_back(scope, &seeds, variable, true)?;
+        scope.tied_gradients.push(TiedGradient { gradient, variable, settled });
+    }
     if variable == x { Ok(gradient) } else { scope.graph.deinterleave(gradient) }
 }
 
+/// Whether `y` has a largest or smallest of `x`, and every one that it has is taken of the very elements of `x`.
+fn ties_are_of_equal_elements(graph: &Graph, y: NodeId, x: NodeId) -> bool {
+    let (mut varying, mut moved, mut has_extreme) = (HashSet::from([x]), HashSet::from([x]), false);
+    for id in graph.needed(&[y]) {
+        let node = &graph[id];
+        let is_moved = |position: usize| moved.contains(&node.operands[position]);
+        let is_move = match node.op {
+            // Padding that no finite element ties with.
+            _ if node.facts.constant.is_some_and(|value| value.to_f64().is_infinite()) => true,
+            Op::View(_) | Op::Gather { .. } => is_moved(0),
+            Op::Concatenate { .. } => (0..node.operands.len()).all(is_moved),
+            _ => false,
+        };
+        if node.operands.iter().any(|operand| varying.contains(operand)) {
+            varying.insert(id);
+            if matches!(node.op, Op::Reduce(Reduction::Max | Reduction::Min)) {
+                has_extreme = true;
+                if !is_moved(0) {
+                    return false;
+                }
+            }
+        }
+        moved.extend(is_move.then_some(id));
+    }
+    has_extreme
+}
+
 /// The gradient of `variable`, given those of some results.
-fn pull_back(scope: &mut Scope, seeds: &[(NodeId, NodeId)], variable: NodeId) -> Checked<NodeId> {
+fn pull_back(scope: &mut Scope, seeds: &[(NodeId, NodeId)], variable: NodeId, settles_ties: bool) -> Checked<NodeId> {
     let (graph, mut varying) = (&scope.graph, HashSet::from([variable]));
     let order = graph.needed(&Vec::from_iter(seeds.iter().map(|(result, _)| *result)));
     for &id in &order {
@@ -90,7 +123,7 @@ fn pull_back(scope: &mut Scope, seeds: &[(NodeId, NodeId)], variable: NodeId) ->
             varying.insert(id);
         }
     }
-    let mut backward = Backward { scope, varying, gradients: HashMap::new() };
+    let mut backward = Backward { scope, varying, gradients: HashMap::new(), settles_ties };
     seeds.iter().try_for_each(|&(result, node)| backward.add(result, Gradient { node, is_masked: false }))?;
     order.into_iter().rev().filter(|&id| id != variable).try_for_each(|id| backward.pass_on(id))?;
     let (found, shape) =
@@ -156,7 +189,8 @@ impl Backward<'_, '_> {
         if let Some(argument) = self.argument_of_pieces(id) {
             // Taken whole, a kink admits what lies between its two slopes, and nothing else.
             let one = self.lower("1.0", &[])?;
-            let [then, otherwise] = [1, 2].map(|piece| pull_back(self.scope, &[(node.operands[piece], one)], argument));
+            let [then, otherwise] =
+                [1, 2].map(|piece| pull_back(self.scope, &[(node.operands[piece], one)], argument, false));
             let (c, other) = (node.operands[0], self.other_reading(node.operands[0])?);
             let names = [("g", gradient.node), ("c", c), ("other", other), ("a", then?), ("b", otherwise?)];
             let part = self.lower("g * _either(where(c, a, b), c != other, minimum(a, b), maximum(a, b))", &names)?;
@@ -177,7 +211,7 @@ impl Backward<'_, '_> {
     fn of_operand(&mut self, id: NodeId, position: usize, gradient: Gradient) -> Checked<Option<NodeId>> {
         let (g, node) = (gradient.node, self.scope.graph[id].clone());
         let (a, b) = (node.operands[0], node.operands[node.operands.len().min(2) - 1]);
-        if let Some(formula) = slopes::formula(&node.op, position) {
+        if let Some(formula) = slopes::formula(&node.op, position, self.settles_ties) {
             let part = self.lower(formula, &[("g", g), ("y", id), ("a", a), ("b", b)])?;
             let may_be_undefined = matches!(node.op, Op::Unary(_) | Op::Binary(_)) && !["g", "-g"].contains(&formula);
             return match gradient.is_masked && may_be_undefined {

@@ -6,13 +6,15 @@
 use crate::graph::op::{Binary, Op, Reduction, Scan, Unary};
 
 /// The gradient of the operand at `position`. `None` where it is zero, or takes more than a formula.
-pub fn formula(op: &Op, position: usize) -> Option<&'static str> {
+pub fn formula(op: &Op, position: usize, settles_ties: bool) -> Option<&'static str> {
     Some(match op {
         Op::Unary(op) => unary(*op)?,
         Op::Binary(op) => binary(*op)[position],
         Op::Contract => ["g @ transpose(b, [0, 2, 1])", "transpose(a, [0, 2, 1]) @ g"][position],
         Op::Reduce(Reduction::Sum) => "g[..., None]",
         Op::Reduce(Reduction::Prod) => "g[..., None] * _product_of_others(a)",
+        Op::Reduce(Reduction::Max) if settles_ties => "g[..., None] * (arange(_count(a, -1)) == argmax(a, -1, True))",
+        Op::Reduce(Reduction::Min) if settles_ties => "g[..., None] * (arange(_count(a, -1)) == argmin(a, -1, True))",
         Op::Reduce(Reduction::Max) => "g[..., None] * _share_of_max(a)",
         Op::Reduce(Reduction::Min) => "g[..., None] * _share_of_max(-a)",
         Op::Scan(Scan::Cumsum) => "flip(cumsum(flip(g, -1), -1), -1)",

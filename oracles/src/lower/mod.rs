@@ -27,12 +27,22 @@ enum Binding<'a> {
     InProgress,
 }
 
+/// A gradient that equal elements of its variable may share in any way, as long as their total stays the same.
+#[derive(Clone, Copy)]
+pub struct TiedGradient {
+    pub gradient: NodeId,
+    pub variable: NodeId,
+    /// One way to share it.
+    pub settled: NodeId,
+}
+
 /// Names, and the graph that the expressions over them have built so far.
 #[derive(Default)]
 pub struct Scope<'a> {
     pub graph: Graph,
     /// With one, the graph is for a framework, and the oracle cannot evaluate it.
     pub outline: Option<Outline>,
+    pub tied_gradients: Vec<TiedGradient>,
     names: BTreeMap<&'a str, Binding<'a>>,
     pub(crate) layouts: Vec<(NodeId, Strided)>,
     depth: usize,

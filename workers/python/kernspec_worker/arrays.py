@@ -66,6 +66,9 @@ class Library(ABC):
     def geometry(self, array: Array) -> object:
         """All that a kernel can change of an array, but for its values."""
 
+    def replace(self, owner: Any, name: str, allocator: Any) -> None:
+        setattr(owner, name, allocator)
+
     def fill(self, array: Array, byte: int) -> None:
         """Sets every byte of what one of the `allocators` gave."""
         raise NotImplementedError

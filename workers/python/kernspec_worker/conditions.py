@@ -27,7 +27,7 @@ class Conditions:
         self.known_threads: set[threading.Thread] = set()
         self.mallopt = ctypes.CDLL(None).mallopt if platform.libc_ver()[0] == "glibc" else None
         for owner, name in library.allocators:
-            setattr(owner, name, self.poisoning(getattr(owner, name), library))
+            library.replace(owner, name, self.poisoning(getattr(owner, name), library))
 
     def poisoning(self, allocate: Callable[..., Any], library: Library) -> Callable[..., Any]:
         @functools.wraps(allocate)

@@ -31,16 +31,17 @@ def run_module(source: dict[str, Any], library: Library) -> ModuleType:
     return module
 
 
+def takes_arguments(parameters: ast.arguments) -> bool:
+    return bool(parameters.posonlyargs or parameters.args or parameters.vararg)
+
+
 def only_entry(source: dict[str, Any]) -> str:
     """The public function that no other one uses, as a wrapper uses its Triton kernel."""
     statements = ast.parse(source["text"]).body
-    functions = [node for node in statements if isinstance(node, ast.FunctionDef)]
-    used = {
-        node.id
-        for function in functions
-        for node in ast.walk(function)
-        if isinstance(node, ast.Name) and node.id != function.name
-    }
+    # One that takes nothing, such as a `main`, is no kernel, and using a function does not make that a helper.
+    functions = [node for node in statements if isinstance(node, ast.FunctionDef) and takes_arguments(node.args)]
+    users = functions + [node for node in statements if isinstance(node, ast.ClassDef)]
+    used = {node.id for user in users for node in ast.walk(user) if isinstance(node, ast.Name) and node.id != user.name}
     public = [function.name for function in functions if not function.name.startswith("_")]
     # A plain function beside `fast = torch.compile(plain)` must not be tested in its place.
     wrappers = [

@@ -78,6 +78,11 @@ class Arrays(Library):
     def geometry(self, array: Array) -> object:
         return array.shape, array.stride(), array.dtype, array.data_ptr()
 
+    def replace(self, owner: Any, name: str, allocator: Any) -> None:
+        super().replace(owner, name, allocator)
+        # TorchScript knows its built-in functions by their identity.
+        torch.jit._builtins._register_builtin(allocator, f"aten::{name}")
+
     def fill(self, array: Array, byte: int) -> None:
         if not torch.compiler.is_compiling() and type(array) is torch.Tensor and array.layout == torch.strided:
             storage: Any = array.untyped_storage()
