@@ -49,7 +49,7 @@ impl Worker {
                 if device.name.is_empty() {
                     device.name.extend(ours.last().cloned());
                 }
-                Ok((worker, Opened { device, framework }))
+                Ok((worker, Opened { device, framework: framework.map(|boxed| *boxed) }))
             }
             Ok(other) => Err(absent(unexpected(other).message)),
             Err(fault) if fault.kind == FaultKind::Absent => Err(fault),

@@ -64,7 +64,7 @@ pub enum Reply {
         #[serde(default)]
         instruction_sets: Vec<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        framework: Option<Framework>,
+        framework: Option<Box<Framework>>,
     },
     Built {
         signatures: Vec<Signature>,

@@ -192,7 +192,7 @@ fn oclgrind_names_the_line_of_each_fault() {
     if !is_in_own_process(&[]) {
         return;
     }
-    let setup = Setup { index: 0, sanitize: true };
+    let setup = Setup { sanitize: true, ..Setup::default() };
     assert_fault(open(Kind::Gpu, &setup), FaultKind::Absent, &["opencl-cpu"]);
     let mut backend = open(Kind::Cpu, &setup).unwrap();
     let mut run = |line: &str| {
