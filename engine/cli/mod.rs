@@ -7,6 +7,7 @@ mod devices;
 mod list;
 mod mutate;
 mod new;
+mod sweep;
 mod test;
 
 use std::path::PathBuf;
@@ -57,6 +58,9 @@ enum Command {
     /// Make small faults in a spec's kernels, and list those that the spec lets through
     #[command(after_help = "Example: kernspec mutate specs/softmax.toml")]
     Mutate(mutate::Arguments),
+    /// Try an elementwise kernel on every value in its range, and plot its errors
+    #[command(after_help = "Example: kernspec sweep specs/exp.toml --backend cuda")]
+    Sweep(sweep::Arguments),
     /// Show each device that is here, and what to install for the rest
     #[command(after_help = "Example: kernspec devices")]
     Devices,
@@ -76,6 +80,7 @@ pub fn main() -> ExitCode {
         Command::Compare(arguments) => compare::run(&arguments),
         Command::New(arguments) => new::run(&arguments),
         Command::Mutate(arguments) => mutate::run(&arguments),
+        Command::Sweep(arguments) => sweep::run(&arguments),
         Command::Devices => devices::run(),
     };
     outcome.unwrap_or_else(|refusal| {

@@ -10,7 +10,7 @@ use kernspec_oracles::strided::Strided;
 use kernspec_oracles::syntax::Expr;
 
 use super::fill::{Range, Request};
-use super::{Data, Instance, Tensor, layout};
+use super::{Data, Domain, Instance, Tensor, layout};
 use crate::spec::{Array, Input};
 
 #[derive(Clone)]
@@ -122,6 +122,16 @@ impl Instance<'_> {
             .evaluate(&[node])
             .map_err(|message| self.plan.locate(formula.span.error(message), &self.case.settings))?;
         Ok(elements[0].values())
+    }
+
+    /// For each input, every value that it may have. `None` where those cannot be listed, or depend on other inputs.
+    pub fn domains(&mut self) -> Result<Vec<Option<Domain>>> {
+        let each = self.generators()?.into_iter().zip(&self.inputs).zip(self.plan.spec.inputs.values());
+        let domains = each.map(|((Generator { range, prepare, unused }, tensor), input)| {
+            let is_free = prepare.is_none() && unused.is_none();
+            Domain::new(tensor.dtype, (range.low, range.high), input.allow).filter(|_| is_free)
+        });
+        Ok(domains.collect())
     }
 
     pub(super) fn generators(&mut self) -> Result<Vec<Generator>> {

@@ -4,6 +4,7 @@ mod axis;
 mod case;
 mod cover;
 mod data;
+mod domain;
 mod fill;
 mod instance;
 mod layout;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use axis::{Axis, Role, Setting};
 pub use case::{Case, Data};
 pub use data::Inputs;
+pub use domain::Domain;
 pub use fill::Fill;
 pub use instance::{Instance, Tensor};
 

@@ -4,6 +4,7 @@ mod comparison;
 mod coverage;
 mod junit;
 mod store;
+mod sweep;
 mod table;
 mod text;
 
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use comparison::Comparison;
 pub use coverage::{Coverage, Scope};
 pub use store::{lock, replace};
+pub use sweep::{Band, Sweep, plot};
 
 use crate::backend::{Class, FrameworkBuild};
 use crate::judge::{Control, Metrics};

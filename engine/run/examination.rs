@@ -36,6 +36,25 @@ pub struct Judged {
     pub assessment: Assessment,
 }
 
+impl Judged {
+    /// How many of the first `count` elements nothing could be asked of.
+    pub fn unchecked_among(&self, count: usize) -> usize {
+        if count == self.result.len() {
+            return self.assessment.unchecked;
+        }
+        let (reference, result) = match (&self.reference, &self.result) {
+            (Elements::Real(reference), Values::Float(result)) => {
+                (Elements::Real(reference[..count].to_vec().into()), Values::Float(result[..count].into()))
+            }
+            (Elements::Whole(reference), Values::Int(result)) if !self.is_check => {
+                (Elements::Whole(reference[..count].to_vec().into()), Values::Int(result[..count].into()))
+            }
+            _ => return self.assessment.unchecked.min(count),
+        };
+        judge::assess(&self.standard, &reference, &result).unchecked
+    }
+}
+
 pub enum Defect {
     /// With the last lines that the worker printed, if that was the end of it.
     Fault(Fault, String),

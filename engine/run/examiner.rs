@@ -104,6 +104,28 @@ impl<'a> Examiner<'a> {
         Ok(defect)
     }
 
+    /// Launches a case once on each of many inputs, and judges every element.
+    pub(super) fn examine_each(
+        &mut self,
+        case: &Case,
+        inputs: impl Iterator<Item = Inputs>,
+        mut visit: impl FnMut(&Examination),
+    ) -> Launched<()> {
+        let mut instance = self.plan.instance(case)?;
+        let (job, first) = (self.launcher.job(&mut instance)?, instance.generate(self.seed)?);
+        let standards = standard::standards(&instance, self.flushes_f16(&instance)?);
+        let (prepared, mut examination) =
+            (Prepared { job, key: Key(self.seed), standards }, Examination::new(instance, first, 1));
+        for inputs in inputs {
+            examination.inputs = inputs;
+            let (written, trespass) = self.launch(&examination, &prepared, 0, Poisons::all(Poison::Nan))?;
+            let defect = examination.judge(&prepared.standards, &written)?;
+            examination.defect = trespass.map(Defect::Trespass).or(defect);
+            visit(&examination);
+        }
+        Ok(())
+    }
+
     /// Only Python makes it easy to keep anything from one call to the next.
     fn launch_decoy(
         &mut self,

@@ -20,6 +20,7 @@ mod options;
 mod source;
 mod standard;
 mod steps;
+pub mod sweep;
 mod tally;
 mod targets;
 mod trial;

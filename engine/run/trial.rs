@@ -65,12 +65,17 @@ impl Trial {
         Outcome { report, is_bad_spec }
     }
 
-    fn verdict(&self, target: &Target, options: &Options, report: &mut TrialReport) -> Result<Option<Failure>> {
-        let (mut plan, known) = (Plan::new(&self.spec, self.kernel(), self.dtype)?, known::entries(self, target));
+    pub(super) fn plan(&self, target: &Target) -> Result<Plan<'_>> {
+        let mut plan = Plan::new(&self.spec, self.kernel(), self.dtype)?;
         if matches!(plan.kernel.language, Language::Python | Language::Formula) {
             plan.arithmetic = target.wanted.registered.library_language();
         }
         plan.compiles_each_shape = target.framework.as_ref().is_some_and(|framework| framework.build.fusion);
+        Ok(plan)
+    }
+
+    fn verdict(&self, target: &Target, options: &Options, report: &mut TrialReport) -> Result<Option<Failure>> {
+        let (mut plan, known) = (self.plan(target)?, known::entries(self, target));
         report.runtime = plan.kernel.arrays.map(|_| target.device.driver.clone());
         let (mut launcher, sample) = (Launcher::new(target, options.timeout), plan.instance(&plan.sample()?)?);
         if let Some(framework) = &target.framework {

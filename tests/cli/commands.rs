@@ -101,7 +101,7 @@ fn check_compiles_kernels_and_launches_none() {
 #[test]
 fn devices_lists_what_is_here_and_what_is_not() {
     Project::new(&[]).kernspec("devices").exits(0).says(&[
-        "cpu-scalar   scalar",
+        "cpu-scalar           scalar",
         "dtypes: f64 f32",
         "seen: keeps f32 subnormals",
         " absent: it needs a processor with",

@@ -17,6 +17,7 @@ mod quantum;
 mod specs;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweep;
 mod training;
 mod verdicts;
 

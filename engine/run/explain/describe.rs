@@ -53,7 +53,7 @@ pub fn inputs(examination: &Examination) -> Vec<String> {
 }
 
 /// Such as `c[0, 0] = 0.82584, expected 0.8253356 ± 1.2e-6`.
-fn comparison(examination: &Examination, output: usize, index: usize, result: &Values) -> String {
+pub fn comparison(examination: &Examination, output: usize, index: usize, result: &Values) -> String {
     let (instance, judged) = (&examination.instance, &examination.outputs[output]);
     let (tensor, dtype) = (&instance.outputs[output], judged.standard.dtype);
     if judged.is_check {

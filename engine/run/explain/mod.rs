@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use kernspec_oracles::error::Result;
 
 pub use command::command;
-pub use describe::fault;
+pub use describe::{comparison, defect, fault};
 
 use super::examination::Defect;
 use super::examiner::Examiner;

@@ -6,7 +6,6 @@ use super::node::generate;
 use super::number::Number;
 use super::{Elements, MAX_ELEMENTS, Oracle, Pass, Tensor};
 use crate::dtype::Values;
-use crate::graph::op::Op;
 use crate::graph::{Kind, NodeId};
 use crate::strided::count;
 
@@ -14,26 +13,8 @@ use crate::strided::count;
 const LEAST_ELEMENTS: usize = 1 << 14;
 
 impl Oracle<'_> {
-    /// Whether each element of `root` depends only on single numbers and on the same element of each input.
     pub(super) fn can_tile(&self, root: NodeId) -> bool {
-        let length = count(&self.graph[root].shape);
-        let is_elementwise = |id: NodeId| {
-            matches!(
-                self.graph[id].op,
-                Op::Input(_)
-                    | Op::Constant(_)
-                    | Op::Unary(_)
-                    | Op::Binary(_)
-                    | Op::Compare(_)
-                    | Op::Select
-                    | Op::Promote
-                    | Op::Cast(_)
-                    | Op::Hint(_)
-            )
-        };
-        let fits = |id: NodeId| [1, length].contains(&count(&self.graph[id].shape));
-        (LEAST_ELEMENTS..=MAX_ELEMENTS).contains(&length)
-            && self.graph.needed(&[root]).into_iter().all(|id| is_elementwise(id) && fits(id))
+        (LEAST_ELEMENTS..=MAX_ELEMENTS).contains(&count(&self.graph[root].shape)) && self.graph.is_elementwise(root)
     }
 
     pub(super) fn by_tiles(&self, root: NodeId) -> Elements {

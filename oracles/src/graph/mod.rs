@@ -124,6 +124,18 @@ impl Graph {
         self.add(Op::Arange, &[], vec![length], Kind::Int)
     }
 
+    /// Whether each element of `root` depends only on single numbers and on the same element of each input.
+    pub fn is_elementwise(&self, root: NodeId) -> bool {
+        self.needed(&[root]).into_iter().map(|id| &self[id]).all(|node| {
+            let fits = [1, count(&self[root].shape)].contains(&count(&node.shape));
+            match &node.op {
+                Op::Input(_) | Op::Constant(_) | Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select => fits,
+                Op::Promote | Op::Cast(_) | Op::Hint(_) | Op::Either => fits,
+                _ => false,
+            }
+        })
+    }
+
     /// The elementwise steps of this graph, on a run of `part` elements from its tensors of `whole`.
     pub(crate) fn tile(&self, whole: usize, part: usize) -> Graph {
         let shape = |node: &Node| if count(&node.shape) == whole { vec![part] } else { Vec::new() };

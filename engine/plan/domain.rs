@@ -1,0 +1,84 @@
+//! Every value that an input may have, in order.
+
+use std::ops::RangeInclusive;
+
+use kernspec_oracles::dtype::Dtype;
+
+use crate::spec::Allow;
+
+/// Floats are counted by rank: -0 is -1, 0 is 0, and each step is to the next value.
+pub struct Domain {
+    dtype: Dtype,
+    runs: Vec<RangeInclusive<i64>>,
+}
+
+impl Domain {
+    /// `None` but for floats of up to 32 bits.
+    pub fn new(dtype: Dtype, (low, high): (f64, f64), allow: Allow) -> Option<Domain> {
+        let format = dtype.format().filter(|_| dtype.bits() <= 32)?;
+        let sign = 1 << (dtype.bits() - 1);
+        let rank = |value: f64| {
+            let bits = dtype.float_to_bits(value) as i64;
+            if bits & sign == 0 { bits } else { sign - 1 - bits }
+        };
+        // As in generated cases, only the subnormals of the wide formats must be asked for.
+        let least =
+            if allow.subnormal || dtype == Dtype::F16 || format.is_8_bit() { 1 } else { rank(format.min_normal()) };
+        let (first, last) = (rank(low), rank(high));
+        let within = |from: i64, to: i64| from.max(first)..=to.min(last);
+        let special = |is_allowed: bool, value: f64| is_allowed.then(|| rank(value)..=rank(value));
+        let runs = [
+            special(allow.negative_infinity && format.has_infinity(), f64::NEG_INFINITY),
+            Some(within(i64::MIN, -1 - least)),
+            special(allow.negative_zero, -0.0),
+            Some(within(0, 0)),
+            Some(within(least, i64::MAX)),
+            special(allow.infinity && format.has_infinity(), f64::INFINITY),
+            special(allow.nan, f64::NAN),
+        ];
+        Some(Domain { dtype, runs: runs.into_iter().flatten().filter(|run| !run.is_empty()).collect() })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.runs.iter().map(|run| (run.end() - run.start() + 1) as u64).sum()
+    }
+
+    #[inline]
+    pub fn value(&self, position: u64) -> f64 {
+        let mut left = position as i64;
+        for run in &self.runs {
+            let rank = run.start() + left;
+            if rank <= *run.end() {
+                let bits = if rank < 0 { (1 << (self.dtype.bits() - 1)) - 1 - rank } else { rank };
+                return self.dtype.float_from_bits(bits as u64);
+            }
+            left = rank - run.end() - 1;
+        }
+        unreachable!("{position} is past the domain's size")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn with_everything_allowed_each_value_comes_once_and_in_order() {
+        let allow = Allow { nan: true, infinity: true, negative_infinity: true, negative_zero: true, subnormal: true };
+        for (dtype, size) in [(Dtype::F16, 63_491), (Dtype::Bf16, 65_283), (Dtype::F8e4m3, 255)] {
+            let largest = dtype.format().unwrap().max;
+            let domain = Domain::new(dtype, (-largest, largest), allow).unwrap();
+            let values = Vec::from_iter((0..domain.size()).map(|position| domain.value(position)));
+            assert_eq!(values.len(), size, "{dtype}");
+            assert!(values[..size - 1].is_sorted_by(|a, b| a.total_cmp(b).is_lt()) && values[size - 1].is_nan());
+        }
+    }
+
+    #[test]
+    fn a_range_keeps_its_ends_and_leaves_out_what_is_not_allowed() {
+        let domain = |low, high| Domain::new(Dtype::F32, (low, high), Allow::default()).unwrap();
+        assert_eq!((domain(1.0, 2.0).size(), domain(-2.0, -1.0).value(1 << 23)), ((1 << 23) + 1, -1.0));
+        let least = f64::from(f32::MIN_POSITIVE);
+        assert_eq!([0, 1, 2].map(|position| domain(-least, least).value(position)), [-least, 0.0, least]);
+    }
+}
