@@ -105,7 +105,12 @@ impl<'a> Plan<'a> {
     }
 
     pub fn instance(&self, case: &Case) -> Result<Instance<'_>> {
-        self.laid_out(case).map_err(|error| self.locate(error, &case.settings))
+        self.laid_out(case, MAX_ELEMENTS).map_err(|error| self.locate(error, &case.settings))
+    }
+
+    /// One that serves only for its shapes and its launch, since its tensors may be too large to make.
+    pub fn huge_instance(&self, case: &Case) -> Result<Instance<'_>> {
+        self.laid_out(case, usize::MAX).map_err(|error| self.locate(error, &case.settings))
     }
 
     fn formulas(&self, settings: &[Setting], outline: Option<Outline>) -> Result<Formulas<'_>> {
@@ -179,7 +184,7 @@ impl<'a> Plan<'a> {
         Ok(Formulas { scope, inputs, outputs, references, answers })
     }
 
-    fn laid_out(&self, case: &Case) -> Result<Instance<'_>> {
+    fn laid_out(&self, case: &Case, most_elements: usize) -> Result<Instance<'_>> {
         let (spec, kernel) = (self.spec, self.kernel);
         let Formulas { mut scope, mut inputs, mut outputs, references, answers } =
             self.formulas(&case.settings, None)?;
@@ -190,7 +195,7 @@ impl<'a> Plan<'a> {
         let roots = (inputs.iter().zip(spec.inputs.values()).map(|(tensor, input)| (tensor.node, input.span)))
             .chain(references.iter().zip(spec.outputs.values()).map(|(&node, output)| (node, output.formula().span)));
         for (root, span) in roots {
-            if scope.graph.largest(&[root]) > MAX_ELEMENTS {
+            if scope.graph.largest(&[root]) > most_elements {
                 return Err(too_large(span));
             }
         }
@@ -218,7 +223,7 @@ impl<'a> Plan<'a> {
         let mut scratch = Vec::new();
         for (name, buffer) in &kernel.scratch {
             let (shape, number) = (scope.sizes(&buffer.shape)?, inputs.len() + outputs.len() + scratch.len());
-            if count(&shape) > MAX_ELEMENTS {
+            if count(&shape) > most_elements {
                 return Err(too_large(buffer.shape[0].span));
             }
             let tensor = Tensor::declare(&mut scope, number, name, buffer.dtype.at(self.dtype), &shape, kernel.span)?;

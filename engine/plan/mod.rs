@@ -6,6 +6,7 @@ mod cover;
 mod data;
 mod domain;
 mod fill;
+mod huge;
 mod instance;
 mod layout;
 mod search;
@@ -24,6 +25,7 @@ pub use case::{Case, Data};
 pub use data::Inputs;
 pub use domain::Domain;
 pub use fill::Fill;
+pub use huge::Huge;
 pub use instance::{Instance, Tensor};
 
 use crate::spec::{Kernel, Language, Spec};

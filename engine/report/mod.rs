@@ -106,11 +106,23 @@ pub struct TrialReport {
     /// Whether each negative control was rejected.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub controls: BTreeMap<Control, bool>,
+    /// Present where `--huge` asked for that case, and all the others passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub huge: Option<HugeReport>,
     /// Absent where no golden was consulted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub golden: Option<GoldenState>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HugeReport {
+    /// With the case's id.
+    Passed(String),
+    /// With the reason.
+    NotRun(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -209,6 +221,7 @@ impl TrialReport {
             trajectory_error: None,
             smallest_error_caught: None,
             controls: BTreeMap::new(),
+            huge: None,
             golden: None,
             failure: None,
         }

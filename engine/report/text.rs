@@ -1,6 +1,6 @@
 //! A report as people read it.
 
-use super::{Execution, GoldenState, Report, Status, TrialReport};
+use super::{Execution, GoldenState, HugeReport, Report, Status, TrialReport};
 
 impl TrialReport {
     /// What follows the trial's name on its line.
@@ -16,6 +16,10 @@ impl TrialReport {
                 facts.extend(
                     (self.unchecked > 0).then(|| format!("{} of {} elements unchecked", self.unchecked, self.elements)),
                 );
+                facts.extend(self.huge.as_ref().map(|huge| match huge {
+                    HugeReport::Passed(id) => format!("and the huge case {id}"),
+                    HugeReport::NotRun(reason) => format!("no huge case: {reason}"),
+                }));
                 facts.extend(self.metrics.iter().map(|(name, &value)| format!("{name} = {:?}", value as f32)));
                 facts.extend(self.golden.and_then(|state| match state {
                     GoldenState::Holds => None,

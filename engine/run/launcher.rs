@@ -131,6 +131,19 @@ impl<'a> Launcher<'a> {
         self.noting_absence(launched)
     }
 
+    /// Launches `huge`, whose tensors are those in `buffers` repeated so many `times`.
+    pub fn repeat(
+        &mut self,
+        huge: &mut Instance,
+        times: Vec<usize>,
+        buffers: &[Buffer],
+    ) -> Result<[Vec<Buffer>; 2], Stop> {
+        const LEAST_TIMEOUT: Duration = Duration::from_secs(900);
+        let (program, timeout) = (self.build(huge)?, self.timeout.max(LEAST_TIMEOUT));
+        let launch = Launch { passes: bind::passes(huge, &self.programs[program].1)?, variant: 0 };
+        Ok(self.worker()?.repeat(program, launch, times, buffers, timeout)?)
+    }
+
     /// A package that only the kernel imports is not missed before the kernel runs.
     fn noting_absence<T>(&self, answer: backend::Result<T>) -> backend::Result<T> {
         if let Err(Fault { kind: FaultKind::Absent, message }) = &answer {

@@ -10,6 +10,7 @@ mod explain;
 mod framework;
 mod golden;
 pub mod habits;
+mod huge;
 mod known;
 mod launcher;
 mod listing;

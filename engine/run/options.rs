@@ -31,6 +31,9 @@ pub struct Options {
     /// Check every access to memory, on `cuda-host`, and on `opencl-cpu` with Oclgrind
     #[arg(long, env = "KERNSPEC_SANITIZE", value_parser = FalseyValueParser::new())]
     pub sanitize: bool,
+    /// Add a case past 2^31 elements, where memory allows
+    #[arg(long, env = "KERNSPEC_HUGE", value_parser = FalseyValueParser::new())]
+    pub huge: bool,
     /// Record the metrics of passing trials as their goldens
     #[arg(long, env = "KERNSPEC_BLESS", value_parser = FalseyValueParser::new())]
     pub bless: bool,

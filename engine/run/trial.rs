@@ -11,10 +11,10 @@ use super::examiner::Examiner;
 use super::known::Sorted;
 use super::launcher::{Launcher, Stop};
 use super::tally::Tally;
-use super::{Options, Target, explain, framework, golden, known, metrics};
+use super::{Options, Target, explain, framework, golden, huge, known, metrics};
 use crate::backend::FaultKind;
 use crate::plan::{Case, Cases, Plan};
-use crate::report::{Failure, Status, TrialReport};
+use crate::report::{Failure, HugeReport, Status, TrialReport};
 use crate::spec::{FailureKind, Kernel, Known, Language, Spec};
 
 /// One kernel, at one dtype, on one backend.
@@ -118,6 +118,16 @@ impl Trial {
         }
         if let Some(failure) = self.failure_of_the_whole(&tally, options) {
             return Ok(Some(failure));
+        }
+
+        match options.huge.then(|| huge::run(&mut examiner)).transpose()? {
+            Some(huge::Verdict::Failed(kind, message)) => {
+                let replay = explain::command(self, options, None, false);
+                return Ok(Some(Failure::new(kind, format!("{message}\nreplay: {replay}"))));
+            }
+            Some(huge::Verdict::Passed(id)) => report.huge = Some(HugeReport::Passed(id)),
+            Some(huge::Verdict::NotRun(reason)) => report.huge = Some(HugeReport::NotRun(reason)),
+            None => {}
         }
 
         examiner.launcher.release();

@@ -91,6 +91,22 @@ impl Worker {
         self.run(buffers, limit, |buffers, sizes| Request::Launch { program, launch, buffers, sizes, tensors, fill })
     }
 
+    /// As [`Self::launch`], on each tensor repeated so many `times`. Gives the least results, and the greatest.
+    pub fn repeat(
+        &mut self,
+        program: usize,
+        launch: Launch,
+        times: Vec<usize>,
+        buffers: &[Buffer],
+        limit: Duration,
+    ) -> Result<[Vec<Buffer>; 2]> {
+        let least =
+            self.run(buffers, limit, |buffers, sizes| Request::Repeat { program, launch, buffers, sizes, times })?;
+        let mut greatest = least.clone();
+        protocol::receive_bytes(&mut self.socket, &mut greatest).map_err(|error| self.lost(error, limit))?;
+        Ok([least, greatest])
+    }
+
     /// As [`Self::launch`], for a framework.
     pub fn evaluate(
         &mut self,

@@ -4,6 +4,7 @@ mod client;
 mod process;
 mod program;
 mod protocol;
+mod repeat;
 mod server;
 
 pub use client::{Opened, Worker};

@@ -35,6 +35,14 @@ pub enum Request {
         #[serde(default)]
         fill: u8,
     },
+    /// A launch on each tensor repeated so many `times`. Its answer has every buffer twice, as `repeat::fold` says.
+    Repeat {
+        program: usize,
+        launch: Launch,
+        buffers: Vec<Buffer>,
+        sizes: Vec<usize>,
+        times: Vec<usize>,
+    },
     /// A framework's launch.
     Evaluate {
         #[serde(flatten)]

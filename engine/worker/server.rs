@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 use std::{env, thread};
 
-use super::process;
 use super::protocol::{self, Reply, Request};
+use super::{process, repeat};
 use crate::backend::{self, Backend, Buffer, FaultKind, Primitives, Program, Result};
 
 /// `None` unless this process was started as a worker.
@@ -53,7 +53,10 @@ fn serve() -> io::Result<()> {
 
 fn next_request(stream: &mut impl io::BufRead) -> io::Result<Request> {
     let mut request = protocol::receive(stream)?;
-    if let Request::Launch { buffers, sizes, .. } | Request::Compose { buffers, sizes, .. } = &mut request {
+    if let Request::Launch { buffers, sizes, .. }
+    | Request::Repeat { buffers, sizes, .. }
+    | Request::Compose { buffers, sizes, .. } = &mut request
+    {
         buffers.iter_mut().zip(sizes).for_each(|(buffer, size)| buffer.bytes = vec![0; *size]);
         protocol::receive_bytes(stream, buffers)?;
     }
@@ -95,6 +98,11 @@ impl State {
             Request::Launch { program, launch, mut buffers, .. } => {
                 self.programs.get_mut(&program).ok_or_else(out_of_turn)?.launch(&launch, &mut buffers)?;
                 Ok((Reply::Launched {}, buffers))
+            }
+            Request::Repeat { program, launch, buffers, times, .. } => {
+                let mut huge = repeat::unfold(&buffers, &times)?;
+                self.programs.get_mut(&program).ok_or_else(out_of_turn)?.launch(&launch, &mut huge)?;
+                Ok((Reply::Launched {}, repeat::fold(&buffers, &huge)))
             }
             Request::Evaluate { .. } => Err(out_of_turn()),
             Request::Prepare { is_double } => {

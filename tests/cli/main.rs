@@ -11,6 +11,7 @@ mod examples;
 mod external;
 mod frameworks;
 mod goldens;
+mod huge;
 mod launches;
 mod python;
 mod quantum;

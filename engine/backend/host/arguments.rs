@@ -1,16 +1,61 @@
 //! A launch's buffers and arguments, as compiled code receives them.
 
+use std::ops::{Deref, DerefMut};
+
 use kernspec_oracles::dtype::Dtype;
 
 use super::Fenced;
 use crate::backend::{Buffer, Pass, Result, Value};
 
+/// A buffer past this size is not copied, since there may be no room for two of it.
+const MOST_COPIED: usize = 1 << 30;
+const ALIGNMENT: usize = 4096;
+
 /// A fenced copy of each buffer.
-pub struct Memory(Vec<Fenced>);
+pub struct Memory(Vec<Held>);
+
+enum Held {
+    Copied(Fenced),
+    /// The buffer's own bytes, moved up by so many to be aligned.
+    Taken(Vec<u8>, usize),
+}
+
+impl Held {
+    fn new(buffer: &mut Buffer) -> Result<Held> {
+        if buffer.bytes.len() <= MOST_COPIED {
+            return Fenced::new(&buffer.bytes).map(Held::Copied);
+        }
+        let mut bytes = std::mem::take(&mut buffer.bytes);
+        bytes.reserve_exact(ALIGNMENT);
+        let lead = bytes.as_ptr().align_offset(ALIGNMENT);
+        bytes.splice(..0, std::iter::repeat_n(0, lead));
+        Ok(Held::Taken(bytes, lead))
+    }
+}
+
+impl Deref for Held {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Held::Copied(copy) => copy,
+            Held::Taken(bytes, lead) => &bytes[*lead..],
+        }
+    }
+}
+
+impl DerefMut for Held {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Held::Copied(copy) => copy,
+            Held::Taken(bytes, lead) => &mut bytes[*lead..],
+        }
+    }
+}
 
 impl Memory {
-    pub fn new(buffers: &[Buffer]) -> Result<Memory> {
-        buffers.iter().map(|buffer| Fenced::new(&buffer.bytes)).collect::<Result<_>>().map(Memory)
+    pub fn new(buffers: &mut [Buffer]) -> Result<Memory> {
+        buffers.iter_mut().map(Held::new).collect::<Result<_>>().map(Memory)
     }
 
     pub fn arguments(&mut self, pass: &Pass, buffers: &[Buffer]) -> Arguments {
@@ -47,9 +92,15 @@ impl Memory {
     }
 
     /// Copies every buffer back.
-    pub fn finish(&self, buffers: &mut [Buffer]) {
-        for (copy, buffer) in self.0.iter().zip(buffers) {
-            buffer.bytes.copy_from_slice(copy);
+    pub fn finish(self, buffers: &mut [Buffer]) {
+        for (held, buffer) in self.0.into_iter().zip(buffers) {
+            match held {
+                Held::Copied(copy) => buffer.bytes.copy_from_slice(&copy),
+                Held::Taken(mut bytes, lead) => {
+                    bytes.drain(..lead);
+                    buffer.bytes = bytes;
+                }
+            }
         }
     }
 }

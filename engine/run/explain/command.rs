@@ -22,6 +22,7 @@ pub fn command(trial: &Trial, options: &Options, case: Option<&str>, blesses: bo
             (options.timeout.as_secs_f64() != 60.0 && !blesses).then(|| options.timeout.as_secs_f64().to_string()),
         ),
         ("sanitize", options.sanitize.then(String::new)),
+        ("huge", (options.huge && case.is_none() && !blesses).then(String::new)),
         ("golden", golden.map(|folder| folder.display().to_string())),
         ("bless", blesses.then(String::new)),
         ("case", case.map(Into::into)),

@@ -1,0 +1,119 @@
+//! Runs the one case past 2^31 elements, where an index of 32 bits overflows.
+
+use std::sync::{Mutex, PoisonError};
+
+use kernspec_oracles::dtype::Values;
+use kernspec_oracles::error::Result;
+use kernspec_oracles::random::Key;
+
+use super::buffers::{self, Poison, Poisons};
+use super::examination::{Defect, Examination};
+use super::examiner::Examiner;
+use super::launcher::Stop;
+use super::{explain, standard};
+use crate::backend::{Class, FaultKind};
+use crate::judge;
+use crate::plan::{Huge, Tensor};
+use crate::spec::{FailureKind, Language};
+
+/// There is seldom memory for two.
+static TURN: Mutex<()> = Mutex::new(());
+
+pub enum Verdict {
+    /// With the case's id.
+    Passed(String),
+    NotRun(String),
+    Failed(FailureKind, String),
+}
+
+pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
+    let (plan, not_run) = (examiner.plan, |reason: &str| Ok(Verdict::NotRun(reason.into())));
+    if plan.kernel.is_composite || plan.kernel.language == Language::Python {
+        return not_run("composites, frameworks and Python kernels have none");
+    }
+    let Some(huge) = plan.huge_case()? else {
+        return not_run("no dim with a range is the first axis of all its outputs, packed");
+    };
+    let mut examination = examiner.examine(&huge.period)?;
+    if examination.defect.is_some() {
+        return Ok(failed(&examination, format!("case: {}", plan.id(&huge.period)), None));
+    }
+    if !has_independent_rows(&examination, &huge)? {
+        return not_run("its rows are not independent of each other and of their place");
+    }
+
+    let mut whole = plan.huge_instance(&huge.whole)?;
+    let before =
+        buffers::prepare(&examination.instance, &examination.inputs, Poisons::all(Poison::Nan), Key(examiner.seed));
+    let times =
+        Vec::from_iter(buffers::owners(&whole).zip(&before).map(|(tensor, small)| {
+            tensor.layout.count().div_ceil(small.shape.iter().product::<usize>().max(1)).max(1)
+        }));
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let target = examiner.launcher.target;
+    // A driver that runs on the processor keeps a copy of its own, and another to read back.
+    let copies = if target.device.class == Class::Hardware || target.wanted.registered.shares_memory { 1 } else { 3 };
+    let bytes: usize = before.iter().zip(&times).map(|(small, times)| (small.end - small.start) * times * copies).sum();
+    if let Some(free) = free_memory().filter(|&free| free - free / 16 < bytes) {
+        return not_run(&format!("it needs {} GiB of memory, and {} are free", bytes.div_ceil(1 << 30), free >> 30));
+    }
+
+    match examiner.launcher.repeat(&mut whole, times, &before) {
+        Err(Stop::Spec(error)) => return not_run(&error.message),
+        Err(Stop::Fault(fault)) if fault.kind == FaultKind::Limit => return not_run(&fault.message),
+        Err(Stop::Fault(fault)) => examination.defect = Some(Defect::Fault(fault, examiner.launcher.discard())),
+        Ok(ends) => {
+            let standards = Vec::from_iter(examination.outputs.iter().map(|judged| judged.standard));
+            // The extremes of many periods are further out than typical errors are.
+            examination.inputs.is_random = false;
+            for after in ends {
+                let instance = &examination.instance;
+                let trespass = buffers::trespass(instance, &before, &after).map(Defect::Trespass);
+                let written = instance.outputs.iter().map(|output| buffers::written(instance, output, &before, &after));
+                let written = Vec::from_iter(written);
+                examination.defect = trespass.or(examination.judge(&standards, &written)?);
+                if examination.defect.is_some() {
+                    break;
+                }
+            }
+        }
+    }
+    let id = plan.id(&huge.whole);
+    let advice = format!(
+        "it is right at {}, which this case repeats and whose indices these are: look for an index or a size in 32 bits",
+        plan.labels(&huge.period.settings).join(",")
+    );
+    Ok(match examination.defect {
+        Some(_) => failed(&examination, format!("huge case: {id}"), Some(advice)),
+        None => Verdict::Passed(id),
+    })
+}
+
+fn failed(examination: &Examination, heading: String, advice: Option<String>) -> Verdict {
+    let lines = Vec::from_iter([heading].into_iter().chain(explain::defect(examination)).chain(advice));
+    Verdict::Failed(examination.kind().unwrap_or(FailureKind::Accuracy), lines.join("\n"))
+}
+
+/// Whether two periods of the inputs give two periods of the same outputs.
+fn has_independent_rows(once: &Examination, huge: &Huge) -> Result<bool> {
+    let twice = once.instance.plan.instance(&huge.two_periods)?;
+    let grown = |(values, tensor): (&Values, &Tensor)| match values {
+        Values::Float(values) => Values::Float(values.repeat(tensor.layout.count() / values.len().max(1))),
+        Values::Int(values) => Values::Int(values.repeat(tensor.layout.count() / values.len().max(1))),
+    };
+    let tensors = Vec::from_iter(once.tensors().into_iter().zip(twice.tensors()).map(grown));
+    let standards = Vec::from_iter(once.outputs.iter().map(|judged| judged.standard));
+    let Ok(references) = standard::references(&twice, &standards, &Vec::from_iter(&tensors)) else { return Ok(false) };
+    let mut each = once.outputs.iter().zip(&references).zip(&tensors[twice.inputs.len()..]);
+    Ok(each.all(|((judged, reference), results)| {
+        // The extremes of valid answers to a check need not be one.
+        !judged.is_check && judge::assess(&judged.standard, reference, results).wrong.is_empty()
+    }))
+}
+
+/// In bytes, where the system says.
+fn free_memory() -> Option<usize> {
+    let table = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let kibibytes = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?.trim().strip_suffix(" kB")?;
+    kibibytes.parse().ok().map(|kibibytes: usize| kibibytes << 10)
+}
