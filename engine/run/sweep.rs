@@ -156,11 +156,13 @@ impl<'a> Sweeper<'a> {
             let (is_one_band, first_band) = (band(0) == band(count - 1), band(0));
             for (index, reference) in reference[..count].iter().enumerate().filter(|(_, x)| !x.is_unchecked()) {
                 let Scalar::Float(result) = judged.result.get(index) else { continue };
-                // Flushing is allowed, and would count as millions of ULP.
+                // A value that is smaller than its own bound, or may be flushed, can be any number of ULP off and right.
                 let is_flushed = result == 0.0 && reference.value.abs() < format.min_normal();
+                let is_measured =
+                    !is_flushed && reference.hard < reference.value.abs() && reference.value.abs() <= format.max;
                 let ulp = (result - reference.value).abs() / format.ulp(reference.value);
                 let band = &mut sweep.bands[if is_one_band { first_band } else { band(index) }];
-                if ulp > band.worst_ulp && ulp.is_finite() && !is_flushed && reference.value.abs() <= format.max {
+                if ulp > band.worst_ulp && ulp.is_finite() && is_measured {
                     band.worst_ulp = ulp;
                     if ulp > sweep.worst.0 {
                         sweep.worst = (ulp, describe(output, index));

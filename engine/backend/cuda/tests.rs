@@ -127,11 +127,12 @@ fn a_template_takes_the_dtype_and_the_defines() {
         source.defines = vec![("TILE".into(), Define::Int(16)), ("T".into(), Define::Type(dtype))];
         source.include = vec![folder.path().into()];
         source.options = vec!["-O3".into(), "--use_fast_math".into(), "-arch=sm_80".into()];
+        let element = if dtype == Dtype::I4 { Dtype::U8 } else { dtype.part() };
         let expected = [
-            pointer(dtype, false),
+            pointer(element, false),
             pointer(Dtype::F32, true),
             ParameterType::Buffer { element: None, writable: true },
-            ParameterType::Scalar { dtype, lanes: 1 },
+            ParameterType::Scalar { dtype: element, lanes: 1 + usize::from(dtype.is_complex()) },
             ParameterType::Scalar { dtype: Dtype::I32, lanes: 3 },
             ParameterType::Opaque { size: 16 },
             ParameterType::Scalar { dtype: Dtype::Bool, lanes: 1 },
@@ -175,7 +176,7 @@ fn every_built_in_kernel_compiles_at_each_dtype() {
     assert!(!kernels.is_empty());
     for &&(path, text) in &kernels {
         let integers = [Dtype::I32, Dtype::U32, Dtype::I8].into_iter().filter(|_| path == "cuda/add.cu");
-        for dtype in Dtype::all().filter(|dtype| dtype.is_float()).chain(integers) {
+        for dtype in [Dtype::F64, Dtype::F32, Dtype::F16, Dtype::Bf16].into_iter().chain(integers) {
             let mut source = source(text, None);
             source.path = path.into();
             source.defines = vec![("T".into(), Define::Type(dtype))];
