@@ -113,7 +113,8 @@ impl Listing {
                 let help = "add a [[kernel]] with its `source` or `rust`, or name a framework in `backends`";
                 return Err(Refusal::bad_input(spec.render(&formula.span.error("this spec has no kernel").help(help))));
             }
-            if trials.is_empty() && keeps(spec.name()) {
+            let is_stand_in = |(_, trial): &(usize, Trial)| spec.is_for_own_kernels() && trial.kernel().is_composite;
+            if trials.iter().all(is_stand_in) && keeps(spec.name()) {
                 listing.unselected.push(spec.name().into());
             }
             kept.extend(trials.into_iter().filter(|(_, trial)| keeps(&trial.name)));

@@ -79,9 +79,15 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
         }
         validate_offsets(spec, kernel)?;
     }
+    // Were only a framework to run, its pass would be taken for the kernel's.
+    let is_placed = |kernel: &Kernel| {
+        !(spec.is_for_own_kernels() && kernel.is_composite)
+            && backend::all().any(|registered| runs(spec, kernel, registered))
+    };
     match &spec.backends {
-        Some(list) if names.is_empty() => {
-            Err(list[0].span.error("no kernel runs on these backends").help("remove the list"))
+        Some(list) if !spec.kernels.iter().any(is_placed) => {
+            let help = "remove the list, or add a backend for the kernel's language; Python runs on `cpu` and `cuda`";
+            Err(list[0].span.error("no kernel runs on these backends").help(help))
         }
         _ => Ok(()),
     }

@@ -86,6 +86,11 @@ impl Spec {
         &self.location.name
     }
 
+    /// Whether it has kernels, and does not also ask for composites as a test of the device.
+    pub fn is_for_own_kernels(&self) -> bool {
+        self.kernels.len() > 1 && self.kernels.iter().filter(|kernel| kernel.is_composite).count() == 1
+    }
+
     /// Shows `error` at its place in the spec, as rustc would.
     pub fn render(&self, error: &Error) -> String {
         file::render(&self.files, error)

@@ -17,6 +17,11 @@ fn a_framework_runs_only_where_it_is_selected_or_named() {
     project.kernspec("test --backend external").exits(3).says(&["KERNSPEC_EXTERNAL"]);
     project.kernspec("PATH= test --backend burn-wgpu-fusion").exits(3).says(&["cargo install", "wgpu,fusion"]);
 
+    let spec = project.read("specs/op.toml");
+    project.write("specs/op.toml", format!("backends = [\"torch-cpu\"]\n{spec}"));
+    project.test().exits(2).says(&["specs/op.toml:1:", "no kernel runs on these backends"]);
+    project.write("specs/op.toml", spec);
+
     project.write("specs/bare.toml", "op = \"math.exp\"\n");
     project.test().exits(2).says(&["specs/bare.toml", "this spec has no kernel", "name a framework"]);
     project.append("specs/bare.toml", "backends = [\"external\"]\n");
@@ -51,6 +56,13 @@ fn every_primitive_and_every_kind_of_view_reaches_a_framework() {
         let is_had = ["f32", "f64", "i64"].iter().any(|dtype| trial["dtype"] == *dtype) && trial["spec"] != "narrow";
         assert!(trial["status"] == "passed" || !is_had, "{trial}");
     }
+}
+
+#[test]
+#[ignore = "needs Node.js"]
+fn a_frameworks_pass_is_not_taken_for_the_kernels() {
+    let run = with_worker(&Project::scale(""), "test --backend external");
+    run.gives(&["passed"]).says(&["composite", "no kernel for the selected backends: op"]);
 }
 
 #[test]

@@ -30,7 +30,10 @@ pub fn open(backend: &str, index: usize) -> Result<(Device, Json), String> {
         "burn-cuda" => cuda(index)?,
         _ => wgpu(plain == "burn-wgpu-cpu", index)?,
     };
-    let dtypes = DTYPES.iter().filter(|(_, dtype)| device.supports_dtype(*dtype)).map(|(name, _)| *name);
+    // Burn accepts f64 on wgpu, but Vulkan defines no transcendental function for it, and Burn supplies none.
+    let is_whole = |name: &str| name != "f64" || !plain.contains("wgpu");
+    let dtypes = DTYPES.iter().filter(|(name, dtype)| device.supports_dtype(*dtype) && is_whole(name));
+    let dtypes = dtypes.map(|(name, _)| *name);
     let operations = [elementwise::OPERATIONS, structure::OPERATIONS, library::OPERATIONS, "load vjp reload"].join(" ");
     let description = json!({
         "device": {
