@@ -86,10 +86,7 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
 fn plan_all(spec: &Spec) -> kernspec_oracles::error::Result<()> {
     // Composites have no launch of their own, so the first stands for them all.
     let direct = spec.kernels.iter().filter(|kernel| !kernel.is_composite);
-    let composites = spec.kernels.iter().filter(|kernel| kernel.is_composite);
-    for kernel in direct
-        .chain(composites.filter(|kernel| kernel.language != Language::Formula || spec.kernels.len() == 1).take(1))
-    {
+    for kernel in direct.chain(spec.checked_kernels().iter().find(|kernel| kernel.is_composite)) {
         let plan = Plan::new(spec, kernel, kernel.dtypes[0])?;
         let cases = plan.cases(0, Depth::Standard)?;
         cases.core.iter().chain(&cases.extra).try_for_each(|case| plan.instance(case)?.validate())?;

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{Specs, say};
+use super::{Backends, Specs, say};
 use crate::run::{Listing, Options, Refusal};
 use crate::spec::{Dim, Reference, Spec, catalogue};
 
@@ -10,13 +10,12 @@ use crate::spec::{Dim, Reference, Spec, catalogue};
 pub struct Arguments {
     #[command(flatten)]
     specs: Specs,
-    /// List the trials of these backends only, and fail if one is missing
-    #[arg(long = "backend", env = "KERNSPEC_BACKEND", value_delimiter = ',', value_name = "NAMES")]
-    backends: Vec<String>,
+    #[command(flatten)]
+    backends: Backends,
 }
 
 pub fn run(Arguments { specs, backends }: &Arguments) -> Result<ExitCode, Refusal> {
-    let (loaded, options) = (specs.load()?, Options { backends: backends.clone(), ..Options::default() });
+    let (loaded, options) = (specs.load()?, Options { backends: backends.names.clone(), ..Options::default() });
     let listing = Listing::new(&loaded, &options, |name| specs.keeps(name))?;
     let mut described = "";
     for trial in &listing.trials {

@@ -89,6 +89,13 @@ pub fn main() -> ExitCode {
     })
 }
 
+#[derive(clap::Args)]
+struct Backends {
+    /// Take these backends only, and fail if one is missing
+    #[arg(long = "backend", env = "KERNSPEC_BACKEND", value_delimiter = ',', value_name = "NAMES")]
+    names: Vec<String>,
+}
+
 /// Which specs a command is about.
 #[derive(clap::Args)]
 struct Specs {

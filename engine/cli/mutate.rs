@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Specs, say};
+use super::{Backends, Specs, say};
 use crate::plan::Depth;
 use crate::report::Status;
 use crate::run::mutate::{Fate, mutants};
@@ -16,9 +16,8 @@ use crate::run::{Listing, Options, Refusal, SANITIZED, Trial, in_parallel};
 pub struct Arguments {
     #[command(flatten)]
     specs: Specs,
-    /// Run on these backends only, and fail if one is missing
-    #[arg(long = "backend", env = "KERNSPEC_BACKEND", value_delimiter = ',', value_name = "NAMES")]
-    backends: Vec<String>,
+    #[command(flatten)]
+    backends: Backends,
     /// Draw other sizes and values
     #[arg(long, env = "KERNSPEC_SEED", default_value_t = 0, value_name = "N")]
     seed: u64,
@@ -35,7 +34,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Arguments) -> Result<ExitCode, Refusal> {
     let options = Options {
-        backends: backends.clone(),
+        backends: backends.names.clone(),
         seed: *seed,
         depth: *depth,
         stops_at_first_failure: true,

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{Specs, say};
+use super::{Backends, Specs, say};
 use crate::report;
 use crate::run::sweep::Sweeper;
 use crate::run::{Listing, Options, Refusal};
@@ -13,9 +13,8 @@ use crate::run::{Listing, Options, Refusal};
 pub struct Arguments {
     #[command(flatten)]
     specs: Specs,
-    /// Run on these backends only, and fail if one is missing
-    #[arg(long = "backend", env = "KERNSPEC_BACKEND", value_delimiter = ',', value_name = "NAMES")]
-    backends: Vec<String>,
+    #[command(flatten)]
+    backends: Backends,
     /// Take the sizes, params and defines of this case [default: large sizes, and the first of the rest]
     #[arg(long, value_name = "ID")]
     case: Option<String>,
@@ -28,7 +27,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { specs, backends, case, plot, jobs }: &Arguments) -> Result<ExitCode, Refusal> {
-    let options = Options { backends: backends.clone(), case: case.clone(), ..Options::default() };
+    let options = Options { backends: backends.names.clone(), case: case.clone(), ..Options::default() };
     let (listing, mut sweeps) = (Listing::new(&specs.load()?, &options, |name| specs.keeps(name))?, Vec::new());
     for trial in &listing.trials {
         let bad_spec = |error| Refusal::bad_input(trial.spec.render(&error));

@@ -41,6 +41,11 @@ pub fn owners<'a, 'b>(instance: &'b Instance<'a>) -> impl Iterator<Item = &'b Te
     instance.tensors().filter(|tensor| !instance.plan.kernel.inplace.contains_key(tensor.name))
 }
 
+/// The position of the buffer that holds a tensor.
+fn position(instance: &Instance, tensor: &str) -> usize {
+    owners(instance).take_while(|owner| owner.name != instance.plan.kernel.buffer_of(tensor)).count()
+}
+
 /// Where each tensor lies. An `i4` one is given as its bytes, and a complex one as parts unless `keeps_complex`.
 pub fn places(instance: &Instance, keeps_complex: bool) -> Vec<Place> {
     let kernel = instance.plan.kernel;
@@ -58,7 +63,7 @@ pub fn places(instance: &Instance, keeps_complex: bool) -> Vec<Place> {
             name: tensor.name.into(),
             dtype,
             strides: layout.strides.iter().map(|&stride| stride as usize).collect(),
-            buffer: owners(instance).take_while(|owner| owner.name != kernel.buffer_of(tensor.name)).count(),
+            buffer: position(instance, tensor.name),
             start: LEADING_GUARD + layout.offset * dtype.size(),
             is_output: instance.plan.spec.outputs.contains_key(tensor.name),
             shape: layout.shape,
@@ -195,9 +200,15 @@ pub struct Written {
     pub untouched: Vec<bool>,
 }
 
-pub fn written(instance: &Instance, output: &Tensor, before: &[Buffer], after: &[Buffer]) -> Written {
+/// What a launch left in each output, and where it wrote that it must not.
+pub fn inspect(instance: &Instance, before: &[Buffer], after: &[Buffer]) -> (Vec<Written>, Option<Trespass>) {
+    let written = instance.outputs.iter().map(|output| written(instance, output, before, after));
+    (written.collect(), trespass(instance, before, after))
+}
+
+fn written(instance: &Instance, output: &Tensor, before: &[Buffer], after: &[Buffer]) -> Written {
     let kernel = instance.plan.kernel;
-    let number = before.iter().take_while(|buffer| buffer.name != kernel.buffer_of(output.name)).count();
+    let number = position(instance, output.name);
     let was_poisoned = before[number].name == output.name && !kernel.zeroed.iter().any(|name| name == output.name);
     let (mut bits, mut untouched) = (Vec::with_capacity(output.layout.count()), Vec::new());
     for_each_element(output, |index, at| {
@@ -218,7 +229,7 @@ pub enum Trespass {
     Input { input: usize, indices: Vec<usize>, first_value: Values },
 }
 
-pub fn trespass(instance: &Instance, before: &[Buffer], after: &[Buffer]) -> Option<Trespass> {
+fn trespass(instance: &Instance, before: &[Buffer], after: &[Buffer]) -> Option<Trespass> {
     let mut modified = None;
     for (number, (tensor, (before, after))) in owners(instance).zip(before.iter().zip(after)).enumerate() {
         let (layout, guard) = (&tensor.layout, places_in(LEADING_GUARD, tensor.dtype));

@@ -213,8 +213,7 @@ impl<'a> Examiner<'a> {
         let instance = &examination.instance;
         let before = buffers::prepare(instance, &examination.inputs, poisons, prepared.key);
         let after = self.launcher.launch(&prepared.job, variant, poisons.unwritten, &before)?;
-        let written = instance.outputs.iter().map(|output| buffers::written(instance, output, &before, &after));
-        Ok((written.collect(), buffers::trespass(instance, &before, &after)))
+        Ok(buffers::inspect(instance, &before, &after))
     }
 
     fn flushes_f16(&self, instance: &Instance) -> Launched<bool> {

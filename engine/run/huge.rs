@@ -67,11 +67,8 @@ pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
             // The extremes of many periods are further out than typical errors are.
             examination.inputs.is_random = false;
             for after in ends {
-                let instance = &examination.instance;
-                let trespass = buffers::trespass(instance, &before, &after).map(Defect::Trespass);
-                let written = instance.outputs.iter().map(|output| buffers::written(instance, output, &before, &after));
-                let written = Vec::from_iter(written);
-                examination.defect = trespass.or(examination.judge(&standards, &written)?);
+                let (written, trespass) = buffers::inspect(&examination.instance, &before, &after);
+                examination.defect = trespass.map(Defect::Trespass).or(examination.judge(&standards, &written)?);
                 if examination.defect.is_some() {
                     break;
                 }

@@ -43,7 +43,7 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
         spec.kernels.iter().map(|kernel| &kernel.backends).chain(spec.known.iter().map(|known| &known.backends));
     lists.chain([&spec.backends]).try_for_each(targets::validate_list)?;
     let (mut names, mut composed) = (BTreeSet::new(), BTreeSet::new());
-    for kernel in &spec.kernels {
+    for kernel in spec.checked_kernels() {
         if !backend::all().any(|known| known.languages.contains(&kernel.language) && is_listed(known, &kernel.backends))
         {
             return Err(kernel
@@ -53,9 +53,7 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
         }
         for &dtype in &kernel.dtypes {
             // Composites have the same cases in every language.
-            // A framework's are planned only if it runs, since a spec's formulas may use its kernel's defines.
-            let is_spare = kernel.language == Language::Formula && spec.kernels.len() > 1;
-            if !kernel.is_composite || !is_spare && composed.insert(dtype) {
+            if !kernel.is_composite || composed.insert(dtype) {
                 Plan::new(spec, kernel, dtype)?.validate()?;
             }
             for registered in backend::all().filter(|registered| runs(spec, kernel, registered)) {

@@ -91,6 +91,11 @@ impl Spec {
         self.kernels.len() > 1 && self.kernels.iter().filter(|kernel| kernel.is_composite).count() == 1
     }
 
+    /// Those to check before any runs. The formulas may use a kernel's defines, so they count only where they are alone.
+    pub fn checked_kernels(&self) -> &[Kernel] {
+        &self.kernels[..(self.kernels.len() - 1).max(1)]
+    }
+
     /// Shows `error` at its place in the spec, as rustc would.
     pub fn render(&self, error: &Error) -> String {
         file::render(&self.files, error)
