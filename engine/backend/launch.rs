@@ -3,6 +3,8 @@
 use kernspec_oracles::dtype::Dtype;
 use serde::{Deserialize, Serialize};
 
+use super::Bytes;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub passes: Vec<Pass>,
@@ -62,9 +64,9 @@ pub struct Buffer {
     pub start: usize,
     /// Where the trailing guard starts, which is `start` for an empty tensor.
     pub end: usize,
-    /// A multiple of 256 in length. It travels after the message.
+    /// A multiple of 256 in length. Unless it is shared, it travels after the message.
     #[serde(skip)]
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
 }
 
 /// Where a tensor lies in a launch's buffers, for a worker that makes an array of it.
@@ -95,7 +97,7 @@ impl Buffer {
             name: self.name.clone(),
             shape: self.shape.clone(),
             strides: self.strides.clone(),
-            bytes: Vec::new(),
+            bytes: Bytes::default(),
             ..*self
         }
     }

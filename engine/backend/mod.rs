@@ -1,5 +1,6 @@
 //! One folder per API, behind one small trait. Backends run in worker processes, and know nothing of tolerances.
 
+mod bytes;
 mod c;
 mod cuda;
 mod cuda_host;
@@ -19,16 +20,21 @@ mod python;
 mod rust;
 mod source;
 mod stale;
+mod timing;
 mod wgpu;
 
 use serde::{Deserialize, Serialize};
 
+pub use bytes::Bytes;
 pub use device::{Class, Device};
 pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};
+#[cfg(target_os = "linux")]
+pub use host::{FENCE, Fenced};
 pub use launch::{Argument, Buffer, Launch, Pass, Place, Value};
 pub use primitives::Primitives;
 pub use rust::{Call, Element, FUNCTIONS, Function, function_names, instruction_sets};
 pub use source::{ArgumentType, Define, Entry, Parameter, ParameterType, Signature, Source};
+pub use timing::{Clock, Timing};
 
 use crate::spec::{Arrays, Language};
 
@@ -46,6 +52,8 @@ pub trait Program {
     fn signatures(&self) -> Vec<Signature>;
     /// Copies every buffer whole to the device, runs the passes in order, and copies every buffer whole back.
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()>;
+    /// As `launch`, but it runs the passes so many times over, and does nothing between them to bring faults out.
+    fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing>;
 }
 
 /// A backend that can be asked for by name.
@@ -87,6 +95,9 @@ pub struct Setup {
     pub index: usize,
     /// Run under a checker of races and stray accesses, where the backend has one.
     pub sanitize: bool,
+    /// Its launches will be timed, so kernels are built without the checks that would slow them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub timed: bool,
     /// Asks for the worker that runs Python kernels, on these arrays.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arrays: Option<Arrays>,

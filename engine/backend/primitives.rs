@@ -109,7 +109,16 @@ impl Primitives for OnDevice {
 fn work(name: &str, dtype: Dtype, content: &[u8]) -> Buffer {
     let (mut bytes, shape) = (content.to_vec(), vec![content.len() / dtype.size()]);
     bytes.resize((content.len() + 1).next_multiple_of(256), 0);
-    Buffer { name: name.into(), dtype, shape, strides: vec![1], offset: 0, start: 0, end: bytes.len(), bytes }
+    Buffer {
+        name: name.into(),
+        dtype,
+        shape,
+        strides: vec![1],
+        offset: 0,
+        start: 0,
+        end: bytes.len(),
+        bytes: bytes.into(),
+    }
 }
 
 fn code(name: &str) -> usize {

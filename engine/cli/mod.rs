@@ -1,5 +1,6 @@
 //! The command line: a file for each subcommand.
 
+mod bench;
 mod check;
 mod compare;
 mod coverage;
@@ -61,6 +62,9 @@ enum Command {
     /// Try an elementwise kernel on every value in its range, and plot its errors
     #[command(after_help = "Example: kernspec sweep specs/exp.toml --backend cuda")]
     Sweep(sweep::Arguments),
+    /// Time the kernels that pass, at the sizes in their specs' [bench] tables
+    #[command(after_help = "Example: kernspec bench specs/matmul.toml --backend cuda")]
+    Bench(bench::Arguments),
     /// Show each device that is here, and what to install for the rest
     #[command(after_help = "Example: kernspec devices")]
     Devices,
@@ -81,6 +85,7 @@ pub fn main() -> ExitCode {
         Command::New(arguments) => new::run(&arguments),
         Command::Mutate(arguments) => mutate::run(&arguments),
         Command::Sweep(arguments) => sweep::run(&arguments),
+        Command::Bench(arguments) => bench::run(&arguments),
         Command::Devices => devices::run(),
     };
     outcome.unwrap_or_else(|refusal| {

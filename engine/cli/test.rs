@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::{Specs, say};
 use crate::report::Status;
-use crate::run::{Listing, Options, Refusal, in_parallel};
+use crate::run::{Listing, Options, Outcome, Refusal, Trial, in_parallel};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,11 +22,15 @@ pub struct Arguments {
 pub fn run(Arguments { specs, options, jobs }: &Arguments) -> Result<ExitCode, Refusal> {
     let start = Instant::now();
     let listing = Listing::new(&specs.load()?, options, |name| specs.keeps(name))?;
-    let mut report = listing.blank_report(options);
+    let outcomes = run_trials(&listing.trials, options, jobs.map_or(super::threads(), usize::from));
+    conclude(&listing, outcomes, options, start)
+}
 
-    let bar = super::progress_bar(listing.trials.len(), "trials");
-    let width = listing.trials.iter().map(|trial| trial.name.chars().count()).max().unwrap_or(0);
-    let outcomes = in_parallel(&listing.trials, jobs.map_or(super::threads(), usize::from), |trial| {
+/// Prints a line for each, as it ends.
+pub fn run_trials(trials: &[Trial], options: &Options, jobs: usize) -> Vec<Outcome> {
+    let bar = super::progress_bar(trials.len(), "trials");
+    let width = trials.iter().map(|trial| trial.name.chars().count()).max().unwrap_or(0);
+    let outcomes = in_parallel(trials, jobs, |trial| {
         bar.set_message(trial.name.clone());
         let outcome = trial.run(options);
         bar.suspend(|| say!("{:width$}  {}", trial.name, outcome.report.outcome()));
@@ -34,8 +38,18 @@ pub fn run(Arguments { specs, options, jobs }: &Arguments) -> Result<ExitCode, R
         outcome
     });
     bar.finish_and_clear();
+    outcomes
+}
 
-    let has_bad_spec = outcomes.iter().any(|outcome| outcome.is_bad_spec);
+/// Explains the failures, writes the reports, and gives the exit status.
+pub fn conclude(
+    listing: &Listing,
+    outcomes: Vec<Outcome>,
+    options: &Options,
+    start: Instant,
+) -> Result<ExitCode, Refusal> {
+    let (mut report, has_bad_spec) =
+        (listing.blank_report(options), outcomes.iter().any(|outcome| outcome.is_bad_spec));
     report.trials = outcomes.into_iter().map(|outcome| outcome.report).collect();
     for failure in report.trials.iter().filter_map(|trial| report.explain(trial)) {
         say!("\n{failure}");

@@ -1,11 +1,15 @@
 //! Whether a whole output is right, and how accurate it is.
 
+use std::ops::Range;
+
+use kernspec_oracles::bulk::{BLOCK, map_ranges};
 use kernspec_oracles::dtype::Values;
-use kernspec_oracles::eval::{Elements, Real};
+use kernspec_oracles::eval::{Elements, Real, Tiles};
 use kernspec_oracles::format::Format;
 use serde::{Deserialize, Serialize};
 
 use super::Standard;
+use super::screen::screen;
 use super::standard::Finding;
 use crate::spec::Rule;
 
@@ -17,13 +21,13 @@ pub struct Assessment {
     pub wrong: Vec<usize>,
     /// Of those, the one to show.
     pub worst: Option<Mistake>,
-    /// The element that is furthest out in units of its typical error.
-    pub least_typical: Option<usize>,
     /// Of error ÷ typical error.
     pub errors: Pool,
     /// Of result − nearest, in ULP, over the elements where only the store's rounding counts.
     pub store_errors: Pool,
     pub worst_ulp: f64,
+    /// The same, with the results that are near zero and are not flushed.
+    pub worst_ulp_to_zero: f64,
     pub bound_used: f64,
     /// The least relative error that some element would be rejected for.
     pub sensitivity: Option<f64>,
@@ -37,11 +41,12 @@ pub struct Mistake {
     excess: f64,
 }
 
+/// Store errors need only their sum, and the others only their squares.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pool {
     pub count: usize,
-    sum: f64,
-    squares: f64,
+    pub(super) sum: f64,
+    pub(super) squares: f64,
 }
 
 /// How accurate a kernel was measured to be.
@@ -84,24 +89,29 @@ impl Pool {
 }
 
 pub fn assess(standard: &Standard, reference: &Elements, result: &Values) -> Assessment {
-    let mut assessment = Assessment { elements: result.len(), ..Assessment::default() };
+    let block = |at: Range<usize>| assess_part(standard, (reference, at.clone()), (result, at));
+    Assessment::of_parts(map_ranges(result.len(), BLOCK, &block))
+}
+
+/// As [`assess`], for a reference that is never held whole.
+pub fn assess_tiles(standard: &Standard, reference: &Tiles, result: &Values) -> Assessment {
+    Assessment::of_parts(reference.map(&|at, tile| assess_part(standard, (tile, 0..at.len()), (result, at))))
+}
+
+fn assess_part(
+    standard: &Standard,
+    (reference, among): (&Elements, Range<usize>),
+    (result, at): (&Values, Range<usize>),
+) -> Assessment {
     match (reference, result, standard.dtype.format()) {
         (Elements::Real(reference), Values::Float(result), Some(format)) => {
-            let mut furthest = 0.0;
-            for (index, (&reference, &result)) in reference.iter().zip(result).enumerate() {
-                let finding = standard.real(format, reference, result);
-                let (error, allowance) = ((result - reference.value).abs(), standard.allowance(format, reference));
-                assessment.note(index, finding, error / allowance);
-                if finding == Finding::Right && error.is_finite() && reference.value.abs() <= format.max {
-                    let distance = assessment.measure(standard, format, reference, result, allowance);
-                    if distance > furthest {
-                        (furthest, assessment.least_typical) = (distance, Some(index));
-                    }
-                }
-            }
+            let (reference, result) = (&reference[among], &result[at.clone()]);
+            screen(standard, format, reference, result)
+                .unwrap_or_else(|| one_by_one(standard, format, reference, result, at.start))
         }
         (Elements::Whole(reference), Values::Int(result), None) => {
-            for (index, (&reference, &result)) in reference.iter().zip(result).enumerate() {
+            let mut assessment = Assessment { elements: at.len(), ..Assessment::default() };
+            for ((&reference, &result), index) in reference[among].iter().zip(&result[at.clone()]).zip(at) {
                 let finding = standard.whole(reference, result);
                 assessment.note(index, finding, 0.0);
                 if finding == Finding::Right && reference.value != 0 {
@@ -109,10 +119,51 @@ pub fn assess(standard: &Standard, reference: &Elements, result: &Values) -> Ass
                     assessment.would_catch((standard.whole_allowance(reference).floor() + 1.0) / size);
                 }
             }
+            assessment
         }
         _ => unreachable!("a reference is stored in its output's dtype"),
     }
+}
+
+/// `first` is the index of the first.
+pub(super) fn one_by_one(
+    standard: &Standard,
+    format: Format,
+    reference: &[Real],
+    result: &[f64],
+    first: usize,
+) -> Assessment {
+    let mut assessment = Assessment { elements: result.len(), ..Assessment::default() };
+    for ((&reference, &result), index) in reference.iter().zip(result).zip(first..) {
+        let finding = standard.real(format, reference, result);
+        let (error, allowance) = ((result - reference.value).abs(), standard.allowance(format, reference));
+        assessment.note(index, finding, error / allowance);
+        if finding == Finding::Right && error.is_finite() && reference.value.abs() <= format.max {
+            assessment.measure(standard, format, reference, result, allowance);
+        }
+    }
     assessment
+}
+
+/// Zero for a value that is smaller than its own bound, or may be flushed: it can be any number of ULP off and right.
+#[inline]
+pub fn error_in_ulp(format: Format, reference: Real, result: f64) -> f64 {
+    let (size, error) = (reference.value.abs(), (result - reference.value).abs() / format.ulp(reference.value));
+    let is_flushed = result == 0.0 && size < format.min_normal();
+    if !is_flushed && reference.hard < size && size <= format.max && error.is_finite() { error } else { 0.0 }
+}
+
+/// The element that is furthest out in units of its typical error.
+pub fn least_typical(standard: &Standard, reference: &Elements, result: &Values) -> Option<usize> {
+    let (Elements::Real(reference), Values::Float(result), Some(format)) = (reference, result, standard.dtype.format())
+    else {
+        return None;
+    };
+    let distances = reference.iter().zip(result).enumerate().filter_map(|(index, (&x, &result))| {
+        let distance = one_by_one(standard, format, &[x], &[result], index).errors.rms();
+        (distance > 0.0).then_some((index, distance))
+    });
+    distances.rev().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index)
 }
 
 /// For an output of `elements` that is judged by a condition. The wrong indices are the condition's own.
@@ -134,13 +185,24 @@ pub fn assess_check(condition: &Elements, elements: usize) -> Assessment {
 }
 
 impl Assessment {
-    /// Counts in an earlier step of the same case, which had nothing wrong.
+    fn of_parts(parts: Vec<Assessment>) -> Assessment {
+        let mut whole = Assessment::default();
+        for part in parts {
+            whole.absorb(&part);
+            part.worst.into_iter().for_each(|mistake| whole.keep_if_worst(mistake));
+            whole.wrong.extend(part.wrong);
+        }
+        whole
+    }
+
+    /// Counts in other elements, or an earlier step of the same case, but not what was wrong with them.
     pub fn absorb(&mut self, earlier: &Assessment) {
         self.elements += earlier.elements;
         self.unchecked += earlier.unchecked;
         self.errors.merge(earlier.errors);
         self.store_errors.merge(earlier.store_errors);
         self.worst_ulp = self.worst_ulp.max(earlier.worst_ulp);
+        self.worst_ulp_to_zero = self.worst_ulp_to_zero.max(earlier.worst_ulp_to_zero);
         self.bound_used = self.bound_used.max(earlier.bound_used);
         earlier.sensitivity.into_iter().for_each(|error| self.would_catch(error));
     }
@@ -153,31 +215,29 @@ impl Assessment {
             Finding::Inaccurate | Finding::Nonfinite => {
                 self.wrong.push(index);
                 let is_nonfinite = finding == Finding::Nonfinite;
-                let mistake = Mistake {
-                    index,
-                    is_nonfinite,
-                    excess: if is_nonfinite { f64::INFINITY } else { excess.min(f64::MAX) },
-                };
-                if self.worst.is_none_or(|worst| mistake.excess > worst.excess) {
-                    self.worst = Some(mistake);
-                }
+                let excess = if is_nonfinite { f64::INFINITY } else { excess.min(f64::MAX) };
+                self.keep_if_worst(Mistake { index, is_nonfinite, excess });
             }
         }
     }
 
-    /// Gives the error in typical units.
+    fn keep_if_worst(&mut self, mistake: Mistake) {
+        if self.worst.is_none_or(|worst| mistake.excess > worst.excess) {
+            self.worst = Some(mistake);
+        }
+    }
+
     #[inline]
-    fn measure(&mut self, standard: &Standard, format: Format, reference: Real, result: f64, allowance: f64) -> f64 {
+    fn measure(&mut self, standard: &Standard, format: Format, reference: Real, result: f64, allowance: f64) {
         // Squares of smaller errors underflow in the oracle, which would leave the typical error at zero.
         const LEAST_MEASURED: f64 = 1e-140;
         let (value, error, ulp) = (reference.value, (result - reference.value).abs(), format.ulp(reference.value));
-        let is_normal = value.abs() >= 2.0 * format.min_normal();
+        let (is_normal, ulps) = (value.abs() >= 2.0 * format.min_normal(), error_in_ulp(format, reference, result));
+        self.worst_ulp_to_zero = self.worst_ulp_to_zero.max(ulps);
         if is_normal {
+            self.worst_ulp = self.worst_ulp.max(ulps);
             self.bound_used = self.bound_used.max(error / allowance);
             self.would_catch((allowance + ulp / 2.0) / value.abs());
-        }
-        if is_normal && value.abs() > reference.hard {
-            self.worst_ulp = self.worst_ulp.max(error / ulp);
         }
         let nearest = format.round(value);
         let is_clear_of_tie = ulp / 2.0 - (value - nearest).abs() > 8.0 * reference.typical;
@@ -185,11 +245,9 @@ impl Assessment {
             self.store_errors.add((result.abs() - nearest.abs()) / ulp);
         }
         let typical = standard.typical(format, reference);
-        if !(LEAST_MEASURED..f64::INFINITY).contains(&typical) {
-            return 0.0;
+        if (LEAST_MEASURED..f64::INFINITY).contains(&typical) {
+            self.errors.add(error / typical);
         }
-        self.errors.add(error / typical);
-        error / typical
     }
 
     fn would_catch(&mut self, relative_error: f64) {

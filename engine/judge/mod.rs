@@ -5,11 +5,12 @@ mod controls;
 mod map;
 mod narrowing;
 mod patterns;
+mod screen;
 mod shares;
 mod standard;
 mod trends;
 
-pub use assess::{Assessment, Metrics, Pool, assess, assess_check};
+pub use assess::{Assessment, Metrics, Pool, assess, assess_check, assess_tiles, error_in_ulp, least_typical};
 pub use controls::{Control, Controls};
 pub use map::map;
 pub use narrowing::{Rounding, bits_carried, distance, is_scaled, narrowest_holding, truncates};

@@ -1,9 +1,10 @@
 //! One choice of dims, params, layouts and data, and the id that replays it.
 
 use indexmap::IndexMap;
-use kernspec_oracles::error::{Result, suggest};
+use kernspec_oracles::error::{Result, Span, suggest};
 
 use super::{Axis, Fill, Plan, Role, Setting};
+use crate::spec::{Bench, Word};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Case {
@@ -86,33 +87,40 @@ impl Plan<'_> {
         }
     }
 
-    /// The spec's examples that are for this dtype. What one leaves out is the first value of its list.
+    /// The spec's examples that are for this dtype.
     pub fn examples(&self) -> Result<Vec<Case>> {
         let mut cases = Vec::new();
         for (number, example) in self.spec.examples.iter().enumerate() {
             if example.dtype.is_some_and(|dtype| dtype != self.dtype) {
                 continue;
             }
-            let setting = |axis: &Axis| match example.settings.get(&axis.name) {
-                Some(word) => axis.parse(&word.text).map_err(|message| word.span.error(message)),
-                None if matches!(axis.role, Role::Range { .. }) && axis.varies() => {
-                    let error = example.span.error(format!("this example does not say what `{}` is", axis.name));
-                    Err(error.help(format!(
-                        "add it, as in dims = {{ {} = {} }}",
-                        axis.name,
-                        axis.label(axis.size_from(1))
-                    )))
-                }
-                None => Ok(axis.first()),
-            };
-            let settings = self.axes.iter().map(setting).collect::<Result<Vec<_>>>()?;
-            if let Some(condition) = self.unmet_condition(&settings)? {
-                let error = example.span.error(format!("this example breaks `{}`", self.spec.quote(condition)));
-                return Err(error.help("change its dims or params, or the condition"));
-            }
+            let settings = self.pinned(&example.settings, "example", example.span)?;
             cases.push(Case { settings, data: Data::Example(number) });
         }
         Ok(cases)
+    }
+
+    pub fn benchmark_case(&self, bench: &Bench) -> Result<Case> {
+        let settings = self.pinned(&bench.settings, "benchmark", bench.span)?;
+        Ok(Case { settings, data: Data::Fill { fill: self.fills[0], draw: 0 } })
+    }
+
+    /// What is not `given` is the first value of its list.
+    fn pinned(&self, given: &IndexMap<String, Word>, what: &str, span: Span) -> Result<Vec<Setting>> {
+        let setting = |axis: &Axis| match given.get(&axis.name) {
+            Some(word) => axis.parse(&word.text).map_err(|message| word.span.error(message)),
+            None if matches!(axis.role, Role::Range { .. }) && axis.varies() => {
+                let error = span.error(format!("this {what} does not say what `{}` is", axis.name));
+                Err(error.help(format!("add it, as in dims = {{ {} = {} }}", axis.name, axis.label(axis.size_from(1)))))
+            }
+            None => Ok(axis.first()),
+        };
+        let settings = self.axes.iter().map(setting).collect::<Result<Vec<_>>>()?;
+        if let Some(condition) = self.unmet_condition(&settings)? {
+            let error = span.error(format!("this {what} breaks `{}`", self.spec.quote(condition)));
+            return Err(error.help("change its dims or params, or the condition"));
+        }
+        Ok(settings)
     }
 
     /// The position that `case` picks in the list of a define's values or a tensor's layouts.

@@ -1,7 +1,8 @@
 //! Builds cases one at a time, each covering as many new values, and new pairs of values, as it can.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::hash_map::Entry;
 
+use foldhash::{HashMap, HashSet};
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
@@ -39,7 +40,15 @@ pub struct Cover<'a> {
     /// Sizes that some case has with dense random data, where every misplaced element shows.
     exercised: HashSet<(usize, usize)>,
     draws: HashMap<&'static str, usize>,
+    seen: HashMap<Vec<u64>, Seen>,
     pub cases: Vec<(usize, Case)>,
+}
+
+/// What is known of some settings.
+struct Seen {
+    cost: usize,
+    /// Of the cases that have them.
+    data: Vec<Data>,
 }
 
 impl<'a> Cover<'a> {
@@ -49,9 +58,10 @@ impl<'a> Cover<'a> {
             plan,
             values,
             key,
-            pairs: HashSet::new(),
-            exercised: HashSet::new(),
-            draws: HashMap::new(),
+            pairs: HashSet::default(),
+            exercised: HashSet::default(),
+            draws: HashMap::default(),
+            seen: HashMap::default(),
             cases: Vec::new(),
         }
     }
@@ -73,7 +83,7 @@ impl<'a> Cover<'a> {
                 }
                 break;
             };
-            let cost = self.plan.cost(&settings)?;
+            let cost = self.seen(&settings)?.cost;
             let largest_free = self.free(target).map(|axis| settings[axis].size()).max().unwrap_or(0).min(ceiling);
             if cheapest.as_ref().is_none_or(|(least, _)| cost < *least) {
                 cheapest = Some((cost, settings));
@@ -86,9 +96,20 @@ impl<'a> Cover<'a> {
                 .max(if largest_free > 3 { 3 } else { 1 });
         }
         if let Some((cost, settings)) = cheapest {
-            self.record(cost, settings, target.fill);
+            self.record(cost, settings, target.fill)?;
         }
         Ok(())
+    }
+
+    fn seen(&mut self, settings: &[Setting]) -> Result<&mut Seen> {
+        let bits = |setting: &Setting| match *setting {
+            Setting::Size(number) | Setting::Choice(number) => number as u64,
+            Setting::Number(number) => number.to_int().map_or(number.to_f64().to_bits(), |whole| whole as u64),
+        };
+        Ok(match self.seen.entry(settings.iter().map(bits).collect()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Seen { cost: self.plan.cost(settings)?, data: Vec::new() }),
+        })
     }
 
     fn free(&self, target: &Target) -> impl Iterator<Item = usize> {
@@ -128,12 +149,13 @@ impl<'a> Cover<'a> {
         let first = usize::from(values[0].size() == 0 && values.len() > 1);
         let allowed = &values[first..values.partition_point(|value| value.size() <= ceiling).max(first + 1)];
         let largest = allowed[allowed.len() - 1];
-        let fresh: Vec<Setting> =
-            allowed.iter().copied().filter(|value| !self.is_exercised(axis, value.size())).collect();
+        let fresh = || allowed.iter().copied().filter(|value| !self.is_exercised(axis, value.size()));
         if is_largest {
             largest
-        } else if !fresh.is_empty() && key.below(1, 2) == 0 {
-            key.pick(2, &fresh)
+        } else if key.below(1, 2) == 0
+            && let Some(size) = fresh().nth(key.below(2, fresh().count()))
+        {
+            size
         } else {
             // By octaves, since most telling sizes are small, and with a lean to the high ones, which hold more values.
             let octaves = largest.size().max(1).ilog2() as usize + 1;
@@ -174,18 +196,17 @@ impl<'a> Cover<'a> {
         (new_pairs + 2 * new_sizes) as isize - 2 * equal as isize
     }
 
-    fn record(&mut self, cost: usize, settings: Vec<Setting>, fill: &'static Fill) {
+    fn record(&mut self, cost: usize, settings: Vec<Setting>, fill: &'static Fill) -> Result<()> {
         self.pairs.extend(self.pairs_of(&settings, fill));
         if fill.is_random && !settings.contains(&Setting::Size(0)) {
             self.exercised.extend(settings.iter().map(|setting| setting.size()).enumerate());
         }
-        let draws = self.draws.entry(fill.name).or_default();
-        let mut case = Case { settings, data: Data::Fill { fill, draw: *draws % DRAWS } };
+        let draw = *self.draws.entry(fill.name).and_modify(|last| *last += 1).or_default();
+        let (earlier, usual) = (&mut self.seen(&settings)?.data, Data::Fill { fill, draw: draw % DRAWS });
         // With few sizes to choose from, only the draw tells cases apart.
-        if self.cases.iter().any(|(_, earlier)| *earlier == case) {
-            case.data = Data::Fill { fill, draw: *draws };
-        }
-        *draws += 1;
-        self.cases.push((cost, case));
+        let data = if earlier.contains(&usual) { Data::Fill { fill, draw } } else { usual };
+        earlier.push(data);
+        self.cases.push((cost, Case { settings, data }));
+        Ok(())
     }
 }

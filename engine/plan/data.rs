@@ -13,7 +13,7 @@ use super::fill::{Range, Request};
 use super::{Data, Domain, Instance, Tensor, layout};
 use crate::spec::{Array, Input};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Inputs {
     /// As the oracle sees them: zero where unused.
     pub values: Vec<Values>,

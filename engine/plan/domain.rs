@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use kernspec_oracles::bulk::generate;
 use kernspec_oracles::dtype::Dtype;
+use kernspec_oracles::vectorised;
 
 use crate::spec::Allow;
 
@@ -43,19 +45,41 @@ impl Domain {
         self.runs.iter().map(|run| (run.end() - run.start() + 1) as u64).sum()
     }
 
+    /// So many values from a position on. Past the end, the last one repeats.
+    pub fn run(&self, first: u64, length: usize) -> Vec<f64> {
+        let (last, rank) = (first + length as u64 - 1, self.rank(first));
+        if self.dtype == Dtype::F32 && last < self.size() && self.rank(last) - rank == length as i64 - 1 {
+            return generate(length, &|at, values| {
+                vectorised!(for (value, rank) in values.iter_mut().zip(rank + at.start as i64..rank + at.end as i64) {
+                    *value = f32::from_bits(bits(rank, 32) as u32).into();
+                })
+            });
+        }
+        (first..=last).map(|position| self.value(position.min(self.size() - 1))).collect()
+    }
+
     #[inline]
     pub fn value(&self, position: u64) -> f64 {
+        self.dtype.float_from_bits(bits(self.rank(position), self.dtype.bits()))
+    }
+
+    #[inline]
+    fn rank(&self, position: u64) -> i64 {
         let mut left = position as i64;
         for run in &self.runs {
             let rank = run.start() + left;
             if rank <= *run.end() {
-                let bits = if rank < 0 { (1 << (self.dtype.bits() - 1)) - 1 - rank } else { rank };
-                return self.dtype.float_from_bits(bits as u64);
+                return rank;
             }
             left = rank - run.end() - 1;
         }
         unreachable!("{position} is past the domain's size")
     }
+}
+
+#[inline(always)]
+fn bits(rank: i64, width: usize) -> u64 {
+    (if rank < 0 { (1 << (width - 1)) - 1 - rank } else { rank }) as u64
 }
 
 #[cfg(test)]
@@ -80,5 +104,14 @@ mod tests {
         assert_eq!((domain(1.0, 2.0).size(), domain(-2.0, -1.0).value(1 << 23)), ((1 << 23) + 1, -1.0));
         let least = f64::from(f32::MIN_POSITIVE);
         assert_eq!([0, 1, 2].map(|position| domain(-least, least).value(position)), [-least, 0.0, least]);
+    }
+
+    #[test]
+    fn a_run_has_the_values_of_its_positions_across_gaps_and_past_the_end() {
+        let domain = Domain::new(Dtype::F32, (-1.0, 1.0), Allow::default()).unwrap();
+        for first in [0, domain.size() / 2 - 2500, domain.size() / 2 + 1, domain.size() - 9] {
+            let each = (first..first + 5000).map(|position| domain.value(position.min(domain.size() - 1)));
+            assert!(domain.run(first, 5000) == Vec::from_iter(each), "from {first}");
+        }
     }
 }

@@ -6,9 +6,10 @@ use kernspec_oracles::graph::{Kind, NodeId};
 use kernspec_oracles::lower::{Outline, Scope, Value};
 use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::{Strided, count};
+use kernspec_oracles::syntax::Expr;
 
 use super::{Case, Plan, Role, Setting, layout};
-use crate::spec::{DefineValue, Dim, ElementType, Layout, Output, Reference, Shape};
+use crate::spec::{Bench, DefineValue, Dim, ElementType, Layout, Output, Reference, Shape};
 
 /// In any one tensor, the formulas' own included.
 pub const MAX_ELEMENTS: usize = 1 << 26;
@@ -105,7 +106,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn instance(&self, case: &Case) -> Result<Instance<'_>> {
-        self.laid_out(case, MAX_ELEMENTS).map_err(|error| self.locate(error, &case.settings))
+        self.laid_out(case, self.most_elements).map_err(|error| self.locate(error, &case.settings))
     }
 
     /// One that serves only for its shapes and its launch, since its tensors may be too large to make.
@@ -189,7 +190,7 @@ impl<'a> Plan<'a> {
         let Formulas { mut scope, mut inputs, mut outputs, references, answers } =
             self.formulas(&case.settings, None)?;
         let too_large = |span: Span| {
-            span.error(format!("a tensor may have {MAX_ELEMENTS} elements, a formula's own too"))
+            span.error(format!("a tensor may have {most_elements} elements, a formula's own too"))
                 .help("use smaller dims")
         };
         let roots = (inputs.iter().zip(spec.inputs.values()).map(|(tensor, input)| (tensor.node, input.span)))
@@ -297,6 +298,16 @@ impl<'a> Tensor<'a> {
 impl<'a> Instance<'a> {
     pub fn tensors(&self) -> impl Iterator<Item = &Tensor<'a>> {
         self.inputs.iter().chain(&self.outputs).chain(&self.scratch)
+    }
+
+    /// The bytes that one launch moves, and its arithmetic where the spec says.
+    pub fn work(&mut self, bench: &Bench) -> Result<(f64, Option<f64>)> {
+        let mut amount = |formula: &Option<Expr>| {
+            formula.as_ref().map(|formula| self.scope.scalar(formula).map(Scalar::to_f64)).transpose()
+        };
+        let (bytes, flops) = (amount(&bench.bytes)?, amount(&bench.flops)?);
+        let bits = self.inputs.iter().chain(&self.outputs).map(|tensor| tensor.layout.count() * tensor.dtype.bits());
+        Ok((bytes.unwrap_or(bits.sum::<usize>() as f64 / 8.0), flops))
     }
 
     /// Its formulas again, with the calls that `outline` keeps left whole, and each output's value as stored.

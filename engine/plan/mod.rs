@@ -43,6 +43,7 @@ pub enum Depth {
 }
 
 /// One kernel of a spec at one dtype: all that its cases can vary.
+#[derive(Clone)]
 pub struct Plan<'a> {
     pub spec: &'a Spec,
     pub kernel: &'a Kernel,
@@ -57,6 +58,8 @@ pub struct Plan<'a> {
     pub arithmetic: Language,
     /// A new shape costs a hundred times what a new fill does.
     pub compiles_each_shape: bool,
+    /// In any one tensor, the formulas' own included.
+    most_elements: usize,
 }
 
 /// A trial's cases, cheapest first.
@@ -79,7 +82,13 @@ impl<'a> Plan<'a> {
             received: IndexMap::new(),
             arithmetic: kernel.language,
             compiles_each_shape: false,
+            most_elements: instance::MAX_ELEMENTS,
         })
+    }
+
+    /// A benchmark is one case, and nothing runs beside it, so it may take more memory.
+    pub fn for_benchmarks(&self) -> Plan<'a> {
+        Plan { most_elements: 2 * instance::MAX_ELEMENTS, ..self.clone() }
     }
 
     /// The first two fills: `normal` and `uniform`, unless the spec rules those out.
@@ -130,6 +139,10 @@ impl<'a> Plan<'a> {
         }
         for example in self.examples()? {
             self.instance(&example)?.given_arrays()?;
+        }
+        for bench in self.spec.benches.iter().filter(|bench| bench.dtypes.contains(&self.dtype)) {
+            let plan = self.for_benchmarks();
+            plan.instance(&plan.benchmark_case(bench)?)?.work(bench)?;
         }
         Ok(())
     }

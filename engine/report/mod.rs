@@ -1,5 +1,6 @@
 //! The results of a run. Text, JSON and JUnit are views of this one model.
 
+mod benchmark;
 mod comparison;
 mod coverage;
 mod junit;
@@ -16,6 +17,7 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 use serde::{Deserialize, Serialize};
 
+pub use benchmark::{Benchmark, benchmarks};
 pub use comparison::Comparison;
 pub use coverage::{Coverage, Scope};
 pub use store::{lock, replace};
@@ -109,6 +111,9 @@ pub struct TrialReport {
     /// Present where `--huge` asked for that case, and all the others passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub huge: Option<HugeReport>,
+    /// What `kernspec bench` timed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub benchmarks: Vec<Benchmark>,
     /// Absent where no golden was consulted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub golden: Option<GoldenState>,
@@ -222,6 +227,7 @@ impl TrialReport {
             smallest_error_caught: None,
             controls: BTreeMap::new(),
             huge: None,
+            benchmarks: Vec::new(),
             golden: None,
             failure: None,
         }

@@ -1,5 +1,6 @@
 //! Works out one case's launch sizes and arguments.
 
+use indexmap::IndexMap;
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::Result;
 use kernspec_oracles::lower::Scope;
@@ -13,15 +14,14 @@ use crate::plan::Instance;
 
 pub fn passes(instance: &mut Instance, wiring: &Wiring) -> std::result::Result<Vec<Pass>, Stop> {
     let plan = instance.plan;
-    let owners: Vec<&str> = buffers::owners(instance).map(|tensor| tensor.name).collect();
+    let positions: IndexMap<&str, usize> =
+        instance.tensors().map(|tensor| (tensor.name, buffers::position(instance, tensor.name))).collect();
     let scope = &mut instance.scope;
     let pass = |(pass, supplies): (&crate::spec::Pass, &Vec<(String, Supply)>)| {
         let mut arguments = Vec::new();
         for (name, supply) in supplies {
             let value = match supply {
-                Supply::Tensor(tensor) => {
-                    Value::Buffer(owners.iter().take_while(|owner| **owner != plan.kernel.buffer_of(tensor)).count())
-                }
+                Supply::Tensor(tensor) => Value::Buffer(positions[tensor.as_str()]),
                 Supply::Scalar { formula, dtype, lanes, wraps } => {
                     Value::Scalar { dtype: *dtype, bytes: scalar_bytes(scope, name, formula, *dtype, *lanes, *wraps)? }
                 }

@@ -1,10 +1,15 @@
 //! One case that has run: its results, their references, and what is wrong with them.
 
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use kernspec_oracles::bulk::BLOCK;
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
-use kernspec_oracles::eval::Elements;
+use kernspec_oracles::eval::{Elements, Tiles};
+use kernspec_oracles::graph::Checked;
 
-use super::buffers::{Trespass, Written};
+use super::inspect::{Trespass, Written};
 use super::standard;
 use crate::backend::{Fault, FaultKind};
 use crate::judge::{self, Assessment, Misshared, Pool, Standard};
@@ -25,34 +30,16 @@ pub struct Examination<'a> {
     pub step: usize,
     /// The greatest distance from the oracle's trajectory, where that was followed.
     pub trajectory_error: Option<f64>,
+    /// Those of the last launch that was judged, unless they depend on its results.
+    references: Option<Vec<Elements>>,
 }
 
 pub struct Judged {
     pub standard: Standard,
-    /// The value, or the condition if `is_check`.
-    pub reference: Elements,
+    reference: OnceCell<Elements>,
     pub is_check: bool,
-    pub result: Values,
+    pub result: Arc<Values>,
     pub assessment: Assessment,
-}
-
-impl Judged {
-    /// How many of the first `count` elements nothing could be asked of.
-    pub fn unchecked_among(&self, count: usize) -> usize {
-        if count == self.result.len() {
-            return self.assessment.unchecked;
-        }
-        let (reference, result) = match (&self.reference, &self.result) {
-            (Elements::Real(reference), Values::Float(result)) => {
-                (Elements::Real(reference[..count].to_vec().into()), Values::Float(result[..count].into()))
-            }
-            (Elements::Whole(reference), Values::Int(result)) if !self.is_check => {
-                (Elements::Whole(reference[..count].to_vec().into()), Values::Int(result[..count].into()))
-            }
-            _ => return self.assessment.unchecked.min(count),
-        };
-        judge::assess(&self.standard, &reference, &result).unchecked
-    }
 }
 
 pub enum Defect {
@@ -67,7 +54,7 @@ pub enum Defect {
     Unstable {
         output: usize,
         indices: Vec<usize>,
-        other: Values,
+        other: Arc<Values>,
         cause: Influence,
     },
     /// Outside its bound.
@@ -123,23 +110,87 @@ impl<'a> Examination<'a> {
             repeats_decoy: false,
             step,
             trajectory_error: None,
+            references: None,
         }
     }
 
     /// The inputs, then the results: what the graph's inputs are.
     pub fn tensors(&self) -> Vec<&Values> {
-        self.inputs.values.iter().chain(self.outputs.iter().map(|output| &output.result)).collect()
+        self.inputs.values.iter().chain(self.outputs.iter().map(|output| &*output.result)).collect()
+    }
+
+    /// For another launch of the same case.
+    pub(super) fn start_over(&mut self, inputs: Inputs) {
+        (self.inputs, self.outputs, self.references) = (inputs, Vec::new(), None);
+    }
+
+    fn has_checks(&self) -> bool {
+        (0..self.instance.outputs.len()).any(|output| self.is_check(output))
+    }
+
+    fn is_check(&self, output: usize) -> bool {
+        matches!(self.instance.plan.spec.outputs[output].reference, Reference::Check { .. })
+    }
+
+    /// The value of an output that has been judged, or its condition.
+    pub fn reference(&self, output: usize) -> &Elements {
+        self.outputs[output].reference.get_or_init(|| self.with_tiles(output, |tiles| tiles.joined()))
+    }
+
+    /// The first block of a reference that has more.
+    pub fn start_of_reference(&self, output: usize) -> Elements {
+        match self.outputs[output].reference.get() {
+            Some(reference) => reference.part(0..BLOCK),
+            None => self.with_tiles(output, |tiles| tiles.first()),
+        }
+    }
+
+    fn with_tiles(&self, output: usize, take: impl Fn(Tiles) -> Elements) -> Elements {
+        let (tensors, model) = (self.tensors(), self.outputs[output].standard.model);
+        let tiles = standard::oracle(&self.instance, &tensors, model).tiles(self.instance.references[output]);
+        take(tiles.expect("only a reference that has tiles is not kept"))
+    }
+
+    /// How many of the first `count` elements of an output nothing could be asked of.
+    pub fn unchecked_among(&self, output: usize, count: usize) -> usize {
+        let Judged { standard, is_check, result, assessment, .. } = &self.outputs[output];
+        if *is_check || count == result.len() {
+            return assessment.unchecked.min(count);
+        }
+        judge::assess(standard, &self.reference(output).part(0..count), &result.part(0..count)).unchecked
+    }
+
+    /// Each output's assessment, with its reference if that is kept. It fails on an index outside its axis.
+    fn assess(&self, standards: &[Standard], tensors: &[&Values]) -> Checked<Vec<(Assessment, Option<Elements>)>> {
+        let (instance, results) = (&self.instance, &tensors[self.inputs.values.len()..]);
+        if self.references.is_none() && !self.has_checks() {
+            // The reference of a large elementwise output is judged a tile at a time, and not kept.
+            let each = standards.iter().zip(&instance.references);
+            let tiles = each.map(|(standard, &root)| standard::oracle(instance, tensors, standard.model).tiles(root));
+            if let Some(tiles) = tiles.collect::<Option<Vec<_>>>() {
+                let each = standards.iter().zip(tiles).zip(results);
+                return Ok(each
+                    .map(|((standard, tiles), result)| (judge::assess_tiles(standard, &tiles, result), None))
+                    .collect());
+            }
+        }
+        let references =
+            self.references.clone().map_or_else(|| standard::references(instance, standards, tensors), Ok)?;
+        let assessed = references.into_iter().enumerate().map(|(output, reference)| match self.is_check(output) {
+            true => (judge::assess_check(&reference, results[output].len()), Some(reference)),
+            false => (judge::assess(&standards[output], &reference, results[output]), Some(reference)),
+        });
+        Ok(assessed.collect())
     }
 
     /// Judges one launch's results, and keeps them as this examination's.
     pub(super) fn judge(&mut self, standards: &[Standard], written: &[Written]) -> Result<Option<Defect>> {
         let (instance, spec) = (&self.instance, self.instance.plan.spec);
         let tensors: Vec<&Values> =
-            self.inputs.values.iter().chain(written.iter().map(|written| &written.values)).collect();
-        let is_check = |output: usize| matches!(spec.outputs[output].reference, Reference::Check { .. });
-        let references = match standard::references(instance, standards, &tensors) {
-            Ok(references) => references,
-            Err(message) if (0..written.len()).any(is_check) => return Ok(Some(Defect::Unusable(message))),
+            self.inputs.values.iter().chain(written.iter().map(|written| &*written.values)).collect();
+        let assessed = match self.assess(standards, &tensors) {
+            Ok(assessed) => assessed,
+            Err(message) if self.has_checks() => return Ok(Some(Defect::Unusable(message))),
             Err(message) => {
                 let error =
                     spec.outputs[0].formula().span.error(message).help("give the index input a `range` or a `prepare`");
@@ -147,15 +198,8 @@ impl<'a> Examination<'a> {
             }
         };
         let (mut outputs, mut defect) = (Vec::new(), None);
-        for (output, (reference, (&standard, written))) in
-            references.into_iter().zip(standards.iter().zip(written)).enumerate()
-        {
-            let result = written.values.clone();
-            let mut assessment = if is_check(output) {
-                judge::assess_check(&reference, result.len())
-            } else {
-                judge::assess(&standard, &reference, &result)
-            };
+        for (output, (mut assessment, reference)) in assessed.into_iter().enumerate() {
+            let (standard, result) = (standards[output], written[output].values.clone());
             if !assessment.wrong.is_empty() {
                 defect =
                     defect.filter(|defect| matches!(defect, Defect::Wrong { .. })).or(Some(Defect::Wrong { output }));
@@ -169,7 +213,11 @@ impl<'a> Examination<'a> {
                 assessment = careful.map_or(assessment, |careful| judge::assess(&standard, &careful, &result));
                 defect = defect.or(assessment.is_imprecise(standard.rule).then_some(Defect::Imprecise { output }));
             }
-            outputs.push(Judged { standard, reference, is_check: is_check(output), result, assessment });
+            let reference = reference.map_or_else(OnceCell::new, OnceCell::from);
+            outputs.push(Judged { standard, reference, is_check: self.is_check(output), result, assessment });
+        }
+        if !self.has_checks() {
+            self.references = outputs.iter().map(|judged| judged.reference.get().cloned()).collect();
         }
         self.outputs = outputs;
         let defect = defect.or_else(|| (0..written.len()).find_map(|output| self.misshared(output)));
@@ -182,16 +230,16 @@ impl<'a> Examination<'a> {
         let variable = instance.inputs.iter().position(|input| input.node == tied.variable)?;
         let groups = Some(judge::equal_elements(tensors[variable])).filter(|groups| !groups.is_empty())?;
         let settled = standard::oracle(instance, &tensors, judged.standard.model).evaluate(&[tied.settled]).ok()?;
-        let (Elements::Real(any), Elements::Real(settled)) = (&judged.reference, &settled[0]) else { return None };
+        let (Elements::Real(any), Elements::Real(settled)) = (self.reference(output), &settled[0]) else { return None };
         judge::misshared(&judged.standard, groups, [any, settled], &judged.result)
             .map(|tie| Defect::Misshared { output, tie })
     }
 
     /// Whether an output that has been judged would have another reference on `inputs`.
     pub(super) fn differs_on(&self, inputs: &Inputs, standards: &[Standard], output: usize) -> bool {
-        let tensors = Vec::from_iter(inputs.values.iter().chain(self.outputs.iter().map(|judged| &judged.result)));
+        let tensors = Vec::from_iter(inputs.values.iter().chain(self.outputs.iter().map(|judged| &*judged.result)));
         let references = standard::references(&self.instance, standards, &tensors);
-        references.is_ok_and(|references| references[output].values() != self.outputs[output].reference.values())
+        references.is_ok_and(|references| references[output].values() != self.reference(output).values())
     }
 
     /// An example's outputs may have been worked out from its inputs as written, or as rounded to their dtypes.

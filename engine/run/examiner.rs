@@ -1,13 +1,16 @@
 //! Launches one case twice, and finds what its results depend on that they must not.
 
+use std::sync::Arc;
+
 use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
-use super::buffers::{self, Poison, Poisons, Trespass, Written};
 use super::examination::{Defect, Examination, Influence};
-use super::launcher::{Job, Launcher, Stop};
-use super::{decoy, standard};
+use super::inspect::{Trespass, Written, inspect};
+use super::launcher::{Job, Lap, Launcher, Stop, Turn};
+use super::poison::{Poison, Poisons};
+use super::{buffers, decoy, standard};
 use crate::backend::FaultKind;
 use crate::judge::Standard;
 use crate::plan::{Case, Inputs, Instance, Plan};
@@ -20,10 +23,17 @@ pub struct Examiner<'a> {
 }
 
 /// What launches of one case share.
-struct Prepared {
+pub(super) struct Prepared {
     job: Job,
     key: Key,
-    standards: Vec<Standard>,
+    pub standards: Vec<Standard>,
+}
+
+/// What came of one launch.
+pub(super) struct Outcome {
+    pub written: Vec<Written>,
+    pub trespass: Option<Trespass>,
+    pub lap: Option<Lap>,
 }
 
 type Launched<T> = std::result::Result<T, Stop>;
@@ -49,13 +59,15 @@ impl<'a> Examiner<'a> {
         Ok(examination)
     }
 
+    pub(super) fn prepare(&mut self, instance: &mut Instance) -> Launched<Prepared> {
+        let (job, key) = (self.launcher.job(instance)?, Key(self.seed).with_text(&self.plan.id(&instance.case)));
+        Ok(Prepared { job, key, standards: standard::standards(instance, self.flushes_f16(instance)?) })
+    }
+
     fn find_defect(&mut self, examination: &mut Examination) -> Launched<Option<Defect>> {
-        let job = self.launcher.job(&mut examination.instance)?;
-        let key = Key(self.seed).with_text(&self.plan.id(&examination.instance.case));
-        let standards = standard::standards(&examination.instance, self.flushes_f16(&examination.instance)?);
-        let prepared = Prepared { job, key, standards };
+        let prepared = self.prepare(&mut examination.instance)?;
         let decoy = self.launch_decoy(examination, &prepared)?;
-        let (first, first_trespass) = self.launch(examination, &prepared, 0, Poisons::all(Poison::Nan))?;
+        let (first, first_trespass) = self.launch(examination, &prepared, Poisons::all(Poison::Nan))?;
         // The first step has shown that the poison and the order of threads do not matter.
         let is_plain =
             examination.step > 1 && first_trespass.is_none() && first.iter().all(|output| output.untouched.is_empty());
@@ -67,7 +79,9 @@ impl<'a> Examiner<'a> {
         if is_plain && defect.is_none() {
             return Ok(None);
         }
-        let (second, second_trespass) = self.launch(examination, &prepared, 1, Poisons::all(Poison::Huge))?;
+        let turn = Turn { variant: 1, poisons: Poisons::all(Poison::Huge), repeats: None };
+        let Outcome { written: second, trespass: second_trespass, .. } =
+            self.take(turn, examination, &prepared, &first)?;
         if let Some(trespass) = first_trespass.or(second_trespass) {
             return Ok(Some(Defect::Trespass(trespass)));
         }
@@ -82,7 +96,7 @@ impl<'a> Examiner<'a> {
             if !indices.is_empty() && !is_excused {
                 // Adding to either poison leaves it as it is, but adding to zero does not.
                 let poisons = Poisons { unwritten: Poison::Zero, ..Poisons::all(Poison::Nan) };
-                let cleared = self.launch(examination, &prepared, 0, poisons)?.0.swap_remove(output);
+                let cleared = self.launch(examination, &prepared, poisons)?.0.swap_remove(output);
                 let added: Vec<usize> =
                     indices.iter().copied().filter(|&index| cleared.values.get(index).to_f64() != 0.0).collect();
                 return Ok(Some(match added.is_empty() {
@@ -98,7 +112,7 @@ impl<'a> Examiner<'a> {
         }
         // Both poisons can end as NaN, so agreeing on that proves nothing.
         if defect.is_some() && count_nan(&first) > 0 {
-            let (clean, _) = self.launch(examination, &prepared, 0, Poisons::all(Poison::Zero))?;
+            let (clean, _) = self.launch(examination, &prepared, Poisons::all(Poison::Zero))?;
             return self.trace(examination, &prepared, defect, &first, &clean, Poison::Zero);
         }
         Ok(defect)
@@ -112,13 +126,11 @@ impl<'a> Examiner<'a> {
         mut visit: impl FnMut(&Examination),
     ) -> Launched<()> {
         let mut instance = self.plan.instance(case)?;
-        let (job, first) = (self.launcher.job(&mut instance)?, instance.generate(self.seed)?);
-        let standards = standard::standards(&instance, self.flushes_f16(&instance)?);
-        let (prepared, mut examination) =
-            (Prepared { job, key: Key(self.seed), standards }, Examination::new(instance, first, 1));
+        let (prepared, nothing) = (self.prepare(&mut instance)?, Inputs::default());
+        let mut examination = Examination::new(instance, nothing, 1);
         for inputs in inputs {
-            examination.inputs = inputs;
-            let (written, trespass) = self.launch(&examination, &prepared, 0, Poisons::all(Poison::Nan))?;
+            examination.start_over(inputs);
+            let (written, trespass) = self.launch(&examination, &prepared, Poisons::all(Poison::Nan))?;
             let defect = examination.judge(&prepared.standards, &written)?;
             examination.defect = trespass.map(Defect::Trespass).or(defect);
             visit(&examination);
@@ -139,7 +151,7 @@ impl<'a> Examiner<'a> {
             return Ok(None);
         };
         std::mem::swap(&mut inputs, &mut examination.inputs);
-        let launched = self.launch(examination, prepared, 0, Poisons::all(Poison::Nan));
+        let launched = self.launch(examination, prepared, Poisons::all(Poison::Nan));
         std::mem::swap(&mut inputs, &mut examination.inputs);
         Ok(Some((inputs, launched?.0)))
     }
@@ -178,11 +190,11 @@ impl<'a> Examiner<'a> {
         };
         let mut cause = Influence::Schedule;
         for (suspect, poisons) in suspects {
-            let (again, _) = self.launch(examination, prepared, 0, poisons)?;
+            let (again, _) = self.launch(examination, prepared, poisons)?;
             if differ(first, &again) {
                 // A race differs whatever is changed, and seldom in the same way twice.
                 let is_steady =
-                    suspect == Influence::Chance || !differ(&again, &self.launch(examination, prepared, 0, poisons)?.0);
+                    suspect == Influence::Chance || !differ(&again, &self.launch(examination, prepared, poisons)?.0);
                 cause = if is_steady { suspect } else { Influence::Chance };
                 break;
             }
@@ -192,7 +204,7 @@ impl<'a> Examiner<'a> {
         }
         if cause == Influence::Outside {
             // A wrong index strays outside by the way. The stray read is the fault only if zeros there would mend it.
-            let (clean, _) = self.launch(examination, prepared, 0, Poisons { outside: Poison::Zero, ..base })?;
+            let (clean, _) = self.launch(examination, prepared, Poisons { outside: Poison::Zero, ..base })?;
             let kept = std::mem::take(&mut examination.outputs);
             if let Some(defect @ Defect::Wrong { .. }) = examination.judge(&prepared.standards, &clean)? {
                 examination.also_reads_outside = true;
@@ -207,13 +219,25 @@ impl<'a> Examiner<'a> {
         &mut self,
         examination: &Examination,
         prepared: &Prepared,
-        variant: u32,
         poisons: Poisons,
     ) -> Launched<(Vec<Written>, Option<Trespass>)> {
+        let outcome = self.take(Turn { variant: 0, poisons, repeats: None }, examination, prepared, &[])?;
+        Ok((outcome.written, outcome.trespass))
+    }
+
+    /// `expected` are results that this launch is likely to give again.
+    pub(super) fn take(
+        &mut self,
+        turn: Turn,
+        examination: &Examination,
+        prepared: &Prepared,
+        expected: &[Written],
+    ) -> Launched<Outcome> {
         let instance = &examination.instance;
-        let before = buffers::prepare(instance, &examination.inputs, poisons, prepared.key);
-        let after = self.launcher.launch(&prepared.job, variant, poisons.unwritten, &before)?;
-        Ok(buffers::inspect(instance, &before, &after))
+        let before = buffers::contents(instance, &examination.inputs, turn.poisons, prepared.key);
+        let read = |after: &[_]| inspect(instance, &before, after, expected);
+        let ((written, trespass), lap) = self.launcher.launch(&prepared.job, turn, &before, read)?;
+        Ok(Outcome { written, trespass, lap })
     }
 
     fn flushes_f16(&self, instance: &Instance) -> Launched<bool> {
@@ -228,7 +252,7 @@ impl<'a> Examiner<'a> {
 
 fn count_nan(outputs: &[Written]) -> usize {
     let values =
-        outputs.iter().flat_map(|output| if let Values::Float(values) = &output.values { &values[..] } else { &[] });
+        outputs.iter().flat_map(|output| if let Values::Float(values) = &*output.values { &values[..] } else { &[] });
     values.filter(|value| value.is_nan()).count()
 }
 
@@ -239,7 +263,10 @@ fn is_untouched(first: &Written, second: &Written, index: usize) -> bool {
 /// The first output on which two launches differ, and where. All NaNs count as one.
 fn disagreement(first: &[Written], second: &[Written]) -> Option<(usize, Vec<usize>)> {
     first.iter().zip(second).enumerate().find_map(|(output, (first, second))| {
-        let differs = |&index: &usize| match (&first.values, &second.values) {
+        if Arc::ptr_eq(&first.values, &second.values) {
+            return None;
+        }
+        let differs = |&index: &usize| match (&*first.values, &*second.values) {
             (Values::Float(a), Values::Float(b)) => {
                 a[index].to_bits() != b[index].to_bits() && !(a[index].is_nan() && b[index].is_nan())
             }

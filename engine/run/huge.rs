@@ -6,28 +6,26 @@ use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
-use super::buffers::{self, Poison, Poisons};
 use super::examination::{Defect, Examination};
 use super::examiner::Examiner;
+use super::inspect::inspect;
 use super::launcher::Stop;
-use super::{explain, standard};
+use super::poison::{Poison, Poisons};
+use super::{buffers, explain, standard};
 use crate::backend::{Class, FaultKind};
 use crate::judge;
 use crate::plan::{Huge, Tensor};
+use crate::report::HugeReport;
 use crate::spec::{FailureKind, Language};
 
 /// There is seldom memory for two.
 static TURN: Mutex<()> = Mutex::new(());
 
-pub enum Verdict {
-    /// With the case's id.
-    Passed(String),
-    NotRun(String),
-    Failed(FailureKind, String),
-}
+/// The case passed or did not run; or else how it failed.
+pub type Verdict = std::result::Result<HugeReport, (FailureKind, String)>;
 
 pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
-    let (plan, not_run) = (examiner.plan, |reason: &str| Ok(Verdict::NotRun(reason.into())));
+    let (plan, not_run) = (examiner.plan, |reason: &str| Ok(Ok(HugeReport::NotRun(reason.into()))));
     if plan.kernel.is_composite || plan.kernel.language == Language::Python {
         return not_run("composites, frameworks and Python kernels have none");
     }
@@ -44,16 +42,20 @@ pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
 
     let mut whole = plan.huge_instance(&huge.whole)?;
     let before =
-        buffers::prepare(&examination.instance, &examination.inputs, Poisons::all(Poison::Nan), Key(examiner.seed));
-    let times =
-        Vec::from_iter(buffers::owners(&whole).zip(&before).map(|(tensor, small)| {
-            tensor.layout.count().div_ceil(small.shape.iter().product::<usize>().max(1)).max(1)
-        }));
+        buffers::contents(&examination.instance, &examination.inputs, Poisons::all(Poison::Nan), Key(examiner.seed));
+    let each = buffers::owners(&whole).zip(&before);
+    let times = Vec::from_iter(
+        each.map(|(huge, small)| huge.layout.count().div_ceil(small.tensor.layout.count().max(1)).max(1)),
+    );
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let target = examiner.launcher.target;
     // A driver that runs on the processor keeps a copy of its own, and another to read back.
     let copies = if target.device.class == Class::Hardware || target.wanted.registered.shares_memory { 1 } else { 3 };
-    let bytes: usize = before.iter().zip(&times).map(|(small, times)| (small.end - small.start) * times * copies).sum();
+    let bytes: usize = before
+        .iter()
+        .zip(&times)
+        .map(|(small, times)| small.tensor.layout.count() * small.tensor.dtype.size() * times * copies)
+        .sum();
     if let Some(free) = free_memory().filter(|&free| free - free / 16 < bytes) {
         return not_run(&format!("it needs {} GiB of memory, and {} are free", bytes.div_ceil(1 << 30), free >> 30));
     }
@@ -63,11 +65,11 @@ pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
         Err(Stop::Fault(fault)) if fault.kind == FaultKind::Limit => return not_run(&fault.message),
         Err(Stop::Fault(fault)) => examination.defect = Some(Defect::Fault(fault, examiner.launcher.discard())),
         Ok(ends) => {
+            let ends = ends.map(|after| inspect(&examination.instance, &before, &after, &[]));
             let standards = Vec::from_iter(examination.outputs.iter().map(|judged| judged.standard));
             // The extremes of many periods are further out than typical errors are.
             examination.inputs.is_random = false;
-            for after in ends {
-                let (written, trespass) = buffers::inspect(&examination.instance, &before, &after);
+            for (written, trespass) in ends {
                 examination.defect = trespass.map(Defect::Trespass).or(examination.judge(&standards, &written)?);
                 if examination.defect.is_some() {
                     break;
@@ -82,13 +84,13 @@ pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
     );
     Ok(match examination.defect {
         Some(_) => failed(&examination, format!("huge case: {id}"), Some(advice)),
-        None => Verdict::Passed(id),
+        None => Ok(HugeReport::Passed(id)),
     })
 }
 
 fn failed(examination: &Examination, heading: String, advice: Option<String>) -> Verdict {
     let lines = Vec::from_iter([heading].into_iter().chain(explain::defect(examination)).chain(advice));
-    Verdict::Failed(examination.kind().unwrap_or(FailureKind::Accuracy), lines.join("\n"))
+    Err((examination.kind().unwrap_or(FailureKind::Accuracy), lines.join("\n")))
 }
 
 /// Whether two periods of the inputs give two periods of the same outputs.

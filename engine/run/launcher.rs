@@ -1,19 +1,20 @@
 //! Builds a trial's kernel in a worker, once for each choice of defines, and launches it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use kernspec_kernels::primitives::Schedule;
 use kernspec_oracles::error::Error;
 use kernspec_oracles::format::Format;
 
-use super::buffers::{self, Poison};
+use super::buffers::{self, Contents};
+use super::poison::Poisons;
 use super::source::{defines, source};
 use super::wiring::{self, Wiring};
 use super::{Target, bind, composite, framework};
-use crate::backend::{self, Buffer, Define, Fault, FaultKind, Formula, Launch, Pass, Place};
+use crate::backend::{self, Buffer, Define, Fault, FaultKind, Formula, Launch, Pass, Place, Timing};
 use crate::plan::Instance;
-use crate::worker::Worker;
+use crate::worker::{Task, Worker};
 
 /// Why a case has no result.
 #[derive(Debug)]
@@ -40,6 +41,23 @@ pub enum Job {
     Direct { program: usize, passes: Vec<Pass>, tensors: Vec<Place> },
     Composite(Schedule),
     Framework { formula: Formula, tensors: Vec<Place> },
+}
+
+/// How one launch of a case differs from another.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub variant: u32,
+    pub poisons: Poisons,
+    /// Asks for the time of so many runs in a row.
+    pub repeats: Option<u32>,
+}
+
+/// A launch that was timed.
+#[derive(Clone, Copy)]
+pub struct Lap {
+    pub timing: Timing,
+    /// In seconds, with the transfers.
+    pub round_trip: f64,
 }
 
 pub struct Launcher<'a> {
@@ -112,22 +130,29 @@ impl<'a> Launcher<'a> {
         self.programs.first().map_or(Vec::new(), |(_, wiring)| wiring.hints.clone())
     }
 
-    /// `fresh` is for the memory that a kernel allocates itself.
-    pub fn launch(
+    /// Gives what `read` makes of the buffers as the launch left them.
+    pub fn launch<R>(
         &mut self,
         job: &Job,
-        variant: u32,
-        fresh: Poison,
-        buffers: &[Buffer],
-    ) -> backend::Result<Vec<Buffer>> {
+        Turn { variant, poisons, repeats }: Turn,
+        contents: &[Contents],
+        read: impl FnOnce(&[Buffer]) -> R,
+    ) -> backend::Result<(R, Option<Lap>)> {
         let (timeout, worker) = (self.timeout, self.worker()?);
-        let launched = match job.clone() {
+        let task = match job.clone() {
             Job::Direct { program, passes, tensors } => {
-                worker.launch(program, Launch { passes, variant }, (tensors, fresh.byte()), buffers, timeout)
+                Task::Launch { program, launch: Launch { passes, variant }, tensors, fill: poisons.unwritten.byte() }
             }
-            Job::Composite(schedule) => worker.compose(schedule, variant, buffers, timeout),
-            Job::Framework { formula, tensors } => worker.evaluate(formula, tensors, variant, buffers, timeout),
+            Job::Composite(schedule) => Task::Compose { schedule, variant },
+            Job::Framework { formula, tensors } => Task::Evaluate { formula, tensors, variant },
         };
+        let memory = worker.lend(contents.iter().map(|contents| contents.length));
+        let mut buffers = Vec::from_iter(contents.iter().zip(memory).map(|(contents, bytes)| contents.buffer(bytes)));
+        let start = Instant::now();
+        let timing = worker.run(task, repeats, &mut buffers, timeout);
+        let round_trip = start.elapsed().as_secs_f64();
+        let launched = timing.map(|timing| (read(&buffers), timing.map(|timing| Lap { timing, round_trip })));
+        worker.take_back(buffers);
         self.noting_absence(launched)
     }
 
@@ -136,11 +161,12 @@ impl<'a> Launcher<'a> {
         &mut self,
         huge: &mut Instance,
         times: Vec<usize>,
-        buffers: &[Buffer],
+        contents: &[Contents],
     ) -> Result<[Vec<Buffer>; 2], Stop> {
         const LEAST_TIMEOUT: Duration = Duration::from_secs(900);
         let (program, timeout) = (self.build(huge)?, self.timeout.max(LEAST_TIMEOUT));
         let launch = Launch { passes: bind::passes(huge, &self.programs[program].1)?, variant: 0 };
+        let buffers = contents.iter().map(|contents| contents.buffer(vec![0; contents.length].into())).collect();
         Ok(self.worker()?.repeat(program, launch, times, buffers, timeout)?)
     }
 
@@ -162,7 +188,8 @@ impl<'a> Launcher<'a> {
     pub fn release(self) {
         let wanted = &self.target.wanted;
         let is_pristine = self.programs.is_empty() || !wanted.registered.shares_memory && wanted.setup.arrays.is_none();
-        if let Some(worker) = self.worker.filter(|_| is_pristine) {
+        if let Some(mut worker) = self.worker.filter(|_| is_pristine) {
+            worker.free_memory();
             self.target.keep(worker);
         }
     }

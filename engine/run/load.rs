@@ -11,7 +11,7 @@ use super::targets::{self, is_listed};
 use super::{Front, Refusal};
 use crate::backend;
 use crate::plan::Plan;
-use crate::spec::{Kernel, Language, Layout, Location, Spec};
+use crate::spec::{Bench, Kernel, Language, Layout, Location, Spec, Word};
 
 /// Reads and validates specs. The refusal shows every bad one.
 pub fn load(locations: Vec<Location>, front: &Front) -> std::result::Result<Vec<Arc<Spec>>, Refusal> {
@@ -41,6 +41,7 @@ pub fn load(locations: Vec<Location>, front: &Front) -> std::result::Result<Vec<
 fn validate(spec: &Spec, front: &Front) -> Result<()> {
     let lists =
         spec.kernels.iter().map(|kernel| &kernel.backends).chain(spec.known.iter().map(|known| &known.backends));
+    let lists = lists.chain(spec.benches.iter().map(|bench| &bench.backends));
     lists.chain([&spec.backends]).try_for_each(targets::validate_list)?;
     let (mut names, mut composed) = (BTreeSet::new(), BTreeSet::new());
     for kernel in spec.checked_kernels() {
@@ -77,6 +78,7 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
         }
         validate_offsets(spec, kernel)?;
     }
+    spec.benches.iter().try_for_each(|bench| validate_bench(spec, bench))?;
     // Were only a framework to run, its pass would be taken for the kernel's.
     let is_placed = |kernel: &Kernel| {
         !(spec.is_for_own_kernels() && kernel.is_composite)
@@ -88,6 +90,28 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
             Err(list[0].span.error("no kernel runs on these backends").help(help))
         }
         _ => Ok(()),
+    }
+}
+
+fn validate_bench(spec: &Spec, bench: &Bench) -> Result<()> {
+    let backend = |word: &Word| word.choose("backend", backend::all().map(|known| (known.name, known)));
+    bench.speedups.iter().flat_map(|(name, _)| name).try_for_each(|name| backend(name).map(drop))?;
+    let Some(baseline) = &bench.baseline else { return Ok(()) };
+    let registered = backend(&baseline.backend)?;
+    let is_baseline = |kernel: &&Kernel| {
+        let is_named = baseline.kernel.is_none() || baseline.kernel == kernel.name;
+        is_named && runs(spec, kernel, registered) && (!kernel.is_composite || registered.is_framework())
+    };
+    match bench
+        .dtypes
+        .iter()
+        .find(|dtype| spec.kernels.iter().filter(is_baseline).all(|kernel| !kernel.dtypes.contains(dtype)))
+    {
+        Some(dtype) => {
+            let error = baseline.backend.span.error(format!("no kernel of this spec runs {dtype} there"));
+            Err(error.help("name a backend that has one or a framework such as `torch-cpu`, or narrow `dtypes`"))
+        }
+        None => Ok(()),
     }
 }
 

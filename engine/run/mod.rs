@@ -1,5 +1,6 @@
 //! Drives trials: picks devices, launches each case, has it judged, and explains a failure.
 
+pub mod bench;
 mod bind;
 mod buffers;
 mod composite;
@@ -11,6 +12,7 @@ mod framework;
 mod golden;
 pub mod habits;
 mod huge;
+mod inspect;
 mod known;
 mod launcher;
 mod listing;
@@ -18,6 +20,7 @@ mod load;
 mod metrics;
 pub mod mutate;
 mod options;
+mod poison;
 mod source;
 mod standard;
 mod steps;
@@ -30,10 +33,10 @@ mod wiring;
 pub use golden::check_goldens;
 pub use listing::{Listing, unrun_trials};
 pub use load::load;
-pub use options::{Front, Options};
+pub use options::{Front, Options, seconds};
 pub use source::{compile, what_is_compiled};
 pub use targets::{SANITIZED, Target, Wanted, frameworks, probe, wanted};
-pub use trial::Trial;
+pub use trial::{Outcome, Trial};
 
 /// Why a run did not start, or did not count.
 #[derive(Debug)]

@@ -28,7 +28,7 @@ impl<'a> Examiner<'a> {
                 break;
             }
             let mut instance = plan.instance_after(&case, now.step)?;
-            let inputs = instance.carried(&now.inputs, |output| &now.outputs[output].result)?;
+            let inputs = instance.carried(&now.inputs, |output| &*now.outputs[output].result)?;
             let both = ideal.as_ref().zip(expected.as_ref());
             ideal = both.map(|(inputs, outputs)| instance.carried(inputs, |output| &outputs[output])).transpose()?;
             let mut next = self.examine_step(Examination::new(instance, inputs, now.step + 1))?;
@@ -69,7 +69,7 @@ impl Examination<'_> {
     fn compare_with_trajectory(&mut self, inputs: &Inputs) -> Result<Vec<Values>> {
         let (instance, spec) = (&self.instance, self.instance.plan.spec);
         let tensors: Vec<&Values> =
-            inputs.values.iter().chain(self.outputs.iter().map(|judged| &judged.result)).collect();
+            inputs.values.iter().chain(self.outputs.iter().map(|judged| &*judged.result)).collect();
         let standards: Vec<_> = self.outputs.iter().map(|judged| judged.standard).collect();
         let references = standard::references(instance, &standards, &tensors);
         let references = references.map_err(|message| spec.outputs[0].formula().span.error(message))?;
@@ -77,7 +77,7 @@ impl Examination<'_> {
         let expected: Vec<Values> = outputs
             .map(
                 |((judged, tensor), own)| {
-                    if judged.is_check { judged.result.clone() } else { tensor.stored(&own.values()) }
+                    if judged.is_check { Values::clone(&judged.result) } else { tensor.stored(&own.values()) }
                 },
             )
             .collect();

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use kernspec_oracles::dtype::{Scalar, Values};
+use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::Elements;
 
@@ -10,7 +10,7 @@ use super::examination::{Defect, Examination};
 use super::examiner::Examiner;
 use super::launcher::{Launcher, Stop};
 use super::{Options, Target, Trial, explain, in_parallel};
-use crate::judge::show;
+use crate::judge::{error_in_ulp, show};
 use crate::plan::{Case, Depth, Domain, Inputs, Plan};
 use crate::report::{Band, Sweep};
 
@@ -67,7 +67,7 @@ impl<'a> Sweeper<'a> {
     /// `progress` gets the number of values in each launch.
     pub fn run(&self, jobs: usize, progress: impl Fn(u64) + Sync) -> Result<Sweep> {
         let (next, mut sweep) = (AtomicU64::new(0), self.blank()?);
-        for part in in_parallel(&vec![(); jobs], jobs, |()| self.run_part(&next, &progress)) {
+        for part in in_parallel(&vec![(); jobs], jobs, |()| alone(|| self.run_part(&next, &progress))) {
             sweep.absorb(part?);
         }
         Ok(sweep)
@@ -119,7 +119,7 @@ impl<'a> Sweeper<'a> {
             repeats /= size;
             let positions = (start..start + self.length).map(|position| position.min(last));
             Values::Float(match self.domains.len() {
-                1 => positions.map(|position| domain.value(position)).collect(),
+                1 => domain.run(start, self.length as usize),
                 _ => positions.map(|position| domain.value(position / repeats % size)).collect(),
             })
         });
@@ -148,29 +148,41 @@ impl<'a> Sweeper<'a> {
                 sweep.bands[band(index)].is_wrong = true;
                 sweep.fail(start + index as u64, || describe(output, index));
             }
-            sweep.unchecked += judged.unchecked_among(count) as u64;
+            sweep.unchecked += examination.unchecked_among(output, count) as u64;
             sweep.results += count as u64;
-            let (Elements::Real(reference), Some(format)) = (&judged.reference, judged.standard.dtype.format()) else {
+            let (worst, is_one_band) = (judged.assessment.worst_ulp_to_zero, band(0) == band(count - 1));
+            if is_one_band && worst <= sweep.worst.0 && judged.assessment.wrong.is_empty() {
+                sweep.bands[band(0)].worst_ulp = worst.max(sweep.bands[band(0)].worst_ulp);
+                continue;
+            }
+            // Only to say where an error is does it take the whole reference.
+            let (Elements::Real(reference), Values::Float(result), Some(format)) =
+                (examination.reference(output), &*judged.result, judged.standard.dtype.format())
+            else {
                 continue;
             };
-            let (is_one_band, first_band) = (band(0) == band(count - 1), band(0));
-            for (index, reference) in reference[..count].iter().enumerate().filter(|(_, x)| !x.is_unchecked()) {
-                let Scalar::Float(result) = judged.result.get(index) else { continue };
-                // A value that is smaller than its own bound, or may be flushed, can be any number of ULP off and right.
-                let is_flushed = result == 0.0 && reference.value.abs() < format.min_normal();
-                let is_measured =
-                    !is_flushed && reference.hard < reference.value.abs() && reference.value.abs() <= format.max;
-                let ulp = (result - reference.value).abs() / format.ulp(reference.value);
-                let band = &mut sweep.bands[if is_one_band { first_band } else { band(index) }];
-                if ulp > band.worst_ulp && ulp.is_finite() && is_measured {
-                    band.worst_ulp = ulp;
-                    if ulp > sweep.worst.0 {
-                        sweep.worst = (ulp, describe(output, index));
-                    }
+            let mut worst = (sweep.worst.0, None);
+            for index in 0..count {
+                let ulp = error_in_ulp(format, reference[index], result[index]);
+                let band = &mut sweep.bands[band(index)];
+                band.worst_ulp = band.worst_ulp.max(ulp);
+                if ulp > worst.0 {
+                    worst = (ulp, Some(index));
                 }
+            }
+            if let (ulp, Some(index)) = worst {
+                sweep.worst = (ulp, describe(output, index));
             }
         }
         count as u64
+    }
+}
+
+/// Each job keeps a core busy, so sharing its loops out would only add waits.
+fn alone<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    match rayon::ThreadPoolBuilder::new().num_threads(1).build() {
+        Ok(pool) => pool.install(work),
+        Err(_) => work(),
     }
 }
 

@@ -1,8 +1,12 @@
 //! What a trial's cases add up to.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
+use kernspec_oracles::bulk::{BLOCK, choose, map_ranges};
 use kernspec_oracles::dtype::Values;
+use kernspec_oracles::eval::Elements;
+use kernspec_oracles::vectorised;
 
 use super::examination::{Defect, Examination};
 use super::metrics::Measurement;
@@ -58,8 +62,6 @@ impl Record {
     pub fn of(examination: &Examination) -> Record {
         let Examination { instance, inputs, outputs, defect, .. } = examination;
         let largest = inputs.values.iter().rev().max_by_key(|values| values.len());
-        let numbers = largest.into_iter().flat_map(|values| (0..values.len()).map(|index| values.get(index).to_f64()));
-        let widen = |(low, high): (f64, f64), value: f64| (low.min(value), high.max(value));
         Record {
             case: instance.case.clone(),
             failure: examination.kind(),
@@ -71,7 +73,7 @@ impl Record {
                 _ => outputs.iter().map(|judged| judged.assessment.wrong.len()).sum(),
             },
             trespasses: matches!(defect, Some(Defect::Trespass(_) | Defect::Fault(..))),
-            extremes: numbers.filter(|value| value.is_finite()).fold((f64::INFINITY, f64::NEG_INFINITY), widen),
+            extremes: largest.map_or(NO_EXTREMES, extremes),
             fault: if let Some(Defect::Fault(fault, printed)) = defect {
                 Some(super::explain::fault(fault, printed))
             } else {
@@ -79,6 +81,28 @@ impl Record {
             },
         }
     }
+}
+
+const NO_EXTREMES: (f64, f64) = (f64::INFINITY, f64::NEG_INFINITY);
+
+fn extremes(values: &Values) -> (f64, f64) {
+    const LANES: usize = 16;
+    let widen = |(low, high): (f64, f64), (least, greatest): (f64, f64)| (low.min(least), high.max(greatest));
+    let floats = match values {
+        Values::Float(floats) => floats,
+        Values::Int(ints) => return ints.iter().map(|&int| (int as f64, int as f64)).fold(NO_EXTREMES, widen),
+    };
+    let block = |at: Range<usize>| {
+        let (mut lows, mut highs) = ([NO_EXTREMES.0; LANES], [NO_EXTREMES.1; LANES]);
+        vectorised!(for run in floats[at].chunks(LANES) {
+            for ((low, high), &value) in lows.iter_mut().zip(&mut highs).zip(run) {
+                *low = choose((value < *low) & (value >= f64::MIN), value, *low);
+                *high = choose((value > *high) & (value <= f64::MAX), value, *high);
+            }
+        });
+        lows.into_iter().zip(highs).fold(NO_EXTREMES, widen)
+    };
+    map_ranges(floats.len(), BLOCK, &block).into_iter().fold(NO_EXTREMES, widen)
 }
 
 impl Tally {
@@ -163,11 +187,18 @@ impl Tally {
 fn try_controls(controls: &mut Controls, examination: &Examination, output: usize) {
     // The kernel's own answer has passed, so it serves as a right one.
     let (instance, judged) = (&examination.instance, &examination.outputs[output]);
+    let rejects = |reference: &Elements, wrong: &Values| {
+        let assessment = judge::assess(&judged.standard, reference, wrong);
+        !assessment.wrong.is_empty() || examination.inputs.is_random && assessment.is_imprecise(judged.standard.rule)
+    };
+    // What a part rejects, the whole would too.
+    if !judged.is_check && judged.result.len() > 8 * BLOCK {
+        let part = judged.result.part(0..BLOCK);
+        controls.try_on(&part, judged.standard.dtype, |wrong| rejects(&examination.start_of_reference(output), wrong));
+    }
     controls.try_on(&judged.result, judged.standard.dtype, |wrong: &Values| {
         if !judged.is_check {
-            let assessment = judge::assess(&judged.standard, &judged.reference, wrong);
-            return !assessment.wrong.is_empty()
-                || examination.inputs.is_random && assessment.is_imprecise(judged.standard.rule);
+            return rejects(examination.reference(output), wrong);
         }
         let mut tensors = examination.tensors();
         tensors[instance.inputs.len() + output] = wrong;

@@ -63,7 +63,7 @@ pub fn frameworks() -> impl Iterator<Item = Wanted> {
 pub fn wanted(selection: &[String], sanitize: bool) -> Result<Vec<Wanted>, Refusal> {
     let want = |registered: &'static Registered, index: usize, is_required: bool| {
         let name = if index == 0 { registered.name.into() } else { format!("{}:{index}", registered.name) };
-        Wanted { name, registered, setup: Setup { index, sanitize, arrays: None }, is_required }
+        Wanted { name, registered, setup: Setup { index, sanitize, ..Setup::default() }, is_required }
     };
     let selection: Vec<&str> = selection.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
     let is_possible = |name: &str| !sanitize || SANITIZED.contains(&name);

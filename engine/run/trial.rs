@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use kernspec_oracles::dtype::Dtype;
-use kernspec_oracles::error::Result;
+use kernspec_oracles::error::{Error, Result};
 
 use super::examination::{Defect, kind_of};
 use super::examiner::Examiner;
@@ -14,7 +14,7 @@ use super::tally::Tally;
 use super::{Options, Target, explain, framework, golden, huge, known, metrics};
 use crate::backend::FaultKind;
 use crate::plan::{Case, Cases, Plan};
-use crate::report::{Failure, HugeReport, Status, TrialReport};
+use crate::report::{Failure, Status, TrialReport};
 use crate::spec::{FailureKind, Kernel, Known, Language, Spec};
 
 /// One kernel, at one dtype, on one backend.
@@ -56,13 +56,17 @@ impl Trial {
         report.status = Status::Passed;
         let verdict = self.verdict(target, options, &mut report);
         let is_bad_spec = verdict.is_err();
-        report.failure =
-            verdict.unwrap_or_else(|error| Some(Failure::new(FailureKind::Oracle, self.spec.render(&error))));
+        report.failure = verdict.unwrap_or_else(|error| Some(self.mistake(&error)));
         if report.failure.is_some() {
             report.status = Status::Failed;
         }
         report.seconds = start.elapsed().as_millis() as f64 / 1000.0;
         Outcome { report, is_bad_spec }
+    }
+
+    /// One in the spec.
+    pub fn mistake(&self, error: &Error) -> Failure {
+        Failure::new(FailureKind::Oracle, self.spec.render(error))
     }
 
     pub(super) fn plan(&self, target: &Target) -> Result<Plan<'_>> {
@@ -121,12 +125,11 @@ impl Trial {
         }
 
         match options.huge.then(|| huge::run(&mut examiner)).transpose()? {
-            Some(huge::Verdict::Failed(kind, message)) => {
+            Some(Err((kind, message))) => {
                 let replay = explain::command(self, options, None, false);
                 return Ok(Some(Failure::new(kind, format!("{message}\nreplay: {replay}"))));
             }
-            Some(huge::Verdict::Passed(id)) => report.huge = Some(HugeReport::Passed(id)),
-            Some(huge::Verdict::NotRun(reason)) => report.huge = Some(HugeReport::NotRun(reason)),
+            Some(Ok(huge)) => report.huge = Some(huge),
             None => {}
         }
 

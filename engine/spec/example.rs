@@ -56,22 +56,7 @@ impl Example {
             return Err(error.help("give every input"));
         }
 
-        let defines = spec.kernels.iter().flat_map(|kernel| kernel.defines.keys());
-        let tables: [(&Named<Loose>, &str, Vec<&String>); 3] = [
-            (&wire.dims, "dim", spec.dims.keys().collect()),
-            (&wire.params, "param", spec.params.keys().collect()),
-            (&wire.defines, "define", defines.collect()),
-        ];
-        for (table, what, known) in tables {
-            for (key, item) in table {
-                let text = match item.get_ref() {
-                    Item::Text(text) if what == "define" => text.clone(),
-                    _ => file.constant(item)?.to_string(),
-                };
-                let name = file.word(key).among(what, known.iter().copied())?;
-                example.settings.insert(name, Word { text, span: file.span(item) });
-            }
-        }
+        example.settings = settings(file, [&wire.dims, &wire.params, &wire.defines], spec)?;
         for (key, layout) in &wire.layouts {
             let name = file.word(key).among("tensor", spec.inputs.keys().chain(spec.outputs.keys()))?;
             example.settings.insert(name, file.word(layout));
@@ -91,6 +76,30 @@ impl Example {
             }
         }
     }
+}
+
+/// One value each for some dims, params and defines, as a case id would give it.
+pub(super) fn settings(
+    file: &File,
+    [dims, params, defines]: [&Named<Loose>; 3],
+    spec: &Spec,
+) -> Result<IndexMap<String, Word>> {
+    let tables: [(&Named<Loose>, &str, Vec<&String>); 3] = [
+        (dims, "dim", spec.dims.keys().collect()),
+        (params, "param", spec.params.keys().collect()),
+        (defines, "define", spec.kernels.iter().flat_map(|kernel| kernel.defines.keys()).collect()),
+    ];
+    let mut settings = IndexMap::new();
+    for (table, what, known) in tables {
+        for (key, item) in table {
+            let text = match item.get_ref() {
+                Item::Text(text) if what == "define" => text.clone(),
+                _ => file.constant(item)?.to_string(),
+            };
+            settings.insert(file.word(key).among(what, known.iter().copied())?, Word { text, span: file.span(item) });
+        }
+    }
+    Ok(settings)
 }
 
 fn tensors(

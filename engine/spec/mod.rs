@@ -1,6 +1,7 @@
 //! Reads TOML into validated specs, with spans for errors.
 
 mod arrays;
+mod bench;
 pub mod catalogue;
 mod discover;
 mod example;
@@ -12,6 +13,7 @@ mod language;
 mod metric;
 mod pass;
 mod read;
+mod rule;
 mod shortcuts;
 mod steps;
 mod tensor;
@@ -24,6 +26,7 @@ use kernspec_oracles::error::{Error, Span};
 use kernspec_oracles::syntax::Expr;
 
 pub use arrays::{Array, save_safetensors};
+pub use bench::Bench;
 pub use discover::{Location, discover};
 pub use example::Example;
 pub use file::{Word, read_text, read_text_within};
@@ -32,9 +35,10 @@ pub use known::{FailureKind, Known};
 pub use language::{Arrays, Language};
 pub use metric::{Margin, Metric};
 pub use pass::{Arg, Pass};
+pub use rule::Rule;
 pub use steps::{Carry, Steps};
 pub use tensor::{Allow, ElementType, Input, Layout, Output, Reference, Shape};
-pub use tolerance::{Rule, Tolerance};
+pub use tolerance::Tolerance;
 
 /// One operation, and the kernels that claim to compute it.
 #[derive(Clone, Debug)]
@@ -61,6 +65,7 @@ pub struct Spec {
     pub kernels: Vec<Kernel>,
     pub examples: Vec<Example>,
     pub known: Vec<Known>,
+    pub benches: Vec<Bench>,
 }
 
 #[derive(Clone, Debug)]

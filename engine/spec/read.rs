@@ -5,10 +5,10 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Result, Span};
 
 use super::file::File;
-use super::item::Item;
+use super::item::{Item, items};
 use super::wire::{self, Loose, Named};
 use super::{
-    Dim, Example, Input, Kernel, Known, Language, Location, Metric, Output, Spec, Steps, Tolerance, catalogue,
+    Bench, Dim, Example, Input, Kernel, Known, Language, Location, Metric, Output, Spec, Steps, Tolerance, catalogue,
 };
 
 const MAX_NAMES: usize = 256;
@@ -38,6 +38,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         kernels: Vec::new(),
         examples: Vec::new(),
         known: Vec::new(),
+        benches: Vec::new(),
     };
     let tolerance = Tolerance::default().overridden(file, wire.tolerance.as_ref())?;
     if let Some(inherited) = files.get(1) {
@@ -63,6 +64,8 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
     spec.steps = wire.steps.as_ref().map(|table| Steps::read(file, table, &spec)).transpose()?;
     spec.examples = wire.example.iter().map(|example| Example::read(file, example, &spec)).collect::<Result<_>>()?;
     spec.known = wire.known.iter().map(|known| Known::read(file, known, &spec)).collect::<Result<_>>()?;
+    let benches = wire.bench.iter().flat_map(items).map(|bench| Bench::read(file, bench, &spec));
+    spec.benches = benches.collect::<Result<_>>()?;
     Ok(spec)
 }
 

@@ -131,6 +131,7 @@ impl Allow {
     }
 
     /// `value`, or zero in place of a subnormal or a -0 that is not allowed.
+    #[inline(always)]
     pub fn ordinary(self, value: f64, format: Format) -> f64 {
         let is_allowed = if value == 0.0 { self.negative_zero } else { self.subnormal };
         if value.abs() < format.min_normal() && !is_allowed { 0.0 } else { value }

@@ -5,6 +5,7 @@ use kernspec_oracles::error::Result;
 use kernspec_oracles::format::Format;
 use toml::Spanned;
 
+use super::Rule;
 use super::file::File;
 use super::item::Item;
 use super::wire::{self, Text};
@@ -20,34 +21,6 @@ pub struct Tolerance {
 pub enum Precision {
     T,
     Fixed(Format),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rule {
-    /// The oracle's bound, times `slack`.
-    Derived {
-        slack: f64,
-    },
-    Close {
-        abs: f64,
-        rel: f64,
-    },
-    Ulp(f64),
-    Exact,
-    Bits,
-}
-
-impl Default for Rule {
-    fn default() -> Rule {
-        Rule::Derived { slack: 1.0 }
-    }
-}
-
-impl Rule {
-    /// Whether the spec asks for less than its promised precision would give.
-    pub fn is_loosened(self) -> bool {
-        !matches!(self, Rule::Derived { slack } if slack <= 1.0)
-    }
 }
 
 impl Precision {

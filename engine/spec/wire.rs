@@ -42,6 +42,8 @@ pub struct Spec {
     pub kernel: Vec<Spanned<Kernel>>,
     pub example: Vec<Spanned<Example>>,
     pub known: Vec<Known>,
+    /// One table, or several.
+    pub bench: Option<Loose<Bench>>,
 }
 
 #[derive(Deserialize)]
@@ -227,4 +229,24 @@ pub struct Known {
     pub device: Option<Text>,
     /// A condition on dims and params.
     pub when: Option<Loose>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bench {
+    /// The sizes to time. They may lie outside the spec's ranges.
+    pub dims: Named<Loose>,
+    pub params: Named<Loose>,
+    pub defines: Named<Loose>,
+    /// Narrow the spec's lists.
+    pub dtypes: Option<Loose>,
+    pub backends: Option<Loose>,
+    /// The arithmetic of one launch.
+    pub flops: Option<Loose>,
+    /// The bytes that it moves. By default, those of its inputs and outputs.
+    pub bytes: Option<Loose>,
+    /// The backend that speedups are over, with `::name` for one of its kernels.
+    pub baseline: Option<Text>,
+    /// The least speedup: one for all hardware, or a table by backend.
+    pub speedup: Option<Loose<Named<Loose>>>,
 }

@@ -8,9 +8,10 @@ use kernspec_kernels::primitives::Schedule;
 use super::process::{self, Process, Socket};
 use super::program::{self, Program};
 use super::protocol::{self, Reply, Request};
+use super::shared::Arena;
 use crate::backend::{
-    self, Buffer, Class, Device, Fault, FaultKind, Formula, Framework, Launch, Place, Registered, Result, Setup,
-    Signature, Source,
+    self, Buffer, Bytes, Class, Device, Fault, FaultKind, Formula, Framework, Launch, Place, Registered, Result, Setup,
+    Signature, Source, Timing,
 };
 
 /// For opening a device, and for one build.
@@ -19,6 +20,31 @@ const SETUP_LIMIT: Duration = Duration::from_secs(300);
 pub struct Worker {
     process: Process,
     socket: BufReader<Socket>,
+    /// The socket's limit on waiting.
+    limit: Duration,
+    /// `None` where buffers travel over the socket.
+    arena: Option<Arena>,
+}
+
+/// What a worker is to do with a launch's buffers.
+pub enum Task {
+    /// `tensors` and `fill` are for Python.
+    Launch {
+        program: usize,
+        launch: Launch,
+        tensors: Vec<Place>,
+        fill: u8,
+    },
+    /// On primitives that are prepared.
+    Compose {
+        schedule: Schedule,
+        variant: u32,
+    },
+    Evaluate {
+        formula: Formula,
+        tensors: Vec<Place>,
+        variant: u32,
+    },
 }
 
 /// What a worker says of itself.
@@ -32,13 +58,16 @@ impl Worker {
     pub fn open(backend: &Registered, setup: Setup) -> Result<(Worker, Opened)> {
         let (absent, program) = (|message: String| FaultKind::Absent.because(message), Program::of(backend, setup));
         let (process, socket) = process::start(program).map_err(|error| absent(program.remedy(&error)))?;
-        let mut worker = Worker { process, socket: BufReader::with_capacity(1 << 16, socket) };
-        let request = Request::Open { protocol: protocol::VERSION, backend: backend.name.into(), setup };
+        let (arena, memory) = (program == Program::Own).then(|| Arena::new().ok()).flatten().unzip();
+        let mut worker =
+            Worker { process, socket: BufReader::with_capacity(1 << 16, socket), limit: Duration::ZERO, arena };
+        let request = Request::Open { protocol: protocol::VERSION, backend: backend.name.into(), setup, memory };
         match worker.ask(&request, &[], SETUP_LIMIT) {
             Ok(Reply::Opened { framework: None, .. }) if backend.is_framework() => {
                 Err(absent("its worker's answer to `open` has no `framework`".into()))
             }
-            Ok(Reply::Opened { mut device, instruction_sets, framework }) => {
+            Ok(Reply::Opened { mut device, instruction_sets, framework, maps_memory }) => {
+                worker.arena.take_if(|_| !maps_memory);
                 let (is_own, ours) = (program == Program::Own, backend::instruction_sets());
                 if is_own && !program::has_runner() && instruction_sets != ours {
                     return Err(absent("its worker has escaped the emulator: name that in KERNSPEC_RUNNER".into()));
@@ -79,70 +108,67 @@ impl Worker {
         }
     }
 
-    /// Gives the buffers as the launch left them. `tensors` and `fill` are for Python.
-    pub fn launch(
-        &mut self,
-        program: usize,
-        launch: Launch,
-        (tensors, fill): (Vec<Place>, u8),
-        buffers: &[Buffer],
-        limit: Duration,
-    ) -> Result<Vec<Buffer>> {
-        self.run(buffers, limit, |buffers, sizes| Request::Launch { program, launch, buffers, sizes, tensors, fill })
+    /// Memory of each size, for the buffers of the next launch.
+    pub fn lend(&mut self, sizes: impl Iterator<Item = usize>) -> Vec<Bytes> {
+        let sizes = Vec::from_iter(sizes);
+        let shared = self.arena.as_mut().and_then(|arena| arena.lend(&sizes).ok());
+        shared.unwrap_or_else(|| sizes.iter().map(|&size| vec![0; size].into()).collect())
     }
 
-    /// As [`Self::launch`], on each tensor repeated so many `times`. Gives the least results, and the greatest.
+    pub fn take_back(&mut self, buffers: Vec<Buffer>) {
+        if let Some(arena) = &mut self.arena {
+            arena.take_back(buffers);
+        }
+    }
+
+    /// For a worker that is to wait.
+    pub fn free_memory(&mut self) {
+        self.arena.iter().for_each(Arena::shrink);
+    }
+
+    /// Leaves the buffers as the launch did. With `repeats`, it gives the time of so many runs, if it can take that.
+    pub fn run(
+        &mut self,
+        task: Task,
+        repeats: Option<u32>,
+        after: &mut [Buffer],
+        limit: Duration,
+    ) -> Result<Option<Timing>> {
+        let (buffers, sizes) = described(after);
+        let arena = self.arena.as_ref().filter(|_| !after.iter().all(protocol::travels));
+        let regions = arena.map_or(Vec::new(), |arena| arena.regions(after.len()));
+        let request = match task {
+            Task::Launch { program, launch, tensors, fill } => {
+                Request::Launch { program, launch, buffers, sizes, tensors, fill, repeats, regions }
+            }
+            Task::Compose { schedule, variant } => Request::Compose { schedule, variant, buffers, sizes, regions },
+            Task::Evaluate { formula, tensors, variant } => {
+                Request::Evaluate { formula, tensors, variant, sizes, repeats }
+            }
+        };
+        self.exchange(&request, after, limit)
+    }
+
+    /// A launch on each tensor repeated so many `times`. Gives the least results, and the greatest.
     pub fn repeat(
         &mut self,
         program: usize,
         launch: Launch,
         times: Vec<usize>,
-        buffers: &[Buffer],
+        mut least: Vec<Buffer>,
         limit: Duration,
     ) -> Result<[Vec<Buffer>; 2]> {
-        let least =
-            self.run(buffers, limit, |buffers, sizes| Request::Repeat { program, launch, buffers, sizes, times })?;
-        let mut greatest = least.clone();
+        let ((buffers, sizes), mut greatest) = (described(&least), least.clone());
+        self.exchange(&Request::Repeat { program, launch, buffers, sizes, times }, &mut least, limit)?;
         protocol::receive_bytes(&mut self.socket, &mut greatest).map_err(|error| self.lost(error, limit))?;
         Ok([least, greatest])
     }
 
-    /// As [`Self::launch`], for a framework.
-    pub fn evaluate(
-        &mut self,
-        formula: Formula,
-        tensors: Vec<Place>,
-        variant: u32,
-        buffers: &[Buffer],
-        limit: Duration,
-    ) -> Result<Vec<Buffer>> {
-        self.run(buffers, limit, |_, sizes| Request::Evaluate { formula, tensors, variant, sizes })
-    }
-
-    /// As [`Self::launch`], for primitives that are prepared.
-    pub fn compose(
-        &mut self,
-        schedule: Schedule,
-        variant: u32,
-        buffers: &[Buffer],
-        limit: Duration,
-    ) -> Result<Vec<Buffer>> {
-        self.run(buffers, limit, |buffers, sizes| Request::Compose { schedule, variant, buffers, sizes })
-    }
-
-    fn run(
-        &mut self,
-        buffers: &[Buffer],
-        limit: Duration,
-        request: impl FnOnce(Vec<Buffer>, Vec<usize>) -> Request,
-    ) -> Result<Vec<Buffer>> {
-        let sizes: Vec<usize> = buffers.iter().map(|buffer| buffer.bytes.len()).collect();
-        let mut after: Vec<Buffer> = buffers.iter().map(Buffer::without_bytes).collect();
-        match self.ask(&request(after.clone(), sizes.clone()), buffers, limit)? {
-            Reply::Launched {} => {
-                after.iter_mut().zip(sizes).for_each(|(buffer, size)| buffer.bytes = vec![0; size]);
-                protocol::receive_bytes(&mut self.socket, &mut after).map_err(|error| self.lost(error, limit))?;
-                Ok(after)
+    fn exchange(&mut self, request: &Request, buffers: &mut [Buffer], limit: Duration) -> Result<Option<Timing>> {
+        match self.ask(request, buffers, limit)? {
+            Reply::Launched { timing } => {
+                protocol::receive_bytes(&mut self.socket, buffers).map_err(|error| self.lost(error, limit))?;
+                Ok(timing)
             }
             other => Err(unexpected(other)),
         }
@@ -159,8 +185,10 @@ impl Worker {
 
     fn ask(&mut self, request: &Request, buffers: &[Buffer], limit: Duration) -> Result<Reply> {
         let mut exchange = || {
-            self.socket.get_ref().set_read_timeout(Some(limit))?;
-            self.socket.get_ref().set_write_timeout(Some(limit))?;
+            if std::mem::replace(&mut self.limit, limit) != limit {
+                self.socket.get_ref().set_read_timeout(Some(limit))?;
+                self.socket.get_ref().set_write_timeout(Some(limit))?;
+            }
             protocol::send(self.socket.get_mut(), request, buffers)?;
             protocol::receive(&mut self.socket)
         };
@@ -180,6 +208,10 @@ impl Worker {
             FaultKind::Crash.because(self.process.cause_of_death())
         }
     }
+}
+
+fn described(buffers: &[Buffer]) -> (Vec<Buffer>, Vec<usize>) {
+    buffers.iter().map(|buffer| (buffer.without_bytes(), buffer.bytes.len())).unzip()
 }
 
 fn unexpected(reply: Reply) -> Fault {

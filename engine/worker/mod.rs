@@ -6,8 +6,10 @@ mod program;
 mod protocol;
 mod repeat;
 mod server;
+#[cfg_attr(not(target_os = "linux"), path = "unshared.rs")]
+mod shared;
 
-pub use client::{Opened, Worker};
+pub use client::{Opened, Task, Worker};
 pub use server::serve_if_asked;
 
 /// Set for a process that is to be a worker.

@@ -66,6 +66,33 @@ pub fn inherited_socket() -> io::Result<std::fs::File> {
     return Ok(std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?.into());
 }
 
+/// Returns once the other end of the socket has closed, and reads nothing from it.
+pub fn wait_for_hangup(socket: &std::fs::File) {
+    #[cfg(unix)]
+    let wait = || {
+        let mut watched =
+            libc::pollfd { fd: std::os::fd::AsRawFd::as_raw_fd(socket), events: libc::POLLHUP, revents: 0 };
+        // SAFETY: the list holds one descriptor, which is open.
+        unsafe { libc::poll(&mut watched, 1, -1) }
+    };
+    #[cfg(windows)]
+    let wait = || {
+        #[repr(C)]
+        struct Watched(usize, i16, i16);
+        #[link(name = "ws2_32")]
+        unsafe extern "system" {
+            fn WSAPoll(list: *mut Watched, count: u32, timeout: i32) -> i32;
+        }
+        let mut watched = Watched(std::os::windows::io::AsRawHandle::as_raw_handle(socket).addr(), 0, 0);
+        // SAFETY: the list holds one socket, which is open.
+        unsafe { WSAPoll(&mut watched, 1, -1) }
+    };
+    // It fails when a signal comes.
+    while wait() <= 0 {
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
 impl Process {
     /// How a process that stopped answering has ended.
     pub fn cause_of_death(&mut self) -> String {

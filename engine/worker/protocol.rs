@@ -6,7 +6,9 @@ use kernspec_kernels::primitives::Schedule;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Buffer, Device, Fault, Formula, Framework, Launch, Place, Setup, Signature, Source};
+use crate::backend::{
+    Buffer, Bytes, Device, Fault, Formula, Framework, Launch, Place, Setup, Signature, Source, Timing,
+};
 
 pub const VERSION: u32 = 1;
 
@@ -17,6 +19,9 @@ pub enum Request {
         protocol: u32,
         backend: String,
         setup: Setup,
+        /// The path of a file in memory that the worker may map.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        memory: Option<String>,
     },
     Build {
         program: usize,
@@ -34,6 +39,12 @@ pub enum Request {
         /// What each byte of memory that the kernel allocates is to hold.
         #[serde(default)]
         fill: u8,
+        /// Asks for the time of so many runs.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        repeats: Option<u32>,
+        /// Where each buffer lies in the memory that is shared. With these, no bytes travel.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        regions: Vec<Region>,
     },
     /// A launch on each tensor repeated so many `times`. Its answer has every buffer twice, as `repeat::fold` says.
     Repeat {
@@ -50,6 +61,8 @@ pub enum Request {
         tensors: Vec<Place>,
         variant: u32,
         sizes: Vec<usize>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        repeats: Option<u32>,
     },
     /// Builds the primitives, unless the worker has them already.
     Prepare {
@@ -61,7 +74,15 @@ pub enum Request {
         variant: u32,
         buffers: Vec<Buffer>,
         sizes: Vec<usize>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        regions: Vec<Region>,
     },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Region {
+    pub offset: u64,
+    pub capacity: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -73,12 +94,18 @@ pub enum Reply {
         instruction_sets: Vec<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         framework: Option<Box<Framework>>,
+        /// It has opened the `memory`.
+        #[serde(default)]
+        maps_memory: bool,
     },
     Built {
         signatures: Vec<Signature>,
     },
     /// The bytes of every buffer follow, at the same sizes.
-    Launched {},
+    Launched {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        timing: Option<Timing>,
+    },
     Fault(Fault),
 }
 
@@ -86,17 +113,21 @@ pub fn send(stream: &mut impl Write, message: &impl Serialize, buffers: &[Buffer
     let mut stream = io::BufWriter::with_capacity(1 << 16, stream);
     serde_json::to_writer(&mut stream, message)?;
     stream.write_all(b"\n")?;
-    buffers.iter().try_for_each(|buffer| stream.write_all(&buffer.bytes))?;
+    buffers.iter().filter(|buffer| travels(buffer)).try_for_each(|buffer| stream.write_all(&buffer.bytes))?;
     stream.flush()
 }
 
 pub fn receive<T: DeserializeOwned>(stream: &mut impl BufRead) -> io::Result<T> {
-    let mut line = String::new();
+    let mut line = String::with_capacity(2048);
     stream.read_line(&mut line)?;
     Ok(serde_json::from_str(&line)?)
 }
 
 /// Fills each buffer's bytes, which already have their length.
 pub fn receive_bytes(stream: &mut impl BufRead, buffers: &mut [Buffer]) -> io::Result<()> {
-    buffers.iter_mut().try_for_each(|buffer| stream.read_exact(&mut buffer.bytes))
+    buffers.iter_mut().filter(|buffer| travels(buffer)).try_for_each(|buffer| stream.read_exact(&mut buffer.bytes))
+}
+
+pub fn travels(buffer: &Buffer) -> bool {
+    matches!(buffer.bytes, Bytes::Own(_))
 }

@@ -10,12 +10,14 @@ pub fn unfold(buffers: &[Buffer], times: &[usize]) -> Result<Vec<Buffer>> {
         let (mut huge, period) = (small.without_bytes(), &small.bytes[small.start..small.end]);
         let length = (small.bytes.len() + (times - 1) * period.len()).next_multiple_of(256);
         let no_room = |_| FaultKind::Limit.because(format!("there is no room for {length} bytes"));
-        huge.bytes.try_reserve_exact(length).map_err(no_room)?;
-        huge.bytes.extend(&small.bytes[..small.start]);
-        (0..times).for_each(|_| huge.bytes.extend(period));
-        huge.end = huge.bytes.len();
-        huge.bytes.extend(&small.bytes[small.end..]);
-        huge.bytes.resize(length, 0);
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(length).map_err(no_room)?;
+        bytes.extend(&small.bytes[..small.start]);
+        (0..times).for_each(|_| bytes.extend(period));
+        huge.end = bytes.len();
+        bytes.extend(&small.bytes[small.end..]);
+        bytes.resize(length, 0);
+        huge.bytes = bytes.into();
         huge.shape.iter_mut().take(1).for_each(|rows| *rows *= times);
         Ok(huge)
     };
@@ -82,7 +84,7 @@ mod tests {
             offset: 0,
             start: 4,
             end: 16,
-            bytes: bytemuck::cast_slice(&[9f32, 1.0, 2.0, 3.0, 9.0]).into(),
+            bytes: bytemuck::cast_slice(&[9f32, 1.0, 2.0, 3.0, 9.0]).to_vec().into(),
         }];
         let mut huge = unfold(&small, &[5]).unwrap();
         assert_eq!((huge[0].shape[0], huge[0].end, huge[0].bytes.len()), (15, 64, 256));

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::io::{self, BufReader};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
-use std::sync::mpsc;
 use std::{env, thread};
 
 use super::protocol::{self, Reply, Request};
+use super::shared::Arena;
 use super::{process, repeat};
 use crate::backend::{self, Backend, Buffer, FaultKind, Primitives, Program, Result};
 
@@ -32,35 +32,32 @@ fn keep_freed_memory() {
 
 fn serve() -> io::Result<()> {
     let mut socket = process::inherited_socket()?;
-    let (mut incoming, (sender, requests)) = (BufReader::with_capacity(1 << 16, socket.try_clone()?), mpsc::channel());
+    let (mut incoming, watched) = (BufReader::with_capacity(1 << 16, socket.try_clone()?), socket.try_clone()?);
     // This thread sees the engine die even while a kernel spins, so no worker outlives it.
     thread::spawn(move || {
-        while next_request(&mut incoming).is_ok_and(|request| sender.send(request).is_ok()) {}
-        // SAFETY: it only ends the process. `exit` would first run drivers' handlers, which wait for the kernel.
-        unsafe { libc::_exit(0) }
+        process::wait_for_hangup(&watched);
+        end()
     });
     let mut state = State::default();
-    for request in requests {
+    loop {
+        let Ok(request) = state.next_request(&mut incoming) else { end() };
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| state.answer(request)));
         flush_printed();
         match outcome.unwrap_or_else(|_| Err(FaultKind::Crash.because("it panicked"))) {
-            Ok((reply, buffers)) => protocol::send(&mut socket, &reply, &buffers)?,
+            Ok((reply, buffers)) => {
+                protocol::send(&mut socket, &reply, &buffers)?;
+                if let Some(arena) = &mut state.arena {
+                    arena.take_back(buffers);
+                }
+            }
             Err(fault) => protocol::send(&mut socket, &Reply::Fault(fault), &[])?,
         }
     }
-    Ok(())
 }
 
-fn next_request(stream: &mut impl io::BufRead) -> io::Result<Request> {
-    let mut request = protocol::receive(stream)?;
-    if let Request::Launch { buffers, sizes, .. }
-    | Request::Repeat { buffers, sizes, .. }
-    | Request::Compose { buffers, sizes, .. } = &mut request
-    {
-        buffers.iter_mut().zip(sizes).for_each(|(buffer, size)| buffer.bytes = vec![0; *size]);
-        protocol::receive_bytes(stream, buffers)?;
-    }
-    Ok(request)
+fn end() -> ! {
+    // SAFETY: it only ends the process. `exit` would first run drivers' handlers, which wait for the kernel.
+    unsafe { libc::_exit(0) }
 }
 
 /// C holds back what is printed to a pipe, and the engine may end this process at any time.
@@ -76,18 +73,44 @@ struct State {
     /// For `f32` and for `f64`.
     primitives: [Option<Box<dyn Primitives>>; 2],
     backend: Option<Box<dyn Backend>>,
+    arena: Option<Arena>,
 }
 
 impl State {
+    /// With the bytes of its buffers.
+    fn next_request(&mut self, stream: &mut impl io::BufRead) -> io::Result<Request> {
+        let mut request = protocol::receive(stream)?;
+        let (buffers, sizes, regions) = match &mut request {
+            Request::Launch { buffers, sizes, regions, .. } | Request::Compose { buffers, sizes, regions, .. } => {
+                (buffers, sizes, &regions[..])
+            }
+            Request::Repeat { buffers, sizes, .. } => (buffers, sizes, &[][..]),
+            _ => return Ok(request),
+        };
+        let memory = match self.arena.as_mut().filter(|_| !regions.is_empty()) {
+            Some(arena) => {
+                arena.borrow(regions, sizes).inspect_err(|error| eprintln!("cannot map the buffers: {error}"))?
+            }
+            None => sizes.iter().map(|&size| vec![0; size].into()).collect(),
+        };
+        buffers.iter_mut().zip(memory).for_each(|(buffer, bytes)| buffer.bytes = bytes);
+        protocol::receive_bytes(stream, buffers)?;
+        Ok(request)
+    }
+
     fn answer(&mut self, request: Request) -> Result<(Reply, Vec<Buffer>)> {
         let out_of_turn = || FaultKind::Crash.because("the worker was asked out of turn");
         match request {
-            Request::Open { protocol, backend, setup } => {
+            Request::Open { protocol, backend, setup, memory } => {
                 let registered = backend::all().find(|known| known.name == backend && protocol == protocol::VERSION);
                 let replaced = || FaultKind::Absent.because("the program was replaced while it ran: run it again");
                 let backend = self.backend.insert((registered.ok_or_else(replaced)?.open)(&setup)?);
-                let instruction_sets = backend::instruction_sets();
-                Ok((Reply::Opened { device: backend.device().clone(), instruction_sets, framework: None }, Vec::new()))
+                self.arena = memory.and_then(|path| Arena::open(&path).ok());
+                let (device, instruction_sets) = (backend.device().clone(), backend::instruction_sets());
+                Ok((
+                    Reply::Opened { device, instruction_sets, framework: None, maps_memory: self.arena.is_some() },
+                    Vec::new(),
+                ))
             }
             Request::Build { program, source } => {
                 let built = self.backend.as_mut().ok_or_else(out_of_turn)?.build(&source)?;
@@ -95,14 +118,18 @@ impl State {
                 self.programs.insert(program, built);
                 Ok((Reply::Built { signatures }, Vec::new()))
             }
-            Request::Launch { program, launch, mut buffers, .. } => {
-                self.programs.get_mut(&program).ok_or_else(out_of_turn)?.launch(&launch, &mut buffers)?;
-                Ok((Reply::Launched {}, buffers))
+            Request::Launch { program, launch, mut buffers, repeats, .. } => {
+                let program = self.programs.get_mut(&program).ok_or_else(out_of_turn)?;
+                let timing = match repeats {
+                    Some(repeats) => Some(program.time(&launch, &mut buffers, repeats)?),
+                    None => program.launch(&launch, &mut buffers).map(|()| None)?,
+                };
+                Ok((Reply::Launched { timing }, buffers))
             }
             Request::Repeat { program, launch, buffers, times, .. } => {
                 let mut huge = repeat::unfold(&buffers, &times)?;
                 self.programs.get_mut(&program).ok_or_else(out_of_turn)?.launch(&launch, &mut huge)?;
-                Ok((Reply::Launched {}, repeat::fold(&buffers, &huge)))
+                Ok((Reply::Launched { timing: None }, repeat::fold(&buffers, &huge)))
             }
             Request::Evaluate { .. } => Err(out_of_turn()),
             Request::Prepare { is_double } => {
@@ -114,7 +141,7 @@ impl State {
             Request::Compose { schedule, variant, mut buffers, .. } => {
                 let primitives = self.primitives[usize::from(schedule.is_double)].as_mut().ok_or_else(out_of_turn)?;
                 primitives.run(&schedule, variant, &mut buffers)?;
-                Ok((Reply::Launched {}, buffers))
+                Ok((Reply::Launched { timing: None }, buffers))
             }
         }
     }

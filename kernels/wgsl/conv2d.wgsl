@@ -1,6 +1,6 @@
 // PyTorch's conv2d: x[batch, in_channels, height, width] with
 // weight[out_channels, in_channels / groups, kernel_h, kernel_w], plus bias[out_channels].
-// Launch cdiv(numel(y), 64) groups. The engine declares the element type T.
+// Launch cdiv(numel(y), 64) groups or more, along one axis or two. The engine declares the element type T.
 
 struct Params {
     batch: u32,
@@ -34,16 +34,17 @@ fn source(output: u32, tap: u32) -> u32 {
 }
 
 @compute @workgroup_size(64)
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>) {
+    let index = id.y * grid.x * 64u + id.x;
     let out_h = output_size(params.height, params.kernel_h);
     let out_w = output_size(params.width, params.kernel_w);
-    if id.x >= params.batch * params.out_channels * out_h * out_w {
+    if index >= params.batch * params.out_channels * out_h * out_w {
         return;
     }
-    let out_col = id.x % out_w;
-    let out_row = id.x / out_w % out_h;
-    let out_channel = id.x / (out_w * out_h) % params.out_channels;
-    let image = id.x / (out_w * out_h * params.out_channels);
+    let out_col = index % out_w;
+    let out_row = index / out_w % out_h;
+    let out_channel = index / (out_w * out_h) % params.out_channels;
+    let image = index / (out_w * out_h * params.out_channels);
 
     let group_channels = params.in_channels / params.groups;
     let group = out_channel / (params.out_channels / params.groups);
@@ -63,5 +64,5 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             }
         }
     }
-    y[id.x] = T(total + f32(bias[out_channel]));
+    y[index] = T(total + f32(bias[out_channel]));
 }

@@ -2,11 +2,14 @@
 
 use std::fmt;
 
+use bytemuck::Zeroable;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
+use crate::bulk::generate;
 use crate::error::{Error, Result, Span};
 use crate::format::Format;
+use crate::vectorised;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -232,6 +235,23 @@ impl fmt::Display for Dtype {
     }
 }
 
+/// Evaluates an expression with the bytes of one element as a constant, which makes loops over them plain.
+#[macro_export]
+macro_rules! by_size {
+    ($dtype:expr, |$size:ident| $work:expr) => {
+        $crate::by_size!($dtype, $size, $work, 1 2 4 8)
+    };
+    ($dtype:expr, $size:ident, $work:expr, $($bytes:literal)*) => {
+        match $dtype.size() {
+            $($bytes => {
+                const $size: usize = $bytes;
+                $work
+            })*
+            _ => unreachable!("a complex tensor is stored as its parts"),
+        }
+    };
+}
+
 /// The elements of a tensor in row-major order, each exactly as its dtype holds it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Values {
@@ -251,6 +271,13 @@ impl Values {
         self.len() == 0
     }
 
+    pub fn part(&self, at: std::ops::Range<usize>) -> Values {
+        match self {
+            Values::Float(values) => Values::Float(values[at].into()),
+            Values::Int(values) => Values::Int(values[at].into()),
+        }
+    }
+
     #[inline]
     pub fn get(&self, index: usize) -> Scalar {
         match self {
@@ -264,6 +291,43 @@ impl Values {
         match self {
             Values::Float(values) => dtype.float_to_bits(values[index]),
             Values::Int(values) => values[index] as u64,
+        }
+    }
+
+    /// Stores the elements from `first` on, as many as `bytes` holds. Each takes a byte or more.
+    pub fn encode(&self, first: usize, dtype: Dtype, bytes: &mut [u8]) {
+        match (self, dtype) {
+            (Values::Float(values), Dtype::F32) => vectorised!({
+                for (bytes, &value) in bytes.as_chunks_mut().0.iter_mut().zip(&values[first..]) {
+                    *bytes = (value as f32).to_le_bytes();
+                }
+            }),
+            _ => by_size!(dtype, |SIZE| {
+                for (bytes, index) in bytes.as_chunks_mut::<SIZE>().0.iter_mut().zip(first..) {
+                    bytes.copy_from_slice(&self.bits(index, dtype).to_le_bytes()[..SIZE]);
+                }
+            }),
+        }
+    }
+
+    /// The reverse of [`Self::encode`].
+    pub fn decode(bytes: &[u8], dtype: Dtype) -> Values {
+        fn each<T: Zeroable + Send, const SIZE: usize>(bytes: &[u8], value: impl Fn(u64) -> T + Sync) -> Vec<T> {
+            let elements = bytes.as_chunks::<SIZE>().0;
+            generate(elements.len(), &|at, values| {
+                vectorised!(for (slot, element) in values.iter_mut().zip(&elements[at]) {
+                    let mut wide = [0; 8];
+                    wide[..SIZE].copy_from_slice(element);
+                    *slot = value(u64::from_le_bytes(wide));
+                })
+            })
+        }
+        match dtype {
+            Dtype::F32 => Values::Float(each::<_, 4>(bytes, |bits| Dtype::F32.float_from_bits(bits))),
+            _ if dtype.is_float() => {
+                Values::Float(by_size!(dtype, |SIZE| each::<_, SIZE>(bytes, |bits| dtype.float_from_bits(bits))))
+            }
+            _ => Values::Int(by_size!(dtype, |SIZE| each::<_, SIZE>(bytes, |bits| dtype.wrap(bits as i64)))),
         }
     }
 

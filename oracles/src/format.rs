@@ -1,5 +1,7 @@
 //! Floating-point formats, and rounding an f64 to them.
 
+use crate::bulk::choose;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Format {
     pub name: &'static str,
@@ -30,36 +32,37 @@ impl Format {
     }
 
     /// Where there is none, an overflow gives NaN or saturates, as the device pleases.
-    #[inline]
+    #[inline(always)]
     pub fn has_infinity(self) -> bool {
         self.max != Self::F8E4M3.max
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_8_bit(self) -> bool {
         self.precision <= Self::F8E4M3.precision
     }
 
     /// The unit roundoff: the largest relative error of rounding to nearest.
-    #[inline]
+    #[inline(always)]
     pub fn unit(self) -> f64 {
         power_of_two(-self.precision)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn min_normal(self) -> f64 {
         power_of_two(self.min_exponent)
     }
 
     /// The spacing of this format's values around `x`.
-    #[inline]
+    #[inline(always)]
     pub fn ulp(self, x: f64) -> f64 {
-        let exponent = ((x.to_bits() >> 52) & 0x7ff) as i32 - 1023;
-        power_of_two(exponent.clamp(self.min_exponent, 1023) - self.precision + 1)
+        let binade = f64::from_bits(x.to_bits() & f64::INFINITY.to_bits());
+        let binade = choose(binade < self.min_normal(), self.min_normal(), binade);
+        choose(binade < power_of_two(1023), binade, power_of_two(1023)) * power_of_two(1 - self.precision)
     }
 
     /// To nearest, ties to even.
-    #[inline]
+    #[inline(always)]
     pub fn round(self, x: f64) -> f64 {
         match self.precision {
             53 => x,
@@ -69,14 +72,14 @@ impl Format {
     }
 
     /// Rounds the significand with `to_whole`, such as `f64::floor`. Past the largest value lies infinity.
-    #[inline]
+    #[inline(always)]
     pub fn round_with(self, x: f64, to_whole: impl Fn(f64) -> f64) -> f64 {
         let ulp = self.ulp(x);
         let rounded = to_whole(x / ulp) * ulp;
         if rounded.abs() > self.max { f64::INFINITY.copysign(x) } else { rounded }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn holds(self, x: f64) -> bool {
         self.round(x) == x || x.is_nan()
     }

@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to kernspec and promises nothing. It touches no device and does no I/O.
 
+mod approximate;
+pub mod bulk;
 pub mod dtype;
 pub mod error;
 pub mod eval;

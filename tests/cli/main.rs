@@ -1,7 +1,9 @@
 //! The command line, run on throwaway projects. Most kernels here are C, which needs no device.
 
 mod backends;
+mod bench;
 mod buffers;
+mod cache;
 mod catalogue;
 mod commands;
 mod composites;
@@ -12,6 +14,7 @@ mod external;
 mod frameworks;
 mod goldens;
 mod huge;
+mod large;
 mod launches;
 mod python;
 mod quantum;

@@ -54,6 +54,7 @@ impl Project {
             command.env_remove(name);
         }
         command.current_dir(&self.folder).env("KERNSPEC_REPORT", "report.json");
+        command.env("KERNSPEC_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("builds"));
         let words = shlex::split(line).unwrap();
         let variables = words.iter().map_while(|word| word.split_once('='));
         command.envs(variables.clone()).args(&words[variables.count()..]);

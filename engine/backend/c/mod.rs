@@ -10,7 +10,7 @@ use super::declarations::{choose, functions};
 use super::host::{
     Compiler, FloatMode, Memory, Workspace, defines, dirty_stack, dirty_vector_registers, line_directive,
 };
-use super::{Buffer, Launch, Program, Result, Signature, Source};
+use super::{Buffer, Launch, Program, Result, Signature, Source, Timing};
 use crate::spec::Language;
 
 type Call = unsafe extern "C" fn(arguments: *const *const u8);
@@ -28,7 +28,9 @@ pub fn build(source: &Source) -> Result<Box<dyn Program>> {
 
     let mut text = defines(&source.defines, shim::type_name) + &line_directive(&source.path) + &source.text;
     let preprocess: Result<Vec<OsString>> = command(&text);
-    let functions = functions(Language::C, &workspace.run([preprocess?, vec!["-E".into(), "-w".into()]].concat())?);
+    // The macros say what `-march=native` has meant here.
+    let preprocessed = workspace.run([preprocess?, ["-E", "-dD", "-w"].map(OsString::from).into()].concat())?;
+    let functions = functions(Language::C, &preprocessed);
     let mut signatures = Vec::new();
     for (pass, entry) in source.entries.iter().enumerate() {
         let arguments = entry.arguments.as_deref().unwrap_or_default();
@@ -43,10 +45,18 @@ pub fn build(source: &Source) -> Result<Box<dyn Program>> {
         signatures.push(signature);
     }
 
-    let library = workspace.link(command(&text)?)?;
+    let identity = source.options.iter().all(|option| names_no_file(option)).then(|| preprocessed + &text);
+    let library = workspace.link(command(&text)?, identity.as_deref())?;
     // SAFETY: `shim::call` defined each of these functions with this type.
     let calls = (0..signatures.len()).map(|pass| unsafe { library.function::<Call>(&shim::name(pass)) });
     Ok(Box::new(Compiled { calls: calls.collect::<Result<_>>()?, signatures }))
+}
+
+/// A library or a profile could change, and a cached build would not.
+fn names_no_file(option: &str) -> bool {
+    let is_flag = ["-f", "-W"].iter().any(|start| option.starts_with(start)) && !option.contains([',', '=']);
+    let is_plain = ["-O", "-m", "-D", "-U", "-g", "-std=", "-ffp-"].iter().any(|start| option.starts_with(start));
+    is_plain || is_flag && !option.contains("profile")
 }
 
 struct Compiled {
@@ -72,5 +82,18 @@ impl Program for Compiled {
         }
         memory.finish(buffers);
         Ok(())
+    }
+
+    fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing> {
+        let (mut memory, _mode) = (Memory::new(buffers)?, FloatMode::keep());
+        let calls = launch.working_passes().map(|(entry, pass)| (self.calls[entry], memory.arguments(pass, buffers)));
+        let calls = Vec::from_iter(calls);
+        let timing = Timing::on_host(|| {
+            // SAFETY: as in `launch`.
+            (0..repeats).flat_map(|_| &calls).for_each(|(call, arguments)| unsafe { call(arguments.as_ptr()) });
+            Ok(())
+        });
+        memory.finish(buffers);
+        timing
     }
 }

@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute as FunctionAttribute, CUresult};
 
-use crate::backend::{Fault, FaultKind, Result};
+use crate::backend::{Fault, FaultKind, Result, Timing};
 
 pub struct Gpu {
     pub name: String,
@@ -19,6 +19,8 @@ pub struct Gpu {
     /// 90 for compute capability 9.0.
     pub capability: i32,
     pub limits: Limits,
+    /// `cudarc` reads events with a function that came with CUDA 12.8.
+    has_timer: bool,
     /// The device's primary context, which we keep until the process ends.
     context: sys::CUcontext,
 }
@@ -91,6 +93,7 @@ impl Gpu {
             driver_version: format!("{}.{}", version / 1000, version % 1000 / 10),
             capability: (10 * major + get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?) as i32,
             limits,
+            has_timer: version >= 12080,
             context,
         })
     }
@@ -104,6 +107,40 @@ impl Gpu {
     /// Waits for every launch so far.
     pub fn finish(&self) -> Result<()> {
         result::ctx::synchronize().map_err(fault)
+    }
+
+    /// Times the launches that `enqueue` makes, and waits for them.
+    pub fn time(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Timing> {
+        self.finish()?;
+        if !self.has_timer {
+            return Timing::on_host(|| enqueue().and_then(|()| self.finish()));
+        }
+        let start = Event::now()?;
+        enqueue()?;
+        let end = Event::now()?;
+        self.finish()?;
+        // SAFETY: both are alive, and were recorded on one stream.
+        let milliseconds = unsafe { result::event::elapsed(start.0, end.0) }.map_err(fault)?;
+        Ok(Timing::on_device(f64::from(milliseconds) / 1000.0))
+    }
+}
+
+/// A moment in the default stream.
+struct Event(sys::CUevent);
+
+impl Event {
+    fn now() -> Result<Event> {
+        let event = Event(result::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT).map_err(fault)?);
+        // SAFETY: the event is alive, and the default stream always is.
+        unsafe { result::event::record(event.0, result::stream::null()) }.map_err(fault)?;
+        Ok(event)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: it is ours. This fails only after a device error, which has been reported already.
+        let _ = unsafe { result::event::destroy(self.0) };
     }
 }
 

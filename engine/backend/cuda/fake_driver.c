@@ -5,7 +5,7 @@
 #include <string.h>
 
 static struct { int is_soiler, dynamic_limit; } functions[2] = {{0, 47 << 10}, {1, 48 << 10}};
-static int started, entered;
+static int started, entered, launches;
 static CUresult sticky;
 
 #define REQUIRE(holds) if (!(holds)) return CUDA_ERROR_INVALID_VALUE
@@ -79,10 +79,17 @@ CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
 }
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) { IN_CONTEXT; memcpy(to, (void*)from, size); DONE; }
 
+// Each launch takes a millisecond.
+CUresult cuEventCreate(CUevent* event, unsigned flags) { IN_CONTEXT; *event = malloc(sizeof launches); DONE; }
+CUresult cuEventRecord(CUevent event, CUstream stream) { IN_CONTEXT; *(int*)event = launches; DONE; }
+CUresult cuEventElapsedTime(float* time, CUevent start, CUevent end) { *time = *(int*)end - *(int*)start; DONE; }
+CUresult cuEventDestroy(CUevent event) { free(event); DONE; }
+
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                         unsigned bz, unsigned shared, CUstream stream, void** arguments, void** extra) {
     IN_CONTEXT;
     REQUIRE(gx && gy && gz && shared <= FUNCTION->dynamic_limit);
+    launches++;
     if (FUNCTION->is_soiler) DONE;
     int seen[] = {gx, gy, gz, bx, by, bz, shared, *(int*)arguments[1]};
     memcpy(*(int**)arguments[0], seen, sizeof seen);

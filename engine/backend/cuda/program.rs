@@ -6,7 +6,7 @@ use super::compile::{Compiled, Kernel};
 use super::driver::{Function, Gpu, Memory, Module};
 use super::nvrtc::{Job, Nvrtc};
 use crate::backend::{
-    Buffer, Fault, FaultKind, Launch, ParameterType, Pass, Program, Result, Signature, Value, limits, stale,
+    Buffer, Fault, FaultKind, Launch, ParameterType, Pass, Program, Result, Signature, Timing, Value, limits, stale,
 };
 
 pub struct Built {
@@ -26,7 +26,9 @@ impl Built {
         Ok(Built { entries, _module: module, soiler: Rc::clone(soiler), gpu: Rc::clone(gpu) })
     }
 
-    fn run(&self, (kernel, function): &(Kernel, Function), pass: &Pass, variant: u32, pointers: &[u64]) -> Result<()> {
+    /// Checks a pass, and gives what enqueues it.
+    fn ready(&self, entry: usize, pass: &Pass, pointers: &[u64]) -> Result<impl Fn() -> Result<()>> {
+        let (kernel, function) = &self.entries[entry];
         let (name, most) = (&kernel.name, &self.gpu.limits);
         let block = pass.block.ok_or_else(|| {
             FaultKind::Build
@@ -40,12 +42,22 @@ impl Built {
         limits::at_most("bytes of shared memory", shared_bytes, most.shared_memory)?;
 
         let arguments = arguments(kernel, pass, pointers)?;
-        if shared_bytes > 0 {
-            self.soiler.soil(&self.gpu, variant)?;
-        }
         // SAFETY: we hold the module, and `arguments` has matched each argument to its parameter.
-        unsafe { function.launch(pass.groups, block, pass.shared, &arguments) }?;
-        self.gpu.finish().map_err(|fault| fault.kind.because(format!("in `{name}`, {}", fault.message)))
+        Ok(move || unsafe { function.launch(pass.groups, block, pass.shared, &arguments) })
+    }
+
+    /// Gives `work` the kernel's pointer into each buffer, on the device.
+    fn on_device<R>(&self, buffers: &mut [Buffer], work: impl FnOnce(&[u64]) -> Result<R>) -> Result<R> {
+        self.gpu.enter()?;
+        let total = buffers.iter().map(|buffer| buffer.bytes.len() as u64).sum();
+        limits::at_most("bytes of memory", total, self.gpu.limits.memory)?;
+        let memories: Vec<Memory> =
+            buffers.iter().map(|buffer| Memory::copy_of(&buffer.bytes)).collect::<Result<_>>()?;
+        let pointers: Vec<u64> =
+            memories.iter().zip(&*buffers).map(|(memory, buffer)| memory.address + buffer.start as u64).collect();
+        let outcome = work(&pointers)?;
+        memories.iter().zip(buffers).try_for_each(|(memory, buffer)| memory.read(&mut buffer.bytes))?;
+        Ok(outcome)
     }
 }
 
@@ -75,18 +87,26 @@ impl Program for Built {
     }
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
-        self.gpu.enter()?;
-        let total = buffers.iter().map(|buffer| buffer.bytes.len() as u64).sum();
-        limits::at_most("bytes of memory", total, self.gpu.limits.memory)?;
-        let memories: Vec<Memory> =
-            buffers.iter().map(|buffer| Memory::copy_of(&buffer.bytes)).collect::<Result<_>>()?;
-        let pointers: Vec<u64> =
-            memories.iter().zip(&*buffers).map(|(memory, buffer)| memory.address + buffer.start as u64).collect();
+        self.on_device(buffers, |pointers| {
+            launch.working_passes().try_for_each(|(entry, pass)| {
+                let ((kernel, function), enqueue) = (&self.entries[entry], self.ready(entry, pass, pointers)?);
+                if function.shared_bytes + pass.shared > 0 {
+                    self.soiler.soil(&self.gpu, launch.variant)?;
+                }
+                enqueue()?;
+                self.gpu
+                    .finish()
+                    .map_err(|fault| fault.kind.because(format!("in `{}`, {}", kernel.name, fault.message)))
+            })
+        })
+    }
 
-        for (entry, pass) in launch.working_passes() {
-            self.run(&self.entries[entry], pass, launch.variant, &pointers)?;
-        }
-        memories.iter().zip(buffers).try_for_each(|(memory, buffer)| memory.read(&mut buffer.bytes))
+    fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing> {
+        self.on_device(buffers, |pointers| {
+            let passes = launch.working_passes().map(|(entry, pass)| self.ready(entry, pass, pointers));
+            let passes: Vec<_> = passes.collect::<Result<_>>()?;
+            self.gpu.time(|| (0..repeats).flat_map(|_| &passes).try_for_each(|enqueue| enqueue()))
+        })
     }
 }
 

@@ -204,6 +204,8 @@ fn the_driver_is_called_as_its_header_says() {
     let mut backend = open(&Setup { index: 1, ..Setup::default() }).unwrap();
     assert_eq!(backend.device().name, "Second");
     let mut program = backend.build(&source("__global__ void k(int* y, int n) {}", None)).unwrap();
+    let timing = program.time(&launch(0, 3, 64, 1, &[9]), &mut [buffer("y", Dtype::I32, &[0; 8])], 7).unwrap();
+    assert_eq!((timing.seconds, timing.clock), (0.007, crate::backend::Clock::Device));
     let mut run = |scalars: &[i32], change: fn(&mut Pass)| {
         let mut launch = launch(0, 3, 64, 1, scalars);
         change(&mut launch.passes[0]);

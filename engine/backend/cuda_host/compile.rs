@@ -40,8 +40,8 @@ pub fn compile(
     let mut rewritten = rewrite(&text)?;
     let object = workspace.path("kernel.o");
     let compile = |text: &str| {
-        let files = vec!["-c".into(), workspace.write("kernel.ii", text)?.into(), "-o".into(), object.clone().into()];
-        workspace.run([files, flags.clone()].concat())
+        let files = vec!["-c".into(), workspace.write("kernel.ii", text)?.into()];
+        workspace.make(&object, [files, flags.clone()].concat(), Some(text))
     };
     let functions = functions(Language::Cuda, &text);
     let mut entries = Vec::new();
@@ -60,7 +60,7 @@ pub fn compile(
 
     // Dropping what no entry point reaches drops the host's code and unused PTX too.
     let drop_unused = if cfg!(target_vendor = "apple") { "-Wl,-dead_strip" } else { "-Wl,--gc-sections" };
-    let library = workspace.link(vec![object.into(), drop_unused.into()]).map_err(|fault| {
+    let library = workspace.link(vec![object.into(), drop_unused.into()], None).map_err(|fault| {
         let number =
             fault.message.split(PTX_SYMBOL).skip(1).filter_map(|rest| {
                 rest.split(|character: char| !character.is_ascii_digit()).next()?.parse::<usize>().ok()

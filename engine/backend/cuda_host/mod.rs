@@ -25,7 +25,7 @@ use self::shared::SharedMemory;
 use super::host::{Compiler, FloatMode, Memory};
 use super::{
     Backend, Buffer, Class, Device, FaultKind, Launch, Primitives, Program, Registered, Result, Setup, Signature,
-    Source, primitives,
+    Source, Timing, primitives,
 };
 use crate::spec::Language;
 
@@ -119,5 +119,9 @@ impl Program for Compiled {
         });
         memory.finish(buffers);
         outcome
+    }
+
+    fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing> {
+        Timing::on_host(|| (0..repeats).try_for_each(|_| self.launch(launch, buffers)))
     }
 }

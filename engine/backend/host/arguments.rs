@@ -5,16 +5,17 @@ use std::ops::{Deref, DerefMut};
 use kernspec_oracles::dtype::Dtype;
 
 use super::Fenced;
-use crate::backend::{Buffer, Pass, Result, Value};
+use crate::backend::{Buffer, Bytes, Pass, Result, Value};
 
 /// A buffer past this size is not copied, since there may be no room for two of it.
 const MOST_COPIED: usize = 1 << 30;
 const ALIGNMENT: usize = 4096;
 
-/// A fenced copy of each buffer.
+/// Each buffer between fences, as a copy unless it lies so already.
 pub struct Memory(Vec<Held>);
 
 enum Held {
+    Shared(Fenced),
     Copied(Fenced),
     /// The buffer's own bytes, moved up by so many to be aligned.
     Taken(Vec<u8>, usize),
@@ -22,10 +23,11 @@ enum Held {
 
 impl Held {
     fn new(buffer: &mut Buffer) -> Result<Held> {
-        if buffer.bytes.len() <= MOST_COPIED {
-            return Fenced::new(&buffer.bytes).map(Held::Copied);
-        }
-        let mut bytes = std::mem::take(&mut buffer.bytes);
+        let mut bytes = match std::mem::take(&mut buffer.bytes) {
+            Bytes::Shared(fenced) => return Ok(Held::Shared(fenced)),
+            Bytes::Own(bytes) if bytes.len() <= MOST_COPIED => return Fenced::new(&bytes).map(Held::Copied),
+            Bytes::Own(bytes) => bytes,
+        };
         bytes.reserve_exact(ALIGNMENT);
         let lead = bytes.as_ptr().align_offset(ALIGNMENT);
         bytes.splice(..0, std::iter::repeat_n(0, lead));
@@ -38,7 +40,7 @@ impl Deref for Held {
 
     fn deref(&self) -> &[u8] {
         match self {
-            Held::Copied(copy) => copy,
+            Held::Shared(fenced) | Held::Copied(fenced) => fenced,
             Held::Taken(bytes, lead) => &bytes[*lead..],
         }
     }
@@ -47,7 +49,7 @@ impl Deref for Held {
 impl DerefMut for Held {
     fn deref_mut(&mut self) -> &mut [u8] {
         match self {
-            Held::Copied(copy) => copy,
+            Held::Shared(fenced) | Held::Copied(fenced) => fenced,
             Held::Taken(bytes, lead) => &mut bytes[*lead..],
         }
     }
@@ -91,16 +93,17 @@ impl Memory {
         })
     }
 
-    /// Copies every buffer back.
+    /// Gives every buffer its bytes back.
     pub fn finish(self, buffers: &mut [Buffer]) {
         for (held, buffer) in self.0.into_iter().zip(buffers) {
-            match held {
-                Held::Copied(copy) => buffer.bytes.copy_from_slice(&copy),
+            buffer.bytes = match held {
+                Held::Shared(fenced) => Bytes::Shared(fenced),
+                Held::Copied(copy) => copy.to_vec().into(),
                 Held::Taken(mut bytes, lead) => {
                     bytes.drain(..lead);
-                    buffer.bytes = bytes;
+                    bytes.into()
                 }
-            }
+            };
         }
     }
 }

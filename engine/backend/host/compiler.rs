@@ -1,18 +1,18 @@
 //! Runs the system's C or C++ compiler, and loads what it makes.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fmt::{Display, Write};
 use std::fs;
 use std::mem::ManuallyDrop;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use kernspec_oracles::dtype::Dtype;
 use tempfile::TempDir;
 
-use super::FloatMode;
+use super::{FloatMode, cache};
 use crate::backend::{Define, Fault, FaultKind, Result};
 
 /// Templates can make one mistake fill pages.
@@ -22,7 +22,7 @@ const MESSAGE_LINES: usize = 40;
 pub struct Compiler {
     /// The program, then any arguments that its variable gave.
     command: Vec<String>,
-    predefined: HashMap<String, String>,
+    predefined: BTreeMap<String, String>,
 }
 
 impl Compiler {
@@ -123,13 +123,27 @@ impl<'a> Workspace<'a> {
         Err(FaultKind::Build.because(lines.join("\n")))
     }
 
-    /// Makes a shared library of these inputs and flags, and loads it.
-    pub fn link(&self, mut arguments: Vec<OsString>) -> Result<Library> {
+    /// As [`Self::run`], for a command that writes `output`. Given its source's `preprocessed` text, it takes what an
+    /// earlier run made of the same.
+    pub fn make(&self, output: &Path, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<()> {
+        arguments.extend(["-o".into(), output.into()]);
+        let make = || self.run(&arguments).map(drop);
+        // These two have the assembler read other files.
+        let Some(text) = preprocessed.filter(|text| !text.contains(".incbin") && !text.contains(".include ")) else {
+            return make();
+        };
+        let Compiler { command, predefined } = self.compiler;
+        let words = Vec::from_iter(arguments.iter().map(|word| self.without_folder(&word.to_string_lossy())));
+        cache::build(output, &[&format!("{command:?} {predefined:?} {words:?}"), &self.without_folder(text)], make)
+    }
+
+    /// Makes a shared library of these inputs and flags, and loads it. `preprocessed` is as for [`Self::make`].
+    pub fn link(&self, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<Library> {
         let path = self.path(&format!("kernel{}", env::consts::DLL_SUFFIX));
-        arguments.extend(["-lm".into(), "-shared".into(), "-o".into(), path.clone().into()]);
+        arguments.extend(["-lm".into(), "-shared".into()]);
         // A missing function would otherwise end the worker at its first call. Other linkers refuse it unasked.
         arguments.extend(cfg!(target_os = "linux").then(|| "-Wl,--no-undefined".into()));
-        self.run(arguments)?;
+        self.make(&path, arguments, preprocessed)?;
         // A library linked with `-ffast-math` turns on flushing to zero as it loads.
         let _mode = FloatMode::keep();
         // SAFETY: loading runs the kernel's own code, which is what a worker process is for.

@@ -8,7 +8,7 @@ use memmap2::MmapMut;
 use crate::backend::{FaultKind, Result};
 
 /// Wide, since a wrong index often strays by whole rows. It costs address space only.
-const FENCE: usize = 16 << 20;
+pub const FENCE: usize = 16 << 20;
 
 /// Bytes that start on a page. The trailing fence starts at the first page boundary past them.
 pub struct Fenced {
@@ -38,6 +38,46 @@ impl Fenced {
     }
 }
 
+#[cfg(target_os = "linux")]
+impl Fenced {
+    /// No bytes yet, and room for `capacity` of a file's from `offset` on. Both are whole pages.
+    pub fn over(file: &std::fs::File, offset: u64, capacity: usize, fence: usize) -> io::Result<Fenced> {
+        use std::os::fd::AsRawFd;
+        let mut map = memmap2::MmapOptions::new().len(fence + capacity + fence).no_reserve_swap().map_anon()?;
+        let (start, flags) = (map[fence..].as_mut_ptr().cast(), libc::MAP_SHARED | libc::MAP_FIXED);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: this replaces pages of our own mapping, which goes on to own and unmap them.
+        if unsafe { libc::mmap(start, capacity, access, flags, file.as_raw_fd(), offset as libc::off_t) } != start {
+            return Err(io::Error::last_os_error());
+        }
+        if fence > 0 {
+            forbid(&mut map)?;
+        }
+        Ok(Fenced { map, fence, len: 0 })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.map.len() - 2 * self.fence
+    }
+
+    /// Moves the trailing fence, if there is one, and clears the rest of the page before it.
+    pub fn resize(&mut self, len: usize) -> io::Result<()> {
+        assert!(len <= self.capacity());
+        let [old, new] = [self.len, len].map(|len| self.fence + len.next_multiple_of(page_size()));
+        if self.fence > 0 && old != new {
+            let access = if new > old { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
+            protect(&mut self.map[old.min(new)..old.max(new)], access)?;
+        }
+        if new > old + (64 << 10) {
+            // Page by page it takes several times as long. A system too old for this does it that way.
+            let _ = self.map.advise_range(memmap2::Advice::PopulateRead, old, new - old);
+        }
+        self.len = len;
+        self.map[self.fence + len..new].fill(0);
+        Ok(())
+    }
+}
+
 impl Deref for Fenced {
     type Target = [u8];
 
@@ -60,8 +100,13 @@ fn page_size() -> usize {
 
 #[cfg(unix)]
 fn forbid(pages: &mut [u8]) -> io::Result<()> {
-    // SAFETY: these are whole pages of our own mapping, which `Fenced` never hands out.
-    let status = unsafe { libc::mprotect(pages.as_mut_ptr().cast(), pages.len(), libc::PROT_NONE) };
+    protect(pages, libc::PROT_NONE)
+}
+
+#[cfg(unix)]
+fn protect(pages: &mut [u8], access: libc::c_int) -> io::Result<()> {
+    // SAFETY: these are whole pages of our own mapping, and `Fenced` hands out only those that are accessible.
+    let status = unsafe { libc::mprotect(pages.as_mut_ptr().cast(), pages.len(), access) };
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 

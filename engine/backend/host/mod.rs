@@ -1,6 +1,7 @@
 //! What the backends that run kernels on this processor share.
 
 mod arguments;
+mod cache;
 mod compiler;
 mod fenced;
 mod registers;
@@ -9,5 +10,7 @@ pub(super) mod testing;
 
 pub(super) use arguments::{Arguments, Memory, carries};
 pub(super) use compiler::{Compiler, Workspace, defines, line_directive};
+#[cfg(target_os = "linux")]
+pub use fenced::FENCE;
 pub use fenced::Fenced;
 pub use registers::{FloatMode, dirty_stack, dirty_vector_registers};

@@ -9,7 +9,10 @@ use wgpu::BufferBindingType;
 use super::unit::{self, Name, refusal};
 use crate::backend::wgpu::dispatch::{self, Binding, Content, Dispatch, WORD, Window};
 use crate::backend::wgpu::gpu::{Gpu, Pipeline, Slot};
-use crate::backend::{ArgumentType, Buffer, FaultKind, Launch, Pass, Program, Result, Signature, Source, Value};
+use crate::backend::wgpu::stopwatch;
+use crate::backend::{
+    ArgumentType, Buffer, FaultKind, Launch, Pass, Program, Result, Signature, Source, Timing, Value,
+};
 
 /// Metal reads a `uint3` as 16 bytes.
 const CONSTANT_ALIGNMENT: usize = 16;
@@ -43,15 +46,8 @@ impl Msl {
         }
         Ok(Msl { gpu: Rc::clone(gpu), text, kernels })
     }
-}
 
-impl Program for Msl {
-    fn signatures(&self) -> Vec<Signature> {
-        let unknown = |kernel: &Kernel| Signature { entry: kernel.name.written.clone(), parameters: None, block: None };
-        self.kernels.iter().map(unknown).collect()
-    }
-
-    fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
+    fn dispatches(&mut self, launch: &Launch, buffers: &[Buffer]) -> Result<Vec<Dispatch>> {
         let mut dispatches = Vec::new();
         for (entry, pass) in launch.working_passes() {
             let kernel = &mut self.kernels[entry];
@@ -67,8 +63,24 @@ impl Program for Msl {
                 bindings: bindings(&kernel.slots, pass, buffers)?,
             });
         }
-        let mut memories: Vec<_> = buffers.iter_mut().map(|buffer| (&*buffer.name, &mut *buffer.bytes)).collect();
-        dispatch::run(&self.gpu, &dispatches, &mut memories)
+        Ok(dispatches)
+    }
+}
+
+impl Program for Msl {
+    fn signatures(&self) -> Vec<Signature> {
+        let unknown = |kernel: &Kernel| Signature { entry: kernel.name.written.clone(), parameters: None, block: None };
+        self.kernels.iter().map(unknown).collect()
+    }
+
+    fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
+        let dispatches = self.dispatches(launch, buffers)?;
+        dispatch::run(&self.gpu, &dispatches, &mut dispatch::memories(buffers))
+    }
+
+    fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing> {
+        let dispatches = self.dispatches(launch, buffers)?;
+        stopwatch::time(&self.gpu, &dispatches, &mut dispatch::memories(buffers), repeats)
     }
 }
 

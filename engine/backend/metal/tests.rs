@@ -105,7 +105,16 @@ fn arguments_take_buffer_numbers_in_order() {
     let arguments = values.map(|value| Argument { name: "a".into(), value }).into();
     let pass = Pass { entry: None, groups: [1; 3], block: Some([1; 3]), axes: 1, shared: 0, arguments };
     let (shape, strides, bytes) = (vec![3], vec![1], vec![0; 2048]);
-    let y = Buffer { name: "y".into(), dtype: Dtype::F32, shape, strides, offset: 0, start: 1024, end: 1036, bytes };
+    let y = Buffer {
+        name: "y".into(),
+        dtype: Dtype::F32,
+        shape,
+        strides,
+        offset: 0,
+        start: 1024,
+        end: 1036,
+        bytes: bytes.into(),
+    };
     let bindings = program::bindings(&slots, &pass, &[y]).unwrap();
     assert!(matches!(&bindings[0].content, Content::Assembled { bytes, .. } if *bytes == 0x0201u128.to_le_bytes()));
     assert!(matches!(bindings[1].content, Content::Tensor(Window { start: 1024, size: 12, open_ended: true, .. })));

@@ -18,7 +18,7 @@ pub use processor::instruction_sets;
 use super::host::{Memory, dirty_stack, dirty_vector_registers};
 use super::{
     Backend, Buffer, Device, FaultKind, Launch, Primitives, Program, Registered, Result, Setup, Signature, Source,
-    stale,
+    Timing, stale,
 };
 use crate::spec::Language;
 
@@ -71,6 +71,11 @@ fn open(setup: &Setup, set: InstructionSet) -> Result<Box<dyn Backend>> {
     let cpu = Cpu::new(set).ok_or_else(|| FaultKind::Absent.because(format!("it needs a processor with {name}")))?;
     if setup.index > 0 {
         return Err(FaultKind::Absent.because("the processor is one device, with the index 0"));
+    }
+    // It is the baseline of speedups. This fails only if there is a pool already, which a fresh worker has not.
+    if setup.timed && set == InstructionSet::Scalar {
+        let alone = rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global();
+        alone.map_err(|error| FaultKind::Absent.because(format!("it cannot be kept to one thread: {error}")))?;
     }
     let device = Device {
         name: name.into(),
@@ -138,5 +143,17 @@ impl Program for RustProgram {
         drop(call);
         memory.finish(buffers);
         Ok(())
+    }
+
+    fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing> {
+        let mut memory = Memory::new(buffers)?;
+        let timing = Timing::on_host(|| {
+            for _ in 0..repeats {
+                (self.function)(&Call::new(self.dtype, &launch.passes[0].arguments, buffers, memory.bytes()));
+            }
+            Ok(())
+        });
+        memory.finish(buffers);
+        timing
     }
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use wgpu::{BufferBindingType, BufferUsages, CommandEncoder};
 
 use super::gpu::{Gpu, Pipeline, Slot, within};
-use crate::backend::{FaultKind, Result};
+use crate::backend::{Buffer, FaultKind, Result};
 
 /// The sizes of copies and storage bindings are multiples of this.
 pub const WORD: u64 = 4;
@@ -72,9 +72,15 @@ impl Pool {
     }
 }
 
-/// `memories` are named for messages.
+/// They are named for messages.
+pub fn memories(buffers: &mut [Buffer]) -> Vec<(&str, &mut [u8])> {
+    buffers.iter_mut().map(|buffer| (&*buffer.name, &mut *buffer.bytes)).collect()
+}
+
 pub fn run(gpu: &Gpu, dispatches: &[Dispatch], memories: &mut [(&str, &mut [u8])]) -> Result<()> {
-    let record = |recorder: &mut Recorder| dispatches.iter().try_for_each(|dispatch| recorder.record(dispatch));
+    let record = |recorder: &mut Recorder| {
+        dispatches.iter().try_for_each(|dispatch| recorder.bind(dispatch).map(|bound| recorder.record(&bound, None)))
+    };
     submit(gpu, memories, |memory| reach(dispatches, memory), record)
 }
 
@@ -111,7 +117,7 @@ pub fn submit(
 }
 
 /// How far into a memory its bindings go. An array of fixed size may be longer than the tensor and its guard.
-fn reach(dispatches: &[Dispatch], memory: usize) -> u64 {
+pub fn reach(dispatches: &[Dispatch], memory: usize) -> u64 {
     let ends = dispatches.iter().flat_map(|dispatch| &dispatch.bindings).map(|binding| match binding.content {
         Content::Tensor(window) if window.memory == memory => window.start + binding.size,
         _ => 0,
@@ -136,11 +142,20 @@ fn download(gpu: &Gpu, readbacks: &[wgpu::Buffer], memories: &mut [(&str, &mut [
 }
 
 pub struct Recorder<'a> {
-    gpu: &'a Gpu,
+    pub gpu: &'a Gpu,
     pool: &'a mut Pool,
     pub encoder: CommandEncoder,
     /// Each with its length, which the buffer may exceed.
     pub memories: Vec<(wgpu::Buffer, u64)>,
+}
+
+/// A dispatch with its memory in place, to be recorded once or many times.
+pub struct Bound<'a> {
+    dispatch: &'a Dispatch,
+    groups: Vec<(u32, wgpu::BindGroup)>,
+    immediates: Option<&'a [u8]>,
+    /// What is copied in before the pass, and whether it is copied back after.
+    transfers: Vec<(Transfer, bool)>,
 }
 
 /// A tensor's bytes, and their place in an assembled binding.
@@ -171,8 +186,8 @@ impl Recorder<'_> {
         if window.open_ended { rest } else { window.size.next_multiple_of(WORD).min(rest) }
     }
 
-    /// The buffer, offset and size to bind. Adds to `written` what must be copied back after the pass.
-    fn place(&mut self, binding: &Binding, written: &mut Vec<Transfer>) -> Result<(wgpu::Buffer, u64, u64)> {
+    /// The buffer, offset and size to bind. Adds to `transfers` what must be copied around the pass.
+    fn place(&mut self, binding: &Binding, transfers: &mut Vec<(Transfer, bool)>) -> Result<(wgpu::Buffer, u64, u64)> {
         let limit = if binding.slot.is(BufferBindingType::Uniform) {
             self.gpu.limits.max_uniform_buffer_binding_size
         } else {
@@ -199,29 +214,27 @@ impl Recorder<'_> {
                 for &(offset, window) in tensors {
                     let (memory, start) = (self.memories[window.memory].0.clone(), window.start);
                     let size = self.extent(window).min(size - offset);
-                    self.encoder.copy_buffer_to_buffer(&memory, start, &assembled, offset, size);
-                    if window.written {
-                        written.push(Transfer { memory, start, assembled: assembled.clone(), offset, size });
-                    }
+                    transfers
+                        .push((Transfer { memory, start, assembled: assembled.clone(), offset, size }, window.written));
                 }
                 Ok((assembled, 0, size))
             }
         }
     }
 
-    fn record(&mut self, dispatch: &Dispatch) -> Result<()> {
+    pub fn bind<'d>(&mut self, dispatch: &'d Dispatch) -> Result<Bound<'d>> {
         for (groups, axis) in dispatch.groups.into_iter().zip(["x", "y", "z"]) {
             let allowed = self.gpu.limits.max_compute_workgroups_per_dimension;
             within(&dispatch.entry, groups, &format!("groups along {axis}"), allowed)?;
         }
-        let (mut placed, mut written, mut immediates) = (Vec::new(), Vec::new(), None);
+        let (mut placed, mut transfers, mut immediates) = (Vec::new(), Vec::new(), None);
         for binding in &dispatch.bindings {
             match (binding.slot, &binding.content) {
                 (Slot::Bound { group, binding: number, .. }, _) => {
-                    placed.push((group, number, self.place(binding, &mut written)?));
+                    placed.push((group, number, self.place(binding, &mut transfers)?));
                 }
                 (Slot::Immediate { .. }, Content::Assembled { bytes, tensors }) if tensors.is_empty() => {
-                    immediates = Some(bytes);
+                    immediates = Some(&bytes[..]);
                 }
                 (Slot::Immediate { .. }, _) => {
                     let message = format!("the immediate `{}` cannot take a tensor: make it a uniform", binding.name);
@@ -230,8 +243,7 @@ impl Recorder<'_> {
             }
         }
 
-        let mut pass = self.encoder.begin_compute_pass(&Default::default());
-        pass.set_pipeline(&dispatch.pipeline.compiled);
+        let mut groups = Vec::new();
         for (group, layout) in (0..).zip(&dispatch.pipeline.layouts) {
             let Some(layout) = layout else { continue };
             let entries = placed.iter().filter(|place| place.0 == group).map(|(_, binding, (buffer, offset, size))| {
@@ -239,18 +251,27 @@ impl Recorder<'_> {
                 wgpu::BindGroupEntry { binding: *binding, resource: wgpu::BindingResource::Buffer(range) }
             });
             let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries.collect::<Vec<_>>() };
-            pass.set_bind_group(group, &self.gpu.device.create_bind_group(&descriptor), &[]);
+            groups.push((group, self.gpu.device.create_bind_group(&descriptor)));
         }
-        if let Some(bytes) = immediates {
+        Ok(Bound { dispatch, groups, immediates, transfers })
+    }
+
+    pub fn record(&mut self, bound: &Bound, timestamp_writes: Option<wgpu::ComputePassTimestampWrites>) {
+        for (Transfer { memory, start, assembled, offset, size }, _) in &bound.transfers {
+            self.encoder.copy_buffer_to_buffer(memory, *start, assembled, *offset, *size);
+        }
+        let mut pass = self.encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+        pass.set_pipeline(&bound.dispatch.pipeline.compiled);
+        bound.groups.iter().for_each(|(number, group)| pass.set_bind_group(*number, group, &[]));
+        if let Some(bytes) = bound.immediates {
             pass.set_immediates(0, bytes);
         }
-        let [x, y, z] = dispatch.groups.map(|groups| groups as u32);
+        let [x, y, z] = bound.dispatch.groups.map(|groups| groups as u32);
         pass.dispatch_workgroups(x, y, z);
         drop(pass);
-
-        for Transfer { memory, start, assembled, offset, size } in written {
-            self.encoder.copy_buffer_to_buffer(&assembled, offset, &memory, start, size);
+        for (Transfer { memory, start, assembled, offset, size }, _) in bound.transfers.iter().filter(|(_, back)| *back)
+        {
+            self.encoder.copy_buffer_to_buffer(assembled, *offset, memory, *start, *size);
         }
-        Ok(())
     }
 }

@@ -62,7 +62,9 @@ pub struct Pipeline {
 
 impl Gpu {
     pub fn open(adapter: &wgpu::Adapter) -> Result<Gpu> {
-        let wanted = EXTENSIONS.into_iter().fold(Features::PASSTHROUGH_SHADERS, |all, (feature, _)| all | feature);
+        let wanted = EXTENSIONS
+            .into_iter()
+            .fold(Features::PASSTHROUGH_SHADERS | Features::TIMESTAMP_QUERY, |all, (feature, _)| all | feature);
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.features() & wanted,
             required_limits: adapter.limits(),

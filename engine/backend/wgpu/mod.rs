@@ -9,6 +9,7 @@ mod primitives;
 mod program;
 mod reflect;
 mod shader;
+pub(super) mod stopwatch;
 pub(super) mod tokens;
 mod usage;
 
@@ -19,6 +20,7 @@ use std::rc::Rc;
 
 pub(super) use adapter::Kind;
 use gpu::Gpu;
+use instrument::Watch;
 use shader::Shader;
 
 use super::primitives::OnDevice;
@@ -54,6 +56,7 @@ pub(super) struct Wgpu {
     device: Device,
     /// Whether the device ends long loops early, once a kernel with a loop has made it matter.
     cuts_loops: Option<bool>,
+    is_timed: bool,
 }
 
 impl Wgpu {
@@ -61,7 +64,7 @@ impl Wgpu {
         let (adapter, count) = adapter::choose(kind, setup.index)?;
         let gpu = Gpu::open(&adapter)?;
         let device = adapter::describe(kind, &gpu, count)?;
-        Ok(Wgpu { gpu: Rc::new(gpu), device, cuts_loops: None })
+        Ok(Wgpu { gpu: Rc::new(gpu), device, cuts_loops: None, is_timed: setup.timed })
     }
 
     fn boxed(kind: Kind, setup: &Setup) -> Result<Box<dyn Backend>> {
@@ -85,7 +88,8 @@ impl Backend for Wgpu {
         if self.cuts_loops.is_none() && entries.iter().any(|entry| entry.usage.loops) {
             self.cuts_loops = Some(program::cuts_loops(&self.gpu)?);
         }
-        Ok(Box::new(program::Wgsl::build(&self.gpu, &shader, entries, self.cuts_loops == Some(true))?))
+        let watch = Watch { loops: self.cuts_loops == Some(true), barriers: !self.is_timed };
+        Ok(Box::new(program::Wgsl::build(&self.gpu, &shader, entries, watch)?))
     }
 }
 

@@ -10,7 +10,7 @@ use wgpu::{BufferBinding, BufferBindingType};
 use super::dispatch::{self, Recorder, WORD};
 use super::gpu::{Gpu, within};
 use super::shader::Shader;
-use crate::backend::{Buffer, FaultKind, Launch, Pass, Program, Result, Signature, Source, Value};
+use crate::backend::{Buffer, FaultKind, Launch, Pass, Program, Result, Signature, Source, Timing, Value};
 
 /// The cells, the table, the step's entry in it, and the tensor.
 const BINDINGS: [BufferBindingType; 4] = [
@@ -103,7 +103,11 @@ impl Program for Pipelines {
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
         let starts: Vec<u64> = buffers.iter().map(|buffer| buffer.start as u64).collect();
-        let mut memories: Vec<_> = buffers.iter_mut().map(|buffer| (&*buffer.name, &mut *buffer.bytes)).collect();
+        let mut memories = dispatch::memories(buffers);
         dispatch::submit(&self.gpu, &mut memories, |_| 0, |recorder| self.record(recorder, launch, &starts))
+    }
+
+    fn time(&mut self, _: &Launch, _: &mut [Buffer], _: u32) -> Result<Timing> {
+        Err(FaultKind::Limit.because("a composite is not timed"))
     }
 }

@@ -12,8 +12,9 @@ use super::gpu::{self, Gpu, Pipeline, Slot, within};
 use super::instrument::{self, Alarms, BARRIER_WATCH_BYTES, Instrumented, Watch, instrument};
 use super::reflect::{Field, Resource};
 use super::shader::{self, EntryPoint, Shader};
+use super::stopwatch;
 use crate::backend::{
-    Argument, Buffer, Fault, FaultKind, Launch, ParameterType, Pass, Program, Result, Signature, Value,
+    Argument, Buffer, Fault, FaultKind, Launch, ParameterType, Pass, Program, Result, Signature, Timing, Value,
 };
 
 pub struct Wgsl {
@@ -29,7 +30,7 @@ struct Kernel {
 }
 
 impl Wgsl {
-    pub fn build(gpu: &Rc<Gpu>, shader: &Shader, entries: Vec<EntryPoint>, cuts_loops: bool) -> Result<Wgsl> {
+    pub fn build(gpu: &Rc<Gpu>, shader: &Shader, entries: Vec<EntryPoint>, wanted: Watch) -> Result<Wgsl> {
         let mut kernels = Vec::new();
         for entry in entries {
             let used = shader.resolve(&shader.module, &shader.info, &entry.name)?;
@@ -45,7 +46,10 @@ impl Wgsl {
             within(&entry.name, entry.shared_bytes, "bytes of workgroup memory", allowed)?;
 
             let has_room = entry.shared_bytes + BARRIER_WATCH_BYTES <= allowed.into();
-            let watch = Watch { loops: cuts_loops && entry.usage.loops, barriers: has_room && entry.usage.barriers };
+            let watch = Watch {
+                loops: wanted.loops && entry.usage.loops,
+                barriers: wanted.barriers && has_room && entry.usage.barriers,
+            };
             let instrumented = instrument(shader, &entry, watch)?;
             let own = entry.resources.iter().map(|resource| resource.slot);
             let slots = own.chain([instrumented.settings]).chain(instrumented.alarms).collect();
@@ -55,14 +59,13 @@ impl Wgsl {
         }
         Ok(Wgsl { gpu: Rc::clone(gpu), kernels })
     }
-}
 
-impl Program for Wgsl {
-    fn signatures(&self) -> Vec<Signature> {
-        self.kernels.iter().map(|kernel| kernel.entry.signature()).collect()
-    }
-
-    fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
+    fn dispatch<R>(
+        &mut self,
+        launch: &Launch,
+        buffers: &mut [Buffer],
+        run: impl FnOnce(&Gpu, &[Dispatch], &mut [(&str, &mut [u8])]) -> Result<R>,
+    ) -> Result<R> {
         let (mut dispatches, mut padding) = (Vec::new(), Vec::new());
         for (entry, pass) in launch.working_passes() {
             let kernel = &mut self.kernels[entry];
@@ -73,15 +76,29 @@ impl Program for Wgsl {
         }
 
         let mut alarms = Alarms::default();
-        let mut memories: Vec<_> = buffers.iter_mut().map(|buffer| (&*buffer.name, &mut *buffer.bytes)).collect();
+        let mut memories = dispatch::memories(buffers);
         if self.kernels.iter().any(|kernel| kernel.instrumented.alarms.is_some()) {
             memories.push(("alarms", &mut alarms));
         }
-        dispatch::run(&self.gpu, &dispatches, &mut memories)?;
+        let outcome = run(&self.gpu, &dispatches, &mut memories)?;
         for (index, range, bytes) in padding {
             buffers[index].bytes[range].copy_from_slice(&bytes);
         }
-        instrument::check(alarms)
+        instrument::check(alarms).map(|()| outcome)
+    }
+}
+
+impl Program for Wgsl {
+    fn signatures(&self) -> Vec<Signature> {
+        self.kernels.iter().map(|kernel| kernel.entry.signature()).collect()
+    }
+
+    fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
+        self.dispatch(launch, buffers, dispatch::run)
+    }
+
+    fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing> {
+        self.dispatch(launch, buffers, |gpu, dispatches, memories| stopwatch::time(gpu, dispatches, memories, repeats))
     }
 }
 
@@ -228,7 +245,7 @@ pub fn cuts_loops(gpu: &Rc<Gpu>) -> Result<bool> {
             state = value;
         }";
     let shader = Shader::parse("loop probe", LONG_LOOP, &[])?;
-    let mut probe = Wgsl::build(gpu, &shader, vec![shader.entry(None)?], true)?;
+    let mut probe = Wgsl::build(gpu, &shader, vec![shader.entry(None)?], Watch { loops: true, barriers: false })?;
     let arguments = vec![Argument { name: "state".into(), value: Value::Unset }];
     let pass = Pass { entry: None, groups: [1; 3], block: None, axes: 1, shared: 0, arguments };
     match probe.launch(&Launch { passes: vec![pass], variant: 0 }, &mut []) {

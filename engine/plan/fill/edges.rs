@@ -2,18 +2,18 @@
 
 use kernspec_oracles::format::power_of_two;
 
-use super::{Pattern, Request};
+use super::{Pattern, Request, each};
 
 /// A few values, each many times; or random ones whose greatest and least come twice or more in each row.
 pub fn ties<'a>(request: &'a Request) -> Pattern<'a> {
     let (plain, length) = (request.plain(), request.row_length());
     if let Some(distinct) = request.variant(&[Some(2), None, Some(5), None]) {
-        return Box::new(move |index| plain(request.key.with(index as u64).below(0, distinct)));
+        return each(move |index| plain(request.key.with(index as u64).below(0, distinct)));
     }
     let place = request.placed(0.0, 2.0);
     let (low, high) =
         if request.dtype.is_float() { (place(-3.0), place(3.0)) } else { (request.range.low, request.range.high) };
-    Box::new(move |index| {
+    each(move |index| {
         let (row, column) = request.row_of(index);
         match (0..6).find(|&tie| row.below(tie, length) == column) {
             Some(tie) if tie % 2 == 0 => high,
@@ -32,7 +32,7 @@ pub fn halves<'a>(request: &'a Request) -> Pattern<'a> {
     let reach = request.variant(&[4, 130, 20]);
     // Beside another input's halves, a scale or an offset should leave them halves.
     let is_plain = !request.is_largest && request.draw.is_multiple_of(2);
-    Box::new(move |index| {
+    each(move |index| {
         let key = request.key.with(index as u64);
         let scale = match key.below(1, 4) {
             _ if is_plain => return 1.0,
@@ -49,7 +49,7 @@ pub fn thresholds<'a>(request: &'a Request) -> Pattern<'a> {
     let is_inside = |value: &f64| (request.range.low..=request.range.high).contains(value);
     let written = request.constants.iter().chain(&[0.0, 1.0]).flat_map(|&value| [value, -value]);
     let values: Vec<f64> = written.filter(is_inside).chain([request.plain()(0)]).collect();
-    Box::new(move |index| {
+    each(move |index| {
         let key = request.key.with(index as u64);
         let value = key.pick(0, &values);
         value + key.pick(1, &[0.0, 0.0, -1.0, 1.0]) * request.dtype.format().map_or(1.0, |format| format.ulp(value))
@@ -61,16 +61,16 @@ pub fn constant<'a>(request: &'a Request) -> Pattern<'a> {
     let (plain, length) = (request.plain(), request.row_length());
     let scale = if request.dtype.is_float() { request.variant(&[1.0, 1.0, 1.0, 50.0]) } else { 1.0 };
     match request.variant(&[0, 1, 2]) {
-        0 => Box::new(move |_| scale * plain(0)),
-        1 => Box::new(move |index| scale * plain(index / length)),
-        _ => Box::new(|_| 1.0),
+        0 => each(move |_| scale * plain(0)),
+        1 => each(move |index| scale * plain(index / length)),
+        _ => each(|_| 1.0),
     }
 }
 
 /// Everywhere, in some inputs, in some rows, or scattered.
 pub fn zeros<'a>(request: &'a Request) -> Pattern<'a> {
     let plain = request.plain();
-    Box::new(move |index| {
+    each(move |index| {
         let deciding = request.variant(&[
             None,
             Some(request.key.with(index as u64)),
@@ -89,7 +89,7 @@ pub fn ends<'a>(request: &'a Request) -> Pattern<'a> {
     let variants: [&[Option<f64>]; 4] =
         [&[high], &[low, high], &[low], &[low, high, Some(0.0), Some(-1.0), None, None]];
     let choices = request.variant(&variants).to_vec();
-    Box::new(move |index| request.key.with(index as u64).pick(0, &choices).unwrap_or_else(|| plain(index)))
+    each(move |index| request.key.with(index as u64).pick(0, &choices).unwrap_or_else(|| plain(index)))
 }
 
 /// Rising or falling along each row, so that a running maximum changes at every step, or never.
@@ -97,7 +97,7 @@ pub fn ramp<'a>(request: &'a Request) -> Pattern<'a> {
     let (slope, spread) = request.variant(&[(1.0, 2.0), (-1.0, 2.0), (1.0, 50.0), (-1.0, 50.0)]);
     let (place, length) =
         (request.placed(0.0, if request.dtype.is_float() { spread } else { f64::MAX }), request.row_length());
-    Box::new(move |index| {
+    each(move |index| {
         let along = ((index % length) as f64 + request.key.uniform(index as u64)) / length as f64;
         place(slope * (6.0 * along - 3.0))
     })
@@ -107,7 +107,7 @@ pub fn ramp<'a>(request: &'a Request) -> Pattern<'a> {
 pub fn spike<'a>(request: &'a Request) -> Pattern<'a> {
     let (plain, length) = (request.plain(), request.row_length());
     let height = request.variant(&[200.0, 200.0, -200.0, 12.0, request.range.reach(), -request.range.reach()]);
-    Box::new(move |index| {
+    each(move |index| {
         let (row, column) = request.row_of(index);
         let places = [0, length - 1, length - 1, row.below(1, length), row.below(2, length), row.below(3, length)];
         if row.pick(0, &places) == column { height } else { plain(index) }

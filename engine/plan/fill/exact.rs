@@ -2,7 +2,7 @@
 
 use kernspec_oracles::random::Key;
 
-use super::{Pattern, Request};
+use super::{Pattern, Request, each};
 
 /// Never zero, so that every term counts.
 pub fn integers<'a>(request: &'a Request) -> Pattern<'a> {
@@ -13,7 +13,7 @@ pub fn integers<'a>(request: &'a Request) -> Pattern<'a> {
         _ => 1,
     };
     let nearest = 0f64.clamp(request.range.low, request.range.high).trunc();
-    Box::new(move |index| {
+    each(move |index| {
         let key = request.key.with(index as u64);
         request.signed(key, nearest.abs() + 1.0 + key.below(1, largest) as f64)
     })
@@ -23,11 +23,11 @@ pub fn integers<'a>(request: &'a Request) -> Pattern<'a> {
 /// even a bf16 holds it exactly, yet every term counts.
 pub fn cancelling<'a>(request: &'a Request) -> Pattern<'a> {
     if !request.is_largest {
-        return Box::new(|_| 1.0);
+        return each(|_| 1.0);
     }
     let signs: Vec<Vec<f64>> =
         request.shape.iter().zip(0..).map(|(&length, axis)| balanced(request.key.with(axis), length)).collect();
-    Box::new(move |mut index| {
+    each(move |mut index| {
         let mut product = 1.0;
         for signs in signs.iter().rev() {
             product *= signs[index % signs.len()];
@@ -51,7 +51,7 @@ pub fn sparse<'a>(request: &'a Request) -> Pattern<'a> {
     let longest = (0..request.shape.len()).max_by_key(|&axis| request.shape[axis]);
     let length = longest.map_or(1, |axis| request.shape[axis]);
     let inner: usize = longest.map_or(1, |axis| request.shape[axis + 1..].iter().product());
-    Box::new(move |index| {
+    each(move |index| {
         let (key, place) = (request.key.with(index as u64), index / inner % length);
         let is_edge = [place, place + 1].into_iter().any(|edge| edge.is_power_of_two() || edge == length / 64 * 64);
         let is_set = place == 0

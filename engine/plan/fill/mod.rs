@@ -6,16 +6,22 @@ mod random;
 mod request;
 mod special;
 
+use kernspec_oracles::bulk::{choose, generate};
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
-use rayon::prelude::*;
+use kernspec_oracles::format::Format;
+use kernspec_oracles::vectorised;
 
 pub use request::{Range, Request};
 
 use crate::spec::{Input, Spec};
 
-/// Gives the value of the element at a row-major index. It need not lie in the range, or fit the dtype.
-type Pattern<'a> = Box<dyn Fn(usize) -> f64 + Sync + 'a>;
+/// Gives the values of the elements from a row-major index on. They need not lie in the range, or fit the dtype.
+type Pattern<'a> = Box<dyn Fn(usize, &mut [f64]) + Sync + 'a>;
+
+fn each<'a>(value_at: impl Fn(usize) -> f64 + Sync + 'a) -> Pattern<'a> {
+    Box::new(move |first, values| values.iter_mut().zip(first..).for_each(|(value, index)| *value = value_at(index)))
+}
 
 #[derive(Debug)]
 pub struct Fill {
@@ -137,25 +143,36 @@ impl Fill {
     }
 
     pub(super) fn values(&self, request: &Request) -> Values {
-        const PER_THREAD: usize = 1 << 14;
-        let indices = (0..request.count()).into_par_iter().with_min_len(PER_THREAD);
-        let Some(format) = request.dtype.format() else {
-            if !self.shapes_integers {
-                return Values::Int(indices.map(|index| request.any_int(index)).collect());
-            }
-            let pattern = (self.pattern)(request);
-            return Values::Int(indices.map(|index| request.range.nearest_int(pattern(index))).collect());
-        };
+        if !request.dtype.is_float() && !self.shapes_integers {
+            let fill = |at: std::ops::Range<usize>, ints: &mut [i64]| {
+                ints.iter_mut().zip(at).for_each(|(int, index)| *int = request.any_int(index))
+            };
+            return Values::Int(generate(request.count(), &fill));
+        }
         let pattern = (self.pattern)(request);
-        let (low, high) =
-            if self.is_exact { request.range.roundest_ends() } else { (request.range.low, request.range.high) };
-        let fit = |value: f64| match request.allow.ordinary(format.round(value), format) {
-            _ if !value.is_finite() && *self == SPECIAL => value,
-            value if value < request.range.low => low,
-            value if value > request.range.high => high,
-            value => value,
+        let Some(format) = request.dtype.format() else {
+            let values = generate(request.count(), &|at, values| pattern(at.start, values));
+            return Values::Int(values.into_iter().map(|value| request.range.nearest_int(value)).collect());
         };
-        Values::Float(indices.map(|index| fit(pattern(index))).collect())
+        let ends = if self.is_exact { request.range.roundest_ends() } else { (request.range.low, request.range.high) };
+        let keeps_special = *self == SPECIAL;
+        Values::Float(generate(request.count(), &|at, values| {
+            pattern(at.start, values);
+            match format == Format::F32 {
+                true => vectorised!(fit(values, *request, Format::F32, ends, keeps_special)),
+                false => vectorised!(fit(values, *request, format, ends, keeps_special)),
+            }
+        }))
+    }
+}
+
+/// Rounds each value, and puts one of the `ends` in the place of one that is out of range.
+#[inline(always)]
+fn fit(values: &mut [f64], request: Request, format: Format, (low, high): (f64, f64), keeps_special: bool) {
+    for value in values {
+        let ordinary = request.allow.ordinary(format.round(*value), format);
+        let within = choose(ordinary < request.range.low, low, choose(ordinary > request.range.high, high, ordinary));
+        *value = choose(keeps_special & !value.is_finite(), *value, within);
     }
 }
 

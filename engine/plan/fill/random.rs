@@ -1,16 +1,25 @@
 //! Random values at different scales.
 
-use super::{Pattern, Request};
+use kernspec_oracles::dtype::Dtype;
+
+use super::{Pattern, Request, each};
 
 fn normal_about<'a>(request: &'a Request, centre: f64, spread: f64) -> Pattern<'a> {
     let place = request.placed(centre, spread);
-    Box::new(move |index| place(request.key.normal(index as u64)))
+    // Only f64 would show the last bits.
+    if request.dtype == Dtype::F64 {
+        return each(move |index| place(request.key.normal(index as u64)));
+    }
+    Box::new(move |first, values| {
+        request.key.nearly_normals(first, values);
+        values.iter_mut().for_each(|value| *value = place(*value));
+    })
 }
 
 /// Even over three spreads on either side.
 fn uniform_about<'a>(request: &'a Request, centre: f64, spread: f64) -> Pattern<'a> {
     let place = request.placed(centre, spread);
-    Box::new(move |index| place(6.0 * request.key.uniform(index as u64) - 3.0))
+    each(move |index| place(6.0 * request.key.uniform(index as u64) - 3.0))
 }
 
 pub fn normal<'a>(request: &'a Request) -> Pattern<'a> {
@@ -73,7 +82,7 @@ pub fn ladder<'a>(request: &'a Request) -> Pattern<'a> {
     let bottom = least.log2().max(request.variant(&[top.min(0.0) - 14.0, top.min(0.0) - 4.0, f64::MIN]));
     // A platform's `log2` and `exp2` differ in their last bits, so only whole exponents are taken from them.
     let (bottom, top) = (bottom.floor() as i32, top.floor() as i32);
-    Box::new(move |index| {
+    each(move |index| {
         let key = request.key.with(index as u64);
         let exponent = bottom.min(top) + key.below(1, (top - bottom).max(0) as usize + 1) as i32;
         request.signed(key, kernspec_oracles::format::power_of_two(exponent) * (1.0 + key.uniform(2)))

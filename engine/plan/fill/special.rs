@@ -1,6 +1,6 @@
 //! The special values that an input allows, among plain ones.
 
-use super::{Pattern, Request};
+use super::{Pattern, Request, each};
 
 /// Plain, negative, and with every bit set, which code that rounds by adding to the bits turns into a zero.
 const QUIET_NANS: [u64; 3] = [0x7ff8 << 48, 0xfff8 << 48, u64::MAX >> 1];
@@ -41,7 +41,7 @@ pub fn special<'a>(request: &'a Request) -> Pattern<'a> {
     // The inputs of a case mostly agree, so that special values meet each other as well as plain ones.
     let places = if request.key.below(u64::MAX - 4, 4) == 0 { Scattered } else { request.variant(&PLACES) };
     let (plain, length) = (request.plain(), request.row_length());
-    Box::new(move |index| {
+    each(move |index| {
         let ((row, column), key) = (request.row_of(index), request.key.with(index as u64).with(0));
         let is_special = match places {
             First => column == 0,

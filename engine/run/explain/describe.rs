@@ -4,9 +4,10 @@ use kernspec_oracles::dtype::{Dtype, Scalar, Values};
 use kernspec_oracles::eval::Elements;
 
 use crate::backend::{Fault, FaultKind};
-use crate::judge::{element_name, show};
-use crate::run::buffers::{self, Trespass};
+use crate::judge::{element_name, least_typical, show};
+use crate::run::buffers;
 use crate::run::examination::{Defect, Examination, Influence};
+use crate::run::inspect::Trespass;
 use crate::spec::Language;
 
 /// Tensors of more elements than this are only saved, not shown.
@@ -70,7 +71,7 @@ pub fn comparison(examination: &Examination, output: usize, index: usize, result
             values.unwrap_or_default()
         );
     }
-    let allowance = match (&judged.reference, dtype.format()) {
+    let allowance = match (examination.reference(output), dtype.format()) {
         (Elements::Real(reference), Some(format)) if reference[index].value.is_finite() => {
             let is_exact =
                 judged.standard.is_derived() && reference[index].hard == 0.0 && format.holds(reference[index].value);
@@ -84,7 +85,8 @@ pub fn comparison(examination: &Examination, output: usize, index: usize, result
         _ if allowance.is_nan() => String::new(),
         _ => format!(" ± {allowance:.1e}"),
     };
-    let (name, expected) = (element_name(tensor.name, tensor.shape(), index), judged.reference.values().get(index));
+    let expected = examination.reference(output).part(index..index + 1).values().get(0);
+    let name = element_name(tensor.name, tensor.shape(), index);
     format!("{name} = {}, expected {}{margin}", show(result.get(index), dtype), show(expected, dtype))
 }
 
@@ -135,8 +137,8 @@ pub fn defect(examination: &Examination) -> Vec<String> {
         }
         Defect::Imprecise { output } => {
             let judged = &examination.outputs[*output];
-            let element =
-                judged.assessment.least_typical.map(|index| comparison(examination, *output, index, &judged.result));
+            let element = least_typical(&judged.standard, examination.reference(*output), &judged.result)
+                .map(|index| comparison(examination, *output, index, &judged.result));
             let summary = match judged.assessment.errors {
                 errors if errors.is_atypical() => format!(
                     "that is within the worst-case bound, but errors are {:.0} times the typical ones",

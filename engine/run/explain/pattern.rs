@@ -33,7 +33,7 @@ pub fn pattern(examination: &Examination, in_values: bool) -> (bool, Vec<String>
             instance.inputs.iter().zip(&examination.inputs.values).filter(|(input, _)| input.shape() == tensor.shape());
         found.extend(judge::patterns(&Evidence {
             shape: tensor.shape(),
-            reference: numbers(&judged.reference.values()),
+            reference: numbers(&examination.reference(output).values()),
             result: numbers(&judged.result),
             wrong,
             closeness: tensor.dtype.format().map_or(1e-9, |format| f64::max(4.0 * format.unit(), 1e-4)),

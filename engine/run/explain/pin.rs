@@ -14,13 +14,14 @@ pub fn save(trial: &Trial, examination: &Examination, options: &Options) -> Vec<
     let instance = &examination.instance;
     let stem = trial.name.replace("::", "-").replace(['/', ':'], "-");
     let path = options.failures.join(format!("{stem}.safetensors"));
-    let references: Vec<_> = examination.outputs.iter().map(|judged| judged.reference.values()).collect();
+    let references: Vec<_> =
+        (0..examination.outputs.len()).map(|output| examination.reference(output).values()).collect();
     let mut tensors = Vec::new();
     for (tensor, values) in instance.inputs.iter().zip(&examination.inputs.values) {
         tensors.push((tensor.name.into(), tensor.dtype, tensor.shape(), values));
     }
     for (tensor, (judged, reference)) in instance.outputs.iter().zip(examination.outputs.iter().zip(&references)) {
-        tensors.push((format!("{}.result", tensor.name), tensor.dtype, tensor.shape(), &judged.result));
+        tensors.push((format!("{}.result", tensor.name), tensor.dtype, tensor.shape(), &*judged.result));
         let wide = if tensor.dtype.is_float() { Dtype::F64 } else { tensor.dtype };
         tensors.extend(
             (!judged.is_check).then(|| (format!("{}.reference", tensor.name), wide, tensor.shape(), reference)),

@@ -157,7 +157,8 @@ impl<'a> Witness<'a> {
 
     fn at(examination: &'a Examination<'a>, output: usize) -> Option<Witness<'a>> {
         let judged = examination.outputs.get(output)?;
-        let (Elements::Real(reference), Values::Float(result)) = (&judged.reference, &judged.result) else {
+        let (Elements::Real(reference), Values::Float(result)) = (examination.reference(output), &*judged.result)
+        else {
             return None;
         };
         Some(Witness {

@@ -8,6 +8,7 @@ use kernspec_oracles::format::power_of_two;
 use super::Target;
 use crate::backend::{Argument, ArgumentType, Buffer, Define, Entry, FaultKind, Launch, Pass, Result, Source, Value};
 use crate::spec::Language;
+use crate::worker::Task;
 
 /// Each takes one buffer. They read all their operands from it, so that no compiler can fold them.
 const PROBES: [(Language, &str); 4] = [
@@ -83,7 +84,7 @@ impl Target {
                 offset: 0,
                 start: START,
                 end,
-                bytes,
+                bytes: bytes.into(),
             };
             let arguments = vec![Argument { name: "x".into(), value: Value::Buffer(0) }];
             let pass = Pass {
@@ -95,8 +96,9 @@ impl Target {
                 arguments,
             };
             let launch = Launch { passes: vec![pass], variant: 0 };
-            let after = worker.launch(0, launch, Default::default(), &[buffer], Duration::from_secs(60))?;
-            Ok(bytemuck::pod_collect_to_vec(&after[0].bytes[START..end]))
+            let (task, mut buffers) = (Task::Launch { program: 0, launch, tensors: Vec::new(), fill: 0 }, [buffer]);
+            worker.run(task, None, &mut buffers, Duration::from_secs(60))?;
+            Ok(bytemuck::pod_collect_to_vec(&buffers[0].bytes[START..end]))
         };
         let x = run(0.0)?;
         let cuts_loops_short = match run(LONG_LOOP) {

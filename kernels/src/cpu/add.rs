@@ -32,9 +32,17 @@ impl<T: Float> AddBlock for T {
 
 #[inline(always)]
 fn add_reals<I: Isa, R: Real>(isa: I, a: &[R], b: &[R], y: &mut [R]) {
+    // Several vectors a turn, or counting the turns would cost as much as adding.
+    const VECTORS: usize = 4;
     let lanes = I::Vector::<R>::LANES;
-    for ((a, b), y) in a.chunks(lanes).zip(b.chunks(lanes)).zip(y.chunks_mut(lanes)) {
-        (isa.load(a, R::ZERO) + isa.load(b, R::ZERO)).store(y);
+    let (step, grouped) = (VECTORS * lanes, y.len() - y.len() % (VECTORS * lanes));
+    for ((a, b), y) in a.chunks_exact(step).zip(b.chunks_exact(step)).zip(y.chunks_exact_mut(step)) {
+        for at in (0..VECTORS).map(|vector| vector * lanes) {
+            (isa.load(&a[at..], R::ZERO) + isa.load(&b[at..], R::ZERO)).store(&mut y[at..]);
+        }
+    }
+    for at in (grouped..y.len()).step_by(lanes) {
+        (isa.load(&a[at..], R::ZERO) + isa.load(&b[at..], R::ZERO)).store(&mut y[at..]);
     }
 }
 

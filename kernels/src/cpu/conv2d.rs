@@ -1,9 +1,15 @@
-//! Two-dimensional convolution, as a product of the weights with unfolded patches of the input.
+//! Two-dimensional convolution, as a product of the weights with unfolded patches of the input, or row by row.
 
-use super::dispatch::Cpu;
+use super::dispatch::{Cpu, dispatch};
 use super::float::{Float, Real};
 use super::matmul::add_product;
-use super::threads::for_each_block;
+use super::threads::{for_each_block, rows_per_block};
+use super::vector::{Isa, MAX_LANES, Vector};
+
+/// With fewer filters in a group, too few share each patch to pay for unfolding it.
+const FILTERS_TO_UNFOLD: usize = 6;
+/// Each has an accumulator, so that no step waits for the one before.
+const ROW_VECTORS: usize = 8;
 
 /// The sizes of a convolution, as PyTorch means them. `stride`, `padding` and `dilation` apply to both axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +59,9 @@ pub fn conv2d<T: Float>(cpu: Cpu, shape: &Conv2d, x: &[T], weight: &[T], bias: &
     );
 
     let (weight, bias) = (T::widen(cpu, weight), T::widen(cpu, bias));
+    if shape.stride == 1 && filters < FILTERS_TO_UNFOLD {
+        return by_rows(cpu, shape, &T::widen(cpu, x), (&weight, &bias), y);
+    }
     // A block is one group of one image.
     for_each_block(y, filters * pixels, taps.div_ceil(4), &|block, y| {
         let index = block.start / block.len();
@@ -65,6 +74,67 @@ pub fn conv2d<T: Float>(cpu: Cpu, shape: &Conv2d, x: &[T], weight: &[T], bias: &
             add_product(cpu, &weight[first_filter * taps..][..filters * taps], &patches, y, filters, pixels, taps);
         });
     });
+}
+
+/// For a stride of 1.
+fn by_rows<T: Float>(cpu: Cpu, shape: &Conv2d, x: &[T::Real], (weight, bias): (&[T::Real], &[T::Real]), y: &mut [T]) {
+    let &Conv2d { in_channels, out_channels, height, width, kernel_h, padding, groups, .. } = shape;
+    let ([out_h, out_w], depth) = (shape.output_size(), in_channels / groups);
+    let (taps, line_len) = (depth * kernel_h * shape.kernel_w, width + 2 * padding + ROW_VECTORS * MAX_LANES);
+    for_each_block(y, 16 * rows_per_block(out_w) * out_w, taps.div_ceil(4), &|block, y| {
+        // The rows that one row of the output meets, each with its padding, and with its place in `x`.
+        let mut lines = vec![(None, vec![T::Real::ZERO; line_len]); depth * kernel_h];
+        T::write_rounded(cpu, y, |y| {
+            for (y, number) in y.chunks_mut(out_w).zip(block.start / out_w..) {
+                let (image, filter) = (number / out_h / out_channels, number / out_h % out_channels);
+                let first_plane = image * in_channels + filter / (out_channels / groups) * depth;
+                for place in 0..lines.len() {
+                    let row = shape.source(number % out_h, place % kernel_h, height);
+                    let start = row.map(|row| ((first_plane + place / kernel_h) * height + row) * width);
+                    // Most were the next line of the row before.
+                    if lines.get(place + 1).is_some_and(|(held, _)| *held == start) {
+                        lines.swap(place, place + 1);
+                    }
+                    let (held, line) = &mut lines[place];
+                    match (std::mem::replace(held, start) == start, start) {
+                        (true, _) => {}
+                        (false, Some(start)) => line[padding..][..width].copy_from_slice(&x[start..][..width]),
+                        (false, None) => line.fill(Real::ZERO),
+                    }
+                }
+                let weights = &weight[filter * taps..][..taps];
+                dispatch!(cpu, isa => slide(isa, shape, &lines, (weights, bias[filter]), y));
+            }
+        });
+    });
+}
+
+#[inline(always)]
+fn slide<I: Isa, R: Real>(
+    isa: I,
+    shape: &Conv2d,
+    lines: &[(Option<usize>, Vec<R>)],
+    (weights, bias): (&[R], R),
+    y: &mut [R],
+) {
+    let lanes = I::Vector::<R>::LANES;
+    let step = ROW_VECTORS * lanes;
+    for (y, col) in y.chunks_mut(step).zip((0..).step_by(step)) {
+        let mut totals = [isa.splat(R::ZERO); ROW_VECTORS];
+        for ((_, line), weights) in lines.iter().zip(weights.chunks_exact(shape.kernel_w.max(1))) {
+            for (tap, &weight) in weights.iter().enumerate() {
+                let (window, weight) = (&line[col + tap * shape.dilation..][..step], isa.splat(weight));
+                for (vector, total) in totals.iter_mut().enumerate() {
+                    *total = weight.mul_add(isa.load(&window[vector * lanes..], R::ZERO), *total);
+                }
+            }
+        }
+        for (vector, total) in totals.into_iter().enumerate() {
+            if let Some(y) = y.get_mut(vector * lanes..) {
+                (isa.splat(bias) + total).store(y);
+            }
+        }
+    }
 }
 
 /// The matrix `[taps, output pixels]` of what each weight of a filter meets in one group's channels.

@@ -8,8 +8,10 @@ use super::vector::{Isa, Vector};
 /// A tile's twelve accumulators and their operands fill the sixteen registers of SSE2 and AVX2.
 const TILE_ROWS: usize = 6;
 const TILE_VECTORS: usize = 2;
-/// Rows of `b` that are packed at a time: few enough to stay in the first-level cache.
+/// Rows of `b` that are packed at a time: few enough that the panels stay in cache.
 const PANEL_DEPTH: usize = 256;
+/// Panels that are packed together, so that each row of `b` is read in long runs.
+const PANELS_AT_ONCE: usize = 8;
 
 /// `c[m, n] = a[m, k] · b[k, n]`, all row-major.
 pub fn matmul<T: Float>(cpu: Cpu, a: &[T], b: &[T], c: &mut [T], m: usize, n: usize, k: usize) {
@@ -24,7 +26,7 @@ pub fn matmul<T: Float>(cpu: Cpu, a: &[T], b: &[T], c: &mut [T], m: usize, n: us
 /// `c += a · b`.
 pub fn add_product<R: Real>(cpu: Cpu, a: &[R], b: &[R], c: &mut [R], m: usize, n: usize, k: usize) {
     // Each block packs `b` anew, so blocks are as tall as leaves several of them for the threads.
-    let block_rows = TILE_ROWS * (m / (8 * TILE_ROWS)).clamp(4, 16);
+    let block_rows = TILE_ROWS * m.div_ceil(8 * TILE_ROWS).clamp(4, 32);
     for_each_block(c, block_rows * n, k.div_ceil(8), &|block, c| {
         let a = &a[block.start / n * k..block.end / n * k];
         dispatch!(cpu, isa => add_block_product(isa, a, b, c, n, k));
@@ -33,25 +35,31 @@ pub fn add_product<R: Real>(cpu: Cpu, a: &[R], b: &[R], c: &mut [R], m: usize, n
 
 #[inline(always)]
 fn add_block_product<I: Isa, R: Real>(isa: I, a: &[R], b: &[R], c: &mut [R], n: usize, k: usize) {
-    let lanes = I::Vector::<R>::LANES;
-    let rows = c.len() / n;
-    let tiled_rows = rows - rows % TILE_ROWS;
-    let mut buffer = vec![[isa.splat(R::ZERO); TILE_VECTORS]; k.min(PANEL_DEPTH)];
+    let width = TILE_VECTORS * I::Vector::<R>::LANES;
+    let mut panels =
+        vec![[isa.splat(R::ZERO); TILE_VECTORS]; k.min(PANEL_DEPTH) * n.div_ceil(width).min(PANELS_AT_ONCE)];
     for depth in (0..k).step_by(PANEL_DEPTH) {
-        let panel = &mut buffer[..(k - depth).min(PANEL_DEPTH)];
-        for col in (0..n).step_by(TILE_VECTORS * lanes) {
-            for (packed, b_row) in panel.iter_mut().zip(b[depth * n..].chunks(n)) {
-                for (index, vector) in packed.iter_mut().enumerate() {
-                    *vector = isa.load(&b_row[n.min(col + index * lanes)..], R::ZERO);
+        let height = (k - depth).min(PANEL_DEPTH);
+        for first in (0..n).step_by(PANELS_AT_ONCE * width) {
+            let cols = (first..n).step_by(width).take(PANELS_AT_ONCE);
+            for (row, b_row) in b[depth * n..].chunks(n).take(height).enumerate() {
+                for (panel, col) in cols.clone().enumerate() {
+                    for (index, vector) in panels[panel * height + row].iter_mut().enumerate() {
+                        *vector = isa.load(&b_row[n.min(col + index * width / TILE_VECTORS)..], R::ZERO);
+                    }
                 }
             }
-            for row in (0..tiled_rows).step_by(TILE_ROWS) {
-                let tile = tile_product::<I, R, TILE_ROWS>(isa, &a[row * k + depth..], k, panel);
-                add_tile(isa, &tile, &mut c[row * n..], n, col);
-            }
-            for row in tiled_rows..rows {
-                let tile = tile_product::<I, R, 1>(isa, &a[row * k + depth..], k, panel);
-                add_tile(isa, &tile, &mut c[row * n..], n, col);
+            // A few rows of `a` meet every panel while they are in the first-level cache.
+            for (a, c) in a.chunks(TILE_ROWS * k).zip(c.chunks_mut(TILE_ROWS * n)) {
+                for (panel, col) in panels.chunks(height).zip(cols.clone()) {
+                    if c.len() == TILE_ROWS * n {
+                        add_tile(isa, &tile_product::<I, R, TILE_ROWS>(isa, &a[depth..], k, panel), c, n, col);
+                        continue;
+                    }
+                    for (a, c) in a.chunks(k).zip(c.chunks_mut(n)) {
+                        add_tile(isa, &tile_product::<I, R, 1>(isa, &a[depth..], k, panel), c, n, col);
+                    }
+                }
             }
         }
     }

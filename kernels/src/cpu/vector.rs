@@ -10,7 +10,7 @@ use fearless_simd::{Select, Simd, SimdBase, SimdFloat};
 use super::float::Real;
 
 /// The f32 lanes of AVX-512.
-const MAX_LANES: usize = 16;
+pub const MAX_LANES: usize = 16;
 
 /// A token for an instruction set.
 pub trait Isa: Copy {

@@ -1,12 +1,18 @@
 //! Matrix products. Each bound is one more product, over magnitudes or squares.
 
+use std::ops::{AddAssign, Mul};
+
+use bytemuck::Zeroable;
 use rayon::prelude::*;
 
+use super::loops::map;
 use super::model::Model;
 use super::number::{Real, Whole, quadrature};
 use super::real::multiply;
 use super::sums::{Drift, Sum, Terms};
+use crate::bulk::{BLOCK, choose, generate, map_ranges};
 use crate::format::Format;
+use crate::vectorised;
 
 /// `[batch, m, k] @ [batch, k, n]`.
 #[derive(Clone, Copy)]
@@ -17,23 +23,42 @@ pub struct Product {
     pub n: usize,
 }
 
+/// What `matrixmultiply` takes.
+trait Plain: Copy + Zeroable + Send + Sync + From<u8> + AddAssign + Mul<Output = Self> {}
+
+impl Plain for f64 {}
+impl Plain for f32 {}
+
+type Gemm<T> =
+    unsafe fn(usize, usize, usize, T, *const T, isize, isize, *const T, isize, isize, T, *mut T, isize, isize);
+
+/// With fewer rows or columns, the products are not most of the work.
+const LARGE_SIDE: usize = 256;
+const LONGEST_IN_F32: usize = 1 << 16;
+
+/// One number from an element.
+trait Part: Fn(Real) -> f64 + Sync {}
+
+impl<F: Fn(Real) -> f64 + Sync> Part for F {}
+
 /// Below this many multiplications, threads cost more than they save.
 const WORK_PER_TASK: usize = 1 << 18;
 
 impl Product {
     /// Calls `fill` with rows of `a`, the matching matrix of `b`, and the rows of the result.
-    fn by_rows<T: Sync, R: Clone + Default + Send>(
+    fn by_rows<T: Sync, R: Zeroable + Send>(
         self,
         a: &[T],
         b: &[T],
         fill: impl Fn(&[T], &[T], &mut [R]) + Sync,
     ) -> Vec<R> {
         let Product { batch, m, k, n } = self;
-        let mut c = vec![R::default(); batch * m * n];
+        let mut c = generate(batch * m * n, &|_, _| {});
         if c.is_empty() || k == 0 {
             return c;
         }
-        let rows = (WORK_PER_TASK / (k * n)).max(32);
+        // Each task packs `b` anew, so there are few. No sum depends on how the rows are shared.
+        let rows = (WORK_PER_TASK / (k * n)).max(m.div_ceil(rayon::current_num_threads())).max(32);
         let matrices = c.par_chunks_mut(m * n).zip(a.par_chunks(m * k)).zip(b.par_chunks(k * n));
         matrices.with_min_len(rows / m + 1).for_each(|((c, a), b)| {
             if m <= rows {
@@ -44,30 +69,47 @@ impl Product {
         c
     }
 
-    fn of(self, a: &[f64], b: &[f64]) -> Vec<f64> {
+    /// The values alone.
+    pub fn of(self, a: &[f64], b: &[f64]) -> Vec<f64> {
+        self.through(matrixmultiply::dgemm, a, b)
+    }
+
+    fn through<T: Plain>(self, gemm: Gemm<T>, a: &[T], b: &[T]) -> Vec<T> {
         let Product { k, n, .. } = self;
-        self.by_rows(a, b, |a, b, c: &mut [f64]| {
+        self.by_rows(a, b, |a, b, c: &mut [T]| {
             // Packing costs more than a product of one row or one column.
             if c.len() == n || n == 1 {
                 for (row, sums) in a.chunks(k).zip(c.chunks_mut(n)) {
-                    for (left, others) in row.iter().zip(b.chunks(n)) {
-                        sums.iter_mut().zip(others).for_each(|(sum, right)| *sum += left * right);
+                    for (&left, others) in row.iter().zip(b.chunks(n)) {
+                        sums.iter_mut().zip(others).for_each(|(sum, &right)| *sum += left * right);
                     }
                 }
                 return;
             }
-            let (row_a, row_b) = (k as isize, n as isize);
+            let (row_a, row_b, [zero, one]) = (k as isize, n as isize, [0, 1].map(T::from));
             // SAFETY: the slices hold packed matrices of rows × k, k × n and rows × n, as the strides say.
             unsafe {
                 let (rows, c) = (c.len() / n, c.as_mut_ptr());
-                matrixmultiply::dgemm(rows, k, n, 1.0, a.as_ptr(), row_a, 1, b.as_ptr(), row_b, 1, 0.0, c, row_b, 1);
+                gemm(rows, k, n, one, a.as_ptr(), row_a, 1, b.as_ptr(), row_b, 1, zero, c, row_b, 1);
             }
         })
     }
 
+    /// The products of the operands' sizes, and of their squares.
+    fn of_sizes(self, a: &[Real], b: &[Real], is_extreme: bool) -> [Vec<f64>; 2] {
+        if self.m.min(self.n) < LARGE_SIDE || self.k > LONGEST_IN_F32 || is_extreme {
+            let (size, square) = (|x: Real| x.value.abs(), |x: Real| x.value * x.value);
+            return [self.of_parts(a, size, b, size), self.of_parts(a, square, b, square)];
+        }
+        // No term is negative, so f32 gives these to a part in ten thousand, in half the time.
+        let [a, b] = [a, b].map(|x| map(x, |x| x.value.abs() as f32));
+        let [a_squared, b_squared] = [&a, &b].map(|x| map(x, |size| size * size));
+        [(a, b), (a_squared, b_squared)].map(|(a, b)| map(&self.through(matrixmultiply::sgemm, &a, &b), f64::from))
+    }
+
     /// The product of one number from each element.
-    fn of_parts(self, a: &[Real], left: impl Fn(Real) -> f64, b: &[Real], right: impl Fn(Real) -> f64) -> Vec<f64> {
-        self.of(&plane(a, left), &plane(b, right))
+    fn of_parts(self, a: &[Real], left: impl Part, b: &[Real], right: impl Part) -> Vec<f64> {
+        self.of(&map(a, left), &map(b, right))
     }
 
     pub fn whole(self, a: &[Whole], b: &[Whole]) -> Vec<Whole> {
@@ -123,37 +165,37 @@ impl Product {
     }
 
     fn at_full_precision(self, a: &[Real], b: &[Real], model: &Model) -> Vec<Real> {
-        let is_ordinary = |x: &Real| x.value.is_finite() && x.hard.is_finite() && x.typical.is_finite();
-        if !a.iter().chain(b).all(is_ordinary) {
+        let (left, right) = (Survey::of(a), Survey::of(b));
+        if left.is_special || right.is_special {
             let push = |sum: &mut Sum, a, b| sum.push(multiply(a, b, model), model);
             return self.accumulate(a, b, push, |sum| sum.result(model));
         }
         let (value, size, square) = (|x: Real| x.value, |x: Real| x.value.abs(), |x: Real| x.value * x.value);
         let values = self.of_parts(a, value, b, value);
-        let (magnitudes, squares) = (self.of_parts(a, size, b, size), self.of_parts(a, square, b, square));
-        let (mut hard, mut variance) = (vec![0.0; values.len()], vec![0.0; values.len()]);
+        let [magnitudes, squares] = self.of_sizes(a, b, left.is_extreme || right.is_extreme);
+        let [mut hard, mut variance] = [(); 2].map(|()| generate(values.len(), &|_, _| {}));
         let add = |sums: &mut [f64], terms: Vec<f64>| sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
         let variance_of = |x: Real| x.typical * x.typical;
-        if a.iter().any(|x| x.hard > 0.0) {
+        if left.is_inexact {
             add(&mut hard, self.of_parts(a, |x| x.hard, b, |x| x.value.abs() + x.hard));
             add(&mut variance, self.of_parts(a, variance_of, b, |x| square(x) + variance_of(x)));
         }
-        if b.iter().any(|x| x.hard > 0.0) {
+        if right.is_inexact {
             add(&mut hard, self.of_parts(a, size, b, |x| x.hard));
             add(&mut variance, self.of_parts(a, square, b, variance_of));
         }
-        let (steps, rounding) = (self.k as f64, model.ulps(1.0, 1.0));
-        let element = |at: usize| {
-            let terms = Terms { total: values[at], magnitudes: magnitudes[at], squares: squares[at], steps };
-            let underflow = if magnitudes[at] > 0.0 { model.underflow(model.compute) } else { 0.0 };
-            let typical = (variance[at] + rounding * rounding / 3.0 * squares[at]).sqrt() + steps.sqrt() * underflow;
-            terms.bound(hard[at] + rounding * magnitudes[at] + steps * underflow, typical, model)
-        };
-        (0..values.len()).map(element).collect()
+        let (steps, planes) = (self.k as f64, [&values, &magnitudes, &squares, &hard, &variance]);
+        generate(values.len(), &|at, out| {
+            let planes = planes.map(|plane| &plane[at.clone()]);
+            match model.is_f32() {
+                true => vectorised!(bound_sums(planes, steps, &model.in_f32(), out)),
+                false => bound_sums(planes, steps, model, out),
+            }
+        })
     }
 
     /// Goes through the pairs of factors of each element, from left to right.
-    fn accumulate<S: Clone + Default, R: Clone + Default + Send>(
+    fn accumulate<S: Clone + Default, R: Zeroable + Send>(
         self,
         a: &[Real],
         b: &[Real],
@@ -172,6 +214,40 @@ impl Product {
     }
 }
 
-fn plane(x: &[Real], part: impl Fn(Real) -> f64) -> Vec<f64> {
-    x.iter().map(|&x| part(x)).collect()
+/// From the sums of each element's terms, of their sizes and of their squares, and the errors that the terms brought.
+#[inline(always)]
+fn bound_sums(planes: [&[f64]; 5], steps: f64, model: &Model, sums: &mut [Real]) {
+    let [values, magnitudes, squares, hard, variance] = planes;
+    let (rounding, underflow) = (model.ulps(1.0, 1.0), model.underflow(model.compute));
+    let each = sums.iter_mut().zip(values).zip(magnitudes.iter().zip(squares)).zip(hard.iter().zip(variance));
+    for (((sum, &total), (&magnitudes, &squares)), (hard, variance)) in each {
+        let underflow = choose(magnitudes > 0.0, underflow, 0.0);
+        let typical = (variance + rounding * rounding / 3.0 * squares).sqrt() + steps.sqrt() * underflow;
+        let terms = Terms { total, magnitudes, squares, steps };
+        *sum = terms.bound(hard + rounding * magnitudes + steps * underflow, typical, model);
+    }
+}
+
+/// What some element of an operand is.
+#[derive(Clone, Copy, Default)]
+struct Survey {
+    is_special: bool,
+    is_inexact: bool,
+    /// Too large or too small for sums of products of squares in f32.
+    is_extreme: bool,
+}
+
+impl Survey {
+    fn of(x: &[Real]) -> Survey {
+        let one = |x: &Real| {
+            let size = x.value.abs();
+            let is_finite = (size <= f64::MAX) & (x.hard <= f64::MAX) & (x.typical <= f64::MAX);
+            u64::from(!is_finite)
+                | u64::from(x.hard > 0.0) << 1
+                | u64::from((size != 0.0) & (size < 1e-9) | (size > 1e7)) << 2
+        };
+        let blocks = map_ranges(x.len(), BLOCK, &|at| vectorised!(x[at].iter().fold(0, |all, x| all | one(x))));
+        let found = blocks.into_iter().fold(0, |all, block| all | block);
+        Survey { is_special: found & 1 != 0, is_inexact: found & 2 != 0, is_extreme: found & 4 != 0 }
+    }
 }

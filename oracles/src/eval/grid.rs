@@ -5,9 +5,11 @@
 
 use super::number::Real;
 use super::{Model, Tensor};
+use crate::bulk::choose;
 use crate::format::{Format, power_of_two};
 use crate::graph::op::{Binary, Hint, Op, Reduction, Scan, Unary};
 use crate::graph::{Graph, Node};
+use crate::vectorised;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
@@ -22,15 +24,19 @@ impl Grid {
 
     /// The grid of values that have no error.
     fn measure(values: &[Real]) -> Option<Grid> {
-        values.iter().try_fold(Grid::OF_ZEROS, |grid, x| match x.value {
-            _ if x.hard != 0.0 => None,
-            value if value == 0.0 || !value.is_finite() => Some(grid),
-            value => {
-                let zeros = (value.to_bits() | 1 << 52).trailing_zeros() as i32;
-                let own = Grid { quantum: Format::F64.ulp(value) * power_of_two(zeros), magnitude: value.abs() };
-                Some(grid.union(own))
-            }
-        })
+        // As integers, which vectorise and keep the order of sizes.
+        let rank = |size: f64| size.to_bits() as i64;
+        let (mut quantum, mut magnitude, mut errors) = (rank(Grid::OF_ZEROS.quantum), 0, 0);
+        vectorised!(for x in values {
+            let (size, bits) = (x.value.abs(), rank(x.value.abs()));
+            let higher_bits = choose(bits << 12 == 0, 0.0, f64::from_bits((bits & (bits - 1)) as u64));
+            let counts = (size > 0.0) & (size <= f64::MAX);
+            quantum = quantum.min(rank(choose(counts, size - higher_bits, f64::MAX)));
+            magnitude = magnitude.max(rank(choose(counts, size, 0.0)));
+            errors |= u64::from(x.hard != 0.0);
+        });
+        let [quantum, magnitude] = [quantum, magnitude].map(|rank| f64::from_bits(rank as u64));
+        (errors == 0).then_some(Grid { quantum, magnitude })
     }
 
     fn union(self, other: Grid) -> Grid {
@@ -92,11 +98,13 @@ pub fn of(graph: &Graph, node: &Node, operands: &[&Tensor], result: &[Real], mod
             let divisor = grid(1).filter(|divisor| divisor.quantum == divisor.magnitude)?;
             grid(0)?.times(Grid { quantum: 1.0 / divisor.quantum, magnitude: 1.0 / divisor.quantum })
         }
-        Op::Reduce(Reduction::Sum) | Op::Scan(Scan::Cumsum) => grid(0)?.repeated(busiest_row(graph, node, operands[0])),
+        Op::Reduce(Reduction::Sum) | Op::Scan(Scan::Cumsum) => {
+            grid(0)?.fitting(model.compute)?.repeated(busiest_row(graph, node, operands[0]))
+        }
         Op::ScatterAdd { .. } if is_certain(1) => grid(0)?.plus(grid(2)?.repeated(operands[2].len())),
         Op::Contract => {
             let operand = |position| model.matmul.map_or(grid(position), |format| grid(position)?.fitting(format));
-            operand(0)?.times(operand(1)?).repeated(busiest_row(graph, node, operands[0]))
+            operand(0)?.times(operand(1)?).fitting(model.compute)?.repeated(busiest_row(graph, node, operands[0]))
         }
         _ => return None,
     };

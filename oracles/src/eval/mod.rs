@@ -1,10 +1,13 @@
 //! Evaluates a graph in f64, carrying a hard bound and a typical error beside each value.
 
 mod contract;
+mod fused;
 mod grid;
+mod loops;
 mod model;
 mod node;
 mod number;
+mod planes;
 mod products;
 mod real;
 mod rows;
@@ -14,8 +17,10 @@ mod whole;
 
 use std::sync::Arc;
 
+pub use contract::Product;
 pub use model::{MathLibrary, Model};
 pub use number::{Real, Whole, quadrature};
+pub use tiles::Tiles;
 
 use crate::dtype::Values;
 use crate::graph::{Checked, Graph, NodeId};
@@ -51,6 +56,13 @@ impl Elements {
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    pub fn part(&self, at: std::ops::Range<usize>) -> Elements {
+        match self {
+            Elements::Real(reals) => reals[at].to_vec().into(),
+            Elements::Whole(wholes) => wholes[at].to_vec().into(),
+        }
     }
 
     /// Without their errors.
@@ -112,8 +124,8 @@ enum Pass {
 impl Oracle<'_> {
     /// Fails on an index outside its axis, and on a tensor too large to hold.
     pub fn evaluate(&self, roots: &[NodeId]) -> Checked<Vec<Elements>> {
-        if roots.iter().all(|&root| self.can_tile(root)) {
-            return Ok(roots.iter().map(|&root| self.by_tiles(root)).collect());
+        if let Some(tiles) = roots.iter().map(|&root| self.tiles(root)).collect::<Option<Vec<_>>>() {
+            return Ok(tiles.iter().map(Tiles::joined).collect());
         }
         Ok(self.run(roots, Pass::Plain)?.iter().map(|tensor| tensor.settled().elements).collect())
     }

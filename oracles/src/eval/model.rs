@@ -1,6 +1,7 @@
 //! The arithmetic that a kernel promises, and the accuracy that its language allows each function.
 
-use super::number::Real;
+use super::number::{Real, UNIFORM_SPREAD, quadrature_of};
+use crate::bulk::choose;
 use crate::format::{Format, power_of_two};
 use crate::graph::op::{Binary, Unary};
 
@@ -56,12 +57,13 @@ impl Model {
         self.compute.unit() * if self.compute.precision == Format::F64.precision { 2.0 } else { 1.0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn may_flush(&self, format: Format) -> bool {
         if format.max == Format::F16.max { self.flushes_f16 } else { self.flushes && !format.is_8_bit() }
     }
 
     /// WGSL lets a conversion give either neighbour.
+    #[inline(always)]
     pub fn converts_to_nearest(&self) -> bool {
         self.library != MathLibrary::Wgsl
     }
@@ -78,21 +80,45 @@ impl Model {
         if self.may_flush(format) { 2.0 * format.min_normal() } else { format.ulp(0.0) }
     }
 
-    /// A computed result, with its overflow marked and its underflow allowed for.
     #[inline(always)]
-    pub(crate) fn finish(&self, result: Real, may_underflow: bool) -> Real {
-        let size = result.value.abs();
+    pub fn is_f32(&self) -> bool {
+        self.compute.precision == Format::F32.precision
+    }
+
+    /// Says again what [`Self::is_f32`] has said, so that the compiler knows it.
+    #[inline(always)]
+    pub fn in_f32(&self) -> Model {
+        Model { compute: Format::F32, ..*self }
+    }
+
+    /// Whether the oracle has range to spare, so that it can square any error.
+    #[inline(always)]
+    pub fn is_narrow(&self) -> bool {
+        self.compute.precision < Format::F64.precision
+    }
+
+    /// A computed result with independent `errors`, its overflow marked and its underflow allowed for.
+    #[inline(always)]
+    pub(crate) fn finish<const N: usize>(&self, value: f64, hard: f64, errors: [f64; N], may_underflow: bool) -> Real {
         // A step's own error is worked out at the oracle's value, but made at the kernel's, which may be a jump away.
-        let result = Real { hard: result.hard * (1.0 + (32.0 * self.unit()).min(1.0 / 64.0)), ..result };
+        let (size, hard) = (value.abs(), hard * (1.0 + (32.0 * self.unit()).min(1.0 / 64.0)));
+        let underflows = may_underflow & (size < 2.0 * self.compute.min_normal() + hard);
+        let lost = choose(underflows, self.underflow(self.compute), 0.0);
+        let spread = lost * UNIFORM_SPREAD;
+        let typical = match self.is_narrow() {
+            true => errors.iter().fold(spread * spread, |squares, error| squares + error * error).sqrt(),
+            false if underflows => quadrature_of([quadrature_of(errors), spread]),
+            false => quadrature_of(errors),
+        };
         // A wide bound alone does not excuse an overflow.
-        let reach = size + result.hard.min(size / 64.0);
-        if reach > self.compute.max || reach.is_nan() {
-            Real::unchecked(result.value)
-        } else if may_underflow && size < 2.0 * self.compute.min_normal() + result.hard {
-            result.allow(self.underflow(self.compute))
-        } else {
-            result
-        }
+        let reach = size + choose(hard < size / 64.0, hard, size / 64.0);
+        Real { value, hard: hard + lost, typical }.checked_if(reach <= self.compute.max)
+    }
+
+    /// As [`Self::finish`], for a result that its own step may move by up to `allowance`.
+    #[inline(always)]
+    pub(crate) fn rounded(&self, result: Real, allowance: f64, may_underflow: bool) -> Real {
+        self.finish(result.value, result.hard + allowance, [result.typical, allowance * UNIFORM_SPREAD], may_underflow)
     }
 
     /// `x` where a kernel may round it to `format`, with a relative error of up to `unit`.
@@ -112,13 +138,21 @@ impl Model {
         }
     }
 
+    /// Whether [`Self::load`] gives `value` no error.
+    #[inline(always)]
+    pub(crate) fn loads_exactly(&self, value: f64) -> bool {
+        ((value == 0.0) | (value.abs() >= self.compute.min_normal())) & (self.compute.round(value) == value)
+    }
+
     /// An input or a constant, as the kernel's arithmetic holds it.
     #[inline(always)]
     pub(crate) fn load(&self, value: f64) -> Real {
-        self.may_round(Real::exact(value), self.compute, self.compute.unit())
+        let exact = Real::exact(value);
+        if self.loads_exactly(value) { exact } else { self.may_round(exact, self.compute, self.compute.unit()) }
     }
 
     /// An absolute error that specifications state for f32 and f16. For f64 it shrinks with the precision.
+    #[inline(always)]
     fn absolute(&self, single: i32, half: i32) -> f64 {
         match self.compute.precision {
             53 => power_of_two(single - 28),
@@ -128,6 +162,7 @@ impl Model {
     }
 
     /// Whether `sin`, `log` and `tanh` promise only an absolute error.
+    #[inline(always)]
     fn is_coarse(&self) -> bool {
         match self.library {
             MathLibrary::Cpu => false,
@@ -146,6 +181,7 @@ impl Model {
         if self.is_coarse() { self.absolute(single, -7) + self.ulps(1.0, x) } else { 0.0 }
     }
 
+    #[inline(always)]
     fn tanh_error(&self, y: f64) -> f64 {
         let from_exp = if self.is_coarse() { 1e-5 * self.absolute(0, 9) } else { 0.0 };
         if self.fast_tanh { from_exp + self.absolute(-11, -10) * y.abs() } else { from_exp }
@@ -160,6 +196,7 @@ impl Model {
         }
     }
 
+    #[inline(always)]
     fn log_error(&self, x: f64) -> f64 {
         if self.is_coarse() && (0.5..=2.0).contains(&x) { self.absolute(-21, -7) } else { 0.0 }
     }
@@ -196,10 +233,10 @@ impl Model {
         match op {
             Binary::Mul => self.ulps(1.0, y),
             // As `a * (1 / b)`, where the reciprocal may underflow.
-            Binary::Div if b.abs() * self.compute.min_normal() > 0.5 => {
-                self.ulps(DIVISION_ULPS, y) + a.abs() * self.underflow(self.compute)
+            Binary::Div => {
+                let may_underflow = b.abs() * self.compute.min_normal() > 0.5;
+                self.ulps(DIVISION_ULPS, y) + choose(may_underflow, a.abs() * self.underflow(self.compute), 0.0)
             }
-            Binary::Div => self.ulps(DIVISION_ULPS, y),
             // As `a - b * trunc(a / b)`.
             Binary::Mod | Binary::Fmod => self.ulps(1.0 + DIVISION_ULPS, a) + self.ulps(1.0, y),
             // As `exp(b * log(a))`, which is how WGSL defines it and how many kernels write it.

@@ -1,22 +1,20 @@
 //! Evaluates one node, by applying its rule across its operands.
 
-use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::contract::Product;
+use super::loops::{Spread, map, select};
 use super::number::{Number, Real, Whole};
+use super::planes::Step;
 use super::sums::Sum;
 use super::{Elements, Oracle, Pass, Tensor, grid, real, rows, whole};
+use crate::bulk::{BLOCK, generate};
 use crate::dtype::{Scalar, Values};
 use crate::graph::op::{Binary, Comparison, Hint, Op, Reduction, Scan, Unary, widen};
 use crate::graph::{Checked, Kind, Node};
 use crate::strided::{Strided, count};
-
-/// Elements per task: enough to pay for a thread, few enough to stay in cache.
-const CHUNK: usize = 4096;
 
 impl From<Vec<Real>> for Elements {
     fn from(reals: Vec<Real>) -> Elements {
@@ -43,46 +41,10 @@ macro_rules! either_kind {
     };
 }
 
-pub(super) fn generate<R: Number>(length: usize, fill: impl Fn(Range<usize>, &mut [R]) + Sync) -> Vec<R> {
-    // In parallel, since touching new pages is much of the work.
-    let mut result: Vec<R> = rayon::iter::repeat_n(R::default(), length).with_min_len(CHUNK).collect();
-    result
-        .par_chunks_mut(CHUNK)
-        .enumerate()
-        .for_each(|(chunk, out)| fill(chunk * CHUNK..chunk * CHUNK + out.len(), out));
-    result
-}
-
-fn map<A: Copy + Sync, R: Number>(a: &[A], rule: impl Fn(A) -> R + Sync) -> Vec<R> {
-    a.par_iter().with_min_len(CHUNK).map(|&a| rule(a)).collect()
-}
-
-/// An operand, broadcast to the shape of the result.
-struct Spread<'a, T>(&'a [T], Strided);
-
-impl<T: Number> Spread<'_, T> {
-    fn read(&self, at: Range<usize>) -> Cow<'_, [T]> {
-        match self.0 {
-            all if all.len() == self.1.count() => Cow::Borrowed(&all[at]),
-            &[only] => Cow::Owned(vec![only; at.len()]),
-            all => Cow::Owned(self.1.gather(all, at)),
-        }
-    }
-
-    fn zip<R: Number>(&self, other: &Self, rule: impl Fn(T, T) -> R + Sync) -> Vec<R> {
-        generate(self.1.count(), |at, out| {
-            let (a, b) = (self.read(at.clone()), other.read(at));
-            for (out, (&a, &b)) in out.iter_mut().zip(a.iter().zip(b.iter())) {
-                *out = rule(a, b);
-            }
-        })
-    }
-}
-
 /// Fills `results` elements from each of `rows` rows.
 fn by_rows<T: Sync, R: Number>(x: &[T], rows: usize, results: usize, rule: impl Fn(&[T], &mut [R]) + Sync) -> Vec<R> {
-    let (length, mut result) = (x.len() / rows.max(1), vec![R::default(); rows * results]);
-    let tasks = result.par_chunks_mut(results.max(1)).enumerate().with_min_len(CHUNK / length.max(1) + 1);
+    let (length, mut result) = (x.len() / rows.max(1), generate(rows * results, &|_, _| {}));
+    let tasks = result.par_chunks_mut(results.max(1)).enumerate().with_min_len(4 * BLOCK / length.max(1) + 1);
     tasks.for_each(|(row, out)| rule(&x[row * length..(row + 1) * length], out));
     result
 }
@@ -157,6 +119,7 @@ impl Oracle<'_> {
             _ if node.shape.contains(&0) && node.kind == Kind::Float => Elements::Real(Arc::default()),
             _ if node.shape.contains(&0) => Elements::Whole(Arc::default()),
             Op::Input(number) => match self.inputs[*number] {
+                Values::Float(values) if model.is_f32() => map(values, |value| model.in_f32().load(value)).into(),
                 Values::Float(values) => map(values, |value| model.load(value)).into(),
                 Values::Int(values) => map(values, Whole::exact).into(),
             },
@@ -178,7 +141,7 @@ impl Oracle<'_> {
                 operands[0].elements.clone()
             }
             Op::View(places) => either_kind!(node.kind, |of| {
-                generate(places.count(), |at, out| places.gather_into(of(operands[0]), at.start, out))
+                generate(places.count(), &|at, out| places.gather_into(of(operands[0]), at.start, out))
             }),
             Op::Concatenate { axis } => either_kind!(node.kind, |of| {
                 let (outer, mut joined) = (count(&node.shape[..*axis]), Vec::with_capacity(count(&node.shape)));
@@ -218,21 +181,27 @@ impl Oracle<'_> {
         let (x, range, is_float) = (operands[0], source(0).facts.range, source(0).kind == Kind::Float);
         let unsigned = node.operands.iter().any(|&id| self.graph[id].kind == Kind::Unsigned);
         match node.op {
-            Op::Unary(op) if is_float => map(x.reals(), |x| real::unary(op, x, range, model)).into(),
+            Op::Unary(op) if is_float => {
+                let rule = |x, _| real::unary(op, x, range, model);
+                Elements::from(match Step::of(&node.op, (1, 1), range, model) {
+                    Some(step) => step.across([&reals(0), &reals(0)], model, &rule),
+                    None => map(x.reals(), |x| rule(x, x)),
+                })
+            }
             Op::Unary(op) => map(x.wholes(), |x| whole::unary(op, x, unsigned)).into(),
             Op::Binary(op) if is_float => {
                 let own_terms =
                     |at: usize| if operands[at].len() == count(&node.shape) { source(at).facts.terms } else { 1 };
                 let (ranges, terms) = ((range, source(1).facts.range), (own_terms(0), own_terms(1)));
                 let (a, b) = (reals(0), reals(1));
+                let rule = |a, b| real::binary(op, a, b, terms, ranges, model);
                 // The commonest get loops of their own, with nothing left to decide for each element.
-                Elements::from(match op {
-                    Binary::Add => a.zip(&b, |a, b| real::add(a, b, terms, model)),
-                    Binary::Sub => a.zip(&b, |a, b| real::add(a, b.negated(), terms, model)),
-                    Binary::Mul => a.zip(&b, |a, b| real::multiply(a, b, model)),
-                    Binary::Maximum => a.zip(&b, real::maximum),
-                    Binary::Minimum => a.zip(&b, |a, b| real::maximum(a.negated(), b.negated()).negated()),
-                    _ => a.zip(&b, |a, b| real::binary(op, a, b, ranges, model)),
+                Elements::from(match (Step::of(&node.op, terms, ranges.1, model), op) {
+                    (Some(step), _) => step.across([&a, &b], model, &rule),
+                    (_, Binary::Add) => a.zip(&b, |a, b| real::binary(Binary::Add, a, b, terms, ranges, model)),
+                    (_, Binary::Sub) => a.zip(&b, |a, b| real::binary(Binary::Sub, a, b, terms, ranges, model)),
+                    (_, Binary::Mul) => a.zip(&b, |a, b| real::multiply(a, b, model)),
+                    _ => a.zip(&b, rule),
                 })
             }
             Op::Binary(op) if node.kind == Kind::Bool => {
@@ -250,7 +219,7 @@ impl Oracle<'_> {
             Op::Select => either_kind!(node.kind, |of| {
                 select(&wholes(0), &Spread(of(operands[1]), spread(1)), &Spread(of(operands[2]), spread(2)))
             }),
-            Op::Either => generate(count(&node.shape), |at, out| {
+            Op::Either => generate(count(&node.shape), &|at, out: &mut [Real]| {
                 let [value, low, high] = [0, 2, 3].map(|position| reals(position).read(at.clone()).into_owned());
                 for (index, (out, &is_free)) in out.iter_mut().zip(wholes(1).read(at).iter()).enumerate() {
                     *out = real::either(value[index], is_free, low[index], high[index]);
@@ -338,19 +307,4 @@ impl Oracle<'_> {
         }
         sums.into()
     }
-}
-
-fn select<T: Number>(conditions: &Spread<Whole>, then: &Spread<T>, otherwise: &Spread<T>) -> Vec<T> {
-    generate(conditions.1.count(), |at, out| {
-        let (conditions, then, otherwise) = (conditions.read(at.clone()), then.read(at.clone()), otherwise.read(at));
-        for (at, (out, condition)) in out.iter_mut().zip(conditions.iter()).enumerate() {
-            let (chosen, other) =
-                if condition.value != 0 { (then[at], otherwise[at]) } else { (otherwise[at], then[at]) };
-            *out = match condition.slack {
-                0.0 => chosen,
-                slack if slack.is_nan() => chosen.into_unchecked(),
-                _ => chosen.or(other),
-            };
-        }
-    })
 }

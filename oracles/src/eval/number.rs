@@ -1,10 +1,14 @@
 //! Numbers that carry how far a right kernel may be from them.
 
+use bytemuck::Zeroable;
+
+use crate::bulk::choose;
+
 /// A value in f64 with its two errors.
 ///
 /// A `hard` of NaN marks the element *unchecked*: the formula itself overflows or leaves its domain in the promised
 /// precision. An infinite `hard` still asks for a finite result.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Zeroable)]
 pub struct Real {
     pub value: f64,
     /// No right kernel is further away than this.
@@ -14,7 +18,7 @@ pub struct Real {
 }
 
 /// An integer. `slack` is above zero where a bound straddled a step on the way here, and NaN when unchecked.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Zeroable)]
 pub struct Whole {
     pub value: i64,
     pub slack: f64,
@@ -42,7 +46,7 @@ pub(crate) fn quadrature_of<const N: usize>(errors: [f64; N]) -> f64 {
 /// A product in which zero beats infinity: an unbounded error times an exact zero is no error.
 #[inline]
 pub(crate) fn scaled(a: f64, b: f64) -> f64 {
-    if a == 0.0 || b == 0.0 { 0.0 } else { a * b }
+    choose((a == 0.0) | (b == 0.0), 0.0, a * b)
 }
 
 impl Real {
@@ -54,6 +58,11 @@ impl Real {
     #[inline]
     pub fn unchecked(value: f64) -> Real {
         Real { value, hard: f64::NAN, typical: f64::NAN }
+    }
+
+    #[inline(always)]
+    pub(crate) fn checked_if(self, holds: bool) -> Real {
+        Real { hard: choose(holds, self.hard, f64::NAN), typical: choose(holds, self.typical, f64::NAN), ..self }
     }
 
     /// For a jump that may or may not have been taken.
@@ -103,7 +112,7 @@ impl Whole {
 }
 
 /// What moving and selecting need to know of an element.
-pub(crate) trait Number: Copy + Default + Send + Sync {
+pub(crate) trait Number: Copy + Default + Zeroable + Send + Sync {
     /// This value, where a kernel may as well have arrived at `other`.
     fn or(self, other: Self) -> Self;
     fn into_unchecked(self) -> Self;

@@ -1,16 +1,20 @@
 //! A kernel may multiply a chain of factors in any order, so a partial product may underflow where the formula's does not.
 
 use super::{Model, Tensor};
+use crate::bulk::{choose, greatest_size};
 use crate::graph::op::{Binary, Op};
+use crate::vectorised;
 
 /// The most that the factors behind `tensor` can magnify a partial product by, as multipliers or as divisors.
 fn gain(tensor: &Tensor, divides: bool) -> f64 {
-    let sizes = tensor.reals().iter().map(|x| x.value.abs()).filter(|size| size.is_normal());
-    match tensor.gain {
+    let sizes = || tensor.reals().iter().map(|x| x.value.abs());
+    let is_normal = |size: f64| (size >= f64::MIN_POSITIVE) & size.is_finite();
+    let greatest = match tensor.gain {
         Some(gain) if !divides => gain,
-        _ if divides => 1.0 / sizes.fold(1.0, f64::min),
-        _ => sizes.fold(1.0, f64::max),
-    }
+        _ if divides => vectorised!(greatest_size(sizes().map(|size| choose(is_normal(size), 1.0 / size, 0.0)))),
+        _ => vectorised!(greatest_size(sizes().map(|size| choose(is_normal(size), size, 0.0)))),
+    };
+    greatest.max(1.0)
 }
 
 /// Notes a product's gain. From three factors on, it allows what an underflow in some other order would lose.

@@ -3,7 +3,9 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, PI, TAU};
 
 use super::model::Model;
-use super::number::{Real, UNIFORM_SPREAD, Whole, quadrature, quadrature_of, scaled};
+use super::number::{Real, UNIFORM_SPREAD, Whole, quadrature, scaled};
+use crate::approximate;
+use crate::bulk::choose;
 use crate::dtype::Dtype;
 use crate::format::Format;
 use crate::graph::op::{Binary, Comparison, Unary};
@@ -17,7 +19,7 @@ const PLAUSIBLE: f64 = 6.0;
 const SHORT: f64 = 1.0 / 1024.0;
 const SQRT_3: f64 = 1.0 / UNIFORM_SPREAD;
 
-#[inline]
+#[inline(always)]
 fn interval(x: Real, error: f64, (low, high): Range) -> Range {
     ((x.value - error).max(low).min(x.value), (x.value + error).min(high).max(x.value))
 }
@@ -40,9 +42,10 @@ fn movement(op: Unary, x: f64, y: f64, (low, high): Range) -> f64 {
     }
 }
 
-/// The steepest that `op` is within the bound of `x`, if that is too short for it to bend. It saves four calls of `op`.
+/// The steepest that `op` is within the bound of `x`, if that is too short for it to bend; or else no finite number. It
+/// saves four calls of `op`.
 #[inline(always)]
-fn slope(op: Unary, x: Real, y: f64) -> Option<f64> {
+fn slope(op: Unary, x: Real, y: f64, shared: f64) -> f64 {
     // The slope at `x`, and a distance over which it changes by no more than a factor of e^16.
     let (slope, scale) = match op {
         Unary::Sqrt => (0.5 / y, x.value),
@@ -57,10 +60,10 @@ fn slope(op: Unary, x: Real, y: f64) -> Option<f64> {
         Unary::Sigmoid => (y * (1.0 - y), 8.0),
         Unary::Softplus => (y.min(1.0), 8.0),
         // Past 8, the slope is too small to matter.
-        Unary::Erf => (FRAC_2_SQRT_PI * libm::exp(-(x.value * x.value).min(64.0)), 1.0),
-        _ => return None,
+        Unary::Erf => (FRAC_2_SQRT_PI * shared, 1.0),
+        _ => return f64::NAN,
     };
-    (x.hard < SHORT * scale && slope.is_finite()).then(|| slope * (1.0 + 17.0 * x.hard / scale))
+    choose(x.hard < SHORT * scale, slope * (1.0 + 17.0 * x.hard / scale), f64::NAN)
 }
 
 /// The errors of `value`, given how far it moves when its operands move by some multiple of their typical errors,
@@ -74,20 +77,58 @@ fn carried(value: f64, moved: impl Fn(f64) -> f64) -> Option<Real> {
 }
 
 /// `count` typical errors of `x`, up to its bound.
-#[inline]
+#[inline(always)]
 fn reach(x: Real, count: f64) -> f64 {
-    // Zero times infinity is NaN, which `min` passes over.
-    x.hard.min(count * x.typical)
+    // Zero times infinity is NaN, which is passed over.
+    choose(count * x.typical < x.hard, count * x.typical, x.hard)
+}
+
+/// What both the value of `op` and its slope come from, where they share anything.
+#[inline(always)]
+pub fn shared_part(op: Unary, x: f64) -> f64 {
+    if op == Unary::Erf { approximate::bell(x) } else { 0.0 }
 }
 
 #[inline(always)]
+pub fn value_of(op: Unary, x: f64, shared: f64, model: &Model) -> f64 {
+    match op {
+        _ if !model.is_f32() => op.float(x),
+        Unary::Exp => approximate::exp(x),
+        Unary::Erf => approximate::erf(x, shared),
+        Unary::Tanh => approximate::tanh(x),
+        Unary::Sigmoid => approximate::sigmoid(x),
+        _ => op.float(x),
+    }
+}
+
+/// [`unary`] for a function that has a [`slope`], and whether that was enough.
+#[inline(always)]
+pub fn smooth(op: Unary, x: Real, (value, shared): (f64, f64), model: &Model) -> (Real, bool) {
+    let slope = choose(x.hard == 0.0, 0.0, slope(op, x, value, shared));
+    let carried = Real { value, hard: slope * x.hard, typical: slope * x.typical };
+    let result = model.rounded(carried, model.unary_allowance(op, x.value, value), x.value != 0.0);
+    (result, is_finite(slope) & is_finite(x.value) & (is_finite(value) | (op == Unary::Exp)))
+}
+
+/// `f64::is_finite` compares bits, which leaves the vector registers.
+#[inline(always)]
+fn is_finite(x: f64) -> bool {
+    x.abs() <= f64::MAX
+}
+
+/// The second factor of a square. The two share one error, so its effects add up in full.
+#[inline(always)]
+pub fn twin(x: Real) -> Real {
+    Real { typical: SQRT_3 * x.typical, ..x }
+}
+
 pub fn unary(op: Unary, x: Real, range: Range, model: &Model) -> Real {
-    let value = op.float(x.value);
+    let shared = shared_part(op, x.value);
+    let value = value_of(op, x.value, shared, model);
     match op {
         _ if x.is_unchecked() => return Real::unchecked(value),
         Unary::Neg | Unary::Abs => return Real { value, ..x },
-        // The two factors share one error, so its effects add up in full.
-        Unary::Square => return multiply(x, Real { typical: SQRT_3 * x.typical, ..x }, model),
+        Unary::Square => return multiply(x, twin(x), model),
         _ => {}
     }
     if !value.is_finite() {
@@ -99,88 +140,90 @@ pub fn unary(op: Unary, x: Real, range: Range, model: &Model) -> Real {
         return Real::within(value, moved(x.hard));
     } else if x.hard == 0.0 {
         Real::exact(value)
-    } else if let Some(slope) = slope(op, x, value) {
+    } else if let Some(slope) = Some(slope(op, x, value, shared)).filter(|slope| slope.is_finite()) {
         Real { value, hard: slope * x.hard, typical: slope * x.typical }
     } else {
         let Some(result) = carried(value, |count| moved(reach(x, count))) else { return Real::unchecked(value) };
         result
     };
-    model.finish(result.allow(model.unary_allowance(op, x.value, value)), x.value != 0.0 && x.value.is_finite())
+    model.rounded(result, model.unary_allowance(op, x.value, value), x.value != 0.0 && x.value.is_finite())
+}
+
+#[inline(always)]
+pub fn are_ordinary(a: Real, b: Real) -> bool {
+    is_finite(a.value) & is_finite(b.value) & !a.is_unchecked() & !b.is_unchecked()
 }
 
 /// The result, where an operand is unchecked or not finite and no error can be carried.
 #[inline(always)]
-fn special(op: Binary, a: Real, b: Real) -> Option<Real> {
-    let is_ordinary = |x: Real| x.value.is_finite() && !x.is_unchecked();
-    if is_ordinary(a) && is_ordinary(b) {
-        return None;
-    }
+fn special(op: Binary, a: Real, b: Real) -> Real {
     // An infinity times what may be zero or of either sign could be anything.
     let is_ambiguous =
         |x: Real| x.is_unchecked() || !matches!(op, Binary::Add) && x.hard > 0.0 && x.hard >= x.value.abs();
     let value = op.float(a.value, b.value);
-    Some(if is_ambiguous(a) || is_ambiguous(b) { Real::unchecked(value) } else { Real::exact(value) })
+    if is_ambiguous(a) || is_ambiguous(b) { Real::unchecked(value) } else { Real::exact(value) }
 }
 
 /// `terms` counts the additions behind each operand: a kernel may add the other in among them.
 #[inline(always)]
-pub fn add(a: Real, b: Real, terms: (usize, usize), model: &Model) -> Real {
-    if let Some(result) = special(Binary::Add, a, b) {
-        return result;
-    }
+pub fn add_ordinary(a: Real, b: Real, terms: (usize, usize), model: &Model) -> Real {
     let (size_a, size_b) = (model.unit() * a.value.abs(), model.unit() * b.value.abs());
     let (terms_a, terms_b) = (terms.0 as f64, terms.1 as f64);
     let hard = a.hard + b.hard + (terms_b + 1.0) * size_a + (terms_a + 1.0) * size_b;
     let (own_a, own_b) = (size_a * (1.0 + terms_b / 3.0).sqrt(), size_b * (1.0 + terms_a / 3.0).sqrt());
-    let typical = quadrature_of([a.typical, b.typical, own_a, own_b]);
-    model.finish(Real { value: a.value + b.value, hard, typical }, hard > 0.0)
+    model.finish(a.value + b.value, hard, [a.typical, b.typical, own_a, own_b], hard > 0.0)
 }
 
 #[inline(always)]
 pub fn multiply(a: Real, b: Real, model: &Model) -> Real {
-    if let Some(result) = special(Binary::Mul, a, b) {
-        return result;
-    }
+    if are_ordinary(a, b) { multiply_ordinary(a, b, model) } else { special(Binary::Mul, a, b) }
+}
+
+#[inline(always)]
+pub fn multiply_ordinary(a: Real, b: Real, model: &Model) -> Real {
     let (value, size_a, size_b) = (a.value * b.value, a.value.abs(), b.value.abs());
     let own = model.binary_allowance(Binary::Mul, a.value, b.value, value);
     let hard = scaled(size_a, b.hard) + scaled(size_b + b.hard, a.hard) + own;
     let (from_a, from_b) = (scaled(size_b + b.typical, a.typical), scaled(size_a, b.typical));
-    let typical = quadrature_of([from_a, from_b, own * UNIFORM_SPREAD]);
-    model.finish(Real { value, hard, typical }, size_a != 0.0 && size_b != 0.0)
+    model.finish(value, hard, [from_a, from_b, own * UNIFORM_SPREAD], (size_a != 0.0) & (size_b != 0.0))
 }
 
 #[inline(always)]
-fn divide(a: Real, b: Real, range: Range, model: &Model) -> Real {
+pub fn divide_by_nonzero(a: Real, b: Real, range: Range, model: &Model) -> Real {
     let value = a.value / b.value;
-    if b.value == 0.0 {
-        return if a.hard == 0.0 && b.hard == 0.0 { Real::exact(value) } else { Real::unchecked(value) };
-    }
-    let least = |error: f64| {
-        let (low, high) = interval(b, error, range);
-        (if b.value > 0.0 { low } else { -high }).max(0.0)
-    };
-    if least(reach(b, PLAUSIBLE)) == 0.0 {
-        return Real::unchecked(value);
-    }
+    // The end of the divisor's range that is towards zero, as a size.
+    let floor = choose(b.value > 0.0, range.0, -range.1);
+    let floor = choose(floor < b.value.abs(), floor, b.value.abs());
+    let floor = choose(floor > 0.0, floor, 0.0);
+    let least = |error: f64| choose(b.value.abs() - error > floor, b.value.abs() - error, floor);
     let hard = scaled(a.hard + scaled(value.abs(), b.hard), 1.0 / least(b.hard));
-    let typical = quadrature(a.typical, scaled(value.abs(), b.typical)) / least(reach(b, 1.0));
-    let result = Real { value, hard, typical }.allow(model.binary_allowance(Binary::Div, a.value, b.value, value));
-    model.finish(result, a.value != 0.0)
+    let (nearest, own) = (least(reach(b, 1.0)), model.binary_allowance(Binary::Div, a.value, b.value, value));
+    let errors = [a.typical / nearest, scaled(value.abs(), b.typical) / nearest, own * UNIFORM_SPREAD];
+    model.finish(value, hard + own, errors, a.value != 0.0).checked_if(least(reach(b, PLAUSIBLE)) != 0.0)
 }
 
 #[inline(always)]
 pub fn maximum(a: Real, b: Real) -> Real {
     let value = Binary::Maximum.float(a.value, b.value);
-    let (winner, loser) = if a.value >= b.value { (a, b) } else { (b, a) };
     if a.is_unchecked() || b.is_unchecked() {
         Real::unchecked(value)
     } else if !value.is_finite() {
         Real::exact(value)
     } else {
-        // A loser that can overtake seldom does, but is then off by as much as ever.
-        let lead = loser.hard - (winner.value - loser.value);
-        Real { value, hard: winner.hard.max(lead), typical: winner.typical.max(loser.typical.min(lead.max(0.0))) }
+        maximum_ordinary(a, b)
     }
+}
+
+#[inline(always)]
+pub fn maximum_ordinary(a: Real, b: Real) -> Real {
+    let ranked =
+        |of_a: f64, of_b: f64| (choose(a.value >= b.value, of_a, of_b), choose(a.value >= b.value, of_b, of_a));
+    let (value, hard, typical) = (ranked(a.value, b.value), ranked(a.hard, b.hard), ranked(a.typical, b.typical));
+    // A loser that can overtake seldom does, but is then off by as much as ever.
+    let lead = hard.1 - (value.0 - value.1);
+    let greater = |known: f64, other: f64| choose(other > known, other, known);
+    let overtaken = choose(typical.1 < lead, typical.1, lead);
+    Real { value: value.0, hard: greater(hard.0, lead), typical: greater(typical.0, overtaken) }
 }
 
 fn power(a: Real, b: Real, range: Range, model: &Model) -> Real {
@@ -211,7 +254,7 @@ fn power(a: Real, b: Real, range: Range, model: &Model) -> Real {
         let Some(result) = carried(value, moved) else { return Real::unchecked(value) };
         result
     };
-    model.finish(result.allow(model.binary_allowance(Binary::Pow, a.value, b.value, value)), a.value != 0.0)
+    model.rounded(result, model.binary_allowance(Binary::Pow, a.value, b.value, value), a.value != 0.0)
 }
 
 fn remainder(op: Binary, a: Real, b: Real, model: &Model) -> Real {
@@ -235,22 +278,32 @@ fn angle(y: Real, x: Real, model: &Model) -> Real {
     };
     let moved = |count: f64| turned(reach(y, count), reach(x, count));
     let Some(result) = carried(value, moved) else { return Real::unchecked(value) };
-    model.finish(result.allow(model.binary_allowance(Binary::Atan2, y.value, x.value, value)), y.value != 0.0)
+    model.rounded(result, model.binary_allowance(Binary::Atan2, y.value, x.value, value), y.value != 0.0)
 }
 
-/// A quotient, power, angle or remainder.
+/// `terms` is as for [`add_ordinary`].
 #[inline(always)]
-pub fn binary(op: Binary, a: Real, b: Real, ranges: (Range, Range), model: &Model) -> Real {
-    match special(op, a, b) {
-        // Such as `atan2(inf, 1)`, which is still rounded.
-        Some(result) if result.value.is_finite() && result.value != 0.0 => {
-            result.allow(a.hard + model.binary_allowance(op, 1.0, 1.0, result.value))
+pub fn binary(op: Binary, a: Real, b: Real, terms: (usize, usize), ranges: (Range, Range), model: &Model) -> Real {
+    match op {
+        Binary::Add | Binary::Sub => {
+            let b = if op == Binary::Sub { b.negated() } else { b };
+            if are_ordinary(a, b) { add_ordinary(a, b, terms, model) } else { special(Binary::Add, a, b) }
         }
-        Some(result) => result,
-        None if op == Binary::Div => divide(a, b, ranges.1, model),
-        None if op == Binary::Pow => power(a, b, ranges.0, model),
-        None if op == Binary::Atan2 => angle(a, b, model),
-        None => remainder(op, a, b, model),
+        Binary::Mul => multiply(a, b, model),
+        Binary::Maximum => maximum(a, b),
+        Binary::Minimum => maximum(a.negated(), b.negated()).negated(),
+        _ if !are_ordinary(a, b) => match special(op, a, b) {
+            // Such as `atan2(inf, 1)`, which is still rounded.
+            result if result.value.is_finite() && result.value != 0.0 => {
+                result.allow(a.hard + model.binary_allowance(op, 1.0, 1.0, result.value))
+            }
+            result => result,
+        },
+        Binary::Div if b.value == 0.0 => Real::exact(a.value / b.value).checked_if(a.hard == 0.0 && b.hard == 0.0),
+        Binary::Div => divide_by_nonzero(a, b, ranges.1, model),
+        Binary::Pow => power(a, b, ranges.0, model),
+        Binary::Atan2 => angle(a, b, model),
+        _ => remainder(op, a, b, model),
     }
 }
 

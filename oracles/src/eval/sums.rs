@@ -100,16 +100,14 @@ pub struct Terms {
 
 impl Terms {
     /// The sum, given the errors that its terms brought.
-    #[inline]
+    #[inline(always)]
     pub fn bound(&self, hard: f64, typical: f64, model: &Model) -> Real {
         // The terms of one sign may all be added first.
-        if self.magnitudes / 2.0 + self.total.abs() / 2.0 > model.compute.max {
-            return Real::unchecked(self.total);
-        }
+        let overflows = self.magnitudes / 2.0 + self.total.abs() / 2.0 > model.compute.max;
         // Two more than the additions, for a factor that a kernel moves into the terms.
         let roundings = if self.steps > 1.0 { self.steps + 1.0 } else { 0.0 };
         let own = model.unit() * scaled(roundings / 3.0, self.total * self.total + self.squares).sqrt();
         let hard = hard + scaled(roundings * model.unit(), self.magnitudes + hard);
-        model.finish(Real { value: self.total, hard, typical: quadrature(typical, own) }, hard > 0.0)
+        model.finish(self.total, hard, [typical, own], hard > 0.0).checked_if(!overflows)
     }
 }

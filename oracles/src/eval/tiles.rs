@@ -2,42 +2,71 @@
 
 use std::ops::Range;
 
-use super::node::generate;
-use super::number::Number;
+use super::fused::Fused;
+use super::number::{Number, Real};
 use super::{Elements, MAX_ELEMENTS, Oracle, Pass, Tensor};
+use crate::bulk::{BLOCK, generate, map_ranges};
 use crate::dtype::Values;
-use crate::graph::{Kind, NodeId};
+use crate::graph::{Graph, Kind, NodeId};
 use crate::strided::count;
 
 /// Smaller tensors fit in cache as they are.
 const LEAST_ELEMENTS: usize = 1 << 14;
 
-impl Oracle<'_> {
-    pub(super) fn can_tile(&self, root: NodeId) -> bool {
-        (LEAST_ELEMENTS..=MAX_ELEMENTS).contains(&count(&self.graph[root].shape)) && self.graph.is_elementwise(root)
+/// One root of a graph, ready to give any of its tiles.
+pub struct Tiles<'a> {
+    oracle: Oracle<'a>,
+    root: NodeId,
+    length: usize,
+    /// For a whole tile, and for the last.
+    graphs: [Graph; 2],
+    fused: Option<Fused<'a>>,
+}
+
+impl<'a> Oracle<'a> {
+    /// `None` unless the root is large and elementwise.
+    pub fn tiles(&self, root: NodeId) -> Option<Tiles<'a>> {
+        let length = count(&self.graph[root].shape);
+        ((LEAST_ELEMENTS..=MAX_ELEMENTS).contains(&length) && self.graph.is_elementwise(root)).then(|| {
+            let graphs = [BLOCK, length % BLOCK].map(|part| self.graph.tile(length, part));
+            Tiles { oracle: *self, root, length, graphs, fused: Fused::of(*self, root) }
+        })
+    }
+}
+
+impl Tiles<'_> {
+    /// Maps each tile with its place, and keeps none.
+    pub fn map<R: Send>(&self, work: &(dyn Fn(Range<usize>, &Elements) -> R + Sync)) -> Vec<R> {
+        map_ranges(self.length, BLOCK, &|at| work(at.clone(), &self.at(at).elements))
     }
 
-    pub(super) fn by_tiles(&self, root: NodeId) -> Elements {
-        match self.graph[root].kind {
-            Kind::Float => self.join_tiles(root, Tensor::reals).into(),
-            _ => self.join_tiles(root, Tensor::wholes).into(),
+    pub fn first(&self) -> Elements {
+        self.at(0..BLOCK).elements
+    }
+
+    pub fn joined(&self) -> Elements {
+        match self.oracle.graph[self.root].kind {
+            Kind::Float => self.join(Tensor::reals).into(),
+            _ => self.join(Tensor::wholes).into(),
         }
     }
 
-    fn join_tiles<T: Number>(&self, root: NodeId, of: fn(&Tensor) -> &[T]) -> Vec<T> {
-        generate(count(&self.graph[root].shape), |at, out| out.copy_from_slice(of(&self.tile(root, at))))
+    fn join<T: Number>(&self, of: fn(&Tensor) -> &[T]) -> Vec<T> {
+        generate(self.length, &|at, out| out.copy_from_slice(of(&self.at(at))))
     }
 
-    fn tile(&self, root: NodeId, at: Range<usize>) -> Tensor {
-        let length = count(&self.graph[root].shape);
+    fn at(&self, at: Range<usize>) -> Tensor {
+        if let Some(fused) = &self.fused {
+            let mut reals = bytemuck::zeroed_vec::<Real>(at.len());
+            if fused.fill(at.start, &mut reals).is_some() {
+                return Tensor { elements: reals.into(), grid: None, gain: None };
+            }
+        }
         // The other inputs are single numbers, or unused.
-        let part = |all: usize| if all == length { at.clone() } else { 0..all.min(1) };
-        let slice = |input: &&Values| match input {
-            Values::Float(values) => Values::Float(values[part(values.len())].to_vec()),
-            Values::Int(values) => Values::Int(values[part(values.len())].to_vec()),
-        };
-        let (graph, inputs) = (self.graph.tile(length, at.len()), self.inputs.iter().map(slice).collect::<Vec<_>>());
-        let oracle = Oracle { graph: &graph, inputs: &inputs.iter().collect::<Vec<_>>(), model: self.model };
-        oracle.run(&[root], Pass::Plain).expect("only indices and sizes can fail")[0].settled()
+        let part = |all: usize| if all == self.length { at.clone() } else { 0..all.min(1) };
+        let inputs = Vec::from_iter(self.oracle.inputs.iter().map(|input| input.part(part(input.len()))));
+        let (graph, inputs): (_, Vec<&Values>) = (&self.graphs[usize::from(at.len() < BLOCK)], inputs.iter().collect());
+        let oracle = Oracle { graph, inputs: &inputs, model: self.oracle.model };
+        oracle.run(&[self.root], Pass::Plain).expect("only indices and sizes can fail")[0].settled()
     }
 }

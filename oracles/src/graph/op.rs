@@ -157,7 +157,7 @@ impl Unary {
         self.is_step() || self.needs_int() || matches!(self, Unary::Neg | Unary::Abs | Unary::Square)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn float(self, x: f64) -> f64 {
         match self {
             Unary::Neg => -x,
@@ -213,7 +213,7 @@ impl Binary {
     }
 
     /// `minimum` and `maximum` pass a NaN on, as NumPy's do.
-    #[inline]
+    #[inline(always)]
     pub fn float(self, a: f64, b: f64) -> f64 {
         match self {
             Binary::Add => a + b,

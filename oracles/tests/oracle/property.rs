@@ -200,3 +200,29 @@ fn tiles_give_the_same_bits_as_the_whole() {
     assert!(case.reals(formula) == case.reals(&format!("reshape({formula}, -1)")));
     assert!(case.wholes("i8(x * 20)") == case.wholes("reshape(i8(x * 20), -1)"));
 }
+
+#[test]
+fn fused_steps_give_the_same_bits_as_separate_ones() {
+    let mut x = normal(1, 10 * 2048 + 77, 0.0, 1.0);
+    x[4096..6144].iter_mut().for_each(|x| *x *= 40.0);
+    // Each lands in a tile of its own, which must then be taken node by node.
+    for (tile, odd) in [f32::NAN, f32::INFINITY, 1e-40, 0.0, 3e38].into_iter().enumerate() {
+        x[(4 + tile) * 2048 + 5] = odd;
+    }
+    for formula in [
+        "gelu(x)",
+        "gelu(x, 'tanh') - s",
+        "silu(x) / (x + 4)",
+        "exp(x * 3)",
+        "sqrt(abs(x)) * minimum(x * x, s)",
+        "maximum(-x, tanh(x / s))",
+        "exp(x) * x * s * x",
+    ] {
+        let bits = |x: &[f32]| {
+            let reals = Case::new().input("x", &[x.len()], x).input("s", &[], &[0.3]).reals(formula);
+            let canonical = |number: f64| if number.is_nan() { 0x7ff8 << 48 } else { number.to_bits() };
+            Vec::from_iter(reals.into_iter().map(|x| [x.value, x.hard, x.typical].map(canonical)))
+        };
+        assert!(bits(&x) == Vec::from_iter(x.chunks(2048).flat_map(bits)), "{formula}");
+    }
+}

@@ -76,3 +76,7 @@ class Library(ABC):
     def finish_other_streams(self) -> bool:
         """Waits for the whole device. False where it has no streams."""
         return False
+
+    def wait_for(self, results: object) -> None:
+        """Returns once they have been computed."""
+        self.finish_other_streams()

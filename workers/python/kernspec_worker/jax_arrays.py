@@ -50,3 +50,6 @@ class Arrays(Library):
 
     def geometry(self, array: Array) -> object:
         return array.is_deleted()
+
+    def wait_for(self, results: object) -> None:
+        jax.block_until_ready(results)

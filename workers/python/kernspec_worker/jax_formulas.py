@@ -16,6 +16,7 @@ from .formulas import DERIVATIVES, Evaluator, Operations, box, checked_results
 from .jax_arrays import Arrays
 from .jax_library import LIBRARY, NARROW
 from .memory import Array, Memory, numpy_dtype
+from .stopwatch import Stopwatch
 
 SAME_NAME = (
     "abs square sign floor ceil trunc round sqrt exp exp2 expm1 log log2 log1p sin cos tan tanh add mod fmod pow atan2 "
@@ -88,7 +89,8 @@ class Formulas:
             "narrow": NARROW.split(),
         }
 
-    def evaluate(self, request: dict[str, Any], memory: Memory) -> bytes:
+    def evaluate(self, request: dict[str, Any], memory: Memory, stopwatch: Stopwatch) -> bytes:
         function = compiled(json.dumps([request["steps"], request["results"]]))
-        results = function([view.copy() for view in memory.views.values()])
+        tensors = jax.block_until_ready([jax.device_put(view.copy()) for view in memory.views.values()])
+        results = stopwatch.run(lambda: function(tensors))
         return self.arrays.download(memory, checked_results(memory, results, self.arrays))

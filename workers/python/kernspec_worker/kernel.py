@@ -12,6 +12,7 @@ from .arrays import Library
 from .conditions import Conditions
 from .faults import Fault
 from .memory import Array, Memory, Place, numpy_dtype
+from .stopwatch import Stopwatch
 
 
 @cache
@@ -27,14 +28,16 @@ class Kernel:
         counts = [len(entry["arguments"]) for entry in source["entries"]]
         self.functions = [loading.entry_point(module, name, count) for name, count in zip(self.names, counts)]
 
-    def launch(self, request: dict[str, Any], memory: Memory) -> bytes:
+    def launch(self, request: dict[str, Any], memory: Memory, stopwatch: Stopwatch) -> bytes:
         arrays = self.library.upload(memory)
         before = {name: self.library.geometry(array) for name, array in arrays.items()}
-        given, returned = set(), None
-        for function, launch in zip(self.functions, request["launch"]["passes"]):
-            given |= {argument["name"] for argument in launch["arguments"] if "buffer" in argument["value"]}
-            arguments = [value_of(argument, arrays) for argument in launch["arguments"]]
-            returned = self.conditions.call(function, arguments, request["fill"])
+        passes = [launch["arguments"] for launch in request["launch"]["passes"]]
+        given = {argument["name"] for arguments in passes for argument in arguments if "buffer" in argument["value"]}
+        calls = [(function, [value_of(a, arrays) for a in each]) for function, each in zip(self.functions, passes)]
+        if stopwatch.repeats is None:
+            returned = [self.conditions.call(function, arguments, request["fill"]) for function, arguments in calls][-1]
+        else:
+            returned = stopwatch.run(lambda: [function(*arguments) for function, arguments in calls][-1])
 
         written = {place.buffer for place in memory.outputs}
         filled = {place.buffer for place in memory.places if place.name in given}

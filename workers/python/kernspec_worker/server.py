@@ -67,10 +67,12 @@ class Worker:
             return {"opened": self.open(request)}, b""
         if verb == "build":
             return {"built": self.build(request)}, b""
-        memory = self.receive(request)
-        if verb == "evaluate":
-            return {"launched": {}}, self.evaluate(request, memory)
-        return {"launched": {}}, self.kernels[request["program"]].launch(request, memory)
+        from .stopwatch import Stopwatch
+
+        memory, stopwatch = self.receive(request), Stopwatch(request, self.library)
+        run = self.evaluate if verb == "evaluate" else self.kernels[request["program"]].launch
+        state = run(request, memory, stopwatch)
+        return {"launched": stopwatch.reading}, state
 
 
 def exit_with_the_engine(socket: int) -> None:

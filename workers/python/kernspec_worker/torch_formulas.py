@@ -9,6 +9,7 @@ import torch
 
 from .formulas import DERIVATIVES, Evaluator, Operations, Step, box, checked_results
 from .memory import Array, Memory
+from .stopwatch import Stopwatch
 from .torch_arrays import Arrays
 from .torch_library import LIBRARY, NARROW
 
@@ -95,8 +96,8 @@ class Formulas:
             "narrow": NARROW.split(),
         }
 
-    def evaluate(self, request: dict[str, Any], memory: Memory) -> bytes:
+    def evaluate(self, request: dict[str, Any], memory: Memory, stopwatch: Stopwatch) -> bytes:
         evaluator = Evaluator(request["steps"], list(self.arrays.upload(memory).values()), self.operations, pull_back)
         with torch.no_grad():
-            results = evaluator.values_of(request["results"], {})
+            results = stopwatch.run(lambda: evaluator.values_of(request["results"], {}))
         return self.arrays.download(memory, checked_results(memory, results, self.arrays))

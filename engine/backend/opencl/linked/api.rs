@@ -157,15 +157,16 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(device: DeviceId) -> Result<Queue> {
+    pub fn new(device: DeviceId, is_timed: bool) -> Result<Queue> {
         let properties = [ffi::CL_CONTEXT_PLATFORM as isize, device.platform as isize, 0];
         // SAFETY: the properties end in zero, and the list holds one device.
         let context = Owned::create("clCreateContext", ffi::clReleaseContext, |status| unsafe {
             ffi::clCreateContext(properties.as_ptr(), 1, &device.raw, None, null_mut(), status)
         })?;
+        let flags = if is_timed { ffi::CL_QUEUE_PROFILING_ENABLE } else { 0 };
         // SAFETY: the context was made for this device.
         let queue = Owned::create("clCreateCommandQueue", ffi::clReleaseCommandQueue, |status| unsafe {
-            ffi::clCreateCommandQueue(context.raw, device.raw, 0, status)
+            ffi::clCreateCommandQueue(context.raw, device.raw, flags, status)
         })?;
         Ok(Queue { queue, context, device })
     }
@@ -209,27 +210,34 @@ impl Queue {
     }
 
     /// Uses the first `axes` of each size, which count work-items.
-    pub fn enqueue(&self, kernel: &Kernel, axes: usize, global: [usize; 3], local: [usize; 3]) -> Result<()> {
+    pub fn enqueue(&self, kernel: &Kernel, axes: usize, global: [usize; 3], local: [usize; 3]) -> Result<Event> {
         let (queue, kernel, axes) = (self.queue.raw, kernel.handle.raw, axes.min(3) as u32);
+        let (global, local, mut event) = (global.as_ptr(), local.as_ptr(), null_mut());
         // SAFETY: both lists hold three sizes. What the kernel itself does is confined to this worker process.
         check("clEnqueueNDRangeKernel", unsafe {
-            ffi::clEnqueueNDRangeKernel(
-                queue,
-                kernel,
-                axes,
-                null(),
-                global.as_ptr(),
-                local.as_ptr(),
-                0,
-                null(),
-                null_mut(),
-            )
-        })
+            ffi::clEnqueueNDRangeKernel(queue, kernel, axes, null(), global, local, 0, null(), &mut event)
+        })?;
+        Ok(Event(Owned { raw: event, release: ffi::clReleaseEvent }))
     }
 
     pub fn finish(&self) -> Result<()> {
         // SAFETY: the queue is alive.
         check("clFinish", unsafe { ffi::clFinish(self.queue.raw) })
+    }
+}
+
+/// One run of a kernel.
+pub struct Event(Owned);
+
+impl Event {
+    /// In nanoseconds, its start and its end. It has finished, on a queue that is timed.
+    pub fn span(&self) -> Result<Range<u64>> {
+        let moment = |which| {
+            // SAFETY: the event is alive, and `query` passes as much room as it says.
+            let ask = |room, to, size| unsafe { ffi::clGetEventProfilingInfo(self.0.raw, which, room, to, size) };
+            query("clGetEventProfilingInfo", ask).map(|bytes| number(&bytes))
+        };
+        Ok(moment(ffi::CL_PROFILING_COMMAND_START)?..moment(ffi::CL_PROFILING_COMMAND_END)?)
     }
 }
 

@@ -74,7 +74,7 @@ pub(super) fn open(kind: Kind, setup: &Setup) -> Result<Box<dyn Backend>> {
         }));
     };
 
-    let start = || Ok((Queue::new(id)?, Limits::of(id)?, describe(id, kind, found.len())?));
+    let start = || Ok((Queue::new(id, setup.timed)?, Limits::of(id)?, describe(id, kind, found.len())?));
     let (queue, limits, mut device) =
         start().map_err(|error: api::Error| FaultKind::Absent.because(format!("cannot open the device: {error}")))?;
     device.limits.extend(limits.named().map(|(name, limit)| (name.to_owned(), limit)));

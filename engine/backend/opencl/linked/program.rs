@@ -4,14 +4,15 @@ use std::rc::Rc;
 
 use ocl::ffi;
 
-use super::api::{self, Kernel, Slot};
+use super::api::{self, Event, Kernel, Slot};
 use super::compile::Compiler;
 use super::memory::Resident;
 use super::reflect::{self, Declared, Types};
 use super::variants::{self, Soiler};
 use super::{Kind, Session};
 use crate::backend::{
-    Buffer, Fault, FaultKind, Launch, Parameter, ParameterType, Pass, Program, Result, Signature, Source, Value, limits,
+    Buffer, Fault, FaultKind, Launch, Parameter, ParameterType, Pass, Program, Result, Signature, Source, Timing,
+    Value, limits,
 };
 
 pub struct Built {
@@ -68,7 +69,8 @@ impl Built {
         Ok(Built { entries, soiler: soiler.transpose()?, source: source.clone(), session: Rc::clone(session) })
     }
 
-    fn enqueue(&self, entry: &EntryPoint, pass: &Pass, variant: u32, residents: &[Resident]) -> Result<()> {
+    /// With no `variant`, the kernel runs as it would for its user.
+    fn enqueue(&self, entry: &EntryPoint, pass: &Pass, variant: Option<u32>, residents: &[Resident]) -> Result<Event> {
         let Session { queue, limits: most, .. } = &*self.session;
         let block = entry.block(pass)?;
         let threads = limits::block(block, most.threads_by_axis, most.threads)?;
@@ -81,9 +83,13 @@ impl Built {
             limits::at_most("groups along one axis", groups, usize::MAX as u64 / threads)?;
         }
 
-        let kernel = entry.mirrored.as_ref().filter(|_| variant % 2 == 1).unwrap_or(&entry.kernel);
+        let kernel = entry
+            .mirrored
+            .as_ref()
+            .filter(|_| variant.is_some_and(|variant| variant % 2 == 1))
+            .unwrap_or(&entry.kernel);
         entry.bind(kernel, pass, residents)?;
-        if let Some(soiler) = self.soiler.as_ref().filter(|_| local_bytes > 0) {
+        if let Some((soiler, variant)) = self.soiler.as_ref().zip(variant).filter(|_| local_bytes > 0) {
             soiler.soil(&self.session, local_bytes, variant)?;
         }
         // The source's required size may have more axes than the spec wrote.
@@ -95,6 +101,11 @@ impl Built {
             limits::at_most(format_args!("threads per group of `{}`", entry.name), threads, kernel_limit)?;
             Err(refusal(error, pass))
         })
+    }
+
+    fn upload(&self, launch: &Launch, buffers: &[Buffer]) -> Result<Vec<Resident>> {
+        let upload = |(index, buffer)| Resident::upload(&self.session, buffer, self.is_constant(launch, index));
+        buffers.iter().enumerate().map(upload).collect()
     }
 
     fn is_constant(&self, launch: &Launch, buffer: usize) -> bool {
@@ -124,14 +135,11 @@ impl Program for Built {
     }
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
-        let session = &*self.session;
-        let upload = |(index, buffer)| Resident::upload(session, buffer, self.is_constant(launch, index));
-        let residents: Vec<Resident> = buffers.iter().enumerate().map(upload).collect::<Result<_>>()?;
-
+        let (session, residents) = (&*self.session, self.upload(launch, buffers)?);
         let mut passes = launch.working_passes().peekable();
         while let Some((entry, pass)) = passes.next() {
             let entry = &self.entries[entry];
-            let enqueued = self.enqueue(entry, pass, launch.variant, &residents);
+            let enqueued = self.enqueue(entry, pass, Some(launch.variant), &residents);
             // Waiting tells which of a user's passes died. It would cost a composite's many more than they do.
             if enqueued.is_ok() && passes.peek().is_some_and(|(_, next)| next.entry.is_some()) {
                 continue;
@@ -148,6 +156,20 @@ impl Program for Built {
             }
         }
         residents.iter().zip(buffers).try_for_each(|(resident, buffer)| resident.download(session, buffer))
+    }
+
+    fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing> {
+        let residents = self.upload(launch, buffers)?;
+        let passes = (0..repeats).flat_map(|_| launch.working_passes());
+        let events = passes.map(|(entry, pass)| self.enqueue(&self.entries[entry], pass, None, &residents));
+        let events: Result<Vec<Event>> = events.collect();
+        self.session.queue.finish()?;
+        let nanoseconds = match &events?[..] {
+            [] => 0,
+            all => all[all.len() - 1].span()?.end.saturating_sub(all[0].span()?.start),
+        };
+        residents.iter().zip(buffers).try_for_each(|(resident, buffer)| resident.download(&self.session, buffer))?;
+        Ok(Timing::on_device(nanoseconds as f64 / 1e9))
     }
 }
 

@@ -47,6 +47,9 @@ impl Soiler {
         self.0.set(1, Slot::Bytes(&words.to_le_bytes()))?;
         self.0.set(2, Slot::Bytes(&stale::word(variant).to_le_bytes()))?;
         let threads = limits.threads.min(limits.threads_by_axis[0]).min(32) as usize;
-        session.queue.enqueue(&self.0, 1, [threads * 16 * limits.compute_units as usize, 1, 1], [threads, 1, 1])
+        session
+            .queue
+            .enqueue(&self.0, 1, [threads * 16 * limits.compute_units as usize, 1, 1], [threads, 1, 1])
+            .map(drop)
     }
 }

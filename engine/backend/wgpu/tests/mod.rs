@@ -70,7 +70,16 @@ fn tensor<T: Pod>(dtype: Dtype, values: &[T]) -> Buffer {
     bytes.extend(bytemuck::cast_slice(values));
     let end = bytes.len();
     bytes.resize((end + GUARD).next_multiple_of(256), GUARD_BYTE);
-    Buffer { name: "t".into(), dtype, shape: vec![values.len()], strides: vec![1], offset: 0, start: GUARD, end, bytes }
+    Buffer {
+        name: "t".into(),
+        dtype,
+        shape: vec![values.len()],
+        strides: vec![1],
+        offset: 0,
+        start: GUARD,
+        end,
+        bytes: bytes.into(),
+    }
 }
 
 fn words(values: &[u32]) -> Buffer {

@@ -1,0 +1,15 @@
+"""The kernels of specs/fast.c, from the library that FAST_KERNELS names."""
+
+import ctypes
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+
+LIBRARY = ctypes.CDLL(os.environ["FAST_KERNELS"])
+
+
+def launch(name: str, x: NDArray[np.float32]) -> NDArray[np.float32]:
+    y = np.empty_like(x)
+    LIBRARY[f"fast_{name}"](ctypes.c_void_p(x.ctypes.data), ctypes.c_void_p(y.ctypes.data), *x.shape)
+    return y

@@ -1,0 +1,61 @@
+//! Times compute passes, by the device's own clock where it has one.
+
+use wgpu::{BufferUsages, Features};
+
+use super::dispatch::{self, Bound, Dispatch, Recorder};
+use super::gpu::Gpu;
+use crate::backend::{FaultKind, Result, Timing};
+
+/// As [`dispatch::run`], with the dispatches made so many times over.
+pub fn time(gpu: &Gpu, dispatches: &[Dispatch], memories: &mut [(&str, &mut [u8])], repeats: u32) -> Result<Timing> {
+    let (mut stamps, mut on_host) = ([0u64; 2], None);
+    let all = memories.iter_mut().map(|(name, bytes)| (*name, &mut **bytes));
+    let mut all = Vec::from_iter(all.chain([("timestamps", bytemuck::bytes_of_mut(&mut stamps))]));
+    let record = |recorder: &mut Recorder| {
+        let bound: Vec<Bound> = dispatches.iter().map(|dispatch| recorder.bind(dispatch)).collect::<Result<_>>()?;
+        let passes = Vec::from_iter((0..repeats).flat_map(|_| &bound));
+        finish(recorder)?;
+        if gpu.device.features().contains(Features::TIMESTAMP_QUERY) && !passes.is_empty() {
+            return record_stamped(recorder, &passes);
+        }
+        passes.iter().for_each(|pass| recorder.record(pass, None));
+        Timing::on_host(|| finish(recorder)).map(|timing| on_host = Some(timing))
+    };
+    dispatch::submit(gpu, &mut all, |memory| dispatch::reach(dispatches, memory), record)?;
+    let nanoseconds = stamps[1].saturating_sub(stamps[0]) as f64 * f64::from(gpu.queue.get_timestamp_period());
+    Ok(on_host.unwrap_or(Timing::on_device(nanoseconds / 1e9)))
+}
+
+/// Runs all that is recorded so far.
+fn finish(recorder: &mut Recorder) -> Result<()> {
+    let Gpu { device, queue, .. } = recorder.gpu;
+    queue.submit([
+        std::mem::replace(&mut recorder.encoder, device.create_command_encoder(&Default::default())).finish()
+    ]);
+    let waited = device.poll(wgpu::PollType::wait_indefinitely());
+    waited.map(drop).map_err(|error| FaultKind::Crash.because(format!("cannot wait for the device: {error}")))
+}
+
+/// Leaves the start of the first pass, and the end of the last, in the last memory.
+fn record_stamped(recorder: &mut Recorder, passes: &[&Bound]) -> Result<()> {
+    let device = &recorder.gpu.device;
+    let query_set =
+        &device.create_query_set(&wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 });
+    for (position, pass) in passes.iter().enumerate() {
+        let (is_first, is_last) = (position == 0, position + 1 == passes.len());
+        let writes = wgpu::ComputePassTimestampWrites {
+            query_set,
+            beginning_of_pass_write_index: is_first.then_some(0),
+            end_of_pass_write_index: is_last.then_some(1),
+        };
+        recorder.record(pass, (is_first || is_last).then_some(writes));
+    }
+    finish(recorder)?;
+    let (usage, (stamps, size)) =
+        (BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC, &recorder.memories[recorder.memories.len() - 1]);
+    let resolved =
+        device.create_buffer(&wgpu::BufferDescriptor { label: None, size: *size, usage, mapped_at_creation: false });
+    recorder.encoder.resolve_query_set(query_set, 0..2, &resolved, 0);
+    recorder.encoder.copy_buffer_to_buffer(&resolved, 0, stamps, 0, *size);
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! Times the kernels that have passed, and judges every launch that it times.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kernspec_oracles::error::Result;
+
+use super::examination::{Defect, Examination, kind_of};
+use super::examiner::{Examiner, Prepared};
+use super::inspect::Written;
+use super::launcher::{Lap, Launcher, Stop, Turn};
+use super::poison::{Poison, Poisons};
+use super::targets::is_listed;
+use super::{Options, Target, Trial, Wanted, explain, probe};
+use crate::backend::{self, Class, Setup};
+use crate::plan::{Case, Plan};
+use crate::report::{Benchmark, Failure};
+use crate::spec::{Bench, FailureKind, Word};
+
+/// Runs in a row should take this long, in seconds: far longer than a timer's tick or a launch's latency.
+const SAMPLE: f64 = 0.02;
+const MOST_REPEATS: u32 = 1 << 18;
+const WARM_UP: Duration = Duration::from_millis(200);
+const SAMPLES: std::ops::RangeInclusive<usize> = 3..=21;
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Why a benchmark has no time.
+pub enum Untimed {
+    Failed(Failure),
+    Cannot(String),
+}
+
+type Timed<T> = std::result::Result<T, Untimed>;
+
+impl Trial {
+    /// Those of its spec's benchmarks that are for it, not counting those that it is only the baseline of.
+    pub fn benches(&self) -> impl Iterator<Item = &Bench> {
+        let name = self.backend.split(':').next();
+        let registered = backend::all().find(|known| Some(known.name) == name);
+        let is_for = move |bench: &&Bench| registered.is_some_and(|known| is_listed(known, &bench.backends));
+        self.spec.benches.iter().filter(|bench| bench.dtypes.contains(&self.dtype)).filter(is_for)
+    }
+
+    pub fn is_baseline_of(&self, bench: &Bench) -> bool {
+        bench.baseline.as_ref().is_some_and(|baseline| {
+            baseline.backend.text == self.backend
+                && (baseline.kernel.is_none() || baseline.kernel == self.kernel().name)
+        })
+    }
+
+    /// A least speedup that names no backend is for all hardware but the baseline.
+    fn least_speedup(&self, bench: &Bench, target: &Target) -> Option<f64> {
+        let applies = |name: &Option<Word>| match name {
+            Some(name) => name.text == target.wanted.registered.name,
+            None => target.device.class == Class::Hardware,
+        };
+        let least = bench.speedups.iter().find(|(name, _)| applies(name)).map(|(_, least)| *least);
+        least.filter(|_| !self.is_baseline_of(bench))
+    }
+
+    /// Only for a trial that has just passed. Fails on a mistake in the spec.
+    pub fn time(&self, bench: &Bench, target: &Target, options: &Options) -> Result<Timed<Benchmark>> {
+        let wanted = Wanted { setup: Setup { timed: true, ..target.wanted.setup }, ..target.wanted.clone() };
+        let target = match probe(&[wanted]).remove(0) {
+            Ok(target) => target,
+            Err(reason) => return Ok(Err(Untimed::Cannot(reason))),
+        };
+        let mut plan = self.plan(&target)?.for_benchmarks();
+        let case = plan.benchmark_case(bench)?;
+        let (mut launcher, start) = (Launcher::new(&target, options.timeout), Instant::now());
+        let laps = launcher.start(&plan.instance(&case)?).and_then(|received| {
+            let build_seconds = start.elapsed().as_secs_f64();
+            plan.received = received;
+            Ok((build_seconds, laps(&mut Examiner { plan: &plan, launcher, seed: options.seed }, &case)?))
+        });
+        let (build_seconds, (repeats, laps)) = match laps {
+            Ok((build_seconds, Ok(laps))) => (build_seconds, laps),
+            Ok((_, Err(untimed))) => return Ok(Err(untimed)),
+            Err(Stop::Spec(error)) => return Err(error),
+            Err(Stop::Fault(fault)) => {
+                return Ok(Err(failed(kind_of(&fault), &plan, &case, &explain::fault(&fault, ""))));
+            }
+        };
+        let (bytes, flops) = plan.instance(&case)?.work(bench)?;
+        let [low, seconds, high] = quartiles(laps.iter().map(|lap| lap.timing.seconds / f64::from(repeats)));
+        if seconds <= 0.0 {
+            return Ok(Err(Untimed::Cannot("its clock did not move: give it larger dims".into())));
+        }
+        Ok(Ok(Benchmark {
+            case: plan.id(&case),
+            seconds,
+            spread: (high - low) / seconds,
+            samples: laps.len(),
+            clock: laps[0].timing.clock,
+            build_seconds,
+            transfer_seconds: quartiles(laps.iter().map(|lap| lap.round_trip - lap.timing.seconds))[1].max(0.0),
+            bytes,
+            flops,
+            baseline: None,
+            speedup: None,
+            least_speedup: self.least_speedup(bench, &target),
+        }))
+    }
+}
+
+/// The samples, and how many runs each is of.
+fn laps(examiner: &mut Examiner, case: &Case) -> std::result::Result<Timed<(u32, Vec<Lap>)>, Stop> {
+    let mut examination = examiner.examine(case)?;
+    let (prepared, kernel) = (examiner.prepare(&mut examination.instance)?, examiner.plan.kernel);
+    // Otherwise a run would start from what the one before has left.
+    let can_repeat = kernel.inplace.is_empty() && kernel.zeroed.is_empty();
+    let (mut repeats, mut laps, start) = (1, Vec::new(), Instant::now());
+    let mut is_warm = false;
+    while examination.defect.is_none() {
+        if laps.len() == *SAMPLES.end() || laps.len() >= *SAMPLES.start() && start.elapsed() > PATIENCE {
+            return Ok(Ok((repeats, laps)));
+        }
+        let Some(lap) = judged_lap(examiner, &mut examination, &prepared, repeats)? else {
+            return Ok(Err(Untimed::Cannot("its worker gives no times".into())));
+        };
+        if is_warm {
+            laps.push(lap);
+        } else if can_repeat && lap.timing.seconds < SAMPLE / 2.0 && repeats < MOST_REPEATS {
+            repeats = ((f64::from(repeats) * (SAMPLE / lap.timing.seconds).min(64.0)) as u32).min(MOST_REPEATS);
+        } else {
+            is_warm = start.elapsed() > WARM_UP;
+        }
+    }
+    let kind = examination.kind().unwrap_or(FailureKind::Accuracy);
+    Ok(Err(failed(kind, examiner.plan, case, &explain::defect(&examination).join("\n"))))
+}
+
+/// Leaves whatever is wrong with its results as the examination's defect.
+fn judged_lap(
+    examiner: &mut Examiner,
+    examination: &mut Examination,
+    prepared: &Prepared,
+    repeats: u32,
+) -> std::result::Result<Option<Lap>, Stop> {
+    let known =
+        examination.outputs.iter().map(|judged| Written { values: judged.result.clone(), untouched: Vec::new() });
+    let (known, turn) =
+        (Vec::from_iter(known), Turn { variant: 0, poisons: Poisons::all(Poison::Nan), repeats: Some(repeats) });
+    let outcome = examiner.take(turn, examination, prepared, &known)?;
+    if let Some(trespass) = outcome.trespass {
+        examination.defect = Some(Defect::Trespass(trespass));
+    } else if known.iter().zip(&outcome.written).any(|(known, new)| !Arc::ptr_eq(&known.values, &new.values)) {
+        examination.defect = examination.judge(&prepared.standards, &outcome.written)?;
+    }
+    Ok(outcome.lap)
+}
+
+fn failed(kind: FailureKind, plan: &Plan, case: &Case, message: &str) -> Untimed {
+    Untimed::Failed(Failure::at(kind, plan, case, format!("benchmark: {}\n{message}", plan.id(case))))
+}
+
+/// Of at least one value.
+fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    let last = values.len() - 1;
+    [values[last / 4], values[last / 2].midpoint(values[last.div_ceil(2)]), values[last - last / 4]]
+}

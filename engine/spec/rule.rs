@@ -1,0 +1,29 @@
+//! How near a result must be to its reference.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    /// The oracle's bound, times `slack`.
+    Derived {
+        slack: f64,
+    },
+    Close {
+        abs: f64,
+        rel: f64,
+    },
+    Ulp(f64),
+    Exact,
+    Bits,
+}
+
+impl Default for Rule {
+    fn default() -> Rule {
+        Rule::Derived { slack: 1.0 }
+    }
+}
+
+impl Rule {
+    /// Whether the spec asks for less than its promised precision would give.
+    pub fn is_loosened(self) -> bool {
+        !matches!(self, Rule::Derived { slack } if slack <= 1.0)
+    }
+}

@@ -1,0 +1,105 @@
+//! Memory that the engine and a worker both have mapped, so that a launch's buffers are never copied between them.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+
+use super::protocol::Region;
+use crate::backend::{Buffer, Bytes, FENCE, Fenced};
+
+const LEAST_CAPACITY: usize = 1 << 20;
+
+/// One file in memory, with a region for the buffer at each position of a launch.
+pub struct Arena {
+    file: File,
+    /// A region has no mapping while that is lent.
+    slots: Vec<(Region, Option<Fenced>)>,
+    /// Regions are never used again, so that a worker knows each by its offset.
+    end: u64,
+}
+
+impl Arena {
+    /// The engine's, and the path by which a worker opens it.
+    pub fn new() -> io::Result<(Arena, String)> {
+        // SAFETY: the name ends in zero, and a descriptor that results has no other owner.
+        let file = match unsafe { libc::memfd_create(c"kernspec".as_ptr(), libc::MFD_CLOEXEC) } {
+            -1 => return Err(io::Error::last_os_error()),
+            // SAFETY: as above.
+            descriptor => unsafe { File::from_raw_fd(descriptor) },
+        };
+        let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+        Ok((Arena { file, slots: Vec::new(), end: 0 }, path))
+    }
+
+    /// A worker's.
+    pub fn open(path: &str) -> io::Result<Arena> {
+        // Under a runner with processes of its own, the path could be some other file's.
+        if !std::fs::read_link(path)?.to_string_lossy().starts_with("/memfd:kernspec") {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Ok(Arena { file: File::options().read(true).write(true).open(path)?, slots: Vec::new(), end: 0 })
+    }
+
+    /// In the engine: memory of each size, with whatever it last held.
+    pub fn lend(&mut self, sizes: &[usize]) -> io::Result<Vec<Bytes>> {
+        let mut regions = Vec::new();
+        for (position, &size) in sizes.iter().enumerate() {
+            let known = self.slots.get(position).map(|(region, _)| *region);
+            regions.push(match known.filter(|region| region.capacity >= size) {
+                Some(region) => region,
+                None => {
+                    known.into_iter().for_each(|region| self.clear(region));
+                    let region = Region { offset: self.end, capacity: size.next_power_of_two().max(LEAST_CAPACITY) };
+                    self.end += region.capacity as u64;
+                    self.file.set_len(self.end)?;
+                    region
+                }
+            });
+        }
+        self.map(&regions, sizes, 0)
+    }
+
+    /// In a worker: what the engine has lent, between fences.
+    pub fn borrow(&mut self, regions: &[Region], sizes: &[usize]) -> io::Result<Vec<Bytes>> {
+        self.map(regions, sizes, FENCE)
+    }
+
+    fn map(&mut self, regions: &[Region], sizes: &[usize], fence: usize) -> io::Result<Vec<Bytes>> {
+        self.slots.resize_with(self.slots.len().max(regions.len()), Default::default);
+        let each = self.slots.iter_mut().zip(regions).zip(sizes).map(|(((known, kept), &region), &size)| {
+            let mut pages = match kept.take().filter(|_| *known == region) {
+                Some(pages) => pages,
+                None => Fenced::over(&self.file, region.offset, region.capacity, fence)?,
+            };
+            *known = region;
+            pages.resize(size).map(|()| Bytes::Shared(pages))
+        });
+        each.collect()
+    }
+
+    /// Where the first so many buffers lie.
+    pub fn regions(&self, count: usize) -> Vec<Region> {
+        self.slots[..count].iter().map(|(region, _)| *region).collect()
+    }
+
+    /// Keeps the mappings for the next launch.
+    pub fn take_back(&mut self, buffers: Vec<Buffer>) {
+        for ((_, kept), buffer) in self.slots.iter_mut().zip(buffers) {
+            if let Bytes::Shared(pages) = buffer.bytes {
+                *kept = Some(pages);
+            }
+        }
+    }
+
+    /// Gives the pages of large buffers back to the system.
+    pub fn shrink(&self) {
+        let large = self.slots.iter().filter(|(region, _)| region.capacity > 4 * LEAST_CAPACITY);
+        large.for_each(|(region, _)| self.clear(*region));
+    }
+
+    fn clear(&self, Region { offset, capacity }: Region) {
+        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+        // SAFETY: the file is ours, and nothing of it is lent. If this fails, the pages only stay.
+        unsafe { libc::fallocate(self.file.as_raw_fd(), mode, offset as libc::off_t, capacity as libc::off_t) };
+    }
+}

@@ -1,0 +1,34 @@
+//! Stands for `shared.rs` on systems where buffers travel over the socket.
+
+use std::io;
+
+use super::protocol::Region;
+use crate::backend::{Buffer, Bytes};
+
+pub enum Arena {}
+
+impl Arena {
+    pub fn new() -> io::Result<(Arena, String)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn open(_: &str) -> io::Result<Arena> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn lend(&mut self, _: &[usize]) -> io::Result<Vec<Bytes>> {
+        match *self {}
+    }
+
+    pub fn borrow(&mut self, _: &[Region], _: &[usize]) -> io::Result<Vec<Bytes>> {
+        match *self {}
+    }
+
+    pub fn regions(&self, _: usize) -> Vec<Region> {
+        match *self {}
+    }
+
+    pub fn take_back(&mut self, _: Vec<Buffer>) {}
+
+    pub fn shrink(&self) {}
+}

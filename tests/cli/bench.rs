@@ -1,0 +1,109 @@
+//! What `bench` times and what it refuses. No test here depends on how long anything takes.
+
+use crate::{EACH, Project, Run};
+
+const BENCH: &str = "[bench]\ndims.n = 5000\n";
+
+fn with_bench(project: Project, keys: &str) -> Project {
+    project.append("specs/op.toml", &format!("{BENCH}{keys}\n"));
+    project
+}
+
+fn bench(project: &Project, flags: &str) -> Run {
+    project.kernspec(&format!("bench --report report.json {flags}"))
+}
+
+#[test]
+fn a_kernel_that_passes_gets_a_time_and_a_rate() {
+    let run = bench(&with_bench(Project::right_scale(), ""), "");
+    run.exits(0).says(&["op::f32::cpu  ok", "median", "n=5000", "GB/s"]);
+    let timed = &run.report["trials"][0]["benchmarks"][0];
+    assert_eq!((timed["bytes"].as_f64(), timed["clock"].as_str()), (Some(40000.0), Some("host")));
+    assert!(timed["seconds"].as_f64() > Some(0.0) && timed["samples"].as_u64() >= Some(3), "{timed}");
+}
+
+#[test]
+fn a_kernel_that_fails_is_refused() {
+    let run = bench(&with_bench(Project::scale(&format!("{EACH} y[i] = 2.4f * x[i];")), ""), "");
+    run.exits(1).says(&["not timed: it has not passed", "failed: accuracy"]);
+    assert!(run.report["trials"][0]["benchmarks"].is_null() && !run.text.contains("median"));
+}
+
+#[test]
+fn so_is_one_that_cuts_corners_only_at_the_benchmarks_size_or_only_while_it_is_timed() {
+    for (body, kind) in [
+        (format!("if (n > 4096) n = 4096; {EACH} y[i] = 2.5f * x[i];"), "unwritten"),
+        (format!("static int runs; if (n == 5000 && ++runs > 2) n /= 2; {EACH} y[i] = 2.5f * x[i];"), "nonfinite"),
+    ] {
+        let run = bench(&with_bench(Project::scale(&body), ""), "");
+        run.exits(1).says(&["op::f32::cpu  ok", "not timed: it fails at", "benchmark: n=5000,normal"]);
+        assert_eq!(run.report["trials"][0]["failure"]["kind"], kind);
+    }
+}
+
+#[test]
+fn a_kernel_in_place_starts_from_its_inputs_each_time() {
+    let project = Project::scale(&format!("{EACH} y[i] = 2.5f * x[i];"));
+    project.append("specs/op.toml", "inplace = { y = \"x\" }\n");
+    bench(&with_bench(project, "flops = \"n\""), "").exits(0).says(&["GFLOP/s"]);
+}
+
+#[test]
+fn a_least_speedup_is_held_against_the_baseline_which_runs_whatever_the_filter() {
+    let project = Project::right_scale();
+    let second =
+        "name = \"old\"\n[[kernel]]\nname = \"new\"\nsource = \"kernel.c\"\nargs = [\"x\", \"y\", \"i32(n)\"]\n";
+    project.append("specs/op.toml", second);
+    let project = with_bench(project, "baseline = \"cpu::old\"\nspeedup = 1e-9");
+    let run = bench(&project, "--filter new");
+    assert_eq!(run.exits(0).report["trials"][0]["benchmarks"][0]["baseline"], "op::f32::cpu::old");
+    project.edit("specs/op.toml", "1e-9", "{ cpu = 1e9 }");
+    bench(&project, "").exits(1).says(&["BELOW its 1000000000×", "falls short"]);
+}
+
+#[test]
+fn a_bad_table_is_named_with_its_fix() {
+    Project::right_scale().kernspec("bench").exits(3).says(&["no spec has a benchmark", "[bench]"]);
+    for (keys, words) in [
+        ("speedup = 2", "name a backend as `baseline`"),
+        ("baseline = \"cpu\"\nspeedup = 0", "above 0"),
+        ("baseline = \"cpu\"\nspeedup.cdua = 2", "`cuda`"),
+        ("baseline = \"cuda\"", "no kernel of this spec runs f32 there"),
+        ("baseline = \"cpu::fast\"", "unknown kernel `fast`"),
+        ("flops = \"2 * m\"", "unknown name `m`"),
+        ("dtypes = \"f16\"", "unknown dtype `f16`"),
+        ("size = 3", "unknown key `size`"),
+        ("[[bench]]", "op.toml"),
+    ] {
+        with_bench(Project::right_scale(), keys).kernspec("check").exits(2).says(&["specs/op.toml:", words]);
+    }
+    let project = Project::right_scale();
+    project.append("specs/op.toml", "[[bench]]\n");
+    project.kernspec("check").exits(2).says(&["this benchmark does not say what `n` is"]);
+}
+
+#[test]
+#[ignore = "needs NumPy"]
+fn a_python_kernel_is_timed() {
+    let project = with_bench(Project::right_scale(), "");
+    project.edit("specs/op.toml", "kernel.c\"\nargs = [\"x\", \"y\", \"i32(n)\"]", "kernel.py\"");
+    project.write("specs/kernel.py", "import numpy\ndef scale(x): return 2.5 * x\n");
+    bench(&project, "").exits(0).says(&["median", "host"]);
+}
+
+#[test]
+#[ignore = "needs the software devices"]
+fn the_devices_time_a_kernel_of_two_passes() {
+    let project = Project::new(&[]);
+    for file in ["fft.toml", "fft.c", "fft.wgsl", "fft.cl", "fft.cu"] {
+        let text = std::fs::read(format!("{}/benchmarks/fft/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        project.write(&format!("specs/{file}"), text);
+    }
+    project.edit("specs/fft.toml", "high = 10, low = 10", "high = 4, low = 5");
+    let clocks = [("wgpu-cpu", "device"), ("cuda-host", "host"), ("opencl-cpu", "device")];
+    for (backend, clock) in &clocks[..if cfg!(feature = "opencl") { 3 } else { 2 }] {
+        let run = bench(&project, &format!("--backend {backend}"));
+        let timed = &run.exits(0).report["trials"][0]["benchmarks"][0];
+        assert!(timed["clock"] == *clock && timed["speedup"].as_f64() > Some(0.0), "{timed}");
+    }
+}

@@ -1,0 +1,43 @@
+//! A cached build never stands in for a kernel that has changed.
+
+use std::fs;
+
+use crate::{EACH, Project, Run};
+
+fn project() -> Project {
+    let project = Project::scale(&format!("\n#include \"factor.h\"\n{EACH} y[i] = FACTOR * x[i];"));
+    project.write("specs/factor.h", "#ifndef FACTOR\n#define FACTOR 2.5f\n#endif\n");
+    project.write("cc.sh", "case \"$*\" in *-shared*) echo >>builds;; esac\nexec cc \"$@\"\n");
+    project
+}
+
+/// With the number of builds so far.
+fn test(project: &Project) -> (Run, usize) {
+    let run = project.kernspec("KERNSPEC_CACHE=cache 'CC=sh cc.sh' test --depth quick");
+    (run, project.read("builds").len())
+}
+
+#[test]
+fn a_kernel_is_built_again_only_when_a_header_or_a_flag_has_changed() {
+    let project = project();
+    assert_eq!([test(&project), test(&project)].map(|(run, builds)| (run.code, builds)), [(Some(0), 1); 2]);
+    project.edit("specs/factor.h", "2.5f", "2.6f");
+    test(&project).0.exits(1);
+    project.append("specs/op.toml", "options = [\"-DFACTOR=2.5f\"]\n");
+    let (run, builds) = test(&project);
+    assert_eq!((run.code, builds), (Some(0), 3));
+}
+
+#[test]
+fn a_damaged_entry_is_built_again_and_a_kernel_with_a_library_always_is() {
+    let project = project();
+    test(&project).0.exits(0);
+    for entry in fs::read_dir(project.folder.join("cache")).unwrap().map(|entry| entry.unwrap().path()) {
+        let bytes = fs::read(&entry).unwrap();
+        fs::write(entry, &bytes[..bytes.len() / 2]).unwrap();
+    }
+    let (run, builds) = test(&project);
+    assert_eq!((run.code, builds), (Some(0), 2));
+    project.append("specs/op.toml", "options = [\"-lm\"]\n");
+    assert_eq!([test(&project).1, test(&project).1], [3, 4]);
+}
