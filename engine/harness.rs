@@ -77,7 +77,7 @@ impl Suite {
         let keeps = |name: &str| !by_name.is_filtered_out(&libtest_mimic::Trial::test(name, || Ok(())));
         let listing = Listing::new(&run::load(locations, &options.front)?, &options, keeps)?;
         let is_filtered = arguments.filter.is_some() || arguments.ignored || !arguments.skip.is_empty();
-        if !is_filtered && listing.trials.iter().all(|trial| trial.target.is_err()) {
+        if !is_filtered && options.shard.is_none() && listing.trials.iter().all(|trial| trial.target.is_err()) {
             return Err(listing.nothing_ran());
         }
 
@@ -90,6 +90,10 @@ impl Suite {
         let is_nextest_listing = arguments.list && report.run.is_some();
         if arguments.list && !is_nextest_listing {
             return Ok(conclusion.exit_code());
+        }
+        // Its partitions are its own, so the report can tell only that a listed trial has no result.
+        if is_nextest_listing && options.shard.is_none() {
+            report.listed = listing.trials.iter().map(|trial| trial.name.clone()).collect();
         }
         report.trials.extend(
             listing.trials.iter().filter(|trial| trial.target.is_err()).map(|trial| trial.run(&options).report),

@@ -14,6 +14,7 @@
 //! ```
 
 mod backend;
+mod certificate;
 mod cli;
 mod harness;
 mod judge;

@@ -57,7 +57,7 @@ pub struct Framework {
     pub narrow: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FrameworkBuild {
     pub name: String,
     pub version: String,

@@ -13,18 +13,22 @@ pub struct Header {
 }
 
 pub fn of(source: &Source) -> Vec<Header> {
+    in_text(&source.text, &source.include)
+}
+
+pub fn in_text(text: &str, include: &[PathBuf]) -> Vec<Header> {
     let mut found = Vec::new();
-    follow(&source.text, None, source, &mut found);
+    follow(text, None, include, &mut found);
     found
 }
 
-fn follow(text: &str, own_folder: Option<&Path>, source: &Source, found: &mut Vec<Header>) {
+fn follow(text: &str, own_folder: Option<&Path>, include: &[PathBuf], found: &mut Vec<Header>) {
     let names = text.lines().filter_map(|line| {
         let operand = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
         operand.split(['"', '<', '>']).nth(1)
     });
     for name in names {
-        let mut folders = own_folder.into_iter().chain(source.include.iter().map(PathBuf::as_path));
+        let mut folders = own_folder.into_iter().chain(include.iter().map(PathBuf::as_path));
         // One that is not here is the compiler's own, or the compiler's to complain of.
         if let Some(path) = folders.find_map(|folder| folder.join(name).canonicalize().ok())
             && !found.iter().any(|header| header.name == name && header.path == path)
@@ -32,7 +36,7 @@ fn follow(text: &str, own_folder: Option<&Path>, source: &Source, found: &mut Ve
         {
             let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
             found.push(Header { name: name.to_owned(), path: path.clone(), text: text.clone() });
-            follow(&text, path.parent(), source, found);
+            follow(&text, path.parent(), include, found);
         }
     }
 }

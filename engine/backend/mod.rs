@@ -10,7 +10,7 @@ mod device;
 mod driver_testing;
 mod framework;
 mod host;
-mod includes;
+pub mod includes;
 mod launch;
 mod limits;
 mod metal;
@@ -44,6 +44,10 @@ pub trait Backend {
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>>;
     /// What composites run on, with reals in `f64` or in `f32`.
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>>;
+    /// Of the device's own memory, where its API tells.
+    fn bytes_in_use(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A built kernel.

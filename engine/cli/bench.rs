@@ -36,14 +36,17 @@ pub fn run(Arguments { specs, backends, timeout, report }: &Arguments) -> Result
         return Err(Refusal::unmet(format!("error: no spec has a benchmark\n  = help: {help}")));
     }
     let listing = list(&timed, specs, &options)?;
+    let report = listing.blank_report(&options);
     let mut outcomes = test::run_trials(&listing.trials, &options, super::threads());
     for spec in &timed {
         spec.benches.iter().for_each(|bench| time(bench, &listing.trials, &mut outcomes, &options));
     }
-    let table = report::benchmarks(outcomes.iter().map(|outcome| &outcome.report));
+    let trials = outcomes.iter().map(|outcome| &outcome.report);
+    let table =
+        report::benchmark_table(trials.flat_map(|trial| trial.benchmarks.iter().map(|timed| (&trial.name, timed))));
     table.iter().for_each(|table| say!("\n{}", table.text().trim_end()));
     let falls_short = outcomes.iter().flat_map(|outcome| &outcome.report.benchmarks).any(Benchmark::falls_short);
-    match test::conclude(&listing, outcomes, &options, start)? {
+    match test::conclude(&listing, report, outcomes, &options, start)? {
         ExitCode::SUCCESS if table.is_none() => Err(Refusal::unmet("error: nothing was timed")),
         ExitCode::SUCCESS if falls_short => {
             say!("a kernel falls short of its least speedup, as shown above");

@@ -1,15 +1,19 @@
 //! The command line: a file for each subcommand.
 
 mod bench;
+mod certify;
 mod check;
 mod compare;
 mod coverage;
 mod devices;
 mod list;
+mod merge;
 mod mutate;
 mod new;
+mod soak;
 mod sweep;
 mod test;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -65,6 +69,18 @@ enum Command {
     /// Time the kernels that pass, at the sizes in their specs' [bench] tables
     #[command(after_help = "Example: kernspec bench specs/matmul.toml --backend cuda")]
     Bench(bench::Arguments),
+    /// Run fresh seeds for a long time on one worker for each device, and watch for errors and leaks
+    #[command(after_help = "Example: kernspec soak specs --backend cuda --duration 72h --report soak.json")]
+    Soak(soak::Arguments),
+    /// Join the reports of shards, or of several machines
+    #[command(after_help = "Example: kernspec merge shard-*.json --out run.json --junit run.xml")]
+    Merge(merge::Arguments),
+    /// Write a certificate from reports, bound to the specs and kernels that they ran
+    #[command(after_help = "Example: kernspec certify run.json checks.json soak.json --out certificate")]
+    Certify(certify::Arguments),
+    /// Say whether a certificate still holds, and if not, what has changed
+    #[command(after_help = "Example: kernspec verify certificate/certificate.json")]
+    Verify(verify::Arguments),
     /// Show each device that is here, and what to install for the rest
     #[command(after_help = "Example: kernspec devices")]
     Devices,
@@ -86,6 +102,10 @@ pub fn main() -> ExitCode {
         Command::Mutate(arguments) => mutate::run(&arguments),
         Command::Sweep(arguments) => sweep::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
+        Command::Soak(arguments) => soak::run(&arguments),
+        Command::Merge(arguments) => merge::run(&arguments),
+        Command::Certify(arguments) => certify::run(&arguments),
+        Command::Verify(arguments) => verify::run(&arguments),
         Command::Devices => devices::run(),
     };
     outcome.unwrap_or_else(|refusal| {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use super::{Specs, say};
-use crate::report::Status;
+use crate::report::{Report, Status};
 use crate::run::{Listing, Options, Outcome, Refusal, Trial, in_parallel};
 
 #[derive(clap::Args)]
@@ -22,8 +22,9 @@ pub struct Arguments {
 pub fn run(Arguments { specs, options, jobs }: &Arguments) -> Result<ExitCode, Refusal> {
     let start = Instant::now();
     let listing = Listing::new(&specs.load()?, options, |name| specs.keeps(name))?;
+    let report = listing.blank_report(options);
     let outcomes = run_trials(&listing.trials, options, jobs.map_or(super::threads(), usize::from));
-    conclude(&listing, outcomes, options, start)
+    conclude(&listing, report, outcomes, options, start)
 }
 
 /// Prints a line for each, as it ends.
@@ -44,12 +45,12 @@ pub fn run_trials(trials: &[Trial], options: &Options, jobs: usize) -> Vec<Outco
 /// Explains the failures, writes the reports, and gives the exit status.
 pub fn conclude(
     listing: &Listing,
+    mut report: Report,
     outcomes: Vec<Outcome>,
     options: &Options,
     start: Instant,
 ) -> Result<ExitCode, Refusal> {
-    let (mut report, has_bad_spec) =
-        (listing.blank_report(options), outcomes.iter().any(|outcome| outcome.is_bad_spec));
+    let has_bad_spec = outcomes.iter().any(|outcome| outcome.is_bad_spec);
     report.trials = outcomes.into_iter().map(|outcome| outcome.report).collect();
     for failure in report.trials.iter().filter_map(|trial| report.explain(trial)) {
         say!("\n{failure}");
@@ -61,7 +62,10 @@ pub fn conclude(
     listing.missed().map_or(Ok(()), Err)?;
     match report.count(Status::Failed) {
         _ if has_bad_spec => Err(Refusal::bad_input("error: a spec is bad, as shown above")),
-        0 if report.count(Status::Ignored) == report.trials.len() => Err(listing.nothing_ran()),
+        // The listing has seen to it that some shard has work.
+        0 if options.shard.is_none() && report.count(Status::Ignored) == report.trials.len() => {
+            Err(listing.nothing_ran())
+        }
         0 => Ok(ExitCode::SUCCESS),
         _ => Ok(ExitCode::FAILURE),
     }

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::TrialReport;
 use super::table::Table;
 use crate::backend::Clock;
 
@@ -48,15 +47,14 @@ impl Benchmark {
     }
 }
 
-/// `None` where nothing was timed.
-pub fn benchmarks<'a>(trials: impl IntoIterator<Item = &'a TrialReport>) -> Option<Table> {
+/// Of each benchmark with its trial's name. `None` where nothing was timed.
+pub fn benchmark_table<'a>(benchmarks: impl Iterator<Item = (&'a String, &'a Benchmark)>) -> Option<Table> {
     let heading = ["trial", "case", "median", "spread", "clock", "rate", "speedup", "transfers", "build"];
     let mut rows = vec![heading.map(String::from).to_vec()];
-    for (trial, timed) in trials.into_iter().flat_map(|trial| trial.benchmarks.iter().map(move |timed| (trial, timed)))
-    {
+    for (trial, timed) in benchmarks {
         let (amount, unit) = timed.flops.map_or((timed.bytes, "GB/s"), |flops| (flops, "GFLOP/s"));
         rows.push(vec![
-            trial.name.clone(),
+            trial.clone(),
             timed.case.rsplit_once(',').map_or("", |(settings, _)| settings).into(),
             duration(timed.seconds),
             format!("{:.0}%", 100.0 * timed.spread),

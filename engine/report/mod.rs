@@ -4,6 +4,10 @@ mod benchmark;
 mod comparison;
 mod coverage;
 mod junit;
+pub mod merge;
+mod provenance;
+mod shard;
+mod soak;
 mod store;
 mod sweep;
 mod table;
@@ -17,11 +21,15 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 use serde::{Deserialize, Serialize};
 
-pub use benchmark::{Benchmark, benchmarks};
+pub use benchmark::{Benchmark, benchmark_table};
 pub use comparison::Comparison;
 pub use coverage::{Coverage, Scope};
+pub use provenance::{Provenance, Source, Sources, sha256, text_sha256};
+pub use shard::Shard;
+pub use soak::{Sitting, Soak, SoakError, spell};
 pub use store::{lock, replace};
 pub use sweep::{Band, Sweep, plot};
+pub use table::Table;
 
 use crate::backend::{Class, FrameworkBuild};
 use crate::judge::{Control, Metrics};
@@ -31,7 +39,7 @@ use crate::spec::{FailureKind, Kernel, Margin, Spec, read_text_within};
 const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 256 << 20;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub format: u32,
     /// Of kernspec.
@@ -44,15 +52,24 @@ pub struct Report {
     /// Names a run that several processes write, each with its own trials.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    /// Where it may hold only a part of its run, the names of all that run's trials.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listed: Vec<String>,
     /// By backend.
     pub devices: BTreeMap<String, DeviceReport>,
     /// The backends that were looked for in vain, with the remedy.
     #[serde(default)]
     pub absent: BTreeMap<String, String>,
     pub trials: Vec<TrialReport>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub soaks: Vec<Soak>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provenance: Option<Provenance>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceReport {
     pub name: String,
     pub driver: String,
@@ -76,6 +93,11 @@ pub struct TrialReport {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
     pub execution: Execution,
+    #[serde(default)]
+    pub category: Category,
+    /// Whether its spec states a least speedup for it, which only `kernspec bench` checks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub claims_speedup: bool,
     /// The operations that a framework was asked for, on one small case.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub operations: BTreeSet<String>,
@@ -139,6 +161,21 @@ pub enum Execution {
     Direct,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Category {
+    /// One launch of one kernel.
+    #[default]
+    Unit,
+    /// Several kernels or steps that work together: passes, a composite, a framework.
+    Integration,
+    /// A runtime check.
+    Hardware,
+    Performance,
+    Stress,
+    Safety,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -175,6 +212,24 @@ impl fmt::Display for GoldenState {
     }
 }
 
+impl Category {
+    pub fn is_check(self) -> bool {
+        matches!(self, Category::Hardware | Category::Safety)
+    }
+}
+
+impl fmt::Display for Category {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for DeviceReport {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ({})", self.name, self.driver)
+    }
+}
+
 impl Failure {
     pub fn new(kind: FailureKind, message: String) -> Failure {
         Failure { kind, case: None, dims: IndexMap::new(), message }
@@ -203,6 +258,7 @@ impl TrialReport {
 
     /// A trial that has not run.
     pub fn ignored(name: &str, spec: &Spec, kernel: &Kernel, dtype: Dtype, backend: &str) -> TrialReport {
+        let is_joint = kernel.is_composite || kernel.passes.len() > 1 || spec.steps.is_some();
         TrialReport {
             name: name.into(),
             spec: spec.name().into(),
@@ -212,6 +268,8 @@ impl TrialReport {
             backend: backend.into(),
             kernel: kernel.name.clone(),
             execution: if kernel.is_composite { Execution::Composite } else { Execution::Direct },
+            category: if is_joint { Category::Integration } else { Category::Unit },
+            claims_speedup: false,
             operations: BTreeSet::new(),
             runtime: None,
             status: Status::Ignored,
@@ -236,8 +294,7 @@ impl TrialReport {
 
 impl Report {
     pub fn new(seed: u64, depth: Depth) -> Report {
-        let (devices, absent, version) = (BTreeMap::new(), BTreeMap::new(), env!("CARGO_PKG_VERSION").into());
-        Report { format: FORMAT, version, seed, depth, case: None, run: None, devices, absent, trials: Vec::new() }
+        Report { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), seed, depth, ..Report::default() }
     }
 
     /// Fails with the message for the user.
@@ -271,6 +328,14 @@ impl Report {
         if let Some(earlier) = earlier.filter(|earlier| earlier.run == self.run) {
             whole.devices.extend(earlier.devices);
             whole.absent.extend(earlier.absent);
+            if whole.listed.len() < earlier.listed.len() {
+                whole.listed = earlier.listed;
+            }
+            // A file that changed during the run keeps its first digest, and so shows as changed.
+            if let (Some(now), Some(mut then)) = (&mut whole.provenance, earlier.provenance) {
+                then.sources.absorb(now.sources.clone()).ok();
+                *now = then;
+            }
             whole
                 .trials
                 .extend(earlier.trials.into_iter().filter(|old| self.trials.iter().all(|new| new.name != old.name)));

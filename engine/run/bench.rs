@@ -58,6 +58,11 @@ impl Trial {
         least.filter(|_| !self.is_baseline_of(bench))
     }
 
+    pub(super) fn claims_speedup(&self, target: &Target) -> bool {
+        let is_timed = !self.kernel().is_composite || target.framework.is_some();
+        is_timed && self.benches().any(|bench| self.least_speedup(bench, target).is_some())
+    }
+
     /// Only for a trial that has just passed. Fails on a mistake in the spec.
     pub fn time(&self, bench: &Bench, target: &Target, options: &Options) -> Result<Timed<Benchmark>> {
         let wanted = Wanted { setup: Setup { timed: true, ..target.wanted.setup }, ..target.wanted.clone() };

@@ -64,13 +64,23 @@ pub struct Launcher<'a> {
     pub target: &'a Target,
     timeout: Duration,
     worker: Option<Worker>,
-    /// By the number that the worker knows each program under.
+    /// The worker knows each program by its position, plus this.
+    first_program: usize,
     programs: Vec<(Vec<(String, Define)>, Wiring)>,
 }
 
 impl<'a> Launcher<'a> {
     pub fn new(target: &'a Target, timeout: Duration) -> Launcher<'a> {
-        Launcher { target, timeout, worker: None, programs: Vec::new() }
+        Launcher { target, timeout, worker: None, first_program: 0, programs: Vec::new() }
+    }
+
+    /// For one of several launchers that take turns with one worker, each at its own `position`.
+    pub fn beside_others(self, position: usize) -> Launcher<'a> {
+        Launcher { first_program: position << 20, ..self }
+    }
+
+    pub fn swap_worker(&mut self, other: &mut Option<Worker>) {
+        std::mem::swap(&mut self.worker, other);
     }
 
     fn worker(&mut self) -> backend::Result<&mut Worker> {
@@ -96,7 +106,8 @@ impl<'a> Launcher<'a> {
         if !instance.plan.kernel.is_composite {
             let program = self.build(instance)?;
             let tensors = instance.plan.kernel.arrays.map_or(Vec::new(), |_| buffers::places(instance, true));
-            return Ok(Job::Direct { program, passes: bind::passes(instance, &self.programs[program].1)?, tensors });
+            let passes = bind::passes(instance, &self.programs[program].1)?;
+            return Ok(Job::Direct { program: self.first_program + program, passes, tensors });
         }
         if let Some(framework) = &self.target.framework {
             let formula = framework::formula(instance, framework)?;
@@ -108,14 +119,14 @@ impl<'a> Launcher<'a> {
         Ok(Job::Composite(composite::schedule(instance)))
     }
 
-    /// The number of the program that runs this case.
+    /// The position of the program that runs this case.
     fn build(&mut self, instance: &Instance) -> Result<usize, Stop> {
         let defines = defines(instance.plan, &instance.case.settings)?;
         if let Some(program) = self.programs.iter().position(|(built, _)| *built == defines) {
             return Ok(program);
         }
-        let program = self.programs.len();
-        let signatures = self.worker()?.build(program, &source(instance, defines.clone()));
+        let (program, first) = (self.programs.len(), self.first_program);
+        let signatures = self.worker()?.build(first + program, &source(instance, defines.clone()));
         let signatures = self.noting_absence(signatures)?;
         if program == 0 {
             // Loaders and drivers chatter as they start.
@@ -167,6 +178,7 @@ impl<'a> Launcher<'a> {
         let (program, timeout) = (self.build(huge)?, self.timeout.max(LEAST_TIMEOUT));
         let launch = Launch { passes: bind::passes(huge, &self.programs[program].1)?, variant: 0 };
         let buffers = contents.iter().map(|contents| contents.buffer(vec![0; contents.length].into())).collect();
+        let program = self.first_program + program;
         Ok(self.worker()?.repeat(program, launch, times, buffers, timeout)?)
     }
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 
 use super::targets::{self, Wanted, is_listed};
-use super::{Front, Options, Refusal, Target, Trial, composite, framework};
+use super::{Front, Options, Refusal, Target, Trial, composite, framework, sources};
 use crate::backend::Registered;
 use crate::plan::Plan;
 use crate::report::{DeviceReport, Report, TrialReport};
@@ -16,6 +16,8 @@ use crate::spec::{Arrays, Kernel, Language, Spec};
 #[derive(Default)]
 pub struct Listing {
     pub trials: Vec<Trial>,
+    /// For a shard, the trials of the whole run.
+    listed: Vec<String>,
     /// The backends that a kernel was for and that are not here, with the remedy.
     pub absent: IndexMap<String, String>,
     /// Those of them that are required.
@@ -92,6 +94,13 @@ impl Listing {
         let placed: BTreeSet<String> =
             listing.trials.iter().filter(|trial| is_present(trial)).map(|trial| trial.spec.name().into()).collect();
         listing.trials.retain(|trial| is_present(trial) || !placed.contains(trial.spec.name()));
+        if let Some(shard) = options.shard {
+            if listing.trials.iter().all(|trial| trial.target.is_err()) {
+                return Err(listing.nothing_ran());
+            }
+            listing.listed = listing.trials.iter().map(|trial| trial.name.clone()).collect();
+            listing.trials.retain(|trial| shard.has(&trial.name));
+        }
         Ok(listing)
     }
 
@@ -163,9 +172,11 @@ impl Listing {
         self.targets().find_map(|target| target.missing.get()).map(|remedy| Refusal::unmet(format!("error: {remedy}")))
     }
 
-    /// A report with this run's devices, and no trials yet.
+    /// A report with this run's devices and sources, and no trials yet. It is to be made before they run.
     pub fn blank_report(&self, options: &Options) -> Report {
         let mut report = Report { case: options.case.clone(), ..Report::new(options.seed, options.depth) };
+        (report.shard, report.listed) = (options.shard, self.listed.clone());
+        report.provenance = options.report.as_ref().map(|_| sources::provenance(&self.trials, options));
         report.absent.extend(self.absent.clone());
         for Target { wanted, device, framework, .. } in self.targets() {
             // A Python kernel's view of a device is in its trial's `runtime`.

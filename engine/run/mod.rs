@@ -3,6 +3,7 @@
 pub mod bench;
 mod bind;
 mod buffers;
+pub mod checks;
 mod composite;
 mod decoy;
 mod examination;
@@ -21,7 +22,9 @@ mod metrics;
 pub mod mutate;
 mod options;
 mod poison;
+mod soak;
 mod source;
+pub mod sources;
 mod standard;
 mod steps;
 pub mod sweep;
@@ -34,6 +37,7 @@ pub use golden::check_goldens;
 pub use listing::{Listing, unrun_trials};
 pub use load::load;
 pub use options::{Front, Options, seconds};
+pub use soak::Soaker;
 pub use source::{compile, what_is_compiled};
 pub use targets::{SANITIZED, Target, Wanted, frameworks, probe, wanted};
 pub use trial::{Outcome, Trial};
@@ -50,6 +54,11 @@ impl Refusal {
     /// A bad spec, or bad usage.
     pub fn bad_input(message: impl Into<String>) -> Refusal {
         Refusal { exit_code: 2, message: message.into() }
+    }
+
+    /// Bad input, as what is wrong and then the fix.
+    pub fn with_help((problem, help): (String, &str)) -> Refusal {
+        Refusal::bad_input(format!("error: {problem}\n  = help: {help}"))
     }
 
     /// A required backend is missing, or nothing ran.

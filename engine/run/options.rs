@@ -8,7 +8,7 @@ use clap::{CommandFactory, FromArgMatches};
 
 use super::Refusal;
 use crate::plan::Depth;
-use crate::report::Report;
+use crate::report::{Report, Shard};
 
 #[derive(Clone, Debug, clap::Parser)]
 #[command(about = None, long_about = None)]
@@ -25,6 +25,9 @@ pub struct Options {
     /// Run one case, by the id that a failure gave
     #[arg(long, env = "KERNSPEC_CASE", value_name = "ID")]
     pub case: Option<String>,
+    /// Run one of N parts of the trials, as in `2/4`
+    #[arg(long, env = "KERNSPEC_SHARD", value_name = "K/N")]
+    pub shard: Option<Shard>,
     /// The time that one launch may take
     #[arg(long, env = "KERNSPEC_TIMEOUT", default_value = "60", value_parser = seconds, value_name = "SECONDS")]
     pub timeout: Duration,

@@ -53,7 +53,7 @@ impl Trial {
                 return Outcome { report: TrialReport { reason: Some(reason.clone()), ..report }, is_bad_spec: false };
             }
         };
-        report.status = Status::Passed;
+        (report.status, report.claims_speedup) = (Status::Passed, self.claims_speedup(target));
         let verdict = self.verdict(target, options, &mut report);
         let is_bad_spec = verdict.is_err();
         report.failure = verdict.unwrap_or_else(|error| Some(self.mistake(&error)));

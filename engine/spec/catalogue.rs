@@ -91,8 +91,21 @@ pub(super) fn file(name: &str, number: usize) -> Option<File> {
 
 /// The text of a kernel that a catalogue spec reaches as `../../kernels/…`.
 pub(super) fn source(relative: &str) -> Option<&'static str> {
-    let (_, inside) = relative.split_once("../kernels/")?;
-    kernspec_kernels::SOURCES.iter().find(|(path, _)| *path == inside).map(|(_, text)| *text)
+    text(embedded_path(relative))
+}
+
+pub fn embedded_path(relative: &str) -> &str {
+    relative.trim_start_matches("../")
+}
+
+/// An embedded file, by its path in the repository.
+pub fn text(path: &str) -> Option<&'static str> {
+    let (files, name) = match path.split_once('/')? {
+        ("specs", inside) => (SPECS, inside.strip_suffix(".toml")?),
+        ("kernels", inside) => (kernspec_kernels::SOURCES, inside),
+        _ => return None,
+    };
+    files.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! A pinned case.
 
+use std::path::PathBuf;
+
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Result, Span};
@@ -19,12 +21,20 @@ pub struct Example {
     pub settings: IndexMap<String, Word>,
     pub inputs: IndexMap<String, Array>,
     pub outputs: IndexMap<String, Array>,
+    /// Those that its tensors were read from.
+    pub files: Vec<PathBuf>,
 }
 
 impl Example {
     pub(super) fn read(file: &File, table: &Spanned<wire::Example>, spec: &Spec) -> Result<Example> {
         let wire = table.get_ref();
+        let items = wire.inputs.values().chain(wire.outputs.values());
+        let paths = items.filter_map(|item| if let Item::Text(path) = item.get_ref() { Some(path) } else { None });
         let mut example = Example {
+            files: paths
+                .chain(wire.file.iter().map(Spanned::get_ref))
+                .map(|path| spec.location.resolve(path))
+                .collect(),
             span: file.span(table),
             dtype: None,
             settings: IndexMap::new(),

@@ -101,6 +101,11 @@ impl Spec {
         &self.kernels[..(self.kernels.len() - 1).max(1)]
     }
 
+    /// The embedded specs that it is read from: itself, or the operation that it inherits.
+    pub fn builtin_files(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().skip(self.location.path.is_some().into()).map(|file| file.path.as_str())
+    }
+
     /// Shows `error` at its place in the spec, as rustc would.
     pub fn render(&self, error: &Error) -> String {
         file::render(&self.files, error)

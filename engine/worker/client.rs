@@ -9,6 +9,7 @@ use super::process::{self, Process, Socket};
 use super::program::{self, Program};
 use super::protocol::{self, Reply, Request};
 use super::shared::Arena;
+use super::usage::{self, Usage};
 use crate::backend::{
     self, Buffer, Bytes, Class, Device, Fault, FaultKind, Formula, Framework, Launch, Place, Registered, Result, Setup,
     Signature, Source, Timing,
@@ -24,6 +25,7 @@ pub struct Worker {
     limit: Duration,
     /// `None` where buffers travel over the socket.
     arena: Option<Arena>,
+    is_own: bool,
 }
 
 /// What a worker is to do with a launch's buffers.
@@ -59,8 +61,8 @@ impl Worker {
         let (absent, program) = (|message: String| FaultKind::Absent.because(message), Program::of(backend, setup));
         let (process, socket) = process::start(program).map_err(|error| absent(program.remedy(&error)))?;
         let (arena, memory) = (program == Program::Own).then(|| Arena::new().ok()).flatten().unzip();
-        let mut worker =
-            Worker { process, socket: BufReader::with_capacity(1 << 16, socket), limit: Duration::ZERO, arena };
+        let (socket, is_own) = (BufReader::with_capacity(1 << 16, socket), program == Program::Own);
+        let mut worker = Worker { process, socket, limit: Duration::ZERO, arena, is_own };
         let request = Request::Open { protocol: protocol::VERSION, backend: backend.name.into(), setup, memory };
         match worker.ask(&request, &[], SETUP_LIMIT) {
             Ok(Reply::Opened { framework: None, .. }) if backend.is_framework() => {
@@ -68,7 +70,7 @@ impl Worker {
             }
             Ok(Reply::Opened { mut device, instruction_sets, framework, maps_memory }) => {
                 worker.arena.take_if(|_| !maps_memory);
-                let (is_own, ours) = (program == Program::Own, backend::instruction_sets());
+                let ours = backend::instruction_sets();
                 if is_own && !program::has_runner() && instruction_sets != ours {
                     return Err(absent("its worker has escaped the emulator: name that in KERNSPEC_RUNNER".into()));
                 }
@@ -172,6 +174,17 @@ impl Worker {
             }
             other => Err(unexpected(other)),
         }
+    }
+
+    pub fn usage(&mut self) -> Usage {
+        let mut usage = usage::of_process(self.process.id());
+        // A worker that has died says so at its next launch.
+        if self.is_own
+            && let Ok(Reply::Usage(own)) = self.ask(&Request::Usage {}, &[], self.limit)
+        {
+            usage.extend(own);
+        }
+        usage
     }
 
     /// Ends the worker, and gives the last lines that it printed.

@@ -8,9 +8,11 @@ mod repeat;
 mod server;
 #[cfg_attr(not(target_os = "linux"), path = "unshared.rs")]
 mod shared;
+mod usage;
 
 pub use client::{Opened, Task, Worker};
 pub use server::serve_if_asked;
+pub use usage::{Resource, Usage};
 
 /// Set for a process that is to be a worker.
 const ROLE_VARIABLE: &str = "KERNSPEC_WORKER";

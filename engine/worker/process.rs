@@ -94,6 +94,10 @@ pub fn wait_for_hangup(socket: &std::fs::File) {
 }
 
 impl Process {
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// How a process that stopped answering has ended.
     pub fn cause_of_death(&mut self) -> String {
         let start = Instant::now();

@@ -6,6 +6,7 @@ use kernspec_kernels::primitives::Schedule;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Usage;
 use crate::backend::{
     Buffer, Bytes, Device, Fault, Formula, Framework, Launch, Place, Setup, Signature, Source, Timing,
 };
@@ -77,6 +78,8 @@ pub enum Request {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         regions: Vec<Region>,
     },
+    /// Only for kernspec's own workers.
+    Usage {},
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -106,6 +109,7 @@ pub enum Reply {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         timing: Option<Timing>,
     },
+    Usage(Usage),
     Fault(Fault),
 }
 

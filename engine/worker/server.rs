@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use super::protocol::{self, Reply, Request};
 use super::shared::Arena;
-use super::{process, repeat};
+use super::{process, repeat, usage};
 use crate::backend::{self, Backend, Buffer, FaultKind, Primitives, Program, Result};
 
 /// `None` unless this process was started as a worker.
@@ -130,6 +130,10 @@ impl State {
                 let mut huge = repeat::unfold(&buffers, &times)?;
                 self.programs.get_mut(&program).ok_or_else(out_of_turn)?.launch(&launch, &mut huge)?;
                 Ok((Reply::Launched { timing: None }, repeat::fold(&buffers, &huge)))
+            }
+            Request::Usage {} => {
+                let device_bytes = self.backend.as_ref().and_then(|backend| backend.bytes_in_use());
+                Ok((Reply::Usage(usage::of_self(device_bytes)), Vec::new()))
             }
             Request::Evaluate { .. } => Err(out_of_turn()),
             Request::Prepare { is_double } => {

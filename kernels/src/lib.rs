@@ -8,4 +8,4 @@ pub mod primitives;
 mod sources;
 
 pub use cpu::*;
-pub use sources::SOURCES;
+pub use sources::{RUST, SOURCES};

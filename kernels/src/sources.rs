@@ -6,6 +6,9 @@ macro_rules! embed {
     };
 }
 
+/// This crate's own Rust, file after file.
+pub const RUST: &str = include_str!(concat!(env!("OUT_DIR"), "/rust.txt"));
+
 /// Device sources by path under `kernels/`.
 pub const SOURCES: &[(&str, &str)] = embed![
     "cuda/adam.cu",

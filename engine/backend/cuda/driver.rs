@@ -104,6 +104,12 @@ impl Gpu {
         unsafe { result::ctx::set_current(self.context) }.map_err(fault)
     }
 
+    /// By every process: the driver does not count them apart.
+    pub fn bytes_in_use(&self) -> Result<u64> {
+        self.enter()?;
+        result::mem_get_info().map(|(free, total)| (total - free) as u64).map_err(fault)
+    }
+
     /// Waits for every launch so far.
     pub fn finish(&self) -> Result<()> {
         result::ctx::synchronize().map_err(fault)

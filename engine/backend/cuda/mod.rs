@@ -80,6 +80,10 @@ impl Backend for Cuda {
         &self.device
     }
 
+    fn bytes_in_use(&self) -> Option<u64> {
+        self.gpu.bytes_in_use().ok()
+    }
+
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
         primitives::build(self, Language::Cuda, is_double)
     }

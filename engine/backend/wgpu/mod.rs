@@ -77,6 +77,10 @@ impl Backend for Wgpu {
         &self.device
     }
 
+    fn bytes_in_use(&self) -> Option<u64> {
+        self.gpu.device.generate_allocator_report().map(|report| report.total_allocated_bytes)
+    }
+
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
         let source = super::primitives::source(Language::Wgsl, is_double);
         Ok(Box::new(OnDevice(Box::new(primitives::Pipelines::build(&self.gpu, &source)?))))

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 use serde::Serialize;
 
+use super::merge::some_of;
 use super::{DeviceReport, Execution, Report, Status, TrialReport};
 use crate::spec::catalogue;
 
@@ -102,7 +103,7 @@ impl Share {
 
 impl TrialReport {
     /// The operations that it counts for: the one that it inherits from, and the one that it is named as.
-    fn ids(&self) -> impl Iterator<Item = String> {
+    pub fn ids(&self) -> impl Iterator<Item = String> {
         self.op.clone().into_iter().chain([catalogue::canonical(&catalogue::id(&self.spec)).into()])
     }
 }
@@ -183,14 +184,13 @@ impl Coverage {
 
     /// A line for each of `backends` on which a required id has not passed.
     pub fn shortfalls(&self, backends: &[String]) -> Vec<String> {
-        const SHOWN: usize = 8;
         let shortfall = |backend: &String| {
             let required = self.operations.iter().filter(|row| row.required);
-            let unmet: Vec<&Row> = required.filter(|row| row.cells[backend].whole.status != State::Passed).collect();
-            let shown = unmet.iter().take(SHOWN).map(|row| format!("{} ({})", row.id, row.cells[backend]));
-            let more = (unmet.len() > SHOWN).then(|| format!("and {} more", unmet.len() - SHOWN));
-            let listed = Vec::from_iter(shown.chain(more)).join(", ");
-            (!unmet.is_empty()).then(|| format!("not passed on {backend}: {listed}"))
+            let unmet = required.filter(|row| row.cells[backend].whole.status != State::Passed);
+            some_of(
+                &format!("not passed on {backend}"),
+                unmet.map(|row| format!("{} ({})", row.id, row.cells[backend])),
+            )
         };
         backends.iter().filter_map(shortfall).collect()
     }

@@ -25,7 +25,7 @@ pub struct Measured {
     entry: Entry,
 }
 
-fn path(spec: &Spec, options: &Options) -> PathBuf {
+pub(super) fn path(spec: &Spec, options: &Options) -> PathBuf {
     options.golden.as_ref().unwrap_or(&spec.location.golden_folder).join(format!("{}.toml", spec.name()))
 }
 

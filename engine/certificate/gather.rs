@@ -1,0 +1,159 @@
+//! Turns reports into a certificate.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::standing::Evidence;
+use super::{Backend, Cell, Certificate, Counts, Exception, FORMAT, Operation, Policy, Run};
+use crate::plan::Depth;
+use crate::report::merge::{Named, common_ground, gaps};
+use crate::report::{Benchmark, Category, Execution, Soak, Status, TrialReport};
+use crate::spec::catalogue;
+
+type Refused<T> = Result<T, (String, &'static str)>;
+
+/// `checks` are the names of all that there are. Fails with what is wrong, and then the fix.
+pub fn gather(reports: &[Named], mut policy: Policy, checks: &[String]) -> Refused<Certificate> {
+    let mut runs: Vec<Run> = reports.iter().map(run).collect::<Refused<_>>()?;
+    runs.dedup();
+    gaps(reports).map_or(Ok(()), |gaps| Err((gaps, "add their reports")))?;
+    let (devices, sources) = common_ground(reports)?;
+    let (trials, reports) = (worst_results(reports), Vec::from_iter(reports.iter().map(|(_, report)| report)));
+    let all = || trials.iter().map(|(trial, _)| *trial);
+    let mut benchmarks = BTreeMap::<String, Vec<Benchmark>>::new();
+    for trial in reports.iter().flat_map(|report| &report.trials).filter(|trial| !trial.benchmarks.is_empty()) {
+        benchmarks.entry(trial.name.clone()).or_default().extend(trial.benchmarks.clone());
+    }
+    let soaks = Vec::from_iter(reports.iter().flat_map(|report| report.soaks.clone()));
+    if policy.operations.is_empty() {
+        policy.operations = default_operations(all());
+    }
+
+    let mut names =
+        BTreeSet::from_iter(policy.backends.iter().chain(devices.keys()).chain(all().map(|trial| &trial.backend)));
+    names.extend(reports.iter().flat_map(|report| report.absent.keys()));
+    let backend = |name: &String| {
+        let evidence = Evidence {
+            name,
+            device: devices.get(name),
+            absence: reports.iter().find_map(|report| report.absent.get(name)),
+            trials: trials.iter().copied().filter(|(trial, _)| trial.backend == *name).collect(),
+            benchmarks: &benchmarks,
+            soaks: soaks.iter().filter(|soak| soak.backend == *name).collect(),
+        };
+        let (status, shortfalls) = evidence.standing(&policy, checks);
+        (name.clone(), Backend { status, device: evidence.device.cloned(), shortfalls, counts: counts(&evidence) })
+    };
+    let exception = |trial: &TrialReport| Exception {
+        trial: trial.name.clone(),
+        backend: trial.backend.clone(),
+        category: trial.category,
+        status: trial.status,
+        reason: trial.reason.clone(),
+        failure: trial.failure.clone(),
+    };
+    Ok(Certificate {
+        format: FORMAT,
+        version: env!("CARGO_PKG_VERSION").into(),
+        backends: names.into_iter().map(backend).collect(),
+        operations: operations(all().filter(|trial| trial.category != Category::Stress)),
+        exceptions: all().filter(|trial| trial.status != Status::Passed).map(exception).collect(),
+        policy,
+        runs,
+        benchmarks,
+        soaks,
+        sources,
+    })
+}
+
+fn run((name, report): &Named) -> Refused<Run> {
+    if let Some(case) = &report.case {
+        return Err((format!("{name} is of the one case `{case}`"), "run the trials without `--case`"));
+    }
+    let unbound =
+        || (format!("{name} does not say which files it was made from"), "run its trials again with this kernspec");
+    let provenance = report.provenance.clone().ok_or_else(unbound)?;
+    let (date, commit, toolchain) = (provenance.date, provenance.commit, provenance.toolchain);
+    Ok(Run { date, commit, toolchain, version: report.version.clone(), seed: report.seed, depth: report.depth })
+}
+
+fn gravity(status: Status) -> u8 {
+    match status {
+        Status::Ignored => 0,
+        Status::Passed => 1,
+        Status::Known => 2,
+        Status::Failed => 3,
+    }
+}
+
+/// Each trial once, however many reports have it: a failure anywhere stands, and otherwise the deepest run.
+fn worst_results(reports: &[Named]) -> Vec<(&TrialReport, Depth)> {
+    let mut worst = BTreeMap::<_, (&TrialReport, Depth)>::new();
+    for (trial, depth) in reports.iter().flat_map(|(_, report)| report.trials.iter().map(|trial| (trial, report.depth)))
+    {
+        let known = worst.entry((&trial.name, trial.category)).or_insert((trial, depth));
+        if (gravity(trial.status), depth) > (gravity(known.0.status), known.1) {
+            *known = (trial, depth);
+        }
+    }
+    worst.into_values().collect()
+}
+
+/// A part of the catalogue is held against all that it requires, and your own specs against each other.
+fn default_operations<'a>(trials: impl Iterator<Item = &'a TrialReport>) -> Vec<String> {
+    let ids =
+        BTreeSet::from_iter(trials.filter(|trial| !trial.category.is_check()).map(|trial| catalogue::id(&trial.spec)));
+    if ids.iter().all(|id| catalogue::domain(id).is_some()) {
+        return catalogue::listed().into_iter().filter_map(|(id, is_required)| is_required.then_some(id)).collect();
+    }
+    ids.into_iter().collect()
+}
+
+fn counts(evidence: &Evidence) -> BTreeMap<Category, Counts> {
+    let verdict = |has_failed: bool| if has_failed { Status::Failed } else { Status::Passed };
+    let trials = evidence.trials.iter().map(|(trial, _)| (trial.category, trial.status));
+    let timed = evidence.timed().map(|(_, benchmark)| (Category::Performance, verdict(benchmark.falls_short())));
+    let ran = |soak: &&&Soak| soak.iterations() > 0 || soak.has_failed();
+    let soaked = evidence.soaks.iter().filter(ran).map(|soak| (Category::Stress, verdict(soak.has_failed())));
+    let mut counts = BTreeMap::<Category, Counts>::new();
+    for (category, status) in trials.chain(timed).chain(soaked) {
+        let counts = counts.entry(category).or_default();
+        *match status {
+            Status::Passed => &mut counts.passed,
+            Status::Failed => &mut counts.failed,
+            Status::Known => &mut counts.known,
+            Status::Ignored => &mut counts.ignored,
+        } += 1;
+    }
+    counts
+}
+
+fn operations<'a>(trials: impl Iterator<Item = &'a TrialReport>) -> BTreeMap<String, Operation> {
+    let mut operations = BTreeMap::<String, Operation>::new();
+    for trial in trials {
+        let check = Some(trial.category).filter(|category| category.is_check());
+        let operation = operations.entry(trial.spec.clone());
+        let operation =
+            operation.or_insert_with(|| Operation { about: trial.about.clone(), check, cells: BTreeMap::new() });
+        let empty = Cell {
+            status: Status::Ignored,
+            passed: String::new(),
+            cases: 0,
+            unchecked: 0,
+            worst_ulp: None,
+            bound_used: None,
+        };
+        let cell = operation.cells.entry(trial.backend.clone()).or_insert(empty);
+        cell.status = std::cmp::max_by_key(cell.status, trial.status, |&status| gravity(status));
+        cell.cases = cell.cases.saturating_add(trial.cases);
+        cell.unchecked = cell.unchecked.saturating_add(trial.unchecked);
+        if trial.status == Status::Passed {
+            let name = trial.kernel.as_ref().map_or(String::new(), |name| format!("::{name}"));
+            let mark = if trial.execution == Execution::Composite { "*" } else { "" };
+            cell.passed = format!("{} {}{name}{mark}", cell.passed, trial.dtype).trim_start().into();
+            let most = |known: Option<f64>, new: Option<f64>| known.into_iter().chain(new).reduce(f64::max);
+            cell.worst_ulp = most(cell.worst_ulp, trial.accuracy.map(|accuracy| accuracy.worst_ulp));
+            cell.bound_used = most(cell.bound_used, trial.accuracy.map(|accuracy| accuracy.bound_used));
+        }
+    }
+    operations
+}

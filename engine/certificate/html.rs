@@ -1,0 +1,83 @@
+//! A certificate as one page that needs no other file. The template escapes every value.
+
+use std::collections::BTreeSet;
+
+use minijinja::{Environment, Value, context};
+
+use super::tables::{COVERAGE, FAILURES};
+use super::{Cell, Certificate, Operation};
+use crate::report::{Soak, Table, spell};
+use crate::worker::Resource;
+
+/// The plots' area, which the template's axes surround.
+const WIDTH: f64 = 200.0;
+const HEIGHT: f64 = 60.0;
+
+impl Certificate {
+    pub(super) fn html(&self, tables: &[Table]) -> String {
+        let columns = self.columns();
+        let plain = tables.iter().filter(|table| ![COVERAGE, FAILURES].contains(&table.title));
+        let failures = tables.iter().filter(|table| table.title == FAILURES).flat_map(|table| &table.rows[1..]);
+        let row = |(name, operation): (&String, &Operation)| {
+            let cells = Vec::from_iter(columns.iter().map(|&backend| operation.cells.get(backend).map(heat)));
+            context! { name, about => operation.about, cells }
+        };
+        let page = context! {
+            version => self.version,
+            tables => Vec::from_iter(plain.map(|table| context! { title => table.title, rows => table.rows })),
+            failures => Vec::from_iter(failures),
+            rows => Vec::from_iter(self.operations.iter().filter(|(_, operation)| operation.check.is_none()).map(row)),
+            errors => Vec::from_iter(columns.iter().filter_map(|backend| self.error_plot(backend))),
+            soaks => Vec::from_iter(self.soaks.iter().map(|soak| context! { name => soak.label(), plots => resource_plots(soak) })),
+            columns,
+        };
+        Environment::new()
+            .render_named_str("page.html", include_str!("page.html"), page)
+            .expect("the template fits its values")
+    }
+
+    /// The share of its bound that each spec used, from least to most.
+    fn error_plot(&self, backend: &str) -> Option<Value> {
+        let mut used = Vec::from_iter(self.cells(backend).filter_map(|(_, cell)| cell.bound_used));
+        used.sort_by(f64::total_cmp);
+        let (count, top) = (used.len() as f64, used.last()?.max(1.0));
+        let steps = used
+            .iter()
+            .zip(0..)
+            .flat_map(|(used, rank)| [rank, rank + 1].map(|edge| (f64::from(edge) / count, used / top)));
+        Some(
+            context! { title => backend, top => format!("{:.0}%", 100.0 * top), end => format!("{count} specs"), lines => [points(steps)] },
+        )
+    }
+}
+
+fn heat(cell: &Cell) -> Value {
+    let accuracy = cell.bound_used.zip(cell.worst_ulp);
+    let accuracy = accuracy
+        .map_or(String::new(), |(used, ulp)| format!(", {:.0}% of the bound, at worst {ulp} ULP", 100.0 * used));
+    let level = (4.0 * cell.bound_used.unwrap_or(0.0)).clamp(0.0, 3.0) as u8;
+    context! { status => cell.status, level, text => cell.text(), detail => format!("{} cases{accuracy}", cell.cases) }
+}
+
+/// Of shares of the plot's width and height.
+fn points(shares: impl Iterator<Item = (f64, f64)>) -> String {
+    let mut points = Vec::from_iter(shares.map(|(x, y)| format!("{:.0},{:.1}", WIDTH * x, HEIGHT * (1.0 - y))));
+    points.dedup();
+    points.join(" ")
+}
+
+/// Each has a line for each worker.
+fn resource_plots(soak: &Soak) -> Vec<Value> {
+    let usages = || soak.sittings.iter().flat_map(|sitting| &sitting.samples).map(|sample| &sample.usage);
+    let plot = |resource: &Resource| {
+        let (top, mut start) = (usages().filter_map(|usage| usage.get(resource).copied()).fold(1, u64::max), 0.0);
+        let lines = Vec::from_iter(soak.sittings.iter().map(|sitting| {
+            let amounts = sitting.samples.iter().filter_map(|sample| Some((sample.at, *sample.usage.get(resource)?)));
+            let line = points(amounts.map(|(at, amount)| ((start + at) / soak.seconds(), amount as f64 / top as f64)));
+            start += sitting.seconds;
+            line
+        }));
+        context! { title => resource.name(), top => resource.show(top), end => spell(soak.seconds()), lines }
+    };
+    BTreeSet::from_iter(usages().flat_map(|usage| usage.keys())).into_iter().map(plot).collect()
+}

@@ -1,0 +1,137 @@
+//! Holds one backend's results against the policy.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Policy, Standing};
+use crate::backend::Class;
+use crate::plan::Depth;
+use crate::report::merge::some_of;
+use crate::report::{Benchmark, DeviceReport, Soak, Status, TrialReport, spell};
+use crate::spec::catalogue;
+
+/// These are software whatever a report says of them.
+const SOFTWARE_BACKENDS: [&str; 3] = ["wgpu-cpu", "opencl-cpu", "cuda-host"];
+const SOFTWARE_DEVICES: [&str; 7] =
+    ["llvmpipe", "lavapipe", "swiftshader", "basic render", "oclgrind", "emulator", "qemu"];
+
+pub struct Evidence<'a> {
+    pub name: &'a str,
+    pub device: Option<&'a DeviceReport>,
+    /// Why it was not found.
+    pub absence: Option<&'a String>,
+    pub trials: Vec<(&'a TrialReport, Depth)>,
+    /// By trial, of every backend.
+    pub benchmarks: &'a BTreeMap<String, Vec<Benchmark>>,
+    pub soaks: Vec<&'a Soak>,
+}
+
+impl Evidence<'_> {
+    /// With all that it lacks.
+    pub fn standing(&self, policy: &Policy, checks: &[String]) -> (Standing, Vec<String>) {
+        if self.trials.iter().all(|(trial, _)| trial.status == Status::Ignored) && self.soaks.is_empty() {
+            let reason =
+                self.absence.map_or("no report has a result from it".into(), |reason| format!("absent: {reason}"));
+            return (Standing::NotRun, vec![reason]);
+        }
+        let assurance = [self.lack_of_soak(policy), self.lack_of_checks(policy, checks), self.lack_of_times(policy)];
+        let lacks = [
+            (Standing::Failed, self.failures(policy)),
+            (
+                Standing::Diagnostic,
+                Vec::from_iter(
+                    self.is_software().then(|| "it is software or an emulator, which certifies no hardware".into()),
+                ),
+            ),
+            (Standing::Experimental, Vec::from_iter(self.lack_of_operations(policy))),
+            (Standing::FeatureComplete, assurance.into_iter().flatten().collect()),
+        ];
+        let standing =
+            lacks.iter().find(|(_, lines)| !lines.is_empty()).map_or(Standing::Certified, |(standing, _)| *standing);
+        (standing, lacks.into_iter().flat_map(|(_, lines)| lines).collect())
+    }
+
+    pub fn timed(&self) -> impl Iterator<Item = (&String, &Benchmark)> {
+        let names = BTreeSet::from_iter(self.trials.iter().map(|(trial, _)| &trial.name));
+        let own = self.benchmarks.iter().filter(move |(name, _)| names.contains(name));
+        own.flat_map(|(name, all)| all.iter().map(move |benchmark| (name, benchmark)))
+    }
+
+    fn with(&self, status: Status) -> impl Iterator<Item = &TrialReport> {
+        self.trials.iter().map(|(trial, _)| *trial).filter(move |trial| trial.status == status)
+    }
+
+    fn is_software(&self) -> bool {
+        let is_named_so = |device: &DeviceReport| {
+            SOFTWARE_DEVICES.iter().any(|name| device.to_string().to_lowercase().contains(name))
+        };
+        SOFTWARE_BACKENDS.contains(&self.name.split(':').next().unwrap_or(self.name))
+            || self.device.is_none_or(|device| device.class == Class::Diagnostic || is_named_so(device))
+    }
+
+    fn failures(&self, policy: &Policy) -> Vec<String> {
+        let slow = self.timed().filter(|(_, benchmark)| policy.speedups && benchmark.falls_short());
+        let lines = [
+            some_of("failed", self.with(Status::Failed).map(|trial| &trial.name)),
+            some_of("below the least speedup", slow.map(|(name, _)| name)),
+        ];
+        let soaks = self
+            .soaks
+            .iter()
+            .filter(|soak| soak.has_failed())
+            .map(|soak| format!("its soak failed: {}", soak.outcome()));
+        lines.into_iter().flatten().chain(soaks).collect()
+    }
+
+    fn lack_of_operations(&self, policy: &Policy) -> Option<String> {
+        let deep_enough =
+            self.trials.iter().filter(|(trial, depth)| trial.status == Status::Passed && *depth >= policy.depth);
+        let passed = BTreeSet::from_iter(deep_enough.flat_map(|(trial, _)| trial.ids()));
+        let flawed =
+            BTreeSet::from_iter(self.with(Status::Known).chain(self.with(Status::Failed)).flat_map(TrialReport::ids));
+        let is_unmet = |id: &&String| {
+            let id = catalogue::id(id);
+            !passed.contains(catalogue::canonical(&id)) || flawed.contains(catalogue::canonical(&id))
+        };
+        some_of(
+            &format!("not passed at depth {:?}", policy.depth).to_lowercase(),
+            policy.operations.iter().filter(is_unmet),
+        )
+    }
+
+    /// Each trial that passed needs one soak of the whole length. Separate soaks do not add up.
+    fn lack_of_soak(&self, policy: &Policy) -> Option<String> {
+        let (needed, longest) = (policy.soak_seconds, self.soaks.iter().map(|soak| soak.seconds()).reduce(f64::max));
+        match longest {
+            _ if needed == 0.0 => return None,
+            None => return Some(format!("no soak, of the {} required", spell(needed))),
+            Some(longest) if longest < needed => {
+                return Some(format!("soaked for {}, of the {} required", spell(longest), spell(needed)));
+            }
+            Some(_) => {}
+        }
+        let sound = self.soaks.iter().filter(|soak| soak.seconds() >= needed && soak.has_trend());
+        let soaked = BTreeSet::from_iter(sound.flat_map(|soak| &soak.trials));
+        let passed = self.with(Status::Passed).filter(|trial| !trial.category.is_check()).map(|trial| &trial.name);
+        some_of(
+            &format!("in no soak of {} whose growth was measured", spell(needed)),
+            passed.filter(|name| !soaked.contains(name)),
+        )
+    }
+
+    /// One that is ignored has said why the device cannot take it.
+    fn lack_of_checks(&self, policy: &Policy, checks: &[String]) -> Option<String> {
+        let is_reported =
+            |check: &String| self.trials.iter().any(|(trial, _)| trial.category.is_check() && trial.spec == *check);
+        some_of("checks not run", checks.iter().filter(|check| policy.checks && !is_reported(check)))
+    }
+
+    fn lack_of_times(&self, policy: &Policy) -> Option<String> {
+        let checked =
+            BTreeSet::from_iter(self.timed().filter(|(_, timed)| timed.least_speedup.is_some()).map(|(name, _)| name));
+        let claiming = self.with(Status::Passed).filter(|trial| policy.speedups && trial.claims_speedup);
+        some_of(
+            "a least speedup was not measured",
+            claiming.map(|trial| &trial.name).filter(|name| !checked.contains(name)),
+        )
+    }
+}

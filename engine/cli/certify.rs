@@ -1,0 +1,59 @@
+//! `kernspec certify`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use super::{merge, say};
+use crate::certificate::{Policy, Sealed, Standing, gather};
+use crate::report::merge::some_of;
+use crate::report::replace;
+use crate::run::{self, Refusal, checks, sources};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// JSON reports of `test`, `test --checks`, `bench`, `soak` or `merge`
+    #[arg(value_name = "REPORT", required = true)]
+    reports: Vec<PathBuf>,
+    /// The folder for certificate.json, .md and .html
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// What a backend must show [default: every operation, every check, and a soak of 72 hours]
+    #[arg(long, value_name = "FILE.toml")]
+    policy: Option<PathBuf>,
+    /// Add your sign-off to those that the folder's certificate has
+    #[arg(long, value_name = "NAME")]
+    sign: Vec<String>,
+    /// The folder that the runs began in
+    #[arg(long, default_value = ".", value_name = "DIR")]
+    root: PathBuf,
+}
+
+pub fn run(Arguments { reports, out, policy, sign, root }: &Arguments) -> Result<ExitCode, Refusal> {
+    let policy = policy.as_deref().map(Policy::read).transpose().map_err(Refusal::with_help)?.unwrap_or_default();
+    run::wanted(&policy.backends, false)?;
+    let certificate = gather(&merge::read_all(reports)?, policy, &checks::names()).map_err(Refusal::with_help)?;
+    if let Some(changes) = some_of("the reports are out of date", sources::changes(&certificate.sources, root).0) {
+        let help = "run the trials again, without --bless; or give the folder that they ran in as --root";
+        return Err(Refusal::with_help((changes, help)));
+    }
+
+    let stored = out.join("certificate.json");
+    let earlier = stored.exists().then(|| Sealed::read(&stored)).transpose().map_err(Refusal::with_help)?;
+    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    for (extension, text) in certificate.files(earlier.map_or(Vec::new(), |earlier| earlier.sign_offs), sign, &now) {
+        let path = stored.with_extension(extension);
+        let failed = |error| Refusal::bad_input(format!("error: cannot write {}: {error}", path.display()));
+        replace(&path, text.as_bytes()).map_err(failed)?;
+    }
+    for (backend, standing, shortfalls) in certificate.standings() {
+        say!("{backend}: {standing}");
+        shortfalls.iter().for_each(|line| say!("  {line}"));
+    }
+    say!("saved: {}, with .md and .html", stored.display());
+    Ok(if certificate.standings().any(|(_, standing, _)| standing == Standing::Failed) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}

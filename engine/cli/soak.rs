@@ -1,0 +1,156 @@
+//! `kernspec soak`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{Backends, Specs, say};
+use crate::plan::Depth;
+use crate::report::merge::common_ground;
+use crate::report::{Category, Report, Soak, TrialReport, spell};
+use crate::run::{Listing, Options, Refusal, Soaker, seconds};
+
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
+/// Without a terminal there is no bar, and a log gets a line for each device this often.
+const LOG_INTERVAL: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    specs: Specs,
+    #[command(flatten)]
+    backends: Backends,
+    /// How long each device runs in all, as in `90s`, `30m` or `72h`
+    #[arg(long, value_parser = duration, value_name = "TIME")]
+    duration: Duration,
+    /// How many cases a round has
+    #[arg(long, env = "KERNSPEC_DEPTH", value_enum, default_value_t)]
+    depth: Depth,
+    /// Picks the sizes. Each round draws its data from a later seed
+    #[arg(long, env = "KERNSPEC_SEED", default_value_t = 0, value_name = "N")]
+    seed: u64,
+    /// The time that one launch may take
+    #[arg(long, env = "KERNSPEC_TIMEOUT", default_value = "60", value_parser = seconds, value_name = "SECONDS")]
+    timeout: Duration,
+    /// The JSON report, which is also the checkpoint
+    #[arg(long, env = "KERNSPEC_REPORT", default_value = ".kernspec/soak.json", value_name = "FILE.json")]
+    report: PathBuf,
+    /// Go on with the report's soak even if it finished or failed. One that was cut short goes on without this
+    #[arg(long)]
+    resume: bool,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = humantime::parse_duration(text).ok().or(seconds(text).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("give a time above 0, as in 90s, 30m or 72h")
+}
+
+pub fn run(
+    Arguments { specs, backends, duration, depth, seed, timeout, report: path, resume }: &Arguments,
+) -> Result<ExitCode, Refusal> {
+    let (backends, report) = (backends.names.clone(), Some(path.clone()));
+    let options = Options { backends, depth: *depth, seed: *seed, timeout: *timeout, report, ..Options::default() };
+    let listing = Listing::new(&specs.load()?, &options, |name| specs.keeps(name))?;
+    let soakers = Soaker::all(&listing.trials, duration.as_secs_f64(), seed.wrapping_add(1));
+    if soakers.is_empty() {
+        return Err(listing.nothing_ran());
+    }
+    let mut report = listing.blank_report(&options);
+    let ignored = listing.trials.iter().filter(|trial| trial.target.is_err());
+    report.trials.extend(ignored.map(|trial| TrialReport { category: Category::Stress, ..trial.run(&options).report }));
+    if let Some(earlier) = checkpoint(path, *resume)? {
+        take_up(earlier, path, &report, &soakers)?;
+    }
+
+    watch(&soakers, &options, &mut report, *duration)?;
+    for soak in &report.soaks {
+        for error in soak.errors.iter().take(3) {
+            let (kind, message) = (error.failure.kind, error.failure.message.replace('\n', "\n  "));
+            say!("{} failed: {kind}\n  {message}\n", error.trial);
+        }
+    }
+    report.trials.iter().for_each(|trial| say!("{}  {}", trial.name, trial.outcome()));
+    listing.notes().iter().for_each(|note| say!("{note}"));
+    report.soaks.iter().for_each(|soak| say!("{}: {}", soak.label(), soak.outcome()));
+    say!("saved: {}", path.display());
+    listing.missed().map_or(Ok(()), Err)?;
+    match report.soaks.iter().find(|soak| soak.iterations() == 0) {
+        _ if report.soaks.iter().any(Soak::has_failed) => Ok(ExitCode::FAILURE),
+        Some(idle) => {
+            Err(Refusal::unmet(format!("error: nothing ran on {}: every case is known to fail", idle.label())))
+        }
+        None => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// Runs every device at once, and saves the report as they go.
+fn watch(soakers: &[Soaker], options: &Options, report: &mut Report, duration: Duration) -> Result<(), Refusal> {
+    let mut save = || {
+        report.soaks = soakers.iter().map(|soaker| soaker.record().clone()).collect();
+        options.write(report)
+    };
+    save()?;
+    let bar = super::progress_bar(duration.as_secs() as usize, "seconds");
+    let outcomes = thread::scope(|scope| {
+        let unfinished = soakers.iter().filter(|soaker| soaker.record().seconds() < duration.as_secs_f64());
+        let threads = Vec::from_iter(unfinished.map(|soaker| scope.spawn(|| soaker.run(options))));
+        let (mut saved, mut logged) = (Instant::now(), Instant::now());
+        while threads.iter().any(|thread| !thread.is_finished()) {
+            thread::sleep(Duration::from_millis(50));
+            if saved.elapsed() < CHECKPOINT_INTERVAL {
+                continue;
+            }
+            saved = Instant::now();
+            // The disk may have room again by the next one.
+            save().unwrap_or_else(|refusal| bar.suspend(|| eprintln!("{}", refusal.message)));
+            let lines = soakers.iter().map(Soaker::record).map(|soak| format!("{}: {}", soak.label(), soak.outcome()));
+            let lines = Vec::from_iter(lines);
+            bar.set_position(soakers.iter().map(|soaker| soaker.record().seconds() as u64).max().unwrap_or(0));
+            bar.set_message(lines.join("; "));
+            if bar.is_hidden() && logged.elapsed() >= LOG_INTERVAL {
+                logged = Instant::now();
+                eprintln!("{}", lines.join("\n"));
+            }
+        }
+        Vec::from_iter(
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+        )
+    });
+    bar.finish_and_clear();
+    save()?;
+    outcomes.into_iter().collect()
+}
+
+/// The report to go on with, if there is one.
+fn checkpoint(path: &Path, must_resume: bool) -> Result<Option<Report>, Refusal> {
+    if !must_resume && !path.metadata().is_ok_and(|file| file.len() > 0) {
+        return Ok(None);
+    }
+    let earlier = Report::read(path).map_err(Refusal::bad_input)?;
+    let was_cut_short = |soak: &Soak| soak.seconds() < soak.planned_seconds && !soak.has_failed();
+    Ok((must_resume || earlier.soaks.iter().any(was_cut_short)).then_some(earlier))
+}
+
+fn take_up(earlier: Report, path: &Path, now: &Report, soakers: &[Soaker]) -> Result<(), Refusal> {
+    let refuse = |problem: String| {
+        let help = "repeat its command on the same files, or remove it, or choose another --report";
+        Refusal::with_help((format!("cannot resume the soak in {}: {problem}", path.display()), help))
+    };
+    let is_same_work = earlier
+        .soaks
+        .iter()
+        .map(|soak| soak.trials.clone())
+        .eq(soakers.iter().map(|soaker| soaker.record().trials.clone()));
+    if !is_same_work || (earlier.seed, earlier.depth) != (now.seed, now.depth) {
+        return Err(refuse("it is of other trials, or another seed or depth".into()));
+    }
+    let both = [("the checkpoint".to_owned(), earlier), ("this run".to_owned(), now.clone())];
+    common_ground(&both).map_err(|(problem, _)| refuse(problem))?;
+    for (soaker, soak) in soakers.iter().zip(&both[0].1.soaks) {
+        say!("{}: resuming after {}", soak.label(), spell(soak.seconds()));
+        let mut record = soaker.record();
+        *record = Soak { planned_seconds: record.planned_seconds, ..soak.clone() };
+    }
+    Ok(())
+}
