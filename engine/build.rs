@@ -1,4 +1,4 @@
-//! Embeds the catalogue and the Python worker, so that they serve from any folder, and the toolchain's name.
+//! Embeds the catalogue, the checks and the Python worker, so that they serve from any folder, and the toolchain's name.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let version = String::from_utf8(Command::new(env::var("RUSTC")?).arg("--version").output()?.stdout)?;
     println!("cargo::rustc-env=KERNSPEC_TOOLCHAIN={}, for {}", version.trim(), env::var("TARGET")?);
     embed("specs", "toml", "catalogue.rs", |path| path.with_extension(""))?;
+    embed("checks", "*", "checks.rs", Path::to_owned)?;
     embed("workers/python", "py", "python.rs", Path::to_owned)
 }
 

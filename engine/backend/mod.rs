@@ -16,6 +16,7 @@ mod limits;
 mod metal;
 mod opencl;
 pub mod primitives;
+mod probe;
 mod python;
 mod rust;
 mod source;
@@ -32,6 +33,7 @@ pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};
 pub use host::{FENCE, Fenced};
 pub use launch::{Argument, Buffer, Launch, Pass, Place, Value};
 pub use primitives::Primitives;
+pub use probe::Probe;
 pub use rust::{Call, Element, FUNCTIONS, Function, function_names, instruction_sets};
 pub use source::{ArgumentType, Define, Entry, Parameter, ParameterType, Signature, Source};
 pub use timing::{Clock, Timing};
@@ -47,6 +49,10 @@ pub trait Backend {
     /// Of the device's own memory, where its API tells.
     fn bytes_in_use(&self) -> Option<u64> {
         None
+    }
+    /// `None` where it has no such feature.
+    fn probe(&mut self, _probe: Probe, _is_faulty: bool) -> Result<Option<u64>> {
+        Ok(None)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::standing::Evidence;
 use super::{Backend, Cell, Certificate, Counts, Exception, FORMAT, Operation, Policy, Run};
 use crate::plan::Depth;
-use crate::report::merge::{Named, common_ground, gaps};
+use crate::report::merge::{Named, common_ground, gaps, some_of};
 use crate::report::{Benchmark, Category, Execution, Soak, Status, TrialReport};
 use crate::spec::catalogue;
 
@@ -146,7 +146,11 @@ fn operations<'a>(trials: impl Iterator<Item = &'a TrialReport>) -> BTreeMap<Str
         cell.status = std::cmp::max_by_key(cell.status, trial.status, |&status| gravity(status));
         cell.cases = cell.cases.saturating_add(trial.cases);
         cell.unchecked = cell.unchecked.saturating_add(trial.unchecked);
-        if trial.status == Status::Passed {
+        if trial.status == Status::Passed && check.is_some() {
+            let caught = some_of("caught", &trial.caught);
+            let facts = trial.metrics.iter().map(|(name, value)| format!("{name} = {value}"));
+            cell.passed = Vec::from_iter(["passed".into()].into_iter().chain(facts).chain(caught)).join("; ");
+        } else if trial.status == Status::Passed {
             let name = trial.kernel.as_ref().map_or(String::new(), |name| format!("::{name}"));
             let mark = if trial.execution == Execution::Composite { "*" } else { "" };
             cell.passed = format!("{} {}{name}{mark}", cell.passed, trial.dtype).trim_start().into();

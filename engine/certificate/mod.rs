@@ -99,7 +99,7 @@ struct Operation {
 struct Cell {
     /// The worst.
     status: Status,
-    /// The dtype of each that passed, with the kernel's name, and a `*` for a composite.
+    /// The dtype of each that passed, with the kernel's name, and a `*` for a composite. For a check, what it showed.
     passed: String,
     cases: usize,
     #[serde(skip_serializing_if = "is_zero")]

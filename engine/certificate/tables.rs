@@ -190,10 +190,8 @@ impl Certificate {
     fn matrix(&self, title: &'static str, check: Option<Category>) -> Option<Table> {
         let columns = self.columns();
         let row = |(name, operation): (&String, &Operation)| {
-            let text = |cell: &Cell| {
-                if check.is_some() && cell.status == Status::Passed { "passed".into() } else { cell.text() }
-            };
-            let cells = columns.iter().map(|&backend| operation.cells.get(backend).map_or("not run".into(), text));
+            let cells =
+                columns.iter().map(|&backend| operation.cells.get(backend).map_or("not run".into(), Cell::text));
             [name.clone(), operation.about.clone()].into_iter().chain(cells).collect()
         };
         let rows = self.operations.iter().filter(|(_, operation)| operation.check == check).map(row);

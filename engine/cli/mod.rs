@@ -3,6 +3,7 @@
 mod bench;
 mod certify;
 mod check;
+mod checks;
 mod compare;
 mod coverage;
 mod devices;

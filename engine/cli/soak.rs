@@ -9,7 +9,7 @@ use super::{Backends, Specs, say};
 use crate::plan::Depth;
 use crate::report::merge::common_ground;
 use crate::report::{Category, Report, Soak, TrialReport, spell};
-use crate::run::{Listing, Options, Refusal, Soaker, seconds};
+use crate::run::{Listing, Options, Refusal, Soaker, seconds, sources};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 /// Without a terminal there is no bar, and a log gets a line for each device this often.
@@ -56,7 +56,8 @@ pub fn run(
     if soakers.is_empty() {
         return Err(listing.nothing_ran());
     }
-    let mut report = listing.blank_report(&options);
+    let provenance = Some(sources::provenance(&listing.trials, None));
+    let mut report = Report { provenance, ..listing.blank_report(&Options { report: None, ..options.clone() }) };
     let ignored = listing.trials.iter().filter(|trial| trial.target.is_err());
     report.trials.extend(ignored.map(|trial| TrialReport { category: Category::Stress, ..trial.run(&options).report }));
     if let Some(earlier) = checkpoint(path, *resume)? {

@@ -14,16 +14,22 @@ pub struct Arguments {
     specs: Specs,
     #[command(flatten)]
     options: Options,
+    /// Run the runtime and safety checks of each backend, in place of specs
+    #[arg(long, conflicts_with_all = ["paths", "builtin", "case", "bless", "sanitize", "huge", "require_golden"])]
+    checks: bool,
     /// How many trials run at once [default: one for each core]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
 }
 
-pub fn run(Arguments { specs, options, jobs }: &Arguments) -> Result<ExitCode, Refusal> {
-    let start = Instant::now();
+pub fn run(Arguments { specs, options, checks, jobs }: &Arguments) -> Result<ExitCode, Refusal> {
+    let (start, jobs) = (Instant::now(), jobs.map_or(super::threads(), usize::from));
+    if *checks {
+        return super::checks::run(specs, options, jobs);
+    }
     let listing = Listing::new(&specs.load()?, options, |name| specs.keeps(name))?;
     let report = listing.blank_report(options);
-    let outcomes = run_trials(&listing.trials, options, jobs.map_or(super::threads(), usize::from));
+    let outcomes = run_trials(&listing.trials, options, jobs);
     conclude(&listing, report, outcomes, options, start)
 }
 

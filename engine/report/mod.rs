@@ -130,6 +130,9 @@ pub struct TrialReport {
     /// Whether each negative control was rejected.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub controls: BTreeMap<Control, bool>,
+    /// For a check, the faults that it was given and caught.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caught: Vec<String>,
     /// Present where `--huge` asked for that case, and all the others passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub huge: Option<HugeReport>,
@@ -260,15 +263,27 @@ impl TrialReport {
     pub fn ignored(name: &str, spec: &Spec, kernel: &Kernel, dtype: Dtype, backend: &str) -> TrialReport {
         let is_joint = kernel.is_composite || kernel.passes.len() > 1 || spec.steps.is_some();
         TrialReport {
-            name: name.into(),
-            spec: spec.name().into(),
             about: spec.about.clone(),
             op: spec.operation.clone(),
-            dtype,
-            backend: backend.into(),
             kernel: kernel.name.clone(),
             execution: if kernel.is_composite { Execution::Composite } else { Execution::Direct },
             category: if is_joint { Category::Integration } else { Category::Unit },
+            compare: spec.metrics.iter().filter_map(|(name, metric)| Some((name.clone(), metric.compare?))).collect(),
+            ..TrialReport::blank(name, spec.name(), dtype, backend)
+        }
+    }
+
+    pub fn blank(name: &str, spec: &str, dtype: Dtype, backend: &str) -> TrialReport {
+        TrialReport {
+            name: name.into(),
+            spec: spec.into(),
+            about: String::new(),
+            op: None,
+            dtype,
+            backend: backend.into(),
+            kernel: None,
+            execution: Execution::Direct,
+            category: Category::Unit,
             claims_speedup: false,
             operations: BTreeSet::new(),
             runtime: None,
@@ -280,10 +295,11 @@ impl TrialReport {
             seconds: 0.0,
             accuracy: None,
             metrics: IndexMap::new(),
-            compare: spec.metrics.iter().filter_map(|(name, metric)| Some((name.clone(), metric.compare?))).collect(),
+            compare: IndexMap::new(),
             trajectory_error: None,
             smallest_error_caught: None,
             controls: BTreeMap::new(),
+            caught: Vec::new(),
             huge: None,
             benchmarks: Vec::new(),
             golden: None,

@@ -16,6 +16,9 @@ impl TrialReport {
                 facts.extend(
                     (self.unchecked > 0).then(|| format!("{} of {} elements unchecked", self.unchecked, self.elements)),
                 );
+                facts.extend(
+                    (!self.caught.is_empty()).then(|| format!("caught {}", counted(self.caught.len(), "fault"))),
+                );
                 facts.extend(self.huge.as_ref().map(|huge| match huge {
                     HugeReport::Passed(id) => format!("and the huge case {id}"),
                     HugeReport::NotRun(reason) => format!("no huge case: {reason}"),

@@ -10,7 +10,7 @@ use super::targets::{self, Wanted, is_listed};
 use super::{Front, Options, Refusal, Target, Trial, composite, framework, sources};
 use crate::backend::Registered;
 use crate::plan::Plan;
-use crate::report::{DeviceReport, Report, TrialReport};
+use crate::report::{Report, TrialReport};
 use crate::spec::{Arrays, Kernel, Language, Spec};
 
 #[derive(Default)]
@@ -76,7 +76,16 @@ fn candidates(spec: &Arc<Spec>, wanted: &[Wanted]) -> Vec<(usize, Trial)> {
     trials
 }
 
-/// The same, with no device looked for.
+/// The trials of a spec on a device that is here.
+pub(super) fn trials_on(spec: &Arc<Spec>, target: &Arc<Target>, options: &Options) -> Vec<Trial> {
+    let place = |(_, trial): (usize, Trial)| Trial {
+        target: obstacle(&trial, target, options).map_or(Ok(target.clone()), Err),
+        ..trial
+    };
+    candidates(spec, std::slice::from_ref(&target.wanted)).into_iter().map(place).collect()
+}
+
+/// Every trial that specs could have, with no device looked for.
 pub fn unrun_trials(specs: &[Arc<Spec>], wanted: &[Wanted]) -> Vec<TrialReport> {
     specs.iter().flat_map(|spec| candidates(spec, wanted)).map(|(_, trial)| trial.unrun()).collect()
 }
@@ -176,16 +185,15 @@ impl Listing {
     pub fn blank_report(&self, options: &Options) -> Report {
         let mut report = Report { case: options.case.clone(), ..Report::new(options.seed, options.depth) };
         (report.shard, report.listed) = (options.shard, self.listed.clone());
-        report.provenance = options.report.as_ref().map(|_| sources::provenance(&self.trials, options));
+        report.provenance = options
+            .report
+            .as_ref()
+            .map(|_| sources::provenance(&self.trials, options.is_standard().then_some(options)));
         report.absent.extend(self.absent.clone());
-        for Target { wanted, device, framework, .. } in self.targets() {
+        for target in self.targets() {
             // A Python kernel's view of a device is in its trial's `runtime`.
-            if wanted.setup.arrays.is_none() || !report.devices.contains_key(&wanted.name) {
-                let (name, driver) = (device.name.clone(), device.driver.clone());
-                let framework = framework.as_ref().map(|framework| framework.build.clone());
-                report
-                    .devices
-                    .insert(wanted.name.clone(), DeviceReport { name, driver, class: device.class, framework });
+            if target.wanted.setup.arrays.is_none() || !report.devices.contains_key(target.name()) {
+                report.devices.insert(target.name().into(), target.described());
             }
         }
         report

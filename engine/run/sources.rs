@@ -6,31 +6,42 @@ use std::process::Command;
 use std::time::SystemTime;
 use std::{env, fs};
 
-use super::{Options, Trial, golden};
+use super::{Options, Trial, checks, golden};
 use crate::backend::{includes, primitives};
 use crate::report::{Provenance, Source, Sources, sha256, text_sha256};
 use crate::spec::{Kernel, Language, catalogue};
 
 const LOCKFILES: [&str; 4] = ["Cargo.lock", "uv.lock", "poetry.lock", "pixi.lock"];
 const BUILTIN_RUST: &str = "builtin:kernels/src";
+const CHECKS: &str = "builtin:checks";
 const PRIMITIVES: [(Language, &str); 3] = [
     (Language::Wgsl, "builtin:primitives/wgsl"),
     (Language::Opencl, "builtin:primitives/opencl"),
     (Language::Cuda, "builtin:primitives/cuda"),
 ];
 
-pub fn provenance(trials: &[Trial], options: &Options) -> Provenance {
+/// With `goldens`, the trials are held to those that these options find.
+pub fn provenance(trials: &[Trial], goldens: Option<&Options>) -> Provenance {
     let here = env::current_dir().and_then(fs::canonicalize).unwrap_or_default();
     let nearest = |name: &&str| here.ancestors().map(|folder| folder.join(name)).find(|path| path.is_file());
     let (lockfiles, mut sources) = (Vec::from_iter(LOCKFILES.iter().filter_map(nearest)), Sources::default());
     for trial in trials {
         let (mut files, builtin) = dependencies(trial);
-        files.extend(lockfiles.iter().cloned().chain([golden::path(&trial.spec, options)]));
+        files.extend(lockfiles.iter().cloned().chain(goldens.map(|options| golden::path(&trial.spec, options))));
         for name in files.iter().map(|path| name_from(&here, path)).chain(builtin) {
             let new = |name: &String| Source { sha256: digest(name, &here), backends: BTreeSet::new() };
             sources.0.entry(name).or_insert_with_key(new).backends.insert(trial.backend.clone());
         }
     }
+    bound_to(sources)
+}
+
+pub fn provenance_of_checks<'a>(backends: impl Iterator<Item = &'a String>) -> Provenance {
+    let source = Source { sha256: digest(CHECKS, Path::new("")), backends: backends.cloned().collect() };
+    bound_to(Sources([(CHECKS.into(), source)].into()))
+}
+
+fn bound_to(sources: Sources) -> Provenance {
     let date = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     Provenance { date, commit: commit(), toolchain: env!("KERNSPEC_TOOLCHAIN").into(), sources }
 }
@@ -59,6 +70,7 @@ fn digest(name: &str, root: &Path) -> Option<String> {
     }
     match name.strip_prefix("builtin:") {
         _ if name == BUILTIN_RUST => Some(text_sha256(kernspec_kernels::RUST)),
+        _ if name == CHECKS => Some(text_sha256(&String::from_iter(checks::FILES.iter().map(|(_, text)| *text)))),
         Some(path) => catalogue::text(path).map(text_sha256),
         None => {
             let bytes = Some(root.join(name)).filter(|path| path.is_file()).and_then(|path| fs::read(path).ok())?;

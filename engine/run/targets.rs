@@ -7,6 +7,7 @@ use kernspec_oracles::error::{self, suggest};
 use super::habits::Habits;
 use super::{Refusal, in_parallel};
 use crate::backend::{self, Device, Framework, Registered, Setup};
+use crate::report::DeviceReport;
 use crate::spec::{Arrays, Word};
 use crate::worker::{Opened, Worker};
 
@@ -121,6 +122,16 @@ pub fn validate_list(list: &Option<Vec<Word>>) -> error::Result<()> {
 impl Target {
     pub fn name(&self) -> &str {
         &self.wanted.name
+    }
+
+    pub fn described(&self) -> DeviceReport {
+        let (name, driver, class) = (self.device.name.clone(), self.device.driver.clone(), self.device.class);
+        DeviceReport {
+            name,
+            driver,
+            class,
+            framework: self.framework.as_ref().map(|framework| framework.build.clone()),
+        }
     }
 
     pub fn worker(&self) -> backend::Result<Worker> {

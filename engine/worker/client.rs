@@ -11,8 +11,8 @@ use super::protocol::{self, Reply, Request};
 use super::shared::Arena;
 use super::usage::{self, Usage};
 use crate::backend::{
-    self, Buffer, Bytes, Class, Device, Fault, FaultKind, Formula, Framework, Launch, Place, Registered, Result, Setup,
-    Signature, Source, Timing,
+    self, Buffer, Bytes, Class, Device, Fault, FaultKind, Formula, Framework, Launch, Place, Probe, Registered, Result,
+    Setup, Signature, Source, Timing,
 };
 
 /// For opening a device, and for one build.
@@ -173,6 +173,15 @@ impl Worker {
                 Ok(timing)
             }
             other => Err(unexpected(other)),
+        }
+    }
+
+    /// `None` where its backend has no such feature.
+    pub fn probe(&mut self, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
+        match self.is_own.then(|| self.ask(&Request::Probe { probe, is_faulty }, &[], SETUP_LIMIT)).transpose()? {
+            Some(Reply::Counted(count)) => Ok(count),
+            Some(other) => Err(unexpected(other)),
+            None => Ok(None),
         }
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Usage;
 use crate::backend::{
-    Buffer, Bytes, Device, Fault, Formula, Framework, Launch, Place, Setup, Signature, Source, Timing,
+    Buffer, Bytes, Device, Fault, Formula, Framework, Launch, Place, Probe, Setup, Signature, Source, Timing,
 };
 
 pub const VERSION: u32 = 1;
@@ -78,8 +78,12 @@ pub enum Request {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         regions: Vec<Region>,
     },
-    /// Only for kernspec's own workers.
+    /// This and `Probe` are only for kernspec's own workers.
     Usage {},
+    Probe {
+        probe: Probe,
+        is_faulty: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -110,6 +114,7 @@ pub enum Reply {
         timing: Option<Timing>,
     },
     Usage(Usage),
+    Counted(Option<u64>),
     Fault(Fault),
 }
 

@@ -135,6 +135,10 @@ impl State {
                 let device_bytes = self.backend.as_ref().and_then(|backend| backend.bytes_in_use());
                 Ok((Reply::Usage(usage::of_self(device_bytes)), Vec::new()))
             }
+            Request::Probe { probe, is_faulty } => {
+                let count = self.backend.as_mut().ok_or_else(out_of_turn)?.probe(probe, is_faulty)?;
+                Ok((Reply::Counted(count), Vec::new()))
+            }
             Request::Evaluate { .. } => Err(out_of_turn()),
             Request::Prepare { is_double } => {
                 if let slot @ None = &mut self.primitives[usize::from(is_double)] {

@@ -5,6 +5,8 @@ mod bench;
 mod buffers;
 mod cache;
 mod catalogue;
+mod certificates;
+mod checks;
 mod commands;
 mod composites;
 mod coverage;
@@ -18,6 +20,8 @@ mod large;
 mod launches;
 mod python;
 mod quantum;
+mod shards;
+mod soak;
 mod specs;
 #[path = "../support/mod.rs"]
 mod support;

@@ -19,7 +19,8 @@ use self::driver::Gpu;
 use self::nvrtc::Nvrtc;
 use self::program::{Built, Soiler};
 use super::{
-    Backend, Class, Device, FaultKind, Primitives, Program, Registered, Result, Setup, Signature, Source, primitives,
+    Backend, Class, Device, FaultKind, Primitives, Probe, Program, Registered, Result, Setup, Signature, Source,
+    primitives,
 };
 use crate::spec::Language;
 
@@ -82,6 +83,10 @@ impl Backend for Cuda {
 
     fn bytes_in_use(&self) -> Option<u64> {
         self.gpu.bytes_in_use().ok()
+    }
+
+    fn probe(&mut self, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
+        Ok(driver::probes::run(&self.gpu, self.nvrtc, probe, is_faulty)?.map(u64::from))
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {

@@ -56,6 +56,14 @@ pub struct Pools {
 struct Pool {
     buffers: Vec<wgpu::Buffer>,
     taken: usize,
+    made: u64,
+}
+
+impl Pools {
+    /// How many buffers they have had to allocate.
+    pub fn made(&self) -> u64 {
+        self.kernel.made + self.readback.made
+    }
 }
 
 impl Pool {
@@ -66,6 +74,7 @@ impl Pool {
             let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
             let replaced = self.taken..self.buffers.len().min(self.taken + 1);
             self.buffers.splice(replaced, [gpu.device.create_buffer(&descriptor)]);
+            self.made += 1;
         }
         self.taken += 1;
         Ok(self.buffers[self.taken - 1].clone())

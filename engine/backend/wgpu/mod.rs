@@ -6,6 +6,7 @@ pub(super) mod dispatch;
 pub(super) mod gpu;
 mod instrument;
 mod primitives;
+mod probes;
 mod program;
 mod reflect;
 mod shader;
@@ -24,7 +25,7 @@ use instrument::Watch;
 use shader::Shader;
 
 use super::primitives::OnDevice;
-use super::{Backend, Device, Primitives, Program, Registered, Result, Setup, Signature, Source};
+use super::{Backend, Device, Primitives, Probe, Program, Registered, Result, Setup, Signature, Source};
 use crate::spec::Language;
 
 pub const BACKENDS: &[Registered] = &[
@@ -53,6 +54,7 @@ const fn variant(
 
 pub(super) struct Wgpu {
     pub gpu: Rc<Gpu>,
+    adapter: wgpu::Adapter,
     device: Device,
     /// Whether the device ends long loops early, once a kernel with a loop has made it matter.
     cuts_loops: Option<bool>,
@@ -64,7 +66,7 @@ impl Wgpu {
         let (adapter, count) = adapter::choose(kind, setup.index)?;
         let gpu = Gpu::open(&adapter)?;
         let device = adapter::describe(kind, &gpu, count)?;
-        Ok(Wgpu { gpu: Rc::new(gpu), device, cuts_loops: None, is_timed: setup.timed })
+        Ok(Wgpu { gpu: Rc::new(gpu), adapter, device, cuts_loops: None, is_timed: setup.timed })
     }
 
     fn boxed(kind: Kind, setup: &Setup) -> Result<Box<dyn Backend>> {
@@ -79,6 +81,10 @@ impl Backend for Wgpu {
 
     fn bytes_in_use(&self) -> Option<u64> {
         self.gpu.device.generate_allocator_report().map(|report| report.total_allocated_bytes)
+    }
+
+    fn probe(&mut self, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
+        probes::run(&self.gpu, &self.adapter, probe, is_faulty)
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {

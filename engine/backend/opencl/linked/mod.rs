@@ -4,6 +4,7 @@ mod api;
 mod compile;
 mod memory;
 mod oclgrind;
+mod probes;
 mod program;
 mod reflect;
 #[cfg(test)]
@@ -18,7 +19,9 @@ use ocl::ffi;
 use self::api::{DeviceId, Queue};
 use self::oclgrind::Oclgrind;
 use super::Kind;
-use crate::backend::{Backend, Class, Device, FaultKind, Primitives, Program, Result, Setup, Source, primitives};
+use crate::backend::{
+    Backend, Class, Device, FaultKind, Primitives, Probe, Program, Result, Setup, Source, primitives,
+};
 use crate::spec::Language;
 
 /// An open device, shared with the programs built for it.
@@ -47,6 +50,10 @@ struct Opencl {
 impl Backend for Opencl {
     fn device(&self) -> &Device {
         &self.device
+    }
+
+    fn probe(&mut self, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
+        Ok(probes::run(&self.session, probe, is_faulty)?.map(u64::from))
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {

@@ -3,6 +3,8 @@
 //! They sit on `cudarc`'s thin layer. That finds each function on first use and panics without it, so only functions
 //! that every driver has had for years are called.
 
+pub mod probes;
+
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
 
@@ -21,6 +23,7 @@ pub struct Gpu {
     pub limits: Limits,
     /// `cudarc` reads events with a function that came with CUDA 12.8.
     has_timer: bool,
+    device: sys::CUdevice,
     /// The device's primary context, which we keep until the process ends.
     context: sys::CUcontext,
 }
@@ -94,6 +97,7 @@ impl Gpu {
             capability: (10 * major + get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?) as i32,
             limits,
             has_timer: version >= 12080,
+            device,
             context,
         })
     }

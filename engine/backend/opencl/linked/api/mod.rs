@@ -3,6 +3,9 @@
 //! They sit on `ocl`'s raw layer. The layers above it sleep for ten seconds where there is no platform, and panic on a
 //! status that they do not know, such as the one that NVIDIA gives for a stray access.
 
+#[cfg(not(target_os = "macos"))]
+mod svm;
+
 use std::ffi::{CStr, CString, c_void};
 use std::fmt;
 use std::ops::Range;
@@ -163,12 +166,27 @@ impl Queue {
         let context = Owned::create("clCreateContext", ffi::clReleaseContext, |status| unsafe {
             ffi::clCreateContext(properties.as_ptr(), 1, &device.raw, None, null_mut(), status)
         })?;
+        Queue::within(context, device, is_timed)
+    }
+
+    fn within(context: Owned, device: DeviceId, is_timed: bool) -> Result<Queue> {
         let flags = if is_timed { ffi::CL_QUEUE_PROFILING_ENABLE } else { 0 };
         // SAFETY: the context was made for this device.
         let queue = Owned::create("clCreateCommandQueue", ffi::clReleaseCommandQueue, |status| unsafe {
             ffi::clCreateCommandQueue(context.raw, device.raw, flags, status)
         })?;
         Ok(Queue { queue, context, device })
+    }
+
+    pub fn in_another_context(&self) -> Result<Queue> {
+        Queue::new(self.device, false)
+    }
+
+    /// A second queue in the same context.
+    pub fn beside(&self) -> Result<Queue> {
+        // SAFETY: the context is alive, and each reference to it is released once.
+        check("clRetainContext", unsafe { ffi::clRetainContext(self.context.raw) })?;
+        Queue::within(Owned { raw: self.context.raw, release: ffi::clReleaseContext }, self.device, false)
     }
 
     pub fn program(&self, source: &str) -> Result<Program> {
@@ -220,6 +238,11 @@ impl Queue {
         Ok(Event(Owned { raw: event, release: ffi::clReleaseEvent }))
     }
 
+    pub fn flush(&self) -> Result<()> {
+        // SAFETY: the queue is alive.
+        check("clFlush", unsafe { ffi::clFlush(self.queue.raw) })
+    }
+
     pub fn finish(&self) -> Result<()> {
         // SAFETY: the queue is alive.
         check("clFinish", unsafe { ffi::clFinish(self.queue.raw) })
@@ -230,6 +253,15 @@ impl Queue {
 pub struct Event(Owned);
 
 impl Event {
+    pub fn is_complete(&self) -> Result<bool> {
+        // SAFETY: the event is alive, and `query` passes as much room as it says.
+        let ask = |room, to, size| unsafe {
+            ffi::clGetEventInfo(self.0.raw, ffi::CL_EVENT_COMMAND_EXECUTION_STATUS, room, to, size)
+        };
+        // An error is negative, and ends it too.
+        Ok(number(&query("clGetEventInfo", ask)?) as i32 <= ffi::CL_COMPLETE)
+    }
+
     /// In nanoseconds, its start and its end. It has finished, on a queue that is timed.
     pub fn span(&self) -> Result<Range<u64>> {
         let moment = |which| {

@@ -1,0 +1,1 @@
+#define EDITION 0

@@ -1,0 +1,192 @@
+//! Certificates: the statuses that they give, what breaks them, and text that must stay text.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::{EACH, Project, Run};
+
+const LENIENT: &str = "soak = \"0s\"\nchecks = false\n";
+const STORED: &str = "out/certificate.json";
+const MARKUP: &str = "<img src=x onerror=alert(1)></table>|[a](b)]]>&";
+
+impl Project {
+    fn certify(&self, reports: &str, policy: &str) -> Run {
+        self.write("policy.toml", policy);
+        self.kernspec(&format!("certify {reports} --out out --policy policy.toml"))
+    }
+
+    fn verify(&self) -> Run {
+        self.kernspec("verify out/certificate.json")
+    }
+
+    fn edit_json(&self, path: &str, edit: impl FnOnce(&mut Value)) {
+        let mut value = serde_json::from_str(&self.read(path)).unwrap();
+        edit(&mut value);
+        self.write(path, value.to_string());
+    }
+}
+
+/// Its kernel has a header.
+fn tested() -> Project {
+    let project = Project::scale(&format!("\n#include \"factor.h\"\n{EACH} y[i] = FACTOR * x[i];"));
+    project.write("specs/factor.h", "#define FACTOR 2.5f\n");
+    project.write("Cargo.lock", "version = 4\n");
+    project.kernspec("test --bless").exits(0);
+    project.kernspec("test --report run.json").exits(0);
+    project
+}
+
+#[test]
+fn the_policy_decides_the_status() {
+    let project = tested();
+    let status = |policy: &str, expected: &[&str]| _ = project.certify("run.json", policy).exits(0).says(expected);
+    status(LENIENT, &["cpu: certified"]);
+    status("", &["cpu: feature-complete", "no soak, of the 72h required", "checks not run"]);
+    status("depth = \"deep\"", &["cpu: experimental"]);
+    status(
+        "operations = [\"op\", \"math.exp\"]\nbackends = [\"cuda\"]",
+        &["cpu: experimental", "math.exp", "cuda: not run"],
+    );
+    project.certify("run.json", "sok = 1").exits(2).says(&["policy.toml", "line 1", "unknown field"]);
+
+    project.kernspec("test --checks --backend cpu --filter overflow --report checks.json").exits(0);
+    project.certify("run.json checks.json", "soak = \"0s\"").says(&["cpu: feature-complete", "checks not run"]);
+    project.edit("specs/factor.h", "2.5f", "2.6f");
+    project.certify("run.json", LENIENT).exits(2).says(&["out of date", "specs/factor.h"]);
+    project.kernspec("test --report run.json").exits(1);
+    project.certify("run.json", LENIENT).exits(1).says(&["cpu: failed"]);
+}
+
+#[test]
+fn a_least_speedup_must_be_measured_and_met() {
+    let project = Project::right_scale();
+    let kernel = "[[kernel]]\nname = \"twin\"\nsource = \"kernel.c\"\nargs = [\"x\", \"y\", \"i32(n)\"]\n";
+    project.append(
+        "specs/op.toml",
+        &format!("{kernel}[bench]\ndims = {{ n = 300 }}\nbaseline = \"cpu::twin\"\nspeedup = 1000\n"),
+    );
+    project.kernspec("test --report run.json").exits(0);
+    project.certify("run.json", LENIENT).says(&["cpu: feature-complete", "speedup was not measured"]);
+    project.kernspec("bench --report bench.json").exits(1);
+    project.certify("run.json bench.json", LENIENT).exits(1).says(&["cpu: failed", "below the least speedup"]);
+}
+
+#[test]
+fn software_is_never_hardware_whatever_the_report_says() {
+    let project = tested();
+    let original = project.read("run.json");
+    let disguises = [
+        ("\"hardware\"", "\"diagnostic\""),
+        ("\"cpu\"", "\"cuda-host\""),
+        ("\"driver\": \"", "\"driver\": \"llvmpipe "),
+    ];
+    for (old, new) in disguises {
+        project.write("run.json", original.replace(old, new));
+        let run = project.certify("run.json", LENIENT);
+        assert!(run.exits(0).text.contains(": diagnostic") && !run.text.contains(": certified"), "{}", run.text);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_short_soak_is_no_long_one_and_soaks_do_not_add_up() {
+    let project = tested();
+    project.kernspec("soak --depth quick --duration 6s --report soak.json").exits(0);
+    project.edit_json("soak.json", |report| report["soaks"][0]["planned_seconds"] = json!(72 * 3600));
+    project.certify("run.json soak.json", "checks = false").says(&["cpu: feature-complete", "of the 72h required"]);
+    project.certify("run.json soak.json soak.json", "checks = false\nsoak = \"10s\"").says(&["cpu: feature-complete"]);
+    project.certify("run.json soak.json", "checks = false\nsoak = \"6s\"").says(&["cpu: certified"]);
+    project.edit_json("soak.json", |report| report["soaks"][0]["trials"] = json!(["other::f32::cpu"]));
+    project.certify("run.json soak.json", "checks = false\nsoak = \"6s\"").says(&["in no soak of 6s"]);
+}
+
+#[test]
+fn one_byte_of_any_source_breaks_it_and_line_endings_do_not() {
+    let project = tested();
+    project.certify("run.json", LENIENT).exits(0);
+    for path in ["specs/kernel.c", "specs/factor.h", "specs/op.toml", "golden/op.toml", "Cargo.lock"] {
+        let text = project.read(path);
+        project.append(path, " ");
+        project.verify().exits(1).says(&[&format!("changed: {path}"), "recertify: cpu"]);
+        project.write(path, format!("\u{feff}{}", text.replace('\n', "\r\n")));
+        project.verify().exits(0).says(&["cpu: certified"]);
+    }
+    std::fs::remove_file(project.folder.join("specs/factor.h")).unwrap();
+    project.verify().exits(1).says(&["missing: specs/factor.h"]);
+}
+
+#[test]
+fn an_edit_breaks_it_and_a_sign_off_does_not() {
+    let project = tested();
+    project.certify("run.json", "").exits(0);
+    let original = project.read(STORED);
+    for (old, new) in [("\"passed\": 1", "\"passed\": 2"), ("feature-complete", "certified")] {
+        project.edit(STORED, old, new);
+        project.verify().exits(1).says(&["does not match its seal"]);
+        project.write(STORED, &original);
+    }
+    project.edit("out/certificate.md", "1 passed", "2 passed");
+    project.verify().exits(1).says(&["certificate.md"]);
+
+    project.kernspec("certify run.json --out out --sign 'the reviewer'").exits(0);
+    project.edit_json(STORED, |stored| stored["sign_offs"].as_array_mut().unwrap().push(json!({"by": "the owner"})));
+    project.verify().exits(0);
+    project.certify("run.json", LENIENT).exits(0);
+    let signed = project.read("out/certificate.md");
+    assert_eq!((signed.contains("the owner"), signed.matches("an earlier certificate").count()), (true, 2));
+    project.write(STORED, &original[..original.len() / 2]);
+    project.verify().exits(2).says(&["cannot read the certificate"]);
+}
+
+/// A passing spec, and one whose kernel prints markup and dies. Their `about` and their device hold markup too.
+fn marked_up() -> Project {
+    let project = Project::right_scale();
+    let spec = format!("about = {MARKUP:?}\n{}", project.read("specs/op.toml"));
+    project.write("specs/op.toml", &spec);
+    project.write("specs/loud.toml", spec.replace("kernel.c", "loud.c"));
+    let body = format!("fputs({MARKUP:?}, stderr); abort();");
+    project.write(
+        "specs/loud.c",
+        format!("#include <stdio.h>\n#include <stdlib.h>\nvoid f(float *x, float *y, int n) {{ {body} }}"),
+    );
+    project.kernspec("test --report run.json").exits(1).says(&[MARKUP]);
+    project.edit_json("run.json", |report| report["devices"]["cpu"]["name"] = json!(MARKUP));
+    project.kernspec("merge run.json --out run.json --junit run.xml").exits(1);
+    project.certify("run.json", LENIENT).exits(1);
+    project
+}
+
+#[test]
+fn markup_stays_text() {
+    let project = marked_up();
+    for (path, escaped, times) in
+        [("out/certificate.html", "&lt;img", 4), ("out/certificate.md", "\\<img", 4), ("run.xml", "&lt;img", 1)]
+    {
+        let text = project.read(path);
+        assert_eq!((text.matches(escaped).count(), text.matches("img src").count()), (times, times), "{text}");
+    }
+    assert!(project.read("out/certificate.md").contains(r"\|\[a\](b)"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn in_a_browser_the_map_filters_and_markup_makes_no_element() {
+    let project = marked_up();
+    let script = r##"<script>
+        const pick = (id, value) => {
+            const field = document.getElementById(id);
+            field.value = value;
+            field.dispatchEvent(new Event("input"));
+            return [...document.querySelectorAll("#map tbody tr")].filter(row => row.offsetHeight).map(row => row.cells[0].textContent);
+        };
+        const seen = [pick("text", "OP"), pick("text", ""), pick("status", "failed"), pick("status", "known")];
+        document.title = [...seen, document.images.length, document.querySelectorAll("details pre").length].join(";");
+    </script>"##;
+    project.append("out/certificate.html", script);
+    let mut chromium = Command::new("chromium");
+    chromium.args(["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]);
+    let output = chromium.arg(project.folder.join("out/certificate.html")).output().unwrap();
+    let page = String::from_utf8(output.stdout).unwrap();
+    assert!(page.contains("<title>op;loud,op;loud;;0;1</title>"), "{page}{}", String::from_utf8_lossy(&output.stderr));
+}
