@@ -5,13 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::standing::Evidence;
 use super::{Backend, Cell, Certificate, Counts, Exception, FORMAT, Operation, Policy, Run};
 use crate::plan::Depth;
-use crate::report::merge::{Named, common_ground, gaps, some_of};
+use crate::report::merge::{Named, Refused, common_ground, gaps, some_of};
 use crate::report::{Benchmark, Category, Execution, Soak, Status, TrialReport};
 use crate::spec::catalogue;
 
-type Refused<T> = Result<T, (String, &'static str)>;
-
-/// `checks` are the names of all that there are. Fails with what is wrong, and then the fix.
+/// `checks` are the names of all that there are.
 pub fn gather(reports: &[Named], mut policy: Policy, checks: &[String]) -> Refused<Certificate> {
     let mut runs: Vec<Run> = reports.iter().map(run).collect::<Refused<_>>()?;
     runs.dedup();

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::plan::Depth;
+use crate::report::merge::Refused;
 use crate::spec::read_text;
 
 #[derive(Serialize, Deserialize)]
@@ -43,8 +44,7 @@ fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> 
 }
 
 impl Policy {
-    /// Fails with what is wrong, and then the fix.
-    pub fn read(path: &Path) -> Result<Policy, (String, &'static str)> {
+    pub fn read(path: &Path) -> Refused<Policy> {
         let help = "a policy may have the keys backends, operations, depth, soak, checks and speedups";
         let refuse = |error: String| (format!("cannot read the policy {}: {}", path.display(), error.trim_end()), help);
         toml::from_str(&read_text(path).map_err(|error| refuse(error.to_string()))?)

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Certificate, FORMAT, Standing};
+use crate::report::merge::Refused;
 use crate::report::{Sources, sha256, text_sha256};
 use crate::spec::read_text_within;
 
@@ -46,12 +47,27 @@ pub struct Claim {
     pub status: Standing,
 }
 
-/// It does not depend on the spacing, or on the order of keys. The same reports give the same seal, so
+/// It does not depend on spacing, the order of keys, or how a number is spelt. The same reports give the same seal, so
 /// sign-offs can be added one at a time.
 fn seal_of(body: &serde_json::Map<String, Value>) -> String {
     let mut body = Value::Object(body.clone());
     body.sort_all_objects();
+    drop_empty_fractions(&mut body);
     sha256(body.to_string().as_bytes())
+}
+
+/// Tools that add a sign-off, such as jq, write `2.0` as `2`.
+fn drop_empty_fractions(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_empty_fractions),
+        Value::Object(fields) => fields.values_mut().for_each(drop_empty_fractions),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|&real| real as i64 as f64 == real) {
+                *value = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
 }
 
 impl Certificate {
@@ -71,8 +87,7 @@ impl Certificate {
 }
 
 impl Sealed {
-    /// Fails with what is wrong, and then the fix.
-    pub fn read(path: &Path) -> Result<Sealed, (String, &'static str)> {
+    pub fn read(path: &Path) -> Refused<Sealed> {
         let refuse =
             |problem: String, help| (format!("cannot read the certificate {}: {problem}", path.display()), help);
         let unreadable = |problem: String| refuse(problem, "restore it, or write one with `kernspec certify`");

@@ -24,7 +24,7 @@ impl Report {
                 status.set_type(failure.kind.to_string()).set_description(&failure.message);
             }
             let mut case = TestCase::new(&trial.name, status);
-            case.set_classname(&trial.spec).set_time(Duration::from_secs_f64(trial.seconds));
+            case.set_classname(&trial.spec).set_time(Duration::try_from_secs_f64(trial.seconds).unwrap_or_default());
             suites.entry(&trial.spec).or_insert_with(|| TestSuite::new(&trial.spec)).add_test_case(case);
         }
         let mut junit = quick_junit::Report::new("kernspec");

@@ -10,7 +10,7 @@ use super::{DeviceReport, Report, Shard, Sources, Status, TrialReport};
 pub type Named = (String, Report);
 
 /// Fails with what is wrong, and then the fix.
-type Refused<T> = Result<T, (String, &'static str)>;
+pub type Refused<T> = Result<T, (String, &'static str)>;
 
 /// The devices and sources of reports that speak of the same code on the same machines.
 pub fn common_ground(reports: &[Named]) -> Refused<(BTreeMap<String, DeviceReport>, Sources)> {
@@ -39,10 +39,12 @@ pub fn gaps(reports: &[Named]) -> Option<String> {
     let reports = || reports.iter().map(|(_, report)| report);
     let present: BTreeSet<&String> = reports().flat_map(|report| &report.trials).map(|trial| &trial.name).collect();
     let (mut shards, mut trials) = (BTreeSet::<Shard>::new(), IndexSet::new());
+    // A partial merge has a list, and is of no one shard.
+    let may_hold = |report: &Report, shard: Shard| report.shard.map_or(!report.listed.is_empty(), |own| own == shard);
     for report in reports() {
         let lacking = Vec::from_iter(report.listed.iter().filter(|name| !present.contains(name)));
         let is_missing = |shard: &Shard| {
-            reports().all(|other| other.shard != Some(*shard)) || lacking.iter().any(|name| shard.has(name))
+            !reports().any(|other| may_hold(other, *shard)) || lacking.iter().any(|name| shard.has(name))
         };
         shards.extend(report.shard.into_iter().flat_map(Shard::siblings).filter(is_missing));
         trials.extend(lacking.into_iter().cloned());

@@ -131,6 +131,7 @@ fn an_edit_breaks_it_and_a_sign_off_does_not() {
 
     project.kernspec("certify run.json --out out --sign 'the reviewer'").exits(0);
     project.edit_json(STORED, |stored| stored["sign_offs"].as_array_mut().unwrap().push(json!({"by": "the owner"})));
+    project.edit(STORED, "259200.0", "259200");
     project.verify().exits(0);
     project.certify("run.json", LENIENT).exits(0);
     let signed = project.read("out/certificate.md");

@@ -55,5 +55,6 @@ fn missing_repeated_mismatched_and_conflicting_reports_are_refused() {
     project.edit("specs/kernel.c", "\n ", "\n");
     merge("1.json 3.json --partial").says(&["missing shards"]);
     project.kernspec("certify merged.json --out out").exits(2).says(&["missing trials"]);
+    merge("merged.json 2.json 4.json").exits(1).says(&["8 passed, 1 failed"]);
     project.kernspec("test --shard 5/4").exits(2).says(&["as in 2/4"]);
 }

@@ -75,6 +75,8 @@ impl Sitting {
     fn runaway(&self, resource: Resource) -> Option<Growth> {
         let (samples, most) = match resource {
             Resource::Threads | Resource::Handles => (&self.samples[..], 500),
+            // It costs nothing until it is touched, and leaked threads bring gigabytes of it.
+            Resource::MappedBytes => return None,
             _ => (self.warm_samples(), 2 << 30),
         };
         let growth = Growth::over(&series(samples, resource), resource)?;
