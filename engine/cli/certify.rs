@@ -43,8 +43,7 @@ pub fn run(Arguments { reports, out, policy, sign, root }: &Arguments) -> Result
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     for (extension, text) in certificate.files(earlier.map_or(Vec::new(), |earlier| earlier.sign_offs), sign, &now) {
         let path = stored.with_extension(extension);
-        let failed = |error| Refusal::bad_input(format!("error: cannot write {}: {error}", path.display()));
-        replace(&path, text.as_bytes()).map_err(failed)?;
+        replace(&path, text.as_bytes()).map_err(|error| Refusal::unwritable(&path, error))?;
     }
     for (backend, standing, shortfalls) in certificate.standings() {
         say!("{backend}: {standing}");

@@ -76,7 +76,7 @@ pub fn run(Arguments { reports, format, require, ids, specs, backends }: &Argume
     if !require || unmet.is_empty() {
         return Ok(ExitCode::SUCCESS);
     }
-    unmet.iter().for_each(|line| eprintln!("error: {line}"));
+    unmet.iter().for_each(|line| super::complain!("error: {line}"));
     Ok(ExitCode::FAILURE)
 }
 

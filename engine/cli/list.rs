@@ -28,7 +28,7 @@ pub fn run(Arguments { specs, backends }: &Arguments) -> Result<ExitCode, Refusa
             Err(reason) => say!("{indent}{}  (ignored: {reason})", trial.name),
         }
     }
-    listing.notes().iter().for_each(|note| eprintln!("{note}"));
+    listing.notes().iter().for_each(|note| super::complain!("{note}"));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -5,37 +5,31 @@ mod certify;
 mod check;
 mod checks;
 mod compare;
+mod completions;
 mod coverage;
 mod devices;
 mod list;
 mod merge;
 mod mutate;
 mod new;
+mod output;
+mod schema;
 mod soak;
 mod sweep;
 mod test;
 mod verify;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
 use clap::Parser;
-use indicatif::{ProgressBar, ProgressStyle};
 
+use self::output::{complain, progress_bar, say};
 use crate::run::{self, Front, Refusal};
-use crate::spec::{self, Spec, catalogue};
+use crate::spec::{self, Location, Spec, catalogue};
 use crate::worker;
-
-/// Prints a line. A reader that has gone, as `head` does, is no reason to stop or to change the exit status.
-macro_rules! say {
-    ($($argument:tt)*) => {{
-        use std::io::Write;
-        let _ = writeln!(std::io::stdout(), $($argument)*);
-    }};
-}
-use say;
 
 /// Tells you whether a compute kernel is right, from a short TOML spec
 #[derive(Parser)]
@@ -85,6 +79,12 @@ enum Command {
     /// Show each device that is here, and what to install for the rest
     #[command(after_help = "Example: kernspec devices")]
     Devices,
+    /// Print a JSON Schema of specs, for an editor's completion
+    #[command(after_help = "Example: kernspec schema > kernspec.schema.json")]
+    Schema,
+    /// Print a shell's completions
+    #[command(after_help = "Example: kernspec completions bash > ~/.local/share/bash-completion/completions/kernspec")]
+    Completions(completions::Arguments),
 }
 
 const EXIT_STATUS: &str = "Exit status: 0 all passed; 1 a trial failed; 2 a bad spec or bad usage; 3 a required backend is missing, or nothing ran";
@@ -108,9 +108,11 @@ pub fn main() -> ExitCode {
         Command::Certify(arguments) => certify::run(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Devices => devices::run(),
+        Command::Schema => Ok(schema::run()),
+        Command::Completions(arguments) => Ok(completions::run(&arguments)),
     };
     outcome.unwrap_or_else(|refusal| {
-        eprintln!("{}", refusal.message);
+        complain!("{}", refusal.message);
         refusal.exit_code.into()
     })
 }
@@ -141,12 +143,16 @@ impl Specs {
         if self.paths.is_empty() && !self.builtin { vec!["specs".into()] } else { self.paths.clone() }
     }
 
-    fn load(&self) -> Result<Vec<Arc<Spec>>, Refusal> {
+    fn locations(&self) -> Result<Vec<Location>, Refusal> {
         let mut locations = if self.builtin { catalogue::locations() } else { Vec::new() };
         for path in self.paths() {
             locations.extend(spec::discover(&path).map_err(Refusal::bad_input)?);
         }
-        run::load(locations, &Front::CommandLine)
+        Ok(locations)
+    }
+
+    fn load(&self) -> Result<Vec<Arc<Spec>>, Refusal> {
+        run::load(self.locations()?, &Front::CommandLine)
     }
 
     /// An operation's id, with its dots, finds its trials too, and so does an alias.
@@ -159,14 +165,6 @@ impl Specs {
         self.filter.is_empty()
             || self.filter.iter().any(|text| name.contains(text) || id.contains(text) || is_alias(text))
     }
-}
-
-/// It draws only on a terminal.
-fn progress_bar(length: usize, noun: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(&format!("{{bar:30}} {{pos}}/{{len}} {noun}  {{elapsed}}  {{wide_msg}}"));
-    let bar = ProgressBar::new(length as u64).with_style(style.unwrap_or(ProgressStyle::default_bar()));
-    bar.enable_steady_tick(Duration::from_millis(250));
-    bar
 }
 
 fn threads() -> usize {

@@ -104,14 +104,14 @@ fn watch(soakers: &[Soaker], options: &Options, report: &mut Report, duration: D
             }
             saved = Instant::now();
             // The disk may have room again by the next one.
-            save().unwrap_or_else(|refusal| bar.suspend(|| eprintln!("{}", refusal.message)));
+            save().unwrap_or_else(|refusal| bar.suspend(|| super::complain!("{}", refusal.message)));
             let lines = soakers.iter().map(Soaker::record).map(|soak| format!("{}: {}", soak.label(), soak.outcome()));
             let lines = Vec::from_iter(lines);
             bar.set_position(soakers.iter().map(|soaker| soaker.record().seconds() as u64).max().unwrap_or(0));
             bar.set_message(lines.join("; "));
             if bar.is_hidden() && logged.elapsed() >= LOG_INTERVAL {
                 logged = Instant::now();
-                eprintln!("{}", lines.join("\n"));
+                super::complain!("{}", lines.join("\n"));
             }
         }
         Vec::from_iter(

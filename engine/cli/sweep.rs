@@ -50,8 +50,7 @@ pub fn run(Arguments { specs, backends, case, plot, jobs }: &Arguments) -> Resul
     if sweeps.is_empty() {
         return Err(Refusal::unmet("error: nothing was swept"));
     }
-    report::replace(plot, report::plot(&sweeps).as_bytes())
-        .map_err(|error| Refusal::bad_input(format!("error: cannot write {}: {error}", plot.display())))?;
+    report::replace(plot, report::plot(&sweeps).as_bytes()).map_err(|error| Refusal::unwritable(plot, error))?;
     say!("plot: {}", plot.display());
     Ok(if sweeps.iter().all(report::Sweep::has_passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

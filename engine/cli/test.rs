@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use super::output::coloured_outcome;
 use super::{Specs, say};
 use crate::report::{Report, Status};
 use crate::run::{Listing, Options, Outcome, Refusal, Trial, in_parallel};
@@ -17,15 +18,21 @@ pub struct Arguments {
     /// Run the runtime and safety checks of each backend, in place of specs
     #[arg(long, conflicts_with_all = ["paths", "builtin", "case", "bless", "sanitize", "huge", "require_golden"])]
     checks: bool,
+    /// Keep running, and rerun the trials that each saved file affects
+    #[arg(long, conflicts_with_all = ["builtin", "checks", "shard"])]
+    watch: bool,
     /// How many trials run at once [default: one for each core]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
 }
 
-pub fn run(Arguments { specs, options, checks, jobs }: &Arguments) -> Result<ExitCode, Refusal> {
+pub fn run(Arguments { specs, options, checks, watch, jobs }: &Arguments) -> Result<ExitCode, Refusal> {
     let (start, jobs) = (Instant::now(), jobs.map_or(super::threads(), usize::from));
     if *checks {
         return super::checks::run(specs, options, jobs);
+    }
+    if *watch {
+        return super::watch::run(specs, options, jobs);
     }
     let listing = Listing::new(&specs.load()?, options, |name| specs.keeps(name))?;
     let report = listing.blank_report(options);
@@ -40,7 +47,7 @@ pub fn run_trials(trials: &[Trial], options: &Options, jobs: usize) -> Vec<Outco
     let outcomes = in_parallel(trials, jobs, |trial| {
         bar.set_message(trial.name.clone());
         let outcome = trial.run(options);
-        bar.suspend(|| say!("{:width$}  {}", trial.name, outcome.report.outcome()));
+        bar.suspend(|| say!("{:width$}  {}", trial.name, coloured_outcome(&outcome.report)));
         bar.inc(1);
         outcome
     });

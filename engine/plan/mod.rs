@@ -24,7 +24,7 @@ pub use axis::{Axis, Role, Setting};
 pub use case::{Case, Data};
 pub use data::Inputs;
 pub use domain::Domain;
-pub use fill::Fill;
+pub use fill::{Fill, names as fill_names};
 pub use huge::Huge;
 pub use instance::{Instance, Tensor};
 
@@ -32,6 +32,9 @@ use crate::spec::{Kernel, Language, Spec};
 
 /// Raised by any change that gives a spec other cases or other data, which makes golden entries stale.
 pub const GENERATOR: u32 = 2;
+
+const MAX_VARYING: usize = 64;
+const MAX_LISTED: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -121,6 +124,7 @@ impl<'a> Plan<'a> {
 
     /// Finds the mistakes that every case would have, and those in examples, without planning a trial.
     pub fn validate(&self) -> Result<()> {
+        self.validate_size()?;
         let sample = self.sample()?;
         self.instance(&sample)?.validate()?;
         // A dim that is too large even with the others at their least is refused before any case runs.
@@ -145,5 +149,17 @@ impl<'a> Plan<'a> {
             plan.instance(&plan.benchmark_case(bench)?)?.work(bench)?;
         }
         Ok(())
+    }
+
+    /// Each listed value takes a case or two, and planning covers every pair of the axes that vary.
+    fn validate_size(&self) -> Result<()> {
+        let varying = || self.axes.iter().filter(|axis| axis.varies());
+        let problem = match (varying().count(), varying().map(|axis| axis.values.len()).sum::<usize>()) {
+            (axes, _) if axes > MAX_VARYING => format!("{axes} dims, params, defines and layouts vary, and {MAX_VARYING} may"),
+            (_, values) if values > MAX_LISTED => format!("its lists have {values} values in all, and may have {MAX_LISTED}"),
+            _ => return Ok(()),
+        };
+        let error = self.kernel.span.error(format!("this kernel would have too many cases: {problem}"));
+        Err(error.help("give some of them one value, or split the spec"))
     }
 }

@@ -64,8 +64,9 @@ impl Plan<'_> {
 }
 
 pub fn sample(plan: &Plan) -> Result<Case> {
-    const REPAIRS: u64 = 20;
     const DRAWS: u64 = 5000;
+    // A repair's time grows with the square of the axes, and a refusal is to come within a second.
+    let repairs = (6400 / plan.axes.len().pow(2).max(1)).clamp(1, 20) as u64;
     let primes = [3, 5, 7, 2, 11, 13].into_iter().cycle();
     let plain = plan
         .axes
@@ -76,7 +77,7 @@ pub fn sample(plan: &Plan) -> Result<Case> {
     let all: Vec<usize> = (0..settings.len()).collect();
     let mut values = Vec::new();
     for attempt in 0..DRAWS {
-        if plan.is_valid(&settings)? || attempt < REPAIRS && plan.repair(&mut settings, &all)? {
+        if plan.is_valid(&settings)? || attempt < repairs && plan.repair(&mut settings, &all)? {
             return Ok(Case { settings, data: Data::Fill { fill: plan.fills[0], draw: 0 } });
         }
         if values.is_empty() {

@@ -17,10 +17,12 @@ pub fn lock(path: &Path) -> io::Result<File> {
 }
 
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // A rename would put a file in the place of a device or a link, such as /dev/stdout.
-    if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
+    // A rename would put a file in the place of a device or a stream, such as /dev/stdout.
+    let is_stream = path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev"));
+    if is_stream || path.metadata().is_ok_and(|existing| !existing.is_file()) {
         return fs::write(path, bytes);
     }
+    let path = &path.canonicalize().unwrap_or(path.into());
     let folder = Path::new(".").join(path.parent().unwrap_or(Path::new("")));
     fs::create_dir_all(&folder)?;
     let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;

@@ -33,6 +33,9 @@ mod targets;
 mod trial;
 mod wiring;
 
+use std::io;
+use std::path::Path;
+
 pub use golden::check_goldens;
 pub use listing::{Listing, unrun_trials};
 pub use load::load;
@@ -59,6 +62,14 @@ impl Refusal {
     /// Bad input, as what is wrong and then the fix.
     pub fn with_help((problem, help): (String, &str)) -> Refusal {
         Refusal::bad_input(format!("error: {problem}\n  = help: {help}"))
+    }
+
+    pub fn unwritable(path: &Path, error: io::Error) -> Refusal {
+        let help = match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space; what the file held is kept",
+            _ => "give a path in a folder that you can write to",
+        };
+        Refusal::with_help((format!("cannot write {}: {error}", path.display()), help))
     }
 
     /// A required backend is missing, or nothing ran.

@@ -92,8 +92,7 @@ impl Options {
 
     /// Writes the reports that were asked for.
     pub fn write(&self, report: &Report) -> Result<(), Refusal> {
-        let failed =
-            |path: &PathBuf, error| Refusal::bad_input(format!("error: cannot write {}: {error}", path.display()));
+        let failed = Refusal::unwritable;
         self.report.iter().try_for_each(|path| report.write_json(path).map_err(|error| failed(path, error)))?;
         self.junit.iter().try_for_each(|path| report.write_junit(path).map_err(|error| failed(path, error)))
     }

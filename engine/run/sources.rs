@@ -36,6 +36,11 @@ pub fn provenance(trials: &[Trial], goldens: Option<&Options>) -> Provenance {
     bound_to(sources)
 }
 
+/// The user's own files among them, with a golden as `provenance` has it.
+pub fn files(trial: &Trial, goldens: Option<&Options>) -> Vec<PathBuf> {
+    dependencies(trial).0.into_iter().chain(goldens.map(|options| golden::path(&trial.spec, options))).collect()
+}
+
 pub fn provenance_of_checks<'a>(backends: impl Iterator<Item = &'a String>) -> Provenance {
     let source = Source { sha256: digest(CHECKS, Path::new("")), backends: backends.cloned().collect() };
     bound_to(Sources([(CHECKS.into(), source)].into()))

@@ -43,6 +43,23 @@ impl Location {
         self.path.as_ref().is_some_and(|path| path.canonicalize().ok() == named.ok())
     }
 
+    /// Each place that some text in the spec could mean. This needs no valid spec, only valid TOML.
+    pub fn named_files(&self) -> Vec<PathBuf> {
+        let mut values = Vec::from_iter(self.read().ok().and_then(|file| toml::from_str(&file.text).ok()));
+        let mut files = Vec::new();
+        while let Some(value) = values.pop() {
+            match value {
+                toml::Value::String(text) => files.push(self.resolve(&text)),
+                toml::Value::Array(items) => values.extend(items),
+                toml::Value::Table(table) => values.extend(table.into_iter().map(|(_, value)| value)),
+                _ => {}
+            }
+        }
+        // A folder changes with every report that is written in it.
+        files.retain(|path| !path.is_dir());
+        files
+    }
+
     /// Where a path that the spec gives leads.
     pub(super) fn resolve(&self, relative: &str) -> PathBuf {
         self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")).join(relative)

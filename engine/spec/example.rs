@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Result, Span};
-use toml::Spanned;
 
 use super::arrays::{self, Array};
 use super::file::{File, Word};
-use super::item::Item;
+use super::item::{Item, Spanned};
 use super::wire::{self, Loose, Named};
 use super::{Dim, Spec};
 

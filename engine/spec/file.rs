@@ -5,12 +5,11 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use kernspec_oracles::dtype::{Dtype, Scalar};
-use kernspec_oracles::error::{Error, Result, Span, suggest};
+use kernspec_oracles::error::{Error, Result, Span, retype, suggest};
 use kernspec_oracles::lower::Scope;
 use kernspec_oracles::syntax::{self, Expr, Form};
-use toml::Spanned;
 
-use super::item::{Item, items};
+use super::item::{Spanned, Item, items};
 use super::wire::{self, Loose, Text};
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;
@@ -89,6 +88,8 @@ impl File {
             let range = error.span().unwrap_or_default();
             let span = Span { file: self.number, start: range.start, end: range.end };
             let quoted: Vec<&str> = error.message().split('`').skip(1).step_by(2).collect();
+            let rest_of_line = self.text.get(span.start..).and_then(|rest| rest.lines().next());
+            let lookalike = rest_of_line.and_then(|line| line.chars().find_map(retype));
             match quoted.as_slice() {
                 [key, known @ ..] if error.message().starts_with("unknown field") => {
                     span.error(format!("unknown key `{key}`")).help(suggest(key, known.iter().copied()))
@@ -98,6 +99,9 @@ impl File {
                 }
                 _ if error.message() == "invalid type: map, expected a sequence" => {
                     span.error("this is one of a list of tables").help("write it in double brackets, as in [[kernel]]")
+                }
+                _ if !error.message().starts_with("invalid type") && lookalike.is_some() => {
+                    Error { help: lookalike, ..span.error(error.message()) }
                 }
                 _ => span.error(error.message().replace("struct ", "a table: ").replace("a sequence", "a list")),
             }
@@ -132,10 +136,15 @@ impl File {
 
     /// Reads each item of a list that may be empty.
     pub fn each<T, R>(&self, list: &Loose<T>, read: impl FnMut(&Loose<T>) -> Result<R>) -> Result<Vec<R>> {
-        if items(list).len() > MAX_LIST {
-            return Err(self.span(list).error(format!("a list may have {MAX_LIST} items")).help("shorten it"));
+        self.all(items(list), read)
+    }
+
+    /// Reads each item of a list of any kind, such as the `[[kernel]]` tables.
+    pub fn all<T, R>(&self, list: &[Spanned<T>], read: impl FnMut(&Spanned<T>) -> Result<R>) -> Result<Vec<R>> {
+        match list.get(MAX_LIST) {
+            Some(extra) => Err(self.span(extra).error(format!("a list may have {MAX_LIST} items")).help("shorten it")),
+            None => list.iter().map(read).collect(),
         }
-        items(list).iter().map(read).collect()
     }
 
     /// Reads each item of a list of choices, of which there must be one.

@@ -2,11 +2,32 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use kernspec_oracles::dtype::Scalar;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use toml::Spanned;
+
+/// A value and its place in the file. It wraps toml's so that it can have a schema.
+#[derive(PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(transparent)]
+pub struct Spanned<T>(toml::Spanned<T>);
+
+impl<T> Spanned<T> {
+    pub fn get_ref(&self) -> &T {
+        self.0.get_ref()
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        self.0.span()
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Spanned<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.get_ref().fmt(f)
+    }
+}
 
 pub enum Item<T> {
     Number(Scalar),

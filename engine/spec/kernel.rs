@@ -6,10 +6,9 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::syntax::{Argument, Expr, Form};
-use toml::Spanned;
 
 use super::file::{File, Word, is_identifier, is_word, read_text};
-use super::item::Item;
+use super::item::{Item, Spanned};
 use super::shortcuts::Shortcuts;
 use super::wire::{self, Loose};
 use super::{Arg, Arrays, ElementType, Language, Pass, Spec, catalogue};

@@ -30,7 +30,7 @@ pub enum FailureKind {
 }
 
 impl FailureKind {
-    const NAMED: [(&str, FailureKind); 13] = [
+    pub(super) const NAMED: [(&str, FailureKind); 13] = [
         ("accuracy", FailureKind::Accuracy),
         ("precision", FailureKind::Precision),
         ("nonfinite", FailureKind::Nonfinite),

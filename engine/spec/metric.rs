@@ -3,10 +3,9 @@
 use kernspec_oracles::error::Result;
 use kernspec_oracles::syntax::Expr;
 use serde::{Deserialize, Serialize};
-use toml::Spanned;
 
 use super::file::File;
-use super::item::Item;
+use super::item::{Item, Spanned};
 use super::wire::{self, Loose};
 
 #[derive(Clone, Debug)]

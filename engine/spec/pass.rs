@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::syntax::{Expr, Form};
-use toml::Spanned;
 
+use super::item::Spanned;
 use super::file::{File, Word};
 use super::wire::{self, Loose};
 use super::{ElementType, Language};
@@ -69,7 +69,7 @@ pub(super) fn read(
     if passes.get_ref().is_empty() {
         return Err(file.span(passes).error("with no pass, nothing would run").help("list the launches in order"));
     }
-    passes.get_ref().iter().map(|pass| one(file, file.span(pass), pass.get_ref(), kernel, language, tensors)).collect()
+    file.all(passes.get_ref(), |pass| one(file, file.span(pass), pass.get_ref(), kernel, language, tensors))
 }
 
 fn one(

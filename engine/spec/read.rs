@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Result, Span};
 
-use super::file::File;
-use super::item::{Item, items};
+use super::file::{File, Word};
+use super::item::{Item, Spanned, items};
 use super::wire::{self, Loose, Named};
 use super::{
     Bench, Dim, Example, Input, Kernel, Known, Language, Location, Metric, Output, Spec, Steps, Tolerance, catalogue,
@@ -16,7 +16,7 @@ const MAX_NAMES: usize = 256;
 /// `files` holds the spec's own text, and gains the inherited one.
 pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
     let wire = files[0].parse()?;
-    let operation = wire.op.as_ref().map(|id| catalogue::find(&files[0].word(id))).transpose()?;
+    let operation = wire.op.as_ref().map(|id| inherited(&files[0].word(id), &location)).transpose()?;
     files.extend(operation.and_then(|name| catalogue::file(name, 1)));
     let file = &files[0];
     let mut spec = Spec {
@@ -41,8 +41,8 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         benches: Vec::new(),
     };
     let tolerance = Tolerance::default().overridden(file, wire.tolerance.as_ref())?;
-    if let Some(inherited) = files.get(1) {
-        spec.add_operation(inherited, &inherited.parse()?, tolerance)?;
+    if let Some(base) = files.get(1) {
+        spec.add_operation(base, &base.parse()?, tolerance)?;
     }
     spec.add_operation(file, &wire, tolerance)?;
 
@@ -52,7 +52,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         return Err(end.error("this spec has no outputs").help(help));
     }
     let composite = file.flag(&wire.composite);
-    spec.kernels = wire.kernel.iter().map(|kernel| Kernel::read(file, kernel, &spec)).collect::<Result<_>>()?;
+    spec.kernels = file.all(&wire.kernel, |kernel| Kernel::read(file, kernel, &spec))?;
     if let Some(span) = composite {
         if let Some((name, output)) = spec.outputs.iter().find(|(_, output)| output.value().is_none()) {
             let error = output.formula().span.error(format!("a composite has no formula to compute `{name}` by"));
@@ -62,11 +62,17 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
     }
     spec.kernels.push(Kernel::composite(end, Language::Formula, spec.dtypes.clone()));
     spec.steps = wire.steps.as_ref().map(|table| Steps::read(file, table, &spec)).transpose()?;
-    spec.examples = wire.example.iter().map(|example| Example::read(file, example, &spec)).collect::<Result<_>>()?;
-    spec.known = wire.known.iter().map(|known| Known::read(file, known, &spec)).collect::<Result<_>>()?;
-    let benches = wire.bench.iter().flat_map(items).map(|bench| Bench::read(file, bench, &spec));
-    spec.benches = benches.collect::<Result<_>>()?;
+    spec.examples = file.all(&wire.example, |example| Example::read(file, example, &spec))?;
+    spec.known = file.all(&wire.known, |known| Known::read(file, known.get_ref(), &spec))?;
+    spec.benches = file.all(wire.bench.as_ref().map_or(&[], items), |bench| Bench::read(file, bench, &spec))?;
     Ok(spec)
+}
+
+/// Catalogue operations inherit nothing themselves, so `op` can make no cycle.
+fn inherited(id: &Word, location: &Location) -> Result<&'static str> {
+    let is_a_file = [&id.text, &format!("{}.toml", id.text)].iter().any(|name| location.resolve(name).is_file());
+    let help = "`op` names a catalogue operation, never a spec of yours: `kernspec list --builtin` shows them";
+    catalogue::find(id).map_err(|error| if is_a_file { error.help(help) } else { error })
 }
 
 impl Spec {
@@ -115,7 +121,7 @@ impl Spec {
 
 impl File {
     /// Its place, if it is true.
-    fn flag(&self, flag: &Option<toml::Spanned<bool>>) -> Option<Span> {
+    fn flag(&self, flag: &Option<Spanned<bool>>) -> Option<Span> {
         flag.as_ref().filter(|flag| *flag.get_ref()).map(|flag| self.span(flag))
     }
 

@@ -2,8 +2,8 @@
 
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::syntax::Expr;
-use toml::Spanned;
 
+use super::item::Spanned;
 use super::file::File;
 use super::{Margin, Spec, wire};
 

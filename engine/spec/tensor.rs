@@ -117,7 +117,7 @@ impl std::fmt::Display for ElementType {
 }
 
 impl Allow {
-    fn flags(&mut self) -> [(&'static str, &mut bool); 5] {
+    pub(super) fn flags(&mut self) -> [(&'static str, &mut bool); 5] {
         let Allow { nan, infinity, negative_infinity, negative_zero, subnormal } = self;
         [("nan", nan), ("inf", infinity), ("-inf", negative_infinity), ("-0", negative_zero), ("subnormal", subnormal)]
     }
@@ -147,7 +147,7 @@ impl Allow {
 }
 
 impl Layout {
-    const NAMED: [(&str, Layout); 4] = [
+    pub(super) const NAMED: [(&str, Layout); 4] = [
         ("packed", Layout::Packed),
         ("padded", Layout::Padded),
         ("transposed", Layout::Transposed),

@@ -3,11 +3,10 @@
 use kernspec_oracles::dtype::Scalar;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::format::Format;
-use toml::Spanned;
 
 use super::Rule;
 use super::file::File;
-use super::item::Item;
+use super::item::{Item, Spanned};
 use super::wire::{self, Text};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

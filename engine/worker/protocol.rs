@@ -1,6 +1,6 @@
 //! The messages between the engine and a worker. Each is one line of JSON, then the bytes of its buffers.
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, Read, Write};
 
 use kernspec_kernels::primitives::Schedule;
 use serde::de::DeserializeOwned;
@@ -12,6 +12,7 @@ use crate::backend::{
 };
 
 pub const VERSION: u32 = 1;
+const MAX_LINE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -128,7 +129,10 @@ pub fn send(stream: &mut impl Write, message: &impl Serialize, buffers: &[Buffer
 
 pub fn receive<T: DeserializeOwned>(stream: &mut impl BufRead) -> io::Result<T> {
     let mut line = String::with_capacity(2048);
-    stream.read_line(&mut line)?;
+    if stream.take(MAX_LINE_BYTES).read_line(&mut line)? as u64 == MAX_LINE_BYTES {
+        let message = format!("a message may have {} MiB", MAX_LINE_BYTES >> 20);
+        return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+    }
     Ok(serde_json::from_str(&line)?)
 }
 

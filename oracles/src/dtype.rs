@@ -111,8 +111,14 @@ impl Dtype {
 
     pub fn parse(name: &str, span: Span) -> Result<Dtype> {
         Self::named(name).ok_or_else(|| {
-            let short = name.to_lowercase().replace("float", "f").replace("uint", "u").replace("int", "i");
-            let short = short.replace('_', "").replace("e4m3fn", "e4m3").replace("complex", "c");
+            let short = match name.rsplit('.').next().unwrap_or(name).to_lowercase().as_str() {
+                "double" => "f64".into(),
+                "float" => "f32".into(),
+                "half" => "f16".into(),
+                "int" => "i32".into(),
+                long => long.replace("float", "f").replace("fp", "f").replace("uint", "u").replace("int", "i"),
+            };
+            let short = short.replace("_t", "").replace('_', "").replace("e4m3fn", "e4m3").replace("complex", "c");
             let error = Error::unknown(span, "dtype", name, Self::all().map(Dtype::name));
             if Self::named(&short).is_some() { error.help(format!("did you mean `{short}`?")) } else { error }
         })

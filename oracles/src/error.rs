@@ -53,3 +53,18 @@ pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
         Some(_) => format!("use one of: {}", known.join(", ")),
     }
 }
+
+/// The fix for a character that word processors and web pages put in the place of a plain one.
+pub fn retype(letter: char) -> Option<String> {
+    let plain = match letter {
+        '“' | '”' | '„' => "a plain \"",
+        '‘' | '’' => "a plain '",
+        '−' | '–' | '—' => "a plain -",
+        '×' | '·' => "*",
+        '≤' => "<=",
+        '≥' => ">=",
+        '\u{a0}' | '\u{202f}' | '\u{3000}' | '\u{200b}' => "a plain space",
+        _ => return None,
+    };
+    Some(format!("type {plain} in the place of `{letter}` (U+{:04X})", letter as u32))
+}

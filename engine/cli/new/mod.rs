@@ -35,7 +35,7 @@ pub struct Arguments {
 const PROFILE: &str = "[profile.dev.package.\"*\"]\nopt-level = 2";
 
 pub fn run(Arguments { file, op, entry, output }: &Arguments) -> Result<ExitCode, Refusal> {
-    let refuse = |problem: String, help: &str| Refusal::bad_input(format!("error: {problem}\n  = help: {help}"));
+    let refuse = |problem: String, help: &str| Refusal::with_help((problem, help));
     let shown = file.display().to_string();
     let language = Language::of(file)
         .ok_or_else(|| refuse(format!("the extension of {shown} names no language"), &Language::extensions()))?;
@@ -71,7 +71,8 @@ pub fn run(Arguments { file, op, entry, output }: &Arguments) -> Result<ExitCode
     let folder = Path::new(".").join(path.parent().unwrap_or(Path::new("")));
     let source = fs::create_dir_all(&folder).and_then(|()| relative(&folder, file)).map_err(unwritable)?;
     let spec = Draft::new(language, &text, signature, source).write(operation.transpose()?.as_ref());
-    fs::File::create_new(&path).and_then(|mut file| file.write_all(spec.as_bytes())).map_err(unwritable)?;
+    let mut created = fs::File::create_new(&path).map_err(unwritable)?;
+    created.write_all(spec.as_bytes()).inspect_err(|_| _ = fs::remove_file(&path)).map_err(unwritable)?;
 
     let left = if op.is_some() { "check its guesses" } else { "fill in its shapes and its formula" };
     say!("wrote {}: {left}, then run `kernspec test`", path.display());
@@ -85,8 +86,7 @@ pub fn run(Arguments { file, op, entry, output }: &Arguments) -> Result<ExitCode
 
 /// The way from `folder` to `file`, with the slashes that every system reads.
 fn relative(folder: &Path, file: &Path) -> std::io::Result<String> {
-    let (folder, file) = (folder.canonicalize()?, file.canonicalize()?);
-    let shared = folder.iter().zip(&file).take_while(|(a, b)| a == b).count();
-    let up = folder.iter().skip(shared).map(|_| "..".into());
-    Ok(up.chain(file.iter().skip(shared).map(|part| part.to_string_lossy())).collect::<Vec<_>>().join("/"))
+    let file = file.canonicalize()?;
+    let way = pathdiff::diff_paths(&file, folder.canonicalize()?).unwrap_or(file);
+    Ok(way.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
 }

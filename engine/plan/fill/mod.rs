@@ -77,6 +77,11 @@ fn named() -> impl Iterator<Item = (&'static str, &'static Fill)> {
     ALL.iter().chain([&MIXED, &SPECIAL]).map(|fill| (fill.name, fill))
 }
 
+/// Those that a spec's `fills` can list.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    ALL.iter().map(|fill| fill.name)
+}
+
 fn is_allowed(fill: &Fill, input: &Input) -> bool {
     match &input.fills {
         _ if *fill == SPECIAL => input.allow != Default::default(),
@@ -88,7 +93,7 @@ fn is_allowed(fill: &Fill, input: &Input) -> bool {
 /// The fills that some input of the spec can take.
 pub fn for_spec(spec: &Spec) -> Result<Vec<&'static Fill>> {
     for name in spec.inputs.values().flat_map(|input| input.fills.iter().flatten()) {
-        name.choose("fill", ALL.iter().map(|fill| (fill.name, ())))?;
+        name.choose("fill", names().map(|name| (name, ())))?;
     }
     let is_useful = |fill: &&Fill| {
         spec.inputs.values().any(|input| is_allowed(fill, input)) && (**fill != MIXED || spec.inputs.len() > 1)

@@ -1,7 +1,7 @@
 //! Splits a formula into tokens.
 
 use crate::dtype::Scalar;
-use crate::error::{Result, Span};
+use crate::error::{Result, Span, retype};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token<'a> {
@@ -49,7 +49,8 @@ pub fn tokens(text: &str, origin: Span) -> Result<Vec<(Token<'_>, Span)>> {
             (Token::Symbol(symbol), symbol.len())
         } else {
             let error = span(first.len_utf8()).error(format!("`{first}` has no meaning in a formula"));
-            return Err(error.help("formulas are Python expressions: `not`, `where(c, a, b)`, `a ** b`"));
+            let general = "formulas are Python expressions: `not`, `where(c, a, b)`, `a ** b`";
+            return Err(error.help(retype(first).unwrap_or(general.into())));
         };
         tokens.push((token, span(length)));
         rest = rest[length..].trim_start();

@@ -81,13 +81,32 @@ impl<'a> Parser<'a> {
     fn expected(&self, what: &str) -> Error {
         let error = self.span().error(format!("expected {what}"));
         match self.peek() {
-            Token::Symbol(".") => error.help("formulas have no modules or methods: write `exp(x)`, `transpose(x)`"),
+            Token::Symbol(".") => self.dotted(),
             Token::Symbol("=") => error.help("compare with `==`"),
             Token::Symbol("&&" | "||") => error.help("write `and` or `or`"),
             Token::Name("if") => error.help("write `where(condition, a, b)`"),
             Token::End => error.help("the formula ends too early"),
             _ => error,
         }
+    }
+
+    /// Says how to write what NumPy or PyTorch reaches through the dot that is next.
+    fn dotted(&self) -> Error {
+        const MODULES: [&str; 9] = ["np", "numpy", "torch", "F", "math", "jnp", "jax", "scipy", "tl"];
+        let names = self.tokens[self.at..].chunks_exact(2).map_while(|pair| match (&pair[0].0, &pair[1].0) {
+            (Token::Symbol("."), Token::Name(name)) => Some(*name),
+            _ => None,
+        });
+        let (owner, name) = (&self.tokens[self.at.saturating_sub(1)].0, names.last().unwrap_or("exp"));
+        let owner = if let Token::Name(owner) = owner { owner } else { "x" };
+        let help = match name {
+            _ if MODULES.contains(&owner) => format!("leave out the module, and write `{name}`"),
+            "T" => format!("write `transpose({owner})`"),
+            "shape" => "use the dim's name".into(),
+            "astype" | "to" | "float" | "half" => format!("call the dtype, as in `f32({owner})`"),
+            _ => format!("write `{name}({owner})`, with any other arguments after it"),
+        };
+        self.span().error("formulas have no modules or methods").help(help)
     }
 
     /// An expression whose operators all bind at least as tightly as `least`.

@@ -1,0 +1,22 @@
+//! `kernspec completions`
+
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::{Command, say};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The shell that is to read them
+    shell: Shell,
+}
+
+pub fn run(Arguments { shell }: &Arguments) -> ExitCode {
+    // Written straight to a closed pipe, the generator would panic.
+    let mut script = Vec::new();
+    clap_complete::generate(*shell, &mut Command::command(), "kernspec", &mut script);
+    say!("{}", String::from_utf8_lossy(&script).trim_end());
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,170 @@
+//! `kernspec test --watch`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant, SystemTime};
+use std::{fs, thread};
+
+use super::{Specs, complain, say, test};
+use crate::report::Status;
+use crate::run::{self, Front, Listing, Options, Refusal, Trial, sources};
+use crate::spec::Location;
+
+/// Files are polled, since a GPU machine's are often on a mount that sends no events.
+const INTERVAL: Duration = Duration::from_millis(200);
+
+/// `None` for a file that is not there.
+type Stamp = Option<(SystemTime, u64)>;
+
+fn stamp(path: &Path) -> Stamp {
+    fs::metadata(path).ok().and_then(|file| Some((file.modified().ok()?, file.len())))
+}
+
+/// What is known of one spec since it last ran.
+#[derive(Default)]
+struct Watched {
+    files: BTreeMap<PathBuf, Stamp>,
+    /// The trials that have run, and whether each failed. Empty while the spec is bad.
+    failed: BTreeMap<String, bool>,
+    is_bad: bool,
+}
+
+struct Watcher<'a> {
+    specs: &'a Specs,
+    options: &'a Options,
+    jobs: usize,
+    /// By the spec's path.
+    watched: BTreeMap<String, Watched>,
+}
+
+pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Refusal> {
+    // No saved file would mend a wrong path or a missing backend.
+    specs.locations()?;
+    Listing::new(&[], options, |_| true)?;
+    let (mut watcher, mut is_first) = (Watcher { specs, options, jobs, watched: BTreeMap::new() }, true);
+    loop {
+        // An editor may take a file away for a moment while it saves.
+        if specs.locations().is_ok_and(|locations| watcher.rerun_affected(&locations)) | std::mem::take(&mut is_first) {
+            watcher.summarise();
+        }
+        thread::sleep(INTERVAL);
+    }
+}
+
+impl Watcher<'_> {
+    /// Whether anything had changed.
+    fn rerun_affected(&mut self, locations: &[Location]) -> bool {
+        let (start, before) = (Instant::now(), self.watched.len());
+        let paths = BTreeSet::from_iter(locations.iter().map(Location::to_string));
+        self.watched.retain(|path, _| paths.contains(path));
+        let (mut has_news, mut loaded, mut changed) = (self.watched.len() < before, Vec::new(), BTreeSet::new());
+        for location in locations {
+            let watched = self.watched.entry(location.to_string()).or_default();
+            if watched.restamp(location, &mut changed) {
+                has_news = true;
+                match run::load(vec![location.clone()], &Front::CommandLine) {
+                    Ok(specs) => loaded.extend(specs),
+                    Err(refusal) => watched.set_aside(location, &refusal),
+                }
+            }
+        }
+        if loaded.is_empty() {
+            return has_news;
+        }
+        match Listing::new(&loaded, self.options, |name| self.specs.keeps(name)) {
+            Ok(mut listing) => {
+                for spec in &loaded {
+                    let is_listed = |name: &String| listing.trials.iter().any(|trial| trial.name == *name);
+                    let watched = self.of(&spec.location);
+                    watched.is_bad = false;
+                    watched.failed.retain(|name, _| is_listed(name));
+                }
+                listing.trials.retain(|trial| self.is_due(trial, &changed));
+                self.run(&listing, start);
+            }
+            // One of them is to blame, so each is tried alone, to let the others run.
+            Err(_) if loaded.len() > 1 => {
+                for spec in &loaded {
+                    self.rerun_alone(&spec.location);
+                }
+            }
+            Err(refusal) => self.of(&loaded[0].location).set_aside(&loaded[0].location, &refusal),
+        }
+        true
+    }
+
+    fn rerun_alone(&mut self, location: &Location) {
+        let mut others = std::mem::take(&mut self.watched);
+        self.rerun_affected(std::slice::from_ref(location));
+        others.append(&mut self.watched);
+        self.watched = others;
+    }
+
+    fn of(&mut self, location: &Location) -> &mut Watched {
+        self.watched.entry(location.to_string()).or_default()
+    }
+
+    /// Also starts to watch its files. They are stamped before the run, so that a save during it is not lost.
+    fn is_due(&mut self, trial: &Trial, changed: &BTreeSet<PathBuf>) -> bool {
+        let files = sources::files(trial, (!self.options.bless).then_some(self.options));
+        let watched = self.of(&trial.spec.location);
+        let mut is_due = !watched.failed.contains_key(&trial.name);
+        for path in files {
+            is_due |= changed.contains(&path) || !watched.files.contains_key(&path);
+            watched.files.entry(path).or_insert_with_key(|path| stamp(path));
+        }
+        is_due
+    }
+
+    fn run(&mut self, listing: &Listing, start: Instant) {
+        if listing.trials.is_empty() {
+            return;
+        }
+        let (report, outcomes) =
+            (listing.blank_report(self.options), test::run_trials(&listing.trials, self.options, self.jobs));
+        for (trial, outcome) in listing.trials.iter().zip(&outcomes) {
+            self.of(&trial.spec.location).failed.insert(trial.name.clone(), outcome.report.status == Status::Failed);
+        }
+        if let Err(refusal) = test::conclude(listing, report, outcomes, self.options, start) {
+            complain!("{}", refusal.message);
+        }
+    }
+
+    /// A rerun that passes says nothing of the trials that it left out, so their failures are repeated.
+    fn summarise(&self) {
+        for (path, watched) in &self.watched {
+            if watched.is_bad {
+                say!("still bad: {path}");
+            }
+            watched.failed.iter().filter(|(_, failed)| **failed).for_each(|(name, _)| say!("still failing: {name}"));
+        }
+        say!("watching for changes; Ctrl-C stops\n");
+    }
+}
+
+impl Watched {
+    /// Whether the spec is new, or has a file that was saved since the last call. Those are added to `changed`.
+    fn restamp(&mut self, location: &Location, changed: &mut BTreeSet<PathBuf>) -> bool {
+        let mut is_affected = self.files.is_empty();
+        location.path.iter().for_each(|path| _ = self.files.entry(path.clone()).or_default());
+        for (path, known) in &mut self.files {
+            let now = stamp(path);
+            if std::mem::replace(known, now) != now {
+                is_affected = true;
+                changed.insert(path.clone());
+            }
+        }
+        is_affected
+    }
+
+    /// The cause may be any file that the spec names, even one that is yet to be written.
+    fn set_aside(&mut self, location: &Location, refusal: &Refusal) {
+        complain!("{}\n", refusal.message);
+        self.is_bad = true;
+        self.failed.clear();
+        for path in location.named_files() {
+            self.files.entry(path).or_insert_with_key(|path| stamp(path));
+        }
+    }
+}
