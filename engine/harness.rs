@@ -1,9 +1,9 @@
 //! The front for `cargo test` and `cargo nextest run`.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
 use std::sync::{Arc, Mutex};
-use std::{env, fmt};
+use std::{env, fmt, panic};
 
 use clap::Parser;
 use indexmap::IndexMap;
@@ -62,10 +62,12 @@ impl Suite {
         if FUNCTIONS.set(functions).is_err() {
             return Err(Refusal::bad_input("error: a program can run one suite\n  = help: give each its own [[test]]"));
         }
+        worker::keep_freed_memory();
         if let Some(exit_code) = worker::serve_if_asked() {
             return Ok(exit_code);
         }
 
+        end_quietly_on_closed_pipe();
         let (arguments, options) = (Arguments::from_args(), Arc::new(options()?));
         let mut locations = spec::discover(&self.folder).map_err(Refusal::bad_input)?;
         // nextest starts a process for each trial, which need read no other spec.
@@ -105,6 +107,16 @@ impl Suite {
         set_aside.chain(listing.notes()).chain(report.caveats()).for_each(|line| eprintln!("{line}"));
         Ok(conclusion.exit_code())
     }
+}
+
+/// libtest-mimic unwraps each write, so a reader that has gone, as `head` does, would show as a panic. The run is cut
+/// short, and so must not pass.
+fn end_quietly_on_closed_pipe() {
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| match panic.payload_as_str() {
+        Some(message) if message.contains("BrokenPipe") || message.contains("Broken pipe") => process::exit(101),
+        _ => usual(panic),
+    }));
 }
 
 fn options() -> Result<Options, Refusal> {

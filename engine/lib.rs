@@ -16,8 +16,11 @@
 mod backend;
 mod certificate;
 mod cli;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod harness;
 mod judge;
+mod lexer;
 mod plan;
 mod report;
 mod run;

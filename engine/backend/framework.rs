@@ -7,15 +7,8 @@ use super::{FaultKind, Registered};
 use crate::spec::Language;
 
 const fn framework(name: &'static str, family: &'static str) -> Registered {
-    Registered {
-        name,
-        family,
-        languages: &[Language::Formula],
-        runs_unselected: false,
-        shares_memory: false,
-        open: |_| Err(FaultKind::Absent.because("a framework has a worker of its own")),
-        compile_offline: None,
-    }
+    let open = |_: &_| Err(FaultKind::Absent.because("a framework has a worker of its own"));
+    Registered { runs_unselected: false, ..Registered::new(name, family, &[Language::Formula], open) }
 }
 
 pub const BACKENDS: &[Registered] = &[

@@ -1,9 +1,11 @@
 //! Finds the user's own headers that a source includes, directly or not. Conditions are not followed.
 
-use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::Source;
+use crate::lexer::{Dialect, tokens};
 
 pub struct Header {
     /// As the `#include` wrote it. A file appears once for each name that it goes by.
@@ -12,31 +14,69 @@ pub struct Header {
     pub text: String,
 }
 
-pub fn of(source: &Source) -> Vec<Header> {
-    in_text(&source.text, &source.include)
+/// One `#include`.
+pub struct Directive<'a> {
+    pub place: Range<usize>,
+    pub name: &'a str,
+    is_quoted: bool,
 }
 
-pub fn in_text(text: &str, include: &[PathBuf]) -> Vec<Header> {
-    let mut found = Vec::new();
-    follow(text, None, include, &mut found);
+pub fn directives(text: &str) -> Vec<Directive<'_>> {
+    let tokens = tokens(text, Dialect::CWithDirectives);
+    let includes = tokens.windows(3).filter(|words| words[0].text == "#" && words[1].text == "include");
+    let named = includes.filter_map(|words| {
+        let name = text[words[2].start..].strip_prefix(['"', '<'])?.split(['"', '>', '\n']).next()?;
+        let place = words[0].start..text.len().min(words[2].start + name.len() + 2);
+        Some(Directive { place, name, is_quoted: words[2].text.starts_with('"') })
+    });
+    named.collect()
+}
+
+impl Directive<'_> {
+    /// `None` for a header that is the compiler's own, or the compiler's to complain of.
+    pub fn find(&self, includer: Option<&Path>, folders: &[PathBuf]) -> Option<PathBuf> {
+        let beside = includer.and_then(Path::parent).filter(|_| self.is_quoted);
+        let folders = beside.into_iter().chain(folders.iter().map(PathBuf::as_path));
+        folders.map(|folder| folder.join(self.name)).find(|file| file.is_file())
+    }
+}
+
+/// A comment in a header may be in any encoding.
+pub fn read(path: &Path) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&fs::read(path)?).trim_start_matches('\u{feff}').to_owned())
+}
+
+pub fn of(source: &Source) -> Vec<Header> {
+    in_text(&source.text, &source.include, &source.options)
+}
+
+/// With those that compiler `options` add or lead to.
+pub fn in_text(text: &str, include: &[PathBuf], options: &[String]) -> Vec<Header> {
+    let named = values(options, &["--include-path", "-I", "-isystem", "-iquote", "-idirafter"]).map(PathBuf::from);
+    let (folders, mut found) = (Vec::from_iter(include.iter().cloned().chain(named)), Vec::new());
+    for name in values(options, &["--pre-include", "--include", "-include", "-imacros"]) {
+        follow(&format!("#include \"{name}\""), Some(Path::new("./source")), &folders, &mut found);
+    }
+    follow(text, None, &folders, &mut found);
     found
 }
 
-fn follow(text: &str, own_folder: Option<&Path>, include: &[PathBuf], found: &mut Vec<Header>) {
-    let names = text.lines().filter_map(|line| {
-        let operand = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
-        operand.split(['"', '<', '>']).nth(1)
-    });
-    for name in names {
-        let mut folders = own_folder.into_iter().chain(include.iter().map(PathBuf::as_path));
-        // One that is not here is the compiler's own, or the compiler's to complain of.
-        if let Some(path) = folders.find_map(|folder| folder.join(name).canonicalize().ok())
-            && !found.iter().any(|header| header.name == name && header.path == path)
-            && let Ok(bytes) = fs::read(&path)
+/// What follows each of these `flags`, in its own word or the next.
+fn values<'a>(options: &'a [String], flags: &'a [&str]) -> impl Iterator<Item = &'a str> {
+    options.iter().enumerate().filter_map(|(at, option)| {
+        let attached = flags.iter().find_map(|flag| option.strip_prefix(flag))?.trim_start_matches([' ', '=']);
+        if attached.is_empty() { options.get(at + 1).map(String::as_str) } else { Some(attached) }
+    })
+}
+
+fn follow(text: &str, includer: Option<&Path>, folders: &[PathBuf], found: &mut Vec<Header>) {
+    for directive in directives(text) {
+        if let Some(path) = directive.find(includer, folders).and_then(|path| path.canonicalize().ok())
+            && !found.iter().any(|header| header.name == directive.name && header.path == path)
+            && let Ok(text) = read(&path)
         {
-            let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
-            found.push(Header { name: name.to_owned(), path: path.clone(), text: text.clone() });
-            follow(&text, path.parent(), include, found);
+            found.push(Header { name: directive.name.to_owned(), path: path.clone(), text: text.clone() });
+            follow(&text, Some(&path), folders, found);
         }
     }
 }

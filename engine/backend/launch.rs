@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Bytes;
 
+/// No driver asks more of a binding's offset. OpenCL on Apple's GPUs asks for a page.
+pub const START_ALIGNMENT: usize = if cfg!(target_vendor = "apple") { 4096 } else { 1024 };
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub passes: Vec<Pass>,

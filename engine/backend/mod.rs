@@ -1,9 +1,14 @@
 //! One folder per API, behind one small trait. Backends run in worker processes, and know nothing of tolerances.
 
+// Some of what the backends share serves only those that a build can leave out.
+#![cfg_attr(not(all(feature = "wgpu", feature = "cuda")), allow(dead_code))]
+
 mod bytes;
 mod c;
+#[cfg(feature = "cuda")]
 mod cuda;
 mod cuda_host;
+mod cuda_types;
 mod declarations;
 mod device;
 #[cfg(test)]
@@ -13,15 +18,20 @@ mod host;
 pub mod includes;
 mod launch;
 mod limits;
+#[cfg(feature = "wgpu")]
 mod metal;
+#[cfg(feature = "opencl")]
 mod opencl;
+mod preprocessor;
 pub mod primitives;
 mod probe;
 mod python;
+mod registry;
 mod rust;
 mod source;
 mod stale;
 mod timing;
+#[cfg(feature = "wgpu")]
 mod wgpu;
 
 use serde::{Deserialize, Serialize};
@@ -31,14 +41,15 @@ pub use device::{Class, Device};
 pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};
 #[cfg(target_os = "linux")]
 pub use host::{FENCE, Fenced};
-pub use launch::{Argument, Buffer, Launch, Pass, Place, Value};
+pub use launch::{Argument, Buffer, Launch, Pass, Place, START_ALIGNMENT, Value};
 pub use primitives::Primitives;
 pub use probe::Probe;
+pub use registry::{Registered, all, entry_points};
 pub use rust::{Call, Element, FUNCTIONS, Function, function_names, instruction_sets};
 pub use source::{ArgumentType, Define, Entry, Parameter, ParameterType, Signature, Source};
 pub use timing::{Clock, Timing};
 
-use crate::spec::{Arrays, Language};
+use crate::spec::Arrays;
 
 /// An open device.
 pub trait Backend {
@@ -64,39 +75,6 @@ pub trait Program {
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()>;
     /// As `launch`, but it runs the passes so many times over, and does nothing between them to bring faults out.
     fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing>;
-}
-
-/// A backend that can be asked for by name.
-pub struct Registered {
-    pub name: &'static str,
-    /// The name that stands for this backend and its variants in a spec's `backends`.
-    pub family: &'static str,
-    pub languages: &'static [Language],
-    /// False for a framework, and for a name that only narrows another, such as `wgpu-discrete`, which would run the same device twice.
-    pub runs_unselected: bool,
-    /// Kernels run in the worker's own memory, so one that a user wrote may leave it in any state.
-    pub shares_memory: bool,
-    /// Fails with [`FaultKind::Absent`] and the remedy, at once, where there is no such device.
-    pub open: fn(&Setup) -> Result<Box<dyn Backend>>,
-    /// Checks a source with no device. Fails with [`FaultKind::Absent`] where the compiler is not installed.
-    pub compile_offline: Option<OfflineCompiler>,
-}
-
-pub type OfflineCompiler = fn(&Source) -> Result<Vec<Signature>>;
-
-/// The entry points in a source's text, read with no device.
-pub fn entry_points(language: Language, path: &str, text: &str) -> Result<Vec<Signature>> {
-    match language {
-        Language::Wgsl => wgpu::signatures(path, text),
-        Language::Python => Ok(python::signatures(text)),
-        _ => Ok(declarations::signatures(language, text)),
-    }
-}
-
-pub fn all() -> impl Iterator<Item = &'static Registered> {
-    let families =
-        [rust::BACKENDS, wgpu::BACKENDS, opencl::BACKENDS, cuda::BACKENDS, cuda_host::BACKENDS, metal::BACKENDS];
-    families.into_iter().flatten().chain(framework::BACKENDS)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

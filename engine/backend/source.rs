@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use kernspec_oracles::dtype::Dtype;
 use serde::{Deserialize, Serialize};
 
+use super::{FaultKind, Result};
 use crate::spec::Language;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,4 +85,19 @@ pub enum ParameterType {
     Local,
     /// Only its size in bytes is known.
     Opaque { size: usize },
+}
+
+/// The position among `names` of the entry point that a pass asks for, or else of the only one.
+pub fn choose_entry(names: &[&str], wanted: Option<&str>, path: &str) -> Result<usize> {
+    let listed = format!("`{}`", names.join("`, `"));
+    let problem = match (wanted, names) {
+        (None, [_]) => return Ok(0),
+        (_, []) => "has no entry point: mark its function as a kernel, or give another `source`".into(),
+        (None, _) => format!("has several entry points ({listed}): name one with `entry`"),
+        (Some(name), _) => match names.iter().position(|known| *known == name) {
+            Some(position) => return Ok(position),
+            None => format!("has no entry point `{name}`; it has {listed}"),
+        },
+    };
+    Err(FaultKind::Build.because(format!("{path} {problem}")))
 }

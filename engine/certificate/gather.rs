@@ -12,6 +12,7 @@ use crate::spec::catalogue;
 /// `checks` are the names of all that there are.
 pub fn gather(reports: &[Named], mut policy: Policy, checks: &[String]) -> Refused<Certificate> {
     let mut runs: Vec<Run> = reports.iter().map(run).collect::<Refused<_>>()?;
+    runs.sort();
     runs.dedup();
     gaps(reports).map_or(Ok(()), |gaps| Err((gaps, "add their reports")))?;
     let (devices, sources) = common_ground(reports)?;

@@ -27,7 +27,7 @@ pub struct Certificate {
     /// Of the kernspec that issued it.
     version: String,
     policy: Policy,
-    /// One for each report.
+    /// Oldest first, and each only once.
     runs: Vec<Run>,
     backends: BTreeMap<String, Backend>,
     /// By spec. The checks are among them.
@@ -40,7 +40,7 @@ pub struct Certificate {
     pub sources: Sources,
 }
 
-#[derive(Serialize, PartialEq)]
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
 struct Run {
     date: String,
     commit: Option<String>,

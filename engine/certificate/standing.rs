@@ -9,8 +9,6 @@ use crate::report::merge::some_of;
 use crate::report::{Benchmark, DeviceReport, Soak, Status, TrialReport, spell};
 use crate::spec::catalogue;
 
-/// These are software whatever a report says of them.
-const SOFTWARE_BACKENDS: [&str; 3] = ["wgpu-cpu", "opencl-cpu", "cuda-host"];
 const SOFTWARE_DEVICES: [&str; 7] =
     ["llvmpipe", "lavapipe", "swiftshader", "basic render", "oclgrind", "emulator", "qemu"];
 
@@ -64,7 +62,7 @@ impl Evidence<'_> {
         let is_named_so = |device: &DeviceReport| {
             SOFTWARE_DEVICES.iter().any(|name| device.to_string().to_lowercase().contains(name))
         };
-        SOFTWARE_BACKENDS.contains(&self.name.split(':').next().unwrap_or(self.name))
+        crate::backend::all().any(|known| known.is_software && Some(known.name) == self.name.split(':').next())
             || self.device.is_none_or(|device| device.class == Class::Diagnostic || is_named_so(device))
     }
 
@@ -92,10 +90,7 @@ impl Evidence<'_> {
             let id = catalogue::id(id);
             !passed.contains(catalogue::canonical(&id)) || flawed.contains(catalogue::canonical(&id))
         };
-        some_of(
-            &format!("not passed at depth {:?}", policy.depth).to_lowercase(),
-            policy.operations.iter().filter(is_unmet),
-        )
+        some_of(&format!("not passed at depth {}", policy.depth), policy.operations.iter().filter(is_unmet))
     }
 
     /// Each trial that passed needs one soak of the whole length. Separate soaks do not add up.

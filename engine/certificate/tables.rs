@@ -202,10 +202,7 @@ impl Certificate {
         let (policy, demand) =
             (&self.policy, |is_on: bool| String::from(if is_on { "required" } else { "not required" }));
         let terms = [
-            (
-                "Operations that must pass",
-                format!("{}, at depth {:?}", policy.operations.len(), policy.depth).to_lowercase(),
-            ),
+            ("Operations that must pass", format!("{}, at depth {}", policy.operations.len(), policy.depth)),
             ("Soak", if policy.soak_seconds > 0.0 { spell(policy.soak_seconds) } else { demand(false) }),
             ("Runtime and safety checks", demand(policy.checks)),
             ("Least speedups", demand(policy.speedups)),

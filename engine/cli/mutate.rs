@@ -10,7 +10,7 @@ use super::{Backends, Specs, say};
 use crate::plan::Depth;
 use crate::report::Status;
 use crate::run::mutate::{Fate, mutants};
-use crate::run::{Listing, Options, Refusal, SANITIZED, Trial, in_parallel};
+use crate::run::{Listing, Options, Refusal, Trial, in_parallel, sanitized};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,7 +43,7 @@ pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Argument
     let loaded = specs.load()?;
     let listing = Listing::new(&loaded, &options, |name| specs.keeps(name))?;
     let is_used = |backend: &&str| listing.trials.iter().any(|trial| trial.backend == *backend && trial.target.is_ok());
-    let backends: Vec<String> = SANITIZED.into_iter().filter(is_used).map(Into::into).collect();
+    let backends: Vec<String> = sanitized().into_iter().filter(is_used).map(Into::into).collect();
     let sanitizing = Options { backends, sanitize: true, ..options.clone() };
     let is_sanitized = *sanitize && !sanitizing.backends.is_empty();
     let sanitized =
@@ -76,7 +76,7 @@ pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Argument
         let trials = stages
             .map(|(trial, options)| Ok((trial, with_time_limit(trial, options)?)))
             .collect::<Result<Vec<_>, _>>()?;
-        let mutants = mutants(&kernel.text);
+        let mutants = mutants(&kernel.text, kernel.language.dialect());
         let bar = super::progress_bar(mutants.len(), "mutants").with_message(kernel.path.clone());
         let own = in_parallel(&mutants, jobs.map_or(super::threads(), usize::from), |mutant| {
             (mutant.fate(&trials), bar.inc(1)).0

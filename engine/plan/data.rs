@@ -1,17 +1,16 @@
 //! The values of a case's inputs.
 
-use kernspec_oracles::dtype::{Dtype, Scalar, Values};
+use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::{MathLibrary, Model, Oracle};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::{Kind, NodeId};
 use kernspec_oracles::random::Key;
-use kernspec_oracles::strided::Strided;
 use kernspec_oracles::syntax::Expr;
 
 use super::fill::{Range, Request};
-use super::{Data, Domain, Instance, Tensor, layout};
-use crate::spec::{Array, Input};
+use super::{Data, Domain, Instance, Tensor};
+use crate::spec::Input;
 
 #[derive(Clone, Default)]
 pub struct Inputs {
@@ -202,52 +201,5 @@ impl Instance<'_> {
                 .collect()
         };
         Ok(Given { inputs: given(&self.inputs, true)?, outputs: given(&self.outputs, false)? })
-    }
-}
-
-impl Tensor<'_> {
-    fn accept(&self, array: &Array) -> Result<Values> {
-        let (name, dtype) = (self.name, self.dtype);
-        if self.is_complex() && array.shape == self.layout_of_values().shape {
-            return Ok(Values::Float(array.values.iter().flat_map(|real| [real.to_f64(), 0.0]).collect()));
-        }
-        if array.shape != self.shape() && (array.values.len(), self.layout.count()) != (0, 0) {
-            let error = array.span.error(format!(
-                "`{name}` has the shape {:?} here, but this is {:?}",
-                self.shape(),
-                array.shape
-            ));
-            return Err(error.help("make the example's arrays and dims agree"));
-        }
-        if dtype.is_float() {
-            return Ok(Values::Float(array.values.iter().map(|value| value.to_f64()).collect()));
-        }
-        let whole = |value: &Scalar| {
-            let int = value.to_int().or((value.to_f64().fract() == 0.0).then_some(value.to_f64() as i64));
-            let (low, high) = dtype.int_range();
-            let error =
-                || array.span.error(format!("`{name}` is {dtype}, which cannot hold {value}")).help("change the value");
-            int.filter(|&int| (low..=high).contains(&dtype.widen(int))).ok_or_else(error)
-        };
-        array.values.iter().map(whole).collect::<Result<_>>().map(Values::Int)
-    }
-
-    /// Rounded to this tensor's dtype.
-    pub fn stored(&self, values: &Values) -> Values {
-        Values::from_bits((0..values.len()).map(|index| values.bits(index, self.dtype)), self.dtype)
-    }
-
-    /// Where elements share a place, they all get the value of the last.
-    fn as_laid_out(&self, values: Values) -> Values {
-        fn through_memory<T: Copy + Default>(values: Vec<T>, layout: &Strided) -> Vec<T> {
-            let (mut memory, mut next) = (vec![T::default(); layout.extent()], values.iter());
-            layout.for_each(0..values.len(), |place| memory[place] = next.next().copied().unwrap_or_default());
-            layout.gather(&memory, 0..values.len())
-        }
-        match values {
-            _ if !layout::overlaps(&self.layout) => values,
-            Values::Float(values) => Values::Float(through_memory(values, &self.layout)),
-            Values::Int(values) => Values::Int(through_memory(values, &self.layout)),
-        }
     }
 }

@@ -5,27 +5,14 @@ use kernspec_oracles::error::{Error, Result, Span};
 use kernspec_oracles::graph::{Kind, NodeId};
 use kernspec_oracles::lower::{Outline, Scope, Value};
 use kernspec_oracles::random::Key;
-use kernspec_oracles::strided::{Strided, count};
+use kernspec_oracles::strided::count;
 use kernspec_oracles::syntax::Expr;
 
-use super::{Case, Plan, Role, Setting, layout};
+use super::{Case, Plan, Role, Setting, Tensor, layout};
 use crate::spec::{Bench, DefineValue, Dim, ElementType, Layout, Output, Reference, Shape};
 
 /// In any one tensor, the formulas' own included.
 pub const MAX_ELEMENTS: usize = 1 << 26;
-const MAX_RANK: usize = 8;
-
-#[derive(Clone, Debug)]
-pub struct Tensor<'a> {
-    pub name: &'a str,
-    pub dtype: Dtype,
-    pub layout: Strided,
-    /// Stands in the graph for what the buffer holds: an input, or the kernel's own result.
-    pub node: NodeId,
-    /// What formulas know it as. That of a complex tensor is not `node`, which has a last axis for the parts, as
-    /// `layout` has. `dtype` is then that of a part.
-    pub value: NodeId,
-}
 
 pub struct Instance<'a> {
     pub plan: &'a Plan<'a>,
@@ -236,62 +223,6 @@ impl<'a> Plan<'a> {
         }
         let (case, settings) = (case.clone(), case.settings.clone());
         Ok(Instance { plan: self, case, settings, scope, inputs, outputs, scratch, references, answers })
-    }
-}
-
-impl<'a> Tensor<'a> {
-    fn declare(
-        scope: &mut Scope,
-        number: usize,
-        name: &'a str,
-        dtype: Dtype,
-        shape: &[usize],
-        span: Span,
-    ) -> Result<Tensor<'a>> {
-        if shape.len() > MAX_RANK {
-            return Err(span.error(format!("a tensor may have {MAX_RANK} axes")).help("merge some of them"));
-        }
-        let layout = if dtype.is_complex() { Strided::packed(shape).of_parts() } else { Strided::packed(shape) };
-        let node = scope.graph.input(number, layout.shape.clone(), dtype.part());
-        let value = if dtype.is_complex() {
-            scope.graph.deinterleave(node).map_err(|message| span.error(message))?
-        } else {
-            node
-        };
-        Ok(Tensor { name, dtype: dtype.part(), layout, node, value })
-    }
-
-    pub fn is_complex(&self) -> bool {
-        self.value != self.node
-    }
-
-    /// As the spec has it.
-    pub fn declared_dtype(&self) -> Dtype {
-        if self.is_complex() { ElementType::Complex.at(self.dtype) } else { self.dtype }
-    }
-
-    pub fn layout_of_values(&self) -> Strided {
-        if self.is_complex() { self.layout.of_pairs() } else { self.layout.clone() }
-    }
-
-    pub fn shape(&self) -> &[usize] {
-        &self.layout.shape
-    }
-
-    /// Its layout as an output that lives in the buffer of `input`.
-    fn layout_within(&self, input: &Tensor, span: Span) -> Result<Strided> {
-        let describe = |tensor: &Tensor| format!("`{}`, {} {:?}", tensor.name, tensor.dtype, tensor.shape());
-        if self.dtype.bits() == input.dtype.bits() && self.shape() == input.shape() {
-            Ok(input.layout.clone())
-        } else if self.dtype.bits() == input.dtype.bits()
-            && input.layout.is_packed()
-            && self.layout.count() <= input.layout.count()
-        {
-            Ok(self.layout.clone())
-        } else {
-            let error = span.error(format!("{}, cannot live in {}", describe(self), describe(input)));
-            Err(error.help("an output in place has its input's shape, and elements of the same size"))
-        }
     }
 }
 

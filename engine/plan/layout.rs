@@ -5,7 +5,8 @@ use kernspec_oracles::lower::Scope;
 use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::Strided;
 
-use super::instance::{MAX_ELEMENTS, Tensor};
+use super::Tensor;
+use super::instance::MAX_ELEMENTS;
 use crate::spec::{Kernel, Language, Layout};
 
 /// `key` picks the sizes of the gaps.

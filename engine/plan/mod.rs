@@ -13,6 +13,7 @@ mod search;
 mod sizes;
 mod steps;
 mod targets;
+mod tensor;
 
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
@@ -26,7 +27,8 @@ pub use data::Inputs;
 pub use domain::Domain;
 pub use fill::{Fill, names as fill_names};
 pub use huge::Huge;
-pub use instance::{Instance, Tensor};
+pub use instance::Instance;
+pub use tensor::Tensor;
 
 use crate::spec::{Kernel, Language, Spec};
 
@@ -43,6 +45,12 @@ pub enum Depth {
     #[default]
     Standard,
     Deep,
+}
+
+impl std::fmt::Display for Depth {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// One kernel of a spec at one dtype: all that its cases can vary.
@@ -155,8 +163,12 @@ impl<'a> Plan<'a> {
     fn validate_size(&self) -> Result<()> {
         let varying = || self.axes.iter().filter(|axis| axis.varies());
         let problem = match (varying().count(), varying().map(|axis| axis.values.len()).sum::<usize>()) {
-            (axes, _) if axes > MAX_VARYING => format!("{axes} dims, params, defines and layouts vary, and {MAX_VARYING} may"),
-            (_, values) if values > MAX_LISTED => format!("its lists have {values} values in all, and may have {MAX_LISTED}"),
+            (axes, _) if axes > MAX_VARYING => {
+                format!("{axes} dims, params, defines and layouts vary, and {MAX_VARYING} may")
+            }
+            (_, values) if values > MAX_LISTED => {
+                format!("its lists have {values} values in all, and may have {MAX_LISTED}")
+            }
             _ => return Ok(()),
         };
         let error = self.kernel.span.error(format!("this kernel would have too many cases: {problem}"));

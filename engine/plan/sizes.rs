@@ -6,6 +6,7 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::syntax::Form;
 
 use super::{Axis, Depth, Role, Setting};
+use crate::lexer::{self, Token};
 use crate::spec::{DefineValue, Kernel};
 
 /// Past this, one size costs as much as all the small ones together, so fewer are tried.
@@ -71,12 +72,22 @@ pub fn edges(kernel: &Kernel) -> Vec<usize> {
     for value in kernel.defines.values().flatten() {
         numbers.extend(if let DefineValue::Number(number) = value { number.to_int() } else { None });
     }
-    let code = kernel.text.lines().filter_map(|line| line.split("//").next());
-    let words = code.flat_map(|line| line.split(|letter: char| !letter.is_alphanumeric() && !"._".contains(letter)));
-    numbers.extend(words.filter_map(|word| word.trim_end_matches(['u', 'U', 'i', 'l', 'L']).parse::<i64>().ok()));
+    numbers.extend(written_numbers(&lexer::tokens(&kernel.text, kernel.language.dialect())));
     let edges: indexmap::IndexSet<usize> =
         numbers.into_iter().filter(|number| (3..1 << 31).contains(number)).map(|number| number as usize).collect();
     edges.into_iter().take(MOST).collect()
+}
+
+/// Each whole number, and the value of each shift such as `1 << 12`.
+fn written_numbers(tokens: &[Token]) -> Vec<i64> {
+    let shifted = |rest: &[Token]| match rest {
+        [base, Token { text: "<", .. }, Token { text: "<", .. }, bits, ..] => {
+            base.whole_number()?.checked_mul(2u64.checked_pow(bits.whole_number()?.try_into().ok()?)?)
+        }
+        _ => None,
+    };
+    let numbers = (0..tokens.len()).flat_map(|at| [shifted(&tokens[at..]), tokens[at].whole_number()]).flatten();
+    numbers.filter_map(|number| number.try_into().ok()).collect()
 }
 
 #[cfg(test)]
@@ -95,6 +106,13 @@ mod tests {
             assert!(sizes.contains(&wanted), "{wanted} is not in {sizes:?}");
         }
         assert!(sizes.len() < 90 && sizes.is_sorted());
+    }
+
+    #[test]
+    fn numbers_are_read_from_code_in_every_spelling_and_not_from_comments() {
+        let tokens =
+            lexer::tokens("#define A 0x640u\n/* 77 */ f(1'000, 3 << 10, 2.5f, x9);", lexer::Dialect::CWithDirectives);
+        assert_eq!(written_numbers(&tokens), [1600, 1000, 3072, 3, 10]);
     }
 
     #[test]

@@ -109,7 +109,7 @@ fn same_settings((first_name, first): &Named, (name, other): &Named) -> Refused<
         [
             ("kernspec", report.version.clone()),
             ("seed", report.seed.to_string()),
-            ("depth", format!("{:?}", report.depth).to_lowercase()),
+            ("depth", report.depth.to_string()),
             ("case", report.case.clone().unwrap_or("all".into())),
             ("commit", commit.map_or("unrecorded".into(), |commit| commit.replace("-dirty", ""))),
         ]

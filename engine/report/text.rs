@@ -59,12 +59,12 @@ impl Report {
             (
                 count(GoldenState::Missing),
                 "trial",
-                "passed on tolerance alone, with no golden entry for the device: bless to record one",
+                "passed on tolerance alone: --bless (KERNSPEC_BLESS=1) records the accuracy, so that drift shows",
             ),
             (
                 count(GoldenState::Stale),
                 "trial",
-                "passed on tolerance alone, with a stale golden entry: bless to renew it",
+                "passed on tolerance alone, with a stale golden entry: --bless (KERNSPEC_BLESS=1) renews it",
             ),
             (unchecked, "element", "went unchecked, where the formula overflows or has no bound"),
         ];

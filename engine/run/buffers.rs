@@ -9,10 +9,10 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::Strided;
 
 use super::poison::{Pattern, Poison, Poisons};
-use crate::backend::{Buffer, Bytes, Place};
+use crate::backend::{Buffer, Bytes, Place, START_ALIGNMENT};
 use crate::plan::{Inputs, Instance, Tensor};
 
-pub const LEADING_GUARD: usize = 1024;
+pub const LEADING_GUARD: usize = START_ALIGNMENT;
 /// The trailing guard takes two rows, within these limits.
 const TRAILING_GUARD: std::ops::RangeInclusive<usize> = 4096..=65536;
 pub const BYTES_AT_ONCE: usize = 8192;

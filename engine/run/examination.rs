@@ -10,7 +10,7 @@ use kernspec_oracles::eval::{Elements, Tiles};
 use kernspec_oracles::graph::Checked;
 
 use super::inspect::{Trespass, Written};
-use super::standard;
+use super::{standard, undecided};
 use crate::backend::{Fault, FaultKind};
 use crate::judge::{self, Assessment, Misshared, Pool, Standard};
 use crate::plan::{Inputs, Instance};
@@ -180,7 +180,17 @@ impl<'a> Examination<'a> {
             true => (judge::assess_check(&reference, results[output].len()), Some(reference)),
             false => (judge::assess(&standards[output], &reference, results[output]), Some(reference)),
         });
-        Ok(assessed.collect())
+        let assessed = Vec::from_iter(assessed);
+        for (output, (assessment, condition)) in
+            assessed.iter().enumerate().filter(|(output, _)| self.is_check(*output))
+        {
+            if let Some(condition) =
+                condition.as_ref().filter(|_| assessment.unchecked > 0 && assessment.wrong.is_empty())
+            {
+                undecided::blame(instance, standards[output].model, tensors, output, condition)?;
+            }
+        }
+        Ok(assessed)
     }
 
     /// Judges one launch's results, and keeps them as this examination's.

@@ -193,8 +193,10 @@ impl<'a> Examiner<'a> {
             let (again, _) = self.launch(examination, prepared, poisons)?;
             if differ(first, &again) {
                 // A race differs whatever is changed, and seldom in the same way twice.
-                let is_steady =
-                    suspect == Influence::Chance || !differ(&again, &self.launch(examination, prepared, poisons)?.0);
+                let mut is_steady = suspect != Influence::Chance;
+                for (expected, poisons) in [(&again[..], poisons), (first, base)].repeat(3) {
+                    is_steady = is_steady && !differ(expected, &self.launch(examination, prepared, poisons)?.0);
+                }
                 cause = if is_steady { suspect } else { Influence::Chance };
                 break;
             }

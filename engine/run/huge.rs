@@ -49,8 +49,11 @@ pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
     );
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let target = examiner.launcher.target;
-    // A driver that runs on the processor keeps a copy of its own, and another to read back.
-    let copies = if target.device.class == Class::Hardware || target.wanted.registered.shares_memory { 1 } else { 3 };
+    // A driver that runs on the processor keeps a copy of its own, and another to read back. So does wgpu.
+    let registered = target.wanted.registered;
+    let is_staged =
+        target.device.class != Class::Hardware || registered.languages.contains(&crate::spec::Language::Wgsl);
+    let copies = if is_staged && !registered.shares_memory { 3 } else { 1 };
     let bytes: usize = before
         .iter()
         .zip(&times)

@@ -28,6 +28,7 @@ pub struct Listing {
     unselected: Vec<String>,
     /// The required backends that no trial is for.
     idle: Vec<String>,
+    is_sanitized: bool,
 }
 
 pub(super) fn runs(spec: &Spec, kernel: &Kernel, registered: &Registered) -> bool {
@@ -120,7 +121,7 @@ impl Listing {
         options: &Options,
         keeps: impl Fn(&str) -> bool,
     ) -> Result<Listing, Refusal> {
-        let (mut listing, mut kept) = (Listing::default(), Vec::new());
+        let (mut listing, mut kept) = (Listing { is_sanitized: options.sanitize, ..Listing::default() }, Vec::new());
         for spec in specs {
             let trials = candidates(spec, wanted);
             let is_for_frameworks =
@@ -218,7 +219,10 @@ impl Listing {
     pub fn notes(&self) -> Vec<String> {
         let absent = self.absent.iter().map(|(name, reason)| format!("absent: {name}: {reason}"));
         let idle = self.idle.iter().map(|name| format!("{name} is selected and here, but no trial is for it"));
-        absent.chain(idle).chain(self.unselected_note()).collect()
+        let runs_in_turn = |trial: &Trial| trial.backend == "opencl-cpu" && trial.target.is_ok();
+        let races = (!self.is_sanitized && self.trials.iter().any(runs_in_turn))
+            .then(|| "opencl-cpu runs a group's threads in turn, which hides some races: --sanitize finds them".into());
+        absent.chain(idle).chain(self.unselected_note()).chain(races).collect()
     }
 }
 

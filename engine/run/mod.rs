@@ -1,7 +1,7 @@
 //! Drives trials: picks devices, launches each case, has it judged, and explains a failure.
 
 pub mod bench;
-mod bind;
+pub mod bind;
 mod buffers;
 pub mod checks;
 mod composite;
@@ -31,7 +31,8 @@ pub mod sweep;
 mod tally;
 mod targets;
 mod trial;
-mod wiring;
+mod undecided;
+pub mod wiring;
 
 use std::io;
 use std::path::Path;
@@ -42,7 +43,7 @@ pub use load::load;
 pub use options::{Front, Options, seconds};
 pub use soak::Soaker;
 pub use source::{compile, what_is_compiled};
-pub use targets::{SANITIZED, Target, Wanted, frameworks, probe, wanted};
+pub use targets::{Target, Wanted, frameworks, probe, sanitized, wanted};
 pub use trial::{Outcome, Trial};
 
 /// Why a run did not start, or did not count.

@@ -115,7 +115,9 @@ fn files_of(kernel: &Kernel) -> Vec<PathBuf> {
     if kernel.language == Language::Python {
         follow_imports(&kernel.text, &kernel.include, &mut files);
     } else {
-        files.extend(includes::in_text(&kernel.text, &kernel.include).into_iter().map(|header| header.path));
+        files.extend(
+            includes::in_text(&kernel.text, &kernel.include, &kernel.options).into_iter().map(|header| header.path),
+        );
     }
     let folders = || kernel.include.iter().map(PathBuf::as_path).chain([Path::new(".")]);
     let named = kernel.options.iter().flat_map(|option| folders().map(move |folder| folder.join(option)));

@@ -11,8 +11,9 @@ use crate::report::DeviceReport;
 use crate::spec::{Arrays, Word};
 use crate::worker::{Opened, Worker};
 
-/// The backends that have a sanitizer.
-pub const SANITIZED: [&str; 2] = ["opencl-cpu", "cuda-host"];
+pub fn sanitized() -> Vec<&'static str> {
+    backend::all().filter(|known| known.has_sanitizer).map(|known| known.name).collect()
+}
 
 /// A backend that a run may use, not yet looked for.
 #[derive(Clone)]
@@ -67,9 +68,9 @@ pub fn wanted(selection: &[String], sanitize: bool) -> Result<Vec<Wanted>, Refus
         Wanted { name, registered, setup: Setup { index, sanitize, ..Setup::default() }, is_required }
     };
     let selection: Vec<&str> = selection.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
-    let is_possible = |name: &str| !sanitize || SANITIZED.contains(&name);
+    let is_possible = |name: &str| !sanitize || sanitized().contains(&name);
     if let Some(other) = selection.iter().find(|name| !is_possible(name)) {
-        let help = format!("sanitize {}", SANITIZED.join(" or "));
+        let help = format!("sanitize {}", sanitized().join(" or "));
         return Err(Refusal::bad_input(format!("error: `{other}` has no sanitizer\n  = help: {help}")));
     }
     if selection.is_empty() {

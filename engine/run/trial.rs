@@ -1,5 +1,6 @@
 //! Runs one trial's cases, and reaches its verdict.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -54,7 +55,14 @@ impl Trial {
             }
         };
         (report.status, report.claims_speedup) = (Status::Passed, self.claims_speedup(target));
-        let verdict = self.verdict(target, options, &mut report);
+        // Otherwise the trial would be missing from the report, and a certificate would see no gap.
+        let verdict =
+            catch_unwind(AssertUnwindSafe(|| self.verdict(target, options, &mut report))).unwrap_or_else(|_| {
+                Ok(Some(Failure::new(
+                    FailureKind::Oracle,
+                    "kernspec panicked, as shown above: this is a bug in kernspec".into(),
+                )))
+            });
         let is_bad_spec = verdict.is_err();
         report.failure = verdict.unwrap_or_else(|error| Some(self.mistake(&error)));
         if report.failure.is_some() {

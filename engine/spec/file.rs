@@ -9,7 +9,7 @@ use kernspec_oracles::error::{Error, Result, Span, retype, suggest};
 use kernspec_oracles::lower::Scope;
 use kernspec_oracles::syntax::{self, Expr, Form};
 
-use super::item::{Spanned, Item, items};
+use super::item::{Item, Spanned, items};
 use super::wire::{self, Loose, Text};
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::lexer::Dialect;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Language {
@@ -69,6 +71,11 @@ impl Language {
             Language::Rust | Language::BuiltinRust => "Rust",
             Language::Formula => "formula",
         }
+    }
+
+    /// For reading a source as it was written, macros included.
+    pub fn dialect(self) -> Dialect {
+        if self == Language::Wgsl { Dialect::Wgsl } else { Dialect::CWithDirectives }
     }
 
     pub fn is_rust(self) -> bool {

@@ -5,8 +5,8 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::syntax::{Expr, Form};
 
-use super::item::Spanned;
 use super::file::{File, Word};
+use super::item::Spanned;
 use super::wire::{self, Loose};
 use super::{ElementType, Language};
 

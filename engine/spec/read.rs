@@ -56,7 +56,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
     if let Some(span) = composite {
         if let Some((name, output)) = spec.outputs.iter().find(|(_, output)| output.value().is_none()) {
             let error = output.formula().span.error(format!("a composite has no formula to compute `{name}` by"));
-            return Err(error.help("give one right answer as `value`, in place of `shape`"));
+            return Err(error.help("give one right answer as `answer`, in place of `shape`"));
         }
         spec.kernels.extend(Kernel::composites(span, &spec.dtypes, &spec.kernels));
     }

@@ -1,6 +1,7 @@
 //! The coarser functions that a kernel has asked for, whose accuracy its language states apart.
 
 use super::Language;
+use crate::lexer;
 
 const OPTIONS: [&str; 4] = ["fast_math", "fast-math", "fast-relaxed-math", "unsafe-math"];
 /// Every kernel is already allowed a fast `exp` and a fast division, so those loosen nothing.
@@ -16,9 +17,9 @@ pub struct Shortcuts {
 impl Shortcuts {
     pub(super) fn of(language: Language, text: &str, options: &[String]) -> Shortcuts {
         let by_option = options.iter().any(|option| OPTIONS.iter().any(|fast| option.contains(fast)));
-        let calls = |function: String| {
-            text.lines().any(|line| line.split("//").next().is_some_and(|code| code.contains(&format!("{function}("))))
-        };
+        let code = if matches!(language, Language::Cuda | Language::Opencl) { text } else { "" };
+        let tokens = lexer::tokens(code, language.dialect());
+        let calls = |function: String| tokens.windows(2).any(|pair| pair[0].text == function && pair[1].text == "(");
         let by_call = FUNCTIONS.iter().any(|name| match language {
             Language::Cuda => calls(format!("__{name}f")),
             Language::Opencl => calls(format!("native_{name}")),
@@ -38,7 +39,7 @@ mod tests {
     #[test]
     fn only_the_functions_that_are_called_loosen_the_bound() {
         let of = |text| Shortcuts::of(Language::Cuda, text, &[]);
-        assert_eq!(of("y = __expf(x); // not __logf(x)"), Shortcuts { math: false, tanh: false });
+        assert_eq!(of("y = __expf(x) /* not __sinf(x) */; // nor __logf(x)"), Shortcuts { math: false, tanh: false });
         assert_eq!(of("y = __logf(x);"), Shortcuts { math: true, tanh: false });
         assert_eq!(
             Shortcuts::of(Language::Cuda, "", &["--use_fast_math".into()]),

@@ -3,8 +3,8 @@
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::syntax::Expr;
 
-use super::item::Spanned;
 use super::file::File;
+use super::item::Spanned;
 use super::{Margin, Spec, wire};
 
 #[derive(Clone, Debug)]

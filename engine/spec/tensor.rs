@@ -196,13 +196,17 @@ impl Output {
             let reference = Reference::Value(file.formula(item)?);
             return Ok(Output { reference, dtype: None, layouts: vec![Layout::Packed], tolerance });
         };
-        let reference = match (&wire.value, &wire.shape, &wire.check) {
-            (Some(value), None, None) => Reference::Value(file.formula(value)?),
-            (None, Some(shape), Some(check)) => {
+        let reference = match (&wire.value, &wire.shape, &wire.answer, &wire.check) {
+            (Some(value), None, None, None) => Reference::Value(file.formula(value)?),
+            (None, Some(shape), None, Some(check)) => {
                 Reference::Check { shape: Shape::Given(file.formulas(shape)?), condition: file.formula(check)? }
             }
-            (Some(value), None, Some(check)) => {
-                Reference::Check { shape: Shape::Of(file.formula(value)?), condition: file.formula(check)? }
+            (None, None, Some(answer), Some(check)) => {
+                Reference::Check { shape: Shape::Of(file.formula(answer)?), condition: file.formula(check)? }
+            }
+            (Some(_), _, _, Some(_)) => {
+                let error = file.span(item).error("a `check` alone judges an output, so this `value` would go unused");
+                return Err(error.help("remove the check; or if several answers are right, call the value `answer`"));
             }
             _ => {
                 let error = file.span(item).error("an output has either a `value`, or a `shape` and a `check`");

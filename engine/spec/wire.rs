@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::item::{Spanned, Item, NoTable};
+use super::item::{Item, NoTable, Spanned};
 
 pub type Text = Spanned<String>;
 /// A number, a formula in quotes, or a list of those; or else a table `T`.
@@ -107,8 +107,10 @@ pub struct Output {
     pub layouts: Option<Loose<Strides>>,
     /// Overrides the spec's.
     pub tolerance: Option<Spanned<Tolerance>>,
-    /// With `check`, where there is no `value` to give it.
+    /// With `check`, where there is no `answer` to give it.
     pub shape: Option<Loose>,
+    /// With `check`: one right answer, for composites and frameworks to compute. No kernel is compared with it.
+    pub answer: Option<Loose>,
     /// A condition on the kernel's own results, which must hold everywhere.
     pub check: Option<Loose>,
 }

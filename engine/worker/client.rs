@@ -92,7 +92,13 @@ impl Worker {
 
     /// The program replaces any earlier one of its number.
     pub fn build(&mut self, program: usize, source: &Source) -> Result<Vec<Signature>> {
-        self.compile(&Request::Build { program, source: source.clone() })
+        let signatures = self.compile(&Request::Build { program, source: source.clone() })?;
+        match (signatures.len(), source.entries.len()) {
+            (given, asked) if given == asked => Ok(signatures),
+            (given, asked) => {
+                Err(FaultKind::Build.because(format!("its worker gave {given} signatures for {asked} passes")))
+            }
+        }
     }
 
     pub fn prepare_primitives(&mut self, is_double: bool) -> Result<()> {
@@ -168,6 +174,9 @@ impl Worker {
 
     fn exchange(&mut self, request: &Request, buffers: &mut [Buffer], limit: Duration) -> Result<Option<Timing>> {
         match self.ask(request, buffers, limit)? {
+            Reply::Launched { timing: Some(timing) } if timing.seconds < 0.0 => {
+                Err(FaultKind::Crash.because(format!("its worker gave a time of {} s", timing.seconds)))
+            }
             Reply::Launched { timing } => {
                 protocol::receive_bytes(&mut self.socket, buffers).map_err(|error| self.lost(error, limit))?;
                 Ok(timing)

@@ -1,15 +1,17 @@
 //! Runs a backend in another process, so that a crash or a hang costs one trial. See `docs/workers.md`.
 
+mod allocator;
 mod client;
 mod process;
 mod program;
-mod protocol;
+pub mod protocol;
 mod repeat;
 mod server;
 #[cfg_attr(not(target_os = "linux"), path = "unshared.rs")]
 mod shared;
 mod usage;
 
+pub use allocator::keep_freed_memory;
 pub use client::{Opened, Task, Worker};
 pub use server::serve_if_asked;
 pub use usage::{Resource, Usage};

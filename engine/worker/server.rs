@@ -13,21 +13,10 @@ use crate::backend::{self, Backend, Buffer, FaultKind, Primitives, Program, Resu
 
 /// `None` unless this process was started as a worker.
 pub fn serve_if_asked() -> Option<ExitCode> {
-    keep_freed_memory();
     env::var_os(super::ROLE_VARIABLE)?;
     panic::set_hook(Box::new(|panic| eprintln!("{panic}")));
     serve().inspect_err(|error| eprintln!("the worker lost its connection: {error}")).ok();
     Some(ExitCode::FAILURE)
-}
-
-/// Every case allocates and frees its tensors, in the engine and in a worker. glibc would give each back to the system
-/// and fault it in again, which takes a fifth of a run.
-fn keep_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 128 << 20)] {
-        // SAFETY: these only tune the allocator, which takes them at any time.
-        unsafe { libc::mallopt(setting, bytes) };
-    }
 }
 
 fn serve() -> io::Result<()> {

@@ -191,3 +191,15 @@ fn in_a_browser_the_map_filters_and_markup_makes_no_element() {
     let page = String::from_utf8(output.stdout).unwrap();
     assert!(page.contains("<title>op;loud,op;loud;;0;1</title>"), "{page}{}", String::from_utf8_lossy(&output.stderr));
 }
+
+#[test]
+fn a_header_that_an_option_leads_to_is_bound_too() {
+    let project = Project::scale(&format!("\n#include \"factor.h\"\n{EACH} y[i] = FACTOR * x[i];"));
+    project.write("headers/factor.h", "#define FACTOR 2.5f\n");
+    project.append("specs/op.toml", "options = [\"-Iheaders\"]\n");
+    project.kernspec("test --report run.json").exits(0);
+    project.certify("run.json", LENIENT).exits(0);
+    project.verify().exits(0);
+    project.edit("headers/factor.h", "2.5f", "2.6f");
+    project.verify().exits(1).says(&["headers/factor.h"]);
+}

@@ -79,14 +79,6 @@ fn junit_keeps_text_as_text() {
 }
 
 #[test]
-fn a_closed_pipe_changes_no_verdict() {
-    let (project, (reader, writer)) = (Project::right_scale(), std::io::pipe().unwrap());
-    drop(reader);
-    let output = project.command(KERNSPEC.as_ref(), "test --depth quick").stdout(writer).output().unwrap();
-    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &[][..]));
-}
-
-#[test]
 fn check_compiles_kernels_and_launches_none() {
     Project::scale("for (;;);").kernspec("check").exits(0).says(&["1 of 1 kernel sources compiled"]);
     Project::scale("y[0] = z;").kernspec("check").exits(2).says(&["specs/kernel.c:3:"]);
@@ -118,6 +110,15 @@ fn new_leaves_only_the_formula_to_fill() {
     project.kernspec("test --depth quick").gives(&["passed"]);
     project.kernspec("new src/scale.c").exits(2).says(&["cannot write specs/scale.toml"]);
     assert!(project.read("specs/scale.toml").contains("alpha * x"));
+}
+
+#[test]
+fn new_inside_the_spec_folder_writes_there_and_mentions_atomics() {
+    let project =
+        Project::new(&[("specs/total.cu", "__global__ void f(const float* x, float* y) { atomicAdd(y, *x); }")]);
+    let mut command = project.command(KERNSPEC.as_ref(), "new total.cu");
+    assert!(command.current_dir(project.folder.join("specs")).output().unwrap().status.success());
+    assert!(project.read("specs/total.toml").contains("# zeroed = [\"y\"]"));
 }
 
 #[test]

@@ -63,15 +63,16 @@ fn a_spec_never_gets_a_composite_unasked() {
 #[test]
 fn an_output_with_only_a_check_cannot_be_composed() {
     let project = composite("{ shape = [\"n\"], check = \"sort(y) == sort(x)\" }");
-    project.test().exits(2).says(&["specs/op.toml:9:", "no formula to compute `y`", "as `value`"]);
+    project.test().exits(2).says(&["specs/op.toml:9:", "no formula to compute `y`", "as `answer`"]);
 }
 
 #[test]
-fn a_check_beside_a_value_admits_every_right_answer() {
-    let output = r#"{ value = "argmax(x, keepdims=True)", check = "x[y] == max(x)" }"#;
+fn a_check_beside_an_answer_admits_every_right_answer() {
+    let output = r#"{ answer = "argmax(x, keepdims=True)", check = "x[y] == max(x)" }"#;
     let spec = SCALE_SPEC.replace("\"2.5 * x\"", output);
     let last_largest =
         "void f(float *x, int *y, int n) { *y = 0; for (int i = 0; i < n; i++) if (x[i] >= x[*y]) *y = i; }";
     Project::of(&spec, last_largest).test().gives(&["passed"]);
     Project::of(&spec, &last_largest.replace("i < n", "i < n - 1")).test().gives(&["accuracy"]);
+    Project::of(&spec.replace("answer", "value"), last_largest).test().exits(2).says(&["`value` would go unused"]);
 }

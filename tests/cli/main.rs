@@ -13,11 +13,15 @@ mod coverage;
 mod dtypes;
 mod examples;
 mod external;
+mod formats;
 mod frameworks;
 mod goldens;
 mod huge;
+mod inference;
 mod large;
 mod launches;
+mod limits;
+mod manual;
 mod python;
 mod quantum;
 mod shards;
@@ -26,8 +30,10 @@ mod specs;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;
+mod terminal;
 mod training;
 mod verdicts;
+mod watch;
 
 use support::{Project, Run};
 
@@ -49,7 +55,25 @@ args = ["x", "y", "i32(n)"]
 
 const EACH: &str = "for (int i = 0; i < n; i++)";
 
+/// A file of this repository.
+fn read(path: &str) -> String {
+    std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap_or_else(|_| panic!("{path}"))
+}
+
+/// The files in a folder of this repository and below, by their paths from it.
+fn files(folder: &str) -> Vec<String> {
+    let root = format!("{}/{folder}", env!("CARGO_MANIFEST_DIR"));
+    let found = glob::glob(&format!("{}/**/*.*", glob::Pattern::escape(&root))).unwrap();
+    found.map(|path| path.unwrap().strip_prefix(&root).unwrap().to_str().unwrap().replace('\\', "/")).collect()
+}
+
 impl Project {
+    fn copy_of(folder: &str) -> Project {
+        let project = Project::new(&[]);
+        files(folder).iter().for_each(|path| project.write(path, read(&format!("{folder}/{path}"))));
+        project
+    }
+
     fn of(spec: &str, c: &str) -> Project {
         Project::new(&[
             ("specs/op.toml", spec),

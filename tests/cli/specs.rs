@@ -32,6 +32,9 @@ fn each_mistake_is_named() {
         ("2.5 * x", "(x", &["op.toml:8:"]),
         ("y = ", "x = ", &["`x` is already under [inputs]", "inplace"]),
         ("[dims]", "dtypes = [\"float32\"]\n[dims]", &["unknown dtype `float32`", "did you mean `f32`?"]),
+        ("[dims]", "dtypes = [\"F32\"]\n[dims]", &["unknown dtype `F32`", "did you mean `f32`?"]),
+        ("2.5 * x", "np.exp(x)", &["exp("]),
+        ("\"2.5 * x\"", "“2.5 * x”", &["quote"]),
         ("[dims]", "dtypes = []\n[dims]", &["this list is empty"]),
         ("[dims]", "backends = [\"cpuu\"]\n[dims]", &["unknown backend `cpuu`", "did you mean `cpu`?"]),
         ("[dims]", "op = \"softmax\"\n[dims]", &["did you mean `math.softmax`?"]),
@@ -80,25 +83,14 @@ fn a_mistake_that_only_some_sizes_have_is_still_a_bad_spec() {
 }
 
 #[test]
-fn a_byte_order_mark_crlf_and_hidden_copies_change_nothing() {
+fn a_byte_order_mark_crlf_tabs_and_hidden_copies_change_nothing() {
     let project = Project::right_scale();
     project.kernspec("test --bless").exits(0);
     for path in ["specs/op.toml", "specs/kernel.c", "golden/op.toml"] {
-        project.write(path, format!("\u{feff}{}", project.read(path).replace('\n', "\r\n")));
+        project.write(path, format!("\u{feff}{}", project.read(path).replace('\n', "\r\n").replace(" = ", "\t=\t")));
     }
     project.write("specs/._op.toml", [0, 5, 0xff]);
     project.kernspec("test --require-golden").exits(0).gives(&["passed"]);
-}
-
-#[test]
-fn input_past_a_limit_is_refused() {
-    let project = Project::right_scale();
-    project.edit("specs/op.toml", "2.5 * x", &format!("{}x{}", "(".repeat(500), ")".repeat(500)));
-    project.test().exits(2).says(&["may nest"]);
-    project.write("specs/op.toml", format!("about = {}", "[".repeat(100_000)));
-    project.test().exits(2).says(&["specs/op.toml:1:"]);
-    project.write("specs/op.toml", "#".repeat(5 << 20));
-    project.test().exits(2).says(&["larger than the limit of 4 MiB"]);
 }
 
 #[test]

@@ -1,12 +1,6 @@
 //! Backward kernels, optimisers, samplers and complex values, on the manual's own examples.
 
-use std::fs;
-
-use crate::Project;
-
-fn read(path: &str) -> String {
-    fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
-}
+use crate::{Project, read};
 
 fn example(name: &str) -> Project {
     let [spec, kernel] = ["toml", "c"].map(|extension| read(&format!("examples/training/specs/{name}.{extension}")));

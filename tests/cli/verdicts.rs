@@ -1,6 +1,6 @@
 //! Tolerances, diagnoses, checks, known failures, and trials that prove nothing.
 
-use crate::{EACH, Project};
+use crate::{EACH, Project, SCALE_SPEC};
 
 fn with_formula(formula: &str, body: &str) -> Project {
     let project = Project::scale(body);
@@ -174,4 +174,30 @@ fn one_factor_on_every_result_is_not_blamed_on_a_narrow_type() {
     let run = Project::scale(&format!("{EACH} y[i] = 2.5025f * x[i];")).test();
     run.gives(&["accuracy"]).says(&["1.001"]);
     assert!(!run.text.contains("f16"), "{}", run.text);
+}
+
+#[test]
+fn results_that_make_their_own_check_overflow_do_not_pass() {
+    let output = r#"{ shape = ["n"], check = "abs(y * y * y - x) <= 1e-4 * abs(x)" }"#;
+    let spec = SCALE_SPEC.replace("\"2.5 * x\"", output).replace("[\"n\"] }", "[\"n\"], range = [1, 9] }");
+    let roots = |result: &str| format!("void f(float *x, float *y, int n) {{ {EACH} y[i] = {result}; }}");
+    Project::of(&spec, &roots("cbrtf(x[i])")).test().gives(&["passed"]);
+    Project::of(&spec, &roots("i == 40 ? 1e30f : cbrtf(x[i])")).test().gives(&["accuracy"]);
+}
+
+#[test]
+fn an_extreme_that_starts_uninitialised_is_caught() {
+    for (formula, function) in [("max(x)", "fmaxf"), ("min(x)", "fminf")] {
+        let body = |start: &str| format!("float m{start}; {EACH} m = {function}(m, x[i]); *y = m;");
+        with_formula(formula, &body(" = x[0]")).test().gives(&["passed"]);
+        with_formula(formula, &body("")).test().exits(1);
+    }
+}
+
+#[test]
+fn a_size_that_the_source_writes_in_hex_is_tried() {
+    for limit in ["0xc7", "0xC7u"] {
+        let project = Project::scale(&format!("{EACH} y[i] = n == {limit} ? 0 : 2.5f * x[i];"));
+        project.test().gives(&["accuracy"]).says(&["n=199,"]);
+    }
 }

@@ -7,9 +7,8 @@ mod tests;
 use std::ffi::OsString;
 
 use super::declarations::{choose, functions};
-use super::host::{
-    Compiler, FloatMode, Memory, Workspace, defines, dirty_stack, dirty_vector_registers, line_directive,
-};
+use super::host::{Compiler, FloatMode, Memory, Start, Workspace, dirty_stack, dirty_vector_registers, twins};
+use super::preprocessor::{defines, line_directive};
 use super::{Buffer, Launch, Program, Result, Signature, Source, Timing};
 use crate::spec::Language;
 
@@ -17,8 +16,12 @@ type Call = unsafe extern "C" fn(arguments: *const *const u8);
 
 pub fn build(source: &Source) -> Result<Box<dyn Program>> {
     let compiler = Compiler::c()?;
-    let workspace = Workspace::new(&compiler)?;
-    let mut flags = compiler.common_flags();
+    twins::build(&compiler, source, |start| compile(&compiler, source, start))
+}
+
+fn compile(compiler: &Compiler, source: &Source, start: Start) -> Result<Box<dyn Program>> {
+    let workspace = Workspace::new(compiler)?;
+    let mut flags = compiler.common_flags(start);
     // Left as a warning, a forgotten `#include <math.h>` would make `expf` return an `int`.
     flags.push("-Werror=implicit-function-declaration".into());
     flags.extend(source.include.iter().flat_map(|folder| ["-I".into(), OsString::from(folder)]));

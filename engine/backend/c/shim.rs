@@ -2,7 +2,8 @@
 
 use kernspec_oracles::dtype::Dtype;
 
-use crate::backend::host::{carries, line_directive};
+use crate::backend::host::carries;
+use crate::backend::preprocessor::line_directive;
 use crate::backend::{ArgumentType, FaultKind, ParameterType, Result, Signature};
 
 /// The same types as `<stdint.h>` names, with no need of it.

@@ -2,10 +2,10 @@
 
 use super::host_code::without_host_code;
 use super::nvrtc::{Job, Nvrtc, Output};
-use super::types::{implied_includes, type_name};
 use super::{headers, signature};
+use crate::backend::cuda_types::{implied_includes, type_name};
 use crate::backend::{
-    Entry, Fault, FaultKind, Parameter, ParameterType, Result, Signature, Source, declarations, host,
+    Entry, Fault, FaultKind, Parameter, ParameterType, Result, Signature, Source, declarations, preprocessor,
 };
 
 pub struct Compiled {
@@ -112,8 +112,8 @@ impl Compiler<'_> {
     fn wrapped(&self, includes: &str, text: &str) -> String {
         let source = self.source;
         let early = implied_includes(source);
-        let defines = host::defines(&source.defines, type_name);
-        let first_line = host::line_directive(&source.path);
+        let defines = preprocessor::defines(&source.defines, type_name);
+        let first_line = preprocessor::line_directive(&source.path);
         format!("{}{includes}{early}{defines}{first_line}{text}\n\n{}", signature::before(), signature::after())
     }
 

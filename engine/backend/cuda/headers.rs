@@ -1,7 +1,7 @@
 //! Stand-ins for the headers that a file written for `nvcc` includes, and NVRTC lacks.
 
 use super::host_code::without_host_code;
-use crate::backend::{Source, host, includes};
+use crate::backend::{Source, includes, preprocessor};
 
 /// What device code uses of the C and C++ libraries.
 pub const STANDARD: &str = "kernspec_standard.h";
@@ -35,7 +35,7 @@ pub fn own_for_device(source: &Source) -> Vec<Header> {
         own.iter().filter(|other| other.name == header.name || other.path == header.path).count() == 1
     };
     let for_device = |header: &includes::Header| {
-        let first_line = host::line_directive(&header.path.to_string_lossy());
+        let first_line = preprocessor::line_directive(&header.path.to_string_lossy());
         (header.name.clone(), first_line + &without_host_code(&header.text))
     };
     own.iter().filter(is_plain).map(for_device).collect()

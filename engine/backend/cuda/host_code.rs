@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use crate::backend::declarations::tokens::{Token, tokens};
+use crate::lexer::{Dialect, Token, tokens};
 
 const FOR_DEVICE: [&str; 4] = ["__global__", "__device__", "constexpr", "consteval"];
 /// Names from libraries that exist only on the host.
@@ -26,7 +26,7 @@ const HOST_TYPES: [&str; 4] = ["cublas", "cudaDeviceProp", "cudaEvent", "cudnn"]
 
 /// The text with that code blanked out, and every other line where it was.
 pub fn without_host_code(text: &str) -> String {
-    let tokens = tokens(text);
+    let tokens = tokens(text, Dialect::C);
     let macros = Macros::defined_in(text);
     let items = items(&tokens, &macros);
     let (kept, host): (Vec<&[Token]>, Vec<&[Token]>) = items.into_iter().partition(|item| !is_host(item, &macros));
@@ -57,7 +57,9 @@ impl Macros {
         let mut macros = Macros::default();
         let joined = text.replace('\r', "").replace("\\\n", " ");
         for directive in joined.lines().filter(|line| line.trim_start().starts_with('#')) {
-            if let [Token { text: "define", .. }, name, body @ ..] = &tokens(&directive.replace('#', " "))[..] {
+            if let [Token { text: "define", .. }, name, body @ ..] =
+                &tokens(&directive.replace('#', " "), Dialect::C)[..]
+            {
                 if macros.mark_for_device(body) {
                     macros.for_device.insert(name.text.to_owned());
                 }

@@ -9,7 +9,6 @@ mod program;
 mod signature;
 #[cfg(test)]
 mod tests;
-pub(super) mod types;
 
 use std::rc::Rc;
 
@@ -19,20 +18,9 @@ use self::driver::Gpu;
 use self::nvrtc::Nvrtc;
 use self::program::{Built, Soiler};
 use super::{
-    Backend, Class, Device, FaultKind, Primitives, Probe, Program, Registered, Result, Setup, Signature, Source,
-    primitives,
+    Backend, Class, Device, FaultKind, Primitives, Probe, Program, Result, Setup, Signature, Source, primitives,
 };
 use crate::spec::Language;
-
-pub const BACKENDS: &[Registered] = &[Registered {
-    name: "cuda",
-    family: "cuda",
-    languages: &[Language::Cuda, Language::Python],
-    runs_unselected: true,
-    shares_memory: false,
-    open,
-    compile_offline: Some(compile_offline),
-}];
 
 /// The compute capability that a source is checked for where there is no device.
 const OFFLINE_CAPABILITY: i32 = 90;
@@ -44,16 +32,18 @@ struct Cuda {
     soiler: Rc<Soiler>,
 }
 
-fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
+pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
     let gpu = Rc::new(Gpu::open(setup.index)?);
     let nvrtc = Nvrtc::get()?;
     let driver = format!("CUDA {}, NVRTC {}", gpu.driver_version, nvrtc.version());
     // Being the first thing compiled and loaded, this also shows whether the compiler and the driver go together.
     let soiler = Soiler::new(&gpu, nvrtc).map_err(|fault| {
-        FaultKind::Absent.because(format!(
-            "cannot load code on the {} ({driver}): install an NVRTC of the driver's major version. {}",
-            gpu.name, fault.message
-        ))
+        let remedy = match gpu.capability {
+            ..75 => "NVRTC 12, since 13 needs compute capability 7.5",
+            _ => "an NVRTC of the driver's major version",
+        };
+        FaultKind::Absent
+            .because(format!("cannot load code on the {} ({driver}): install {remedy}. {}", gpu.name, fault.message))
     })?;
 
     let most = &gpu.limits;
@@ -99,7 +89,7 @@ impl Backend for Cuda {
     }
 }
 
-fn compile_offline(source: &Source) -> Result<Vec<Signature>> {
+pub fn compile_offline(source: &Source) -> Result<Vec<Signature>> {
     let compiled = compile::compile(Nvrtc::get()?, source, OFFLINE_CAPABILITY)?;
     Ok(compiled.kernels.iter().map(compile::Kernel::signature).collect())
 }

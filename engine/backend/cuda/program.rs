@@ -87,11 +87,12 @@ impl Program for Built {
     }
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
+        let stale = stale::word(launch.variant, buffers);
         self.on_device(buffers, |pointers| {
             launch.working_passes().try_for_each(|(entry, pass)| {
                 let ((kernel, function), enqueue) = (&self.entries[entry], self.ready(entry, pass, pointers)?);
                 if function.shared_bytes + pass.shared > 0 {
-                    self.soiler.soil(&self.gpu, launch.variant)?;
+                    self.soiler.soil(&self.gpu, stale)?;
                 }
                 enqueue()?;
                 self.gpu
@@ -131,9 +132,9 @@ impl Soiler {
     }
 
     /// A block that takes all of a multiprocessor's shared memory has it to itself, so the blocks spread over them all.
-    fn soil(&self, gpu: &Gpu, variant: u32) -> Result<()> {
+    fn soil(&self, gpu: &Gpu, word: u32) -> Result<()> {
         let bytes = gpu.limits.shared_memory - self.function.shared_bytes;
-        let arguments = [bytes as u32 / 4, stale::word(variant)].map(|word| word.to_le_bytes().to_vec());
+        let arguments = [bytes as u32 / 4, word].map(|word| word.to_le_bytes().to_vec());
         // SAFETY: we hold the module, and the kernel takes two 32-bit words.
         unsafe { self.function.launch([2 * gpu.limits.multiprocessors, 1, 1], [256, 1, 1], bytes, &arguments) }
     }

@@ -8,9 +8,10 @@ use super::abi::Kernel;
 use super::rewrite::{DYNAMIC_SHARED, PTX_SYMBOL, cannot_emulate, look_up, rewrite};
 use super::shared::SharedMemory;
 use super::{headers, options};
-use crate::backend::cuda::types;
+use crate::backend::cuda_types;
 use crate::backend::declarations::{Function, choose, functions};
-use crate::backend::host::{Compiler, Workspace, defines, line_directive};
+use crate::backend::host::{Compiler, Start, Workspace};
+use crate::backend::preprocessor::{defines, line_directive};
 use crate::backend::{Entry, Fault, FaultKind, Parameter, Result, Signature, Source};
 use crate::spec::Language;
 
@@ -18,18 +19,19 @@ use crate::spec::Language;
 pub fn compile(
     compiler: &Compiler,
     source: &Source,
+    start: Start,
     is_sanitized: bool,
 ) -> Result<(Vec<(Kernel, Signature)>, SharedMemory)> {
     let options = options::read(&source.options)?;
     let workspace = Workspace::new(compiler)?;
     let mut text = headers::install(&workspace, options.architecture)?;
-    text += &types::implied_includes(source);
+    text += &cuda_types::implied_includes(source);
     // After the prelude, whose own names they might otherwise replace.
     text += &defines(&source.defines, type_name);
     text += &(line_directive("options") + &options.directives);
     text += &(line_directive(&source.path) + &source.text);
 
-    let mut flags = compiler.common_flags();
+    let mut flags = compiler.common_flags(start);
     flags.extend([options.standard.into()]);
     flags.extend(code_flags(compiler, is_sanitized).into_iter().map(OsString::from));
     let folders = [workspace.path("include")].into_iter().chain(source.include.iter().cloned()).chain(options.include);
@@ -129,7 +131,7 @@ fn type_name(dtype: Dtype) -> &'static str {
     match dtype {
         Dtype::I64 => "int64_t",
         Dtype::U64 => "uint64_t",
-        _ => types::type_name(dtype),
+        _ => cuda_types::type_name(dtype),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::backend::{FaultKind, Pass, Result};
+use crate::backend::{FaultKind, Pass, Result, limits};
 
 const THREADS: u64 = 1024;
 const BLOCK: [u64; 3] = [1024, 1024, 64];
@@ -30,15 +30,7 @@ pub fn listed() -> IndexMap<String, u64> {
 pub fn check(pass: &Pass) -> Result<Geometry> {
     let block =
         pass.block.ok_or_else(|| FaultKind::Build.because("a CUDA kernel needs `block`, its threads per group"))?;
-    for (key, sizes, limits) in [("block", block, BLOCK), ("groups", pass.groups, GRID)] {
-        if let Some(axis) = (0..3).find(|&axis| !(1..=limits[axis]).contains(&sizes[axis])) {
-            let (size, name, limit) = (sizes[axis], ["x", "y", "z"][axis], limits[axis]);
-            return Err(FaultKind::Limit.because(format!("`{key}` is {size} in {name}, and CUDA allows 1 to {limit}")));
-        }
-    }
-    let threads: u64 = block.iter().product();
-    if threads > THREADS {
-        return Err(FaultKind::Limit.because(format!("`block` has {threads} threads, and CUDA allows {THREADS}")));
-    }
+    limits::block(block, BLOCK, THREADS)?;
+    limits::by_axis("groups", pass.groups, GRID)?;
     Ok(Geometry { grid: pass.groups.map(|size| size as u32), block: block.map(|size| size as u32) })
 }

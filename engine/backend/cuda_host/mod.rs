@@ -22,24 +22,14 @@ use kernspec_oracles::dtype::Dtype;
 use self::abi::Kernel;
 use self::fiber::Stacks;
 use self::shared::SharedMemory;
-use super::host::{Compiler, FloatMode, Memory};
+use super::host::{Compiler, FloatMode, Memory, twins};
 use super::{
-    Backend, Buffer, Class, Device, FaultKind, Launch, Primitives, Program, Registered, Result, Setup, Signature,
-    Source, Timing, primitives,
+    Backend, Buffer, Class, Device, FaultKind, Launch, Primitives, Program, Result, Setup, Signature, Source, Timing,
+    primitives,
 };
 use crate::spec::Language;
 
-pub const BACKENDS: &[Registered] = &[Registered {
-    name: "cuda-host",
-    family: "cuda",
-    languages: &[Language::Cuda],
-    runs_unselected: true,
-    shares_memory: true,
-    open,
-    compile_offline: None,
-}];
-
-fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
+pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
     if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
         return Err(FaultKind::Absent.because("cuda-host needs an x86-64 or 64-bit Arm processor"));
     }
@@ -75,15 +65,11 @@ impl Backend for Emulator {
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
-        let (entries, shared) = compile::compile(&self.compiler, source, self.is_sanitized)?;
-        let (kernels, signatures) = entries.into_iter().unzip();
-        Ok(Box::new(Compiled {
-            kernels,
-            signatures,
-            shared,
-            stacks: self.stacks.clone(),
-            is_sanitized: self.is_sanitized,
-        }))
+        twins::build(&self.compiler, source, |start| {
+            let (entries, shared) = compile::compile(&self.compiler, source, start, self.is_sanitized)?;
+            let ((kernels, signatures), stacks) = (entries.into_iter().unzip(), self.stacks.clone());
+            Ok(Box::new(Compiled { kernels, signatures, shared, stacks, is_sanitized: self.is_sanitized }))
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::backend::{FaultKind, Result};
+use crate::backend::{FaultKind, Result, preprocessor};
 
 /// These change the GPU's code or the compiler's messages, and not what a right kernel may compute.
 const WITHOUT_EFFECT: &str = "use_fast_math lineinfo generate-line-info G g device-debug restrict w disable-warnings \
@@ -37,11 +37,7 @@ pub fn read(options: &[String]) -> Result<Options> {
             attached.or_else(|| rest.next()).filter(is_one_line).ok_or_else(|| refused("it needs a value, on one line"))
         };
         match name {
-            "D" | "define-macro" => {
-                let definition = value()?;
-                let (name, body) = definition.split_once('=').unwrap_or((definition, "1"));
-                read.directives += &format!("#define {name} {body}\n");
-            }
+            "D" | "define-macro" => read.directives += &preprocessor::define_option(value()?),
             "U" | "undefine-macro" => read.directives += &format!("#undef {}\n", value()?),
             "include" | "pre-include" => read.directives += &format!("#include \"{}\"\n", value()?),
             "I" | "include-path" => read.include.push(value()?.into()),

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use super::shared::GUARD;
-use crate::backend::declarations::tokens::{Token, outermost, past_group, split_at_commas, tokens};
 use crate::backend::{Fault, FaultKind, Result};
+use crate::lexer::{Dialect, Token, outermost, past_group, split_at_commas, tokens};
 
 /// With a number after it, a function that is never defined: the link fails only if an entry point can reach the PTX.
 pub const PTX_SYMBOL: &str = "kernspec_inline_ptx_";
@@ -43,7 +43,7 @@ pub fn look_up(table: &[(&str, &'static str)], name: &str) -> Option<&'static st
 }
 
 pub fn rewrite(text: &str) -> Result<Rewritten> {
-    let tokens: Vec<Token> = tokens(text).into_iter().filter(|token| !token.system).collect();
+    let tokens: Vec<Token> = tokens(text, Dialect::C).into_iter().filter(|token| !token.system).collect();
     let mut editor = Editor { tokens: &tokens, edits: BTreeMap::new() };
     let mut ptx = Vec::new();
     for (index, token) in tokens.iter().enumerate() {

@@ -2,15 +2,14 @@
 
 #[cfg(test)]
 mod tests;
-pub(super) mod tokens;
 mod types;
 
 use std::collections::HashSet;
 
-use tokens::{Token, outermost, past_group, split_at_commas, tokens};
+use crate::lexer::{Dialect, Token, outermost, past_group, split_at_commas, tokens};
 use types::{ATTRIBUTES, Types};
 
-use super::{FaultKind, Result, Signature};
+use super::{Result, Signature};
 use crate::spec::Language;
 
 /// A function that a source defines.
@@ -31,12 +30,12 @@ pub fn signatures(language: Language, text: &str) -> Vec<Signature> {
 pub(super) fn functions(language: Language, text: &str) -> Vec<Function> {
     let mut types = Types::new(language);
     for definition in text.lines().filter_map(|line| line.trim_start().strip_prefix("#define ")) {
-        if let [name, target @ ..] = &tokens(definition)[..] {
+        if let [name, target @ ..] = &tokens(definition, Dialect::C)[..] {
             types.alias(name.text, target);
         }
     }
 
-    let tokens = tokens(text);
+    let tokens = tokens(text, Dialect::C);
     let mut found: Vec<Function> = Vec::new();
     let mut scopes: Vec<String> = Vec::new();
     let (mut start, mut index) = (0, 0);
@@ -71,19 +70,12 @@ pub(super) fn functions(language: Language, text: &str) -> Vec<Function> {
 
 /// The function that a pass names, or else the only entry point.
 pub(super) fn choose<'a>(functions: &'a [Function], name: Option<&str>, path: &str) -> Result<&'a Function> {
-    let entry_points: Vec<&Function> = functions.iter().filter(|function| function.is_entry_point).collect();
-    let names: Vec<String> = entry_points.iter().map(|function| format!("`{}`", function.signature.entry)).collect();
-    let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-    let problem = match (name, &entry_points[..]) {
-        (None, [only]) => return Ok(only),
-        (None, []) => format!("{path} has no entry point"),
-        (None, _) => format!("{path} has several entry points ({names}): name one with `entry`"),
-        (Some(name), _) => match functions.iter().find(|function| function.signature.entry == name) {
-            Some(function) => return Ok(function),
-            None => format!("{path} has no entry point `{name}`; it has {names}"),
-        },
-    };
-    Err(FaultKind::Build.because(problem))
+    if let Some(function) = functions.iter().find(|function| Some(function.signature.entry.as_str()) == name) {
+        return Ok(function);
+    }
+    let entry_points = Vec::from_iter(functions.iter().filter(|function| function.is_entry_point));
+    let names = Vec::from_iter(entry_points.iter().map(|function| function.signature.entry.as_str()));
+    super::source::choose_entry(&names, name, path).map(|position| entry_points[position])
 }
 
 /// What a brace after this statement adds to the names inside it, if it opens a namespace or an `extern "C"` block.

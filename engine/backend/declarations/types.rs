@@ -5,8 +5,8 @@ use std::ffi::c_long;
 
 use kernspec_oracles::dtype::Dtype;
 
-use super::tokens::{Token, outermost, past_group, split_at_commas};
 use crate::backend::{Parameter, ParameterType};
+use crate::lexer::{Token, outermost, past_group, split_at_commas};
 use crate::spec::Language;
 
 /// Words that say nothing of what a type holds, less their underscores.

@@ -13,7 +13,8 @@ const PLACES: u16 = 1024;
 
 /// `None` where the cache is turned off.
 fn folder() -> Option<PathBuf> {
-    let usual = || env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let usual = || named.or_else(|| Some(env::home_dir()?.join(".cache")));
     let folder = env::var_os(FOLDER_VARIABLE).map(PathBuf::from).or_else(|| Some(usual()?.join("kernspec")));
     folder.filter(|folder| !folder.as_os_str().is_empty())
 }

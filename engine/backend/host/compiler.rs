@@ -3,20 +3,27 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 use std::fs;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use kernspec_oracles::dtype::Dtype;
 use tempfile::TempDir;
 
 use super::{FloatMode, cache};
-use crate::backend::{Define, Fault, FaultKind, Result};
+use crate::backend::{Fault, FaultKind, Result};
 
 /// Templates can make one mistake fill pages.
 const MESSAGE_LINES: usize = 40;
+
+/// What a variable holds that the kernel never initialises. Left to itself, the optimiser may well make it zero.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    /// As a float, -1.7e38 for GCC and NaN for Clang.
+    Pattern,
+    Zero,
+}
 
 /// GCC or Clang.
 pub struct Compiler {
@@ -71,12 +78,19 @@ impl Compiler {
     }
 
     /// The flags that every kernel is built with.
-    pub fn common_flags(&self) -> Vec<OsString> {
+    pub fn common_flags(&self, start: Start) -> Vec<OsString> {
         let mut flags = vec!["-O2", "-fvisibility=hidden", "-fdiagnostics-color=never"];
         flags.extend(cfg!(unix).then_some("-fPIC"));
-        // Otherwise the optimiser may well start an uninitialised accumulator at zero.
-        flags.extend((self.major_version() >= 12).then_some("-ftrivial-auto-var-init=pattern"));
+        let initialise = match start {
+            Start::Pattern => "-ftrivial-auto-var-init=pattern",
+            Start::Zero => "-ftrivial-auto-var-init=zero",
+        };
+        flags.extend(self.can(start).then_some(initialise));
         flags.into_iter().map(OsString::from).collect()
+    }
+
+    pub fn can(&self, start: Start) -> bool {
+        self.major_version() >= if start == Start::Zero && self.is_clang() { 16 } else { 12 }
     }
 }
 
@@ -173,31 +187,4 @@ impl Library {
         let symbol = unsafe { self.0.get::<F>(name.as_bytes()) };
         symbol.map(|symbol| *symbol).map_err(|error| FaultKind::Build.because(error.to_string()))
     }
-}
-
-/// Makes messages count what follows from line 1 of `path`.
-pub fn line_directive(path: &str) -> String {
-    let mut quoted = String::new();
-    for character in path.chars() {
-        quoted.extend(matches!(character, '"' | '\\').then_some('\\'));
-        quoted.push(if character.is_control() { ' ' } else { character });
-    }
-    // Two line ends, since the text before may end in a backslash.
-    format!("\n\n#line 1 \"{quoted}\"\n")
-}
-
-/// A `#define` for each.
-pub fn defines(defines: &[(String, Define)], type_name: fn(Dtype) -> &'static str) -> String {
-    let mut text = line_directive("defines");
-    for (name, value) in defines {
-        let value = match value {
-            Define::Bool(value) => u8::from(*value).to_string(),
-            Define::Int(value) => value.to_string(),
-            Define::Float(value) => format!("{value:?}"),
-            Define::Type(dtype) => type_name(*dtype).to_owned(),
-            Define::Word(word) => word.clone(),
-        };
-        writeln!(text, "#define {name} {value}").expect("a string grows");
-    }
-    text
 }

@@ -7,9 +7,10 @@ mod fenced;
 mod registers;
 #[cfg(test)]
 pub(super) mod testing;
+pub(super) mod twins;
 
 pub(super) use arguments::{Arguments, Memory, carries};
-pub(super) use compiler::{Compiler, Workspace, defines, line_directive};
+pub(super) use compiler::{Compiler, Start, Workspace};
 #[cfg(target_os = "linux")]
 pub use fenced::FENCE;
 pub use fenced::Fenced;

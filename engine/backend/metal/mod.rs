@@ -10,22 +10,12 @@ mod unit;
 mod tests;
 
 use super::wgpu::{Kind, Wgpu};
-use super::{Backend, Device, FaultKind, Primitives, Program, Registered, Result, Setup, Source};
+use super::{Backend, Device, FaultKind, Primitives, Program, Result, Setup, Source};
 use crate::spec::Language;
-
-pub const BACKENDS: &[Registered] = &[Registered {
-    name: "metal",
-    family: "metal",
-    languages: &[Language::Metal, Language::Wgsl],
-    runs_unselected: true,
-    shares_memory: false,
-    open,
-    compile_offline: None,
-}];
 
 struct Metal(Wgpu);
 
-fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
+pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
     if !cfg!(target_vendor = "apple") {
         return Err(FaultKind::Absent.because("Metal exists only on Apple systems"));
     }

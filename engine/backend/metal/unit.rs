@@ -3,7 +3,7 @@
 use kernspec_oracles::dtype::Dtype;
 
 use super::includes;
-use crate::backend::{Define, Fault, FaultKind, Result, Source, declarations};
+use crate::backend::{Define, Fault, FaultKind, Result, Source, declarations, preprocessor};
 use crate::spec::Language;
 
 pub struct Unit {
@@ -22,14 +22,13 @@ pub fn assemble(source: &Source) -> Result<Unit> {
     // The standard library comes before the macros, since it has templates over names such as `T`.
     let mut text = String::from("#include <metal_stdlib>\n");
     for (name, define) in &source.defines {
-        let value = match define {
-            Define::Bool(value) => u8::from(*value).to_string(),
-            Define::Int(value) => value.to_string(),
-            Define::Float(value) => format!("{value:?}f"),
-            Define::Type(dtype) => type_name(source, *dtype)?.into(),
-            Define::Word(word) => word.clone(),
+        let word = match define {
+            // Metal has no doubles.
+            Define::Float(value) => Define::Word(format!("{value:?}f")),
+            Define::Type(dtype) => Define::Word(type_name(source, *dtype)?.into()),
+            other => other.clone(),
         };
-        text += &format!("#define {name} {value}\n");
+        text += &preprocessor::define(name, &word, Dtype::name);
     }
     for option in &source.options {
         let Some(definition) =
@@ -37,8 +36,7 @@ pub fn assemble(source: &Source) -> Result<Unit> {
         else {
             return Err(refusal(source, format!("Metal takes only `-DNAME=VALUE` in `options`, not `{option}`")));
         };
-        let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
-        text += &format!("#define {name} {value}\n");
+        text += &preprocessor::define_option(definition);
     }
     let body = includes::expand(&source.path, &source.text, &source.include)?;
     text += &body;

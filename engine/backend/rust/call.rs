@@ -17,6 +17,7 @@ pub trait Element: sealed::Element {}
 mod sealed {
     pub trait Element: bytemuck::Pod {
         /// The names of the dtypes that this type can read.
+        #[doc(hidden)]
         const READS: &[&str];
     }
 }

@@ -28,16 +28,7 @@ pub type Function = Arc<dyn Fn(&Call) + Send + Sync>;
 pub static FUNCTIONS: OnceLock<IndexMap<String, Function>> = OnceLock::new();
 
 const fn builtin(name: &'static str, open: fn(&Setup) -> Result<Box<dyn Backend>>) -> Registered {
-    let languages = &[Language::BuiltinRust];
-    Registered {
-        name,
-        family: "cpu",
-        languages,
-        runs_unselected: true,
-        shares_memory: false,
-        open,
-        compile_offline: None,
-    }
+    Registered::new(name, "cpu", &[Language::BuiltinRust], open)
 }
 
 pub const BACKENDS: &[Registered] = &[

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use kernspec_oracles::dtype::Dtype;
 
-use super::tokens::{Comments, Edits, Token, tokens};
+use super::edits::Edits;
 use crate::backend::{Define, FaultKind, Result};
+use crate::lexer::{Dialect, Token, tokens};
 
 pub struct Defined {
     pub text: String,
@@ -14,7 +15,7 @@ pub struct Defined {
 }
 
 pub fn apply(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Defined> {
-    let tokens = tokens(text, Comments::Nested);
+    let tokens = tokens(text, Dialect::Wgsl);
     let mut edits = Edits::default();
     let (mut declarations, mut extensions, mut overrides) = (String::new(), BTreeSet::new(), Vec::new());
     for (name, define) in defines {

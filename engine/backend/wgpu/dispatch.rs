@@ -70,7 +70,8 @@ impl Pool {
     fn take(&mut self, gpu: &Gpu, name: &str, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
         within(name, size, "bytes in one buffer", gpu.limits.max_buffer_size)?;
         if self.buffers.get(self.taken).is_none_or(|kept| kept.size() < size) {
-            let size = size.next_power_of_two().max(WORD).min(gpu.limits.max_buffer_size);
+            // The limit is odd on DX12 and under Mesa, and only whole words can be mapped.
+            let size = size.next_power_of_two().max(WORD).min(gpu.limits.max_buffer_size / WORD * WORD);
             let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
             let replaced = self.taken..self.buffers.len().min(self.taken + 1);
             self.buffers.splice(replaced, [gpu.device.create_buffer(&descriptor)]);

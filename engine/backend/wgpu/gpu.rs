@@ -1,6 +1,7 @@
 //! An open device: its errors, its limits and its pipelines.
 
 use std::cell::RefCell;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, OnceLock};
 
 use naga::valid::Capabilities;
@@ -82,7 +83,11 @@ impl Gpu {
     pub fn checked<T>(&self, kind: FaultKind, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let filters = [ErrorFilter::Internal, ErrorFilter::Validation, ErrorFilter::OutOfMemory];
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
-        let result = work();
+        // wgpu panics when the device is lost while it waits, but not before it has told the callback.
+        let result = panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| match self.lost.get() {
+            Some(reason) => Err(FaultKind::Crash.because(reason)),
+            None => panic::resume_unwind(panic),
+        });
         // Memory comes first, since each use of a buffer that could not be made is a validation error too.
         let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
         match (self.lost.get(), errors.first()) {

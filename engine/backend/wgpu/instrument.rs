@@ -10,10 +10,11 @@
 use naga::{Binding, BuiltIn, Handle, Module, Type, TypeInner};
 use wgpu::BufferBindingType;
 
+use super::edits::Edits;
 use super::gpu::Slot;
 use super::shader::{self, EntryPoint, Shader};
-use super::tokens::{Comments, Edits, Token, tokens};
 use crate::backend::{FaultKind, Result};
+use crate::lexer::{Dialect, Token, tokens};
 
 pub const ENTRY: &str = "kernspec_main";
 const BODY: &str = "kernspec_body";
@@ -91,7 +92,7 @@ pub fn instrument(shader: &Shader, entry: &EntryPoint, watch: Watch) -> Result<I
 
 pub(super) fn redirect(shader: &Shader, entry: &EntryPoint, watch: Watch) -> String {
     let number = |global| entry.resources.iter().position(|resource| resource.global == global);
-    let tokens = tokens(&shader.text, Comments::Nested);
+    let tokens = tokens(&shader.text, Dialect::Wgsl);
     let first_from = |offset: usize| tokens.partition_point(|token| token.start < offset);
     let mut edits = Edits::default();
     for (&(start, end), &global) in &entry.usage.lengths {

@@ -3,6 +3,7 @@
 mod adapter;
 mod defines;
 pub(super) mod dispatch;
+mod edits;
 pub(super) mod gpu;
 mod instrument;
 mod primitives;
@@ -11,7 +12,6 @@ mod program;
 mod reflect;
 mod shader;
 pub(super) mod stopwatch;
-pub(super) mod tokens;
 mod usage;
 
 #[cfg(test)]
@@ -25,32 +25,8 @@ use instrument::Watch;
 use shader::Shader;
 
 use super::primitives::OnDevice;
-use super::{Backend, Device, Primitives, Probe, Program, Registered, Result, Setup, Signature, Source};
+use super::{Backend, Device, Primitives, Probe, Program, Result, Setup, Signature, Source};
 use crate::spec::Language;
-
-pub const BACKENDS: &[Registered] = &[
-    variant("wgpu", true, |setup| Wgpu::boxed(Kind::Gpu, setup)),
-    variant("wgpu-discrete", false, |setup| Wgpu::boxed(Kind::Discrete, setup)),
-    variant("wgpu-integrated", false, |setup| Wgpu::boxed(Kind::Integrated, setup)),
-    variant("wgpu-cpu", true, |setup| Wgpu::boxed(Kind::Software, setup)),
-];
-
-const fn variant(
-    name: &'static str,
-    runs_unselected: bool,
-    open: fn(&Setup) -> Result<Box<dyn Backend>>,
-) -> Registered {
-    let languages = &[Language::Wgsl];
-    Registered {
-        name,
-        family: "wgpu",
-        languages,
-        runs_unselected,
-        shares_memory: false,
-        open,
-        compile_offline: Some(compile_offline),
-    }
-}
 
 pub(super) struct Wgpu {
     pub gpu: Rc<Gpu>,
@@ -67,10 +43,6 @@ impl Wgpu {
         let gpu = Gpu::open(&adapter)?;
         let device = adapter::describe(kind, &gpu, count)?;
         Ok(Wgpu { gpu: Rc::new(gpu), adapter, device, cuts_loops: None, is_timed: setup.timed })
-    }
-
-    fn boxed(kind: Kind, setup: &Setup) -> Result<Box<dyn Backend>> {
-        Ok(Box::new(Wgpu::open(kind, setup)?))
     }
 }
 
@@ -103,7 +75,11 @@ impl Backend for Wgpu {
     }
 }
 
-fn compile_offline(source: &Source) -> Result<Vec<Signature>> {
+pub fn open(kind: Kind, setup: &Setup) -> Result<Box<dyn Backend>> {
+    Ok(Box::new(Wgpu::open(kind, setup)?))
+}
+
+pub fn compile_offline(source: &Source) -> Result<Vec<Signature>> {
     let shader = Shader::parse(&source.path, &source.text, &source.defines)?;
     Ok(shader.entries(&source.entries)?.iter().map(shader::EntryPoint::signature).collect())
 }

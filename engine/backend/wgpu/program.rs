@@ -109,10 +109,7 @@ impl Kernel {
 
     fn dispatch(&mut self, gpu: &Gpu, pass: &Pass, variant: u32, buffers: &[Buffer]) -> Result<Dispatch> {
         let (entry, takes) = (self.entry.name.clone(), self.fields().count());
-        if pass.arguments.len() != takes {
-            let given = pass.arguments.len();
-            return Err(FaultKind::Build.because(format!("`{entry}` takes {takes} arguments, and was given {given}")));
-        }
+        crate::backend::limits::arity(&entry, takes, pass)?;
         let (mut bindings, mut lengths, mut rest) = (Vec::new(), Vec::new(), pass.arguments.as_slice());
         for resource in &self.entry.resources {
             let arguments;

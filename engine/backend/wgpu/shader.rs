@@ -3,7 +3,6 @@
 use std::error::Error;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use kernspec_oracles::error::suggest;
 use naga::back::PipelineConstants;
 use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
 use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Validator};
@@ -12,6 +11,7 @@ use naga::{AddressSpace, Module, ScalarKind, ShaderStage, Span, WithSpan};
 use super::reflect::{Resource, resources};
 use super::usage::Usage;
 use super::{defines, gpu};
+use crate::backend::source::choose_entry;
 use crate::backend::{Define, Entry, Fault, FaultKind, Result, Signature};
 
 pub struct Shader {
@@ -118,16 +118,7 @@ impl Shader {
     fn find(&self, wanted: Option<&str>) -> Result<(usize, &str)> {
         let all: Vec<_> = self.compute_entries().collect();
         let names: Vec<&str> = all.iter().map(|found| found.1).collect();
-        let problem = match (wanted, all.as_slice()) {
-            (_, []) => "there is no entry point: mark a function `@compute @workgroup_size(..)`".into(),
-            (None, &[only]) => return Ok(only),
-            (None, _) => format!("there are several entry points: set `entry` to one of {}", names.join(", ")),
-            (Some(name), _) => match all.iter().find(|found| found.1 == name) {
-                Some(&found) => return Ok(found),
-                None => format!("there is no entry point `{name}`: {}", suggest(name, names)),
-            },
-        };
-        Err(FaultKind::Build.because(format!("{}: {problem}", self.path)))
+        choose_entry(&names, wanted, &self.path).map(|position| all[position])
     }
 
     /// `module` with only `entry` and what it uses, and a constant for each `override`.

@@ -9,11 +9,14 @@ use crate::backend::{FaultKind, Result, Timing};
 /// As [`dispatch::run`], with the dispatches made so many times over.
 pub fn time(gpu: &Gpu, dispatches: &[Dispatch], memories: &mut [(&str, &mut [u8])], repeats: u32) -> Result<Timing> {
     let (mut stamps, mut on_host) = ([0u64; 2], None);
+    // Metal loses the device at 4,096 command buffers in one submission, and wgpu takes up to three for a pass.
+    let is_metal = gpu.device.adapter_info().backend == wgpu::Backend::Metal;
+    let made = if is_metal { repeats.min((1024 / dispatches.len().max(1)).max(1) as u32) } else { repeats };
     let all = memories.iter_mut().map(|(name, bytes)| (*name, &mut **bytes));
     let mut all = Vec::from_iter(all.chain([("timestamps", bytemuck::bytes_of_mut(&mut stamps))]));
     let record = |recorder: &mut Recorder| {
         let bound: Vec<Bound> = dispatches.iter().map(|dispatch| recorder.bind(dispatch)).collect::<Result<_>>()?;
-        let passes = Vec::from_iter((0..repeats).flat_map(|_| &bound));
+        let passes = Vec::from_iter((0..made).flat_map(|_| &bound));
         finish(recorder)?;
         if gpu.device.features().contains(Features::TIMESTAMP_QUERY) && !passes.is_empty() {
             return record_stamped(recorder, &passes);
@@ -23,7 +26,8 @@ pub fn time(gpu: &Gpu, dispatches: &[Dispatch], memories: &mut [(&str, &mut [u8]
     };
     dispatch::submit(gpu, &mut all, |memory| dispatch::reach(dispatches, memory), record)?;
     let nanoseconds = stamps[1].saturating_sub(stamps[0]) as f64 * f64::from(gpu.queue.get_timestamp_period());
-    Ok(on_host.unwrap_or(Timing::on_device(nanoseconds / 1e9)))
+    let timing = on_host.unwrap_or(Timing::on_device(nanoseconds / 1e9));
+    Ok(Timing { seconds: timing.seconds * f64::from(repeats) / f64::from(made.max(1)), ..timing })
 }
 
 /// Runs all that is recorded so far.

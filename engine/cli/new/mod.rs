@@ -64,8 +64,9 @@ pub fn run(Arguments { file, op, entry, output }: &Arguments) -> Result<ExitCode
         Spec::load(catalogue::location(name)).map_err(Refusal::bad_input)
     });
 
-    let path =
-        output.clone().unwrap_or(Path::new("specs").join(file.file_name().unwrap_or_default()).with_extension("toml"));
+    let is_in_specs = std::env::current_dir().is_ok_and(|folder| folder.ends_with("specs"));
+    let specs = Path::new(if is_in_specs { "" } else { "specs" });
+    let path = output.clone().unwrap_or(specs.join(file.file_name().unwrap_or_default()).with_extension("toml"));
     let unwritable =
         |error| refuse(format!("cannot write {}: {error}", path.display()), "name another file with --output");
     let folder = Path::new(".").join(path.parent().unwrap_or(Path::new("")));

@@ -19,7 +19,8 @@ pub fn command(trial: &Trial, options: &Options, case: Option<&str>, blesses: bo
         ("depth", depth.map(|depth| depth.get_name().into())),
         (
             "timeout",
-            (options.timeout.as_secs_f64() != 60.0 && !blesses).then(|| options.timeout.as_secs_f64().to_string()),
+            (options.timeout != Options::default().timeout && !blesses)
+                .then(|| options.timeout.as_secs_f64().to_string()),
         ),
         ("sanitize", options.sanitize.then(String::new)),
         ("huge", (options.huge && case.is_none() && !blesses).then(String::new)),

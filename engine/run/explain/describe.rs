@@ -108,7 +108,11 @@ pub fn defect(examination: &Examination) -> Vec<String> {
         Defect::Trespass(trespass) => vec![self::trespass(examination, trespass)],
         Defect::Unwritten { output, indices } => {
             let total = instance.outputs[*output].layout.count();
-            vec![format!("{} was never written ({} of {total} elements)", name(*output, indices[0]), indices.len())]
+            let unwritten =
+                format!("{} was never written ({} of {total} elements)", name(*output, indices[0]), indices.len());
+            // A check may leave elements free, as a compaction's does, and fail for another reason.
+            let is_check = examination.outputs.get(*output).is_some_and(|judged| judged.is_check);
+            worst(examination, *output).filter(|_| is_check).into_iter().chain([unwritten]).collect()
         }
         Defect::Unstable { output, indices, other, cause } => {
             let (dtype, index) = (instance.outputs[*output].dtype, indices[0]);
@@ -118,7 +122,7 @@ pub fn defect(examination: &Examination) -> Vec<String> {
             });
             let wrong = worst(examination, *output);
             let advice = (wrong.is_none() && matches!(cause, Influence::Chance | Influence::Schedule)).then(|| {
-                "both are within the bound: for float atomics, set `deterministic = false` on the kernel".into()
+                "both are right: if the order of atomics may change a result, set `deterministic = false` on the kernel".into()
             });
             both.into_iter()
                 .chain(wrong)

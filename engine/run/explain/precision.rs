@@ -18,6 +18,7 @@ use crate::spec::Rule;
 const CHEAP: usize = 1 << 18;
 const AFFORDABLE: usize = 1 << 26;
 const SAMPLES: usize = 24;
+const FEWEST_BITS: f64 = 5.0;
 
 /// One float output of a failing case.
 struct Witness<'a> {
@@ -97,12 +98,12 @@ pub fn diagnose(examiner: &mut Examiner, failed: &[&Record]) -> Result<Vec<Strin
             samples.push(examiner.examine(&record.case)?);
         }
     }
+    // Where sums cancel, the bounds of a narrow type would also excuse results that are simply wrong.
+    let could_carry = |format: Format| (FEWEST_BITS..=f64::from(format.precision + 4)).contains(&bits);
     let narrower = [Format::F32, Format::F16, Format::BF16]
         .into_iter()
         .filter(|format| format.precision < witness.model.compute.precision);
-    for format in
-        narrower.filter(|format| held_in.map_or(bits <= f64::from(format.precision + 4), |held_in| held_in == *format))
-    {
+    for format in narrower.filter(|format| held_in.map_or(could_carry(*format), |held_in| held_in == *format)) {
         let model = Model { compute: format, ..witness.model };
         if !samples.iter().filter_map(Witness::of).all(|sample| sample.fits(model, held_in.is_some())) {
             continue;

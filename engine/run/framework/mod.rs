@@ -41,7 +41,7 @@ pub fn formula(instance: &Instance, framework: &Framework) -> Result<Formula> {
 pub fn obstacle(instance: &Instance, framework: &Framework, device: &Device) -> Option<String> {
     let (spec, name) = (instance.plan.spec, &framework.build.name);
     if let Some((output, _)) = spec.outputs.iter().find(|(_, output)| output.value().is_none()) {
-        return Some(format!("`{output}` has a check but no `value`, so there is no formula to compute"));
+        return Some(format!("`{output}` has a check but no `answer`, so there is no formula to compute"));
     }
     // A mistake in the spec is the trial's to report.
     formula(instance, framework).ok()?.steps.iter().find_map(|step| match &step.op {

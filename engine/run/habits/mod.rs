@@ -17,7 +17,7 @@ const PROBES: [(Language, &str); 4] = [
     (Language::Cuda, include_str!("probe.cu")),
     (Language::C, include_str!("probe.c")),
 ];
-const START: usize = 1024;
+const START: usize = crate::backend::START_ALIGNMENT;
 const LONG_LOOP: f32 = 100_000.0;
 
 #[derive(Clone, Copy, Debug, Default)]

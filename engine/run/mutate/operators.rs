@@ -2,6 +2,7 @@
 
 use super::Mutant;
 use super::tokens::{Token, is_word, tokens};
+use crate::lexer::Dialect;
 
 /// Each binary operator, and the slips that it is open to.
 const OPERATORS: [(&str, &[&str]); 22] = [
@@ -50,9 +51,9 @@ const NO_OPERAND: [&str; 18] = [
 type Operator = fn(&str, &[Token], usize) -> Vec<Mutant>;
 
 /// In the order of the source.
-pub fn mutants(source: &str) -> Vec<Mutant> {
+pub fn mutants(source: &str, dialect: Dialect) -> Vec<Mutant> {
     const ALL: [Operator; 7] = [operator, constant, twin, barrier, guard, axis, subscripts];
-    let tokens = tokens(source);
+    let tokens = tokens(source, dialect);
     (0..tokens.len()).flat_map(|at| ALL.map(|operator| operator(source, &tokens, at))).flatten().collect()
 }
 
@@ -169,7 +170,7 @@ fn subscripts(source: &str, tokens: &[Token], at: usize) -> Vec<Mutant> {
 #[cfg(test)]
 mod tests {
     fn mutated(source: &str) -> Vec<String> {
-        super::mutants(source).iter().map(|mutant| mutant.apply(source)).collect()
+        super::mutants(source, super::Dialect::CWithDirectives).iter().map(|mutant| mutant.apply(source)).collect()
     }
 
     #[test]
@@ -189,6 +190,7 @@ mod tests {
                 "f(16u, 0.0f, 1e-5, 0xe)"
             ]
         );
+        assert_eq!(mutated(r#"f('"', "\"1", a + b)"#), [r#"f('"', "\"1", a - b)"#]);
         assert_eq!(mutated("s = -max(a, b)"), ["s = max(a, b)", "s = -min(a, b)"]);
     }
 

@@ -1,6 +1,8 @@
-//! Splits source in any of the C-like languages, WGSL among them, into the tokens that a fault could be in.
+//! The tokens of a source that a fault could be in, with each operator and number whole.
 
 use std::ops::Range;
+
+use crate::lexer::{self, Dialect};
 
 const LONG_OPERATORS: [&str; 22] = [
     "<<=", ">>=", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "++", "--", "<<",
@@ -18,17 +20,20 @@ pub fn is_word(letter: char) -> bool {
 }
 
 /// Without comments, strings, bindings, the brackets of templates, and directives other than `#define` and `#if`.
-pub fn tokens(source: &str) -> Vec<Token<'_>> {
+pub fn tokens(source: &str, dialect: Dialect) -> Vec<Token<'_>> {
     let (mut tokens, mut at): (Vec<Token>, _) = (Vec::new(), 0);
-    while let Some(first) = source[at..].chars().next() {
-        let rest = &source[at..];
+    for piece in lexer::tokens(source, dialect) {
+        if piece.start < at {
+            continue;
+        }
+        at = piece.start;
+        let (rest, first) = (&source[at..], piece.text.chars().next().unwrap_or_default());
         let through = |end: &str| rest[1..].find(end).map_or(rest.len(), |found| found + 1 + end.len());
         let starts = |starts: &[&str]| starts.iter().any(|start| rest.starts_with(start));
         let (length, is_kept) = match first {
-            _ if starts(&["//"]) || first == '#' && !starts(&["#define", "#if "]) => (through("\n"), false),
-            _ if starts(&["/*"]) => (through("*/"), false),
+            '#' if !starts(&["#define", "#if "]) => (through("\n"), false),
             _ if starts(&["@group", "@binding", "@id"]) => (through(")"), false),
-            '"' => (through("\""), false),
+            _ if piece.text.ends_with('"') || first == '\'' => (piece.text.len(), false),
             '<' if source[..at].ends_with(is_word) && template_length(rest).is_some() => (1, false),
             '>' if closes_template(source, at) => (1, false),
             _ if first.is_ascii_digit()
@@ -36,10 +41,10 @@ pub fn tokens(source: &str) -> Vec<Token<'_>> {
             {
                 (number_length(rest), true)
             }
-            _ if is_word(first) => (rest.find(|letter| !is_word(letter)).unwrap_or(rest.len()), true),
+            _ if is_word(first) => (piece.text.len(), true),
             _ => (
                 LONG_OPERATORS.iter().find(|long| rest.starts_with(**long)).map_or(first.len_utf8(), |long| long.len()),
-                !first.is_whitespace(),
+                true,
             ),
         };
         tokens.extend(is_kept.then(|| Token { text: &rest[..length], range: at..at + length }));

@@ -41,6 +41,15 @@ pub const DEFINITIONS: &[Definition] = &[
     ("xlogy(x, y)", Formula("where(x == 0, 0, x * log(y))")),
     // The division by 1 allows for the rounding in `log(x / y)`, the other way to write it.
     ("rel_entr(x, y)", Formula("where(x == 0, 0, x * (log(_inexact(x) / 1) - log(y)))")),
+    (
+        "f16_from_bits(bits)",
+        Formula(
+            "exponent = bits >> 10 & 31
+             fraction = bits & 1023
+             finite = (fraction + 1024 * (exponent > 0)) * 2.0 ** (maximum(exponent, 1) - 25)
+             (1 - (bits >> 14 & 2)) * where(exponent < 31, finite, where(fraction == 0, inf, nan))",
+        ),
+    ),
     ("largest(dtype)", Native(largest)),
     ("tiny(dtype)", Native(tiny)),
     ("clip(x, min=None, max=None)", Native(clip)),

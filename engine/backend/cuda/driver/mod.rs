@@ -48,10 +48,11 @@ impl Gpu {
             ));
         }
         let absent = |error: DriverError| {
-            FaultKind::Absent.because(format!(
-                "the NVIDIA driver has no GPU to offer ({}): check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
-                describe(error)
-            ))
+            let remedy = match error.0 {
+                sys::CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE => "it may take one process at a time, so try `--jobs 1`",
+                _ => "check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
+            };
+            FaultKind::Absent.because(format!("the NVIDIA driver has no GPU to offer ({}): {remedy}", describe(error)))
         };
         let count = result::init().and_then(|()| result::device::get_count()).map_err(absent)? as usize;
         if index >= count {

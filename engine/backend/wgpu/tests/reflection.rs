@@ -87,5 +87,5 @@ fn an_entry_point_must_be_named_when_there_are_several() {
     let two = kernel("@compute @workgroup_size(1) fn reduce() {}", "");
     assert!(refusal(&two).ends_with("set `entry` to one of reduce, main"));
     assert!(refusal(&Source { entries: vec![entry(Some("reduse"))], ..two }).ends_with("did you mean `reduce`?"));
-    assert!(refusal(&source("fn main() {}", &[])).contains("there is no entry point"));
+    assert!(refusal(&source("fn main() {}", &[])).contains("has no entry point"));
 }

@@ -1,13 +1,25 @@
-//! Splits source text of the C family into tokens, before or after preprocessing.
+//! Splits a kernel's source into tokens: WGSL, or the C family before or after preprocessing.
 
 use std::collections::HashSet;
 use std::ops::Range;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// Directives are left out, and line markers followed.
+    C,
+    /// A directive is tokens like any others, the first of them `#`.
+    CWithDirectives,
+    /// Its block comments nest.
+    Wgsl,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
     pub text: &'a str,
     /// In bytes.
     pub start: usize,
+    /// How many braces are open before it.
+    pub depth: usize,
     /// As the last line marker wrote it, escapes included. Empty before the first.
     pub file: &'a str,
     pub line: usize,
@@ -17,7 +29,17 @@ pub struct Token<'a> {
 
 impl Token<'_> {
     pub fn span(&self) -> Range<usize> {
-        self.start..self.start + self.text.len()
+        self.start..self.end()
+    }
+
+    pub fn end(&self) -> usize {
+        self.start + self.text.len()
+    }
+
+    /// The value of a whole number, in decimal or hexadecimal and with any suffix.
+    pub fn whole_number(&self) -> Option<u64> {
+        let digits = self.text.trim_end_matches(['u', 'U', 'i', 'l', 'L']).replace('\'', "").to_lowercase();
+        digits.strip_prefix("0x").map_or(digits.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
     }
 
     pub fn is_word(&self) -> bool {
@@ -25,14 +47,14 @@ impl Token<'_> {
     }
 }
 
-/// Leaves out comments and directives. Each punctuation mark is a token of its own, but for `::` and `<<<`.
-pub fn tokens(text: &str) -> Vec<Token<'_>> {
-    let mut found = Vec::new();
+/// Leaves out comments. Each punctuation mark is a token of its own, but for `::` and `<<<`.
+pub fn tokens(text: &str, dialect: Dialect) -> Vec<Token<'_>> {
+    let (mut found, mut depth) = (Vec::new(), 0usize);
     let mut system_files = HashSet::new();
     let (mut start, mut file, mut line, mut system) = (0, "", 1, false);
     while let Some(first) = text[start..].chars().next() {
-        let piece = &text[start..start + piece_length(&text[start..], first)];
-        if first == '#' {
+        let piece = &text[start..start + piece_length(&text[start..], first, dialect)];
+        if first == '#' && dialect == Dialect::C {
             if let Some((number, name, flags)) = line_marker(piece) {
                 // The flag 3 alone also marks a system macro's expansion in the user's file.
                 if flags.contains('1') && flags.contains('3') {
@@ -41,7 +63,8 @@ pub fn tokens(text: &str) -> Vec<Token<'_>> {
                 (file, line, system) = (name, number.wrapping_sub(1), system_files.contains(name));
             }
         } else if !first.is_whitespace() && !piece.starts_with("//") && !piece.starts_with("/*") {
-            found.push(Token { text: piece, start, file, line, system });
+            found.push(Token { text: piece, start, depth, file, line, system });
+            depth = depth.saturating_add_signed(isize::from(first == '{') - isize::from(first == '}'));
         }
         line = line.wrapping_add(piece.bytes().filter(|&byte| byte == b'\n').count());
         start += piece.len();
@@ -89,11 +112,13 @@ fn is_word_part(character: char) -> bool {
     character.is_alphanumeric() || character == '_' || character == '$'
 }
 
-fn piece_length(rest: &str, first: char) -> usize {
+fn piece_length(rest: &str, first: char, dialect: Dialect) -> usize {
     let until = |end: &str, from: usize| rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len());
     let run = |part: fn(char) -> bool| rest.find(|character| !part(character)).unwrap_or(rest.len());
     match first {
-        '#' => logical_line(rest),
+        '#' if dialect == Dialect::C => logical_line(rest),
+        '/' if dialect == Dialect::Wgsl && rest.starts_with("//") => rest.find(['\n', '\r']).unwrap_or(rest.len()),
+        '/' if dialect == Dialect::Wgsl && rest.starts_with("/*") => nested_comment(rest.as_bytes()),
         '/' if rest.starts_with("//") => logical_line(rest),
         '/' if rest.starts_with("/*") => until("*/", 2),
         'R' if rest.starts_with("R\"") => match rest[2..].split_once('(') {
@@ -108,6 +133,15 @@ fn piece_length(rest: &str, first: char) -> usize {
         _ if is_word_part(first) => run(is_word_part),
         _ => first.len_utf8(),
     }
+}
+
+fn nested_comment(rest: &[u8]) -> usize {
+    let (mut index, mut open) = (2, 1);
+    while open > 0 && index < rest.len() {
+        let change = i32::from(rest[index..].starts_with(b"/*")) - i32::from(rest[index..].starts_with(b"*/"));
+        (index, open) = (index + 1 + change.unsigned_abs() as usize, open + change);
+    }
+    index
 }
 
 fn logical_line(rest: &str) -> usize {
@@ -132,4 +166,21 @@ fn line_marker(directive: &str) -> Option<(usize, &str, &str)> {
     let (number, rest) = directive.strip_prefix("# ")?.split_once(" \"")?;
     let (name, flags) = rest.rsplit_once('"')?;
     Some((number.parse().ok()?, name, flags))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn texts(source: &str, dialect: Dialect) -> String {
+        Vec::from_iter(tokens(source, dialect).iter().map(|token| token.text)).join(" ")
+    }
+
+    #[test]
+    fn comments_nest_only_in_wgsl_and_directives_are_kept_on_request() {
+        assert_eq!(texts("a /* é /* b */ c */ d", Dialect::Wgsl), "a d");
+        assert_eq!(texts("a /* é /* b */ c */ d", Dialect::C), "a c * / d");
+        assert_eq!(texts("#define N 0x40u // 3\nq = '\"';", Dialect::CWithDirectives), "# define N 0x40u q = '\"' ;");
+        assert_eq!(texts("#define N 4\nq", Dialect::C), "q");
+    }
 }

@@ -158,8 +158,9 @@ fn unwritten_local_memory_differs_between_variants() {
         let mut program = build(&source(text)).unwrap();
         for variant in [0, 1] {
             let mut buffers = [buffer("y", Dtype::U32, &[0])];
+            let stale = crate::backend::stale::word(variant, &buffers);
             program.launch(&launch(variant, 1, 1, 1, &[99]), &mut buffers).unwrap();
-            assert_eq!(values::<u32>(&buffers[0]), [crate::backend::stale::word(variant)]);
+            assert_eq!(values::<u32>(&buffers[0]), [stale]);
         }
     }
 }

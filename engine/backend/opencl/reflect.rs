@@ -5,6 +5,7 @@ use ocl::ffi;
 
 use super::api::{self, Kernel, Program};
 use super::compile::{Compiler, type_name};
+use crate::backend::source::choose_entry;
 use crate::backend::{Entry, FaultKind, Parameter, ParameterType, Result};
 
 /// The dtypes that OpenCL C has a type for.
@@ -17,15 +18,8 @@ const LANES: [usize; 6] = [1, 2, 3, 4, 8, 16];
 /// The name of the kernel that `entry` asks for.
 pub fn choose(program: &Program, entry: &Entry, path: &str) -> Result<String> {
     let names = program.kernel_names()?;
-    let listed = names.join("`, `");
-    let problem = match (&entry.name, &names[..]) {
-        (Some(name), _) if names.contains(name) => return Ok(name.clone()),
-        (None, [only]) => return Ok(only.clone()),
-        (_, []) => "has no `__kernel` function".to_owned(),
-        (Some(name), _) => format!("has no kernel `{name}`: it has `{listed}`"),
-        (None, _) => format!("has several kernels: set `entry` to one of `{listed}`"),
-    };
-    Err(FaultKind::Build.because(format!("{path} {problem}")))
+    let position = choose_entry(&Vec::from_iter(names.iter().map(String::as_str)), entry.name.as_deref(), path)?;
+    Ok(names[position].clone())
 }
 
 /// A parameter in the driver's words.

@@ -8,11 +8,11 @@ use super::api::{self, Event, Kernel, Slot};
 use super::compile::Compiler;
 use super::memory::Resident;
 use super::reflect::{self, Declared, Types};
-use super::variants::{self, Soiler};
+use super::variants::{self, Soiler, Variant};
 use super::{Kind, Session};
 use crate::backend::{
     Buffer, Fault, FaultKind, Launch, Parameter, ParameterType, Pass, Program, Result, Signature, Source, Timing,
-    Value, limits,
+    Value, limits, stale,
 };
 
 pub struct Built {
@@ -70,7 +70,13 @@ impl Built {
     }
 
     /// With no `variant`, the kernel runs as it would for its user.
-    fn enqueue(&self, entry: &EntryPoint, pass: &Pass, variant: Option<u32>, residents: &[Resident]) -> Result<Event> {
+    fn enqueue(
+        &self,
+        entry: &EntryPoint,
+        pass: &Pass,
+        variant: Option<Variant>,
+        residents: &[Resident],
+    ) -> Result<Event> {
         let Session { queue, limits: most, .. } = &*self.session;
         let block = entry.block(pass)?;
         let threads = limits::block(block, most.threads_by_axis, most.threads)?;
@@ -83,14 +89,11 @@ impl Built {
             limits::at_most("groups along one axis", groups, usize::MAX as u64 / threads)?;
         }
 
-        let kernel = entry
-            .mirrored
-            .as_ref()
-            .filter(|_| variant.is_some_and(|variant| variant % 2 == 1))
-            .unwrap_or(&entry.kernel);
+        let mirrored = entry.mirrored.as_ref().filter(|_| variant.is_some_and(|variant| variant.mirrored));
+        let kernel = mirrored.unwrap_or(&entry.kernel);
         entry.bind(kernel, pass, residents)?;
         if let Some((soiler, variant)) = self.soiler.as_ref().zip(variant).filter(|_| local_bytes > 0) {
-            soiler.soil(&self.session, local_bytes, variant)?;
+            soiler.soil(&self.session, local_bytes, variant.stale_word)?;
         }
         // The source's required size may have more axes than the spec wrote.
         let axes = pass.axes.max(1 + block.iter().rposition(|&size| size > 1).unwrap_or(0));
@@ -136,10 +139,11 @@ impl Program for Built {
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
         let (session, residents) = (&*self.session, self.upload(launch, buffers)?);
+        let variant = Variant { mirrored: launch.variant % 2 == 1, stale_word: stale::word(launch.variant, buffers) };
         let mut passes = launch.working_passes().peekable();
         while let Some((entry, pass)) = passes.next() {
             let entry = &self.entries[entry];
-            let enqueued = self.enqueue(entry, pass, Some(launch.variant), &residents);
+            let enqueued = self.enqueue(entry, pass, Some(variant), &residents);
             // Waiting tells which of a user's passes died. It would cost a composite's many more than they do.
             if enqueued.is_ok() && passes.peek().is_some_and(|(_, next)| next.entry.is_some()) {
                 continue;

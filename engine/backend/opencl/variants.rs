@@ -2,7 +2,14 @@
 
 use super::Session;
 use super::api::{self, Kernel, Slot};
-use crate::backend::{Source, includes, stale};
+use crate::backend::{Source, includes};
+
+#[derive(Clone, Copy)]
+pub struct Variant {
+    pub mirrored: bool,
+    /// What local memory holds at the start.
+    pub stale_word: u32,
+}
 
 /// Numbers work-items and groups backwards. A processor runs them one after another, always in the same order, which
 /// hides every missing barrier that this order happens to satisfy.
@@ -39,13 +46,13 @@ impl Soiler {
         program.kernel("soil").map(Soiler)
     }
 
-    pub fn soil(&self, session: &Session, bytes: u64, variant: u32) -> api::Result<()> {
+    pub fn soil(&self, session: &Session, bytes: u64, word: u32) -> api::Result<()> {
         let limits = &session.limits;
         // Some drivers keep a little local memory for themselves.
         let words = (bytes + Self::SPARE_BYTES).min(limits.local_memory - limits.local_memory / 16) as u32 / 4;
         self.0.set(0, Slot::Local(4 * words as usize))?;
         self.0.set(1, Slot::Bytes(&words.to_le_bytes()))?;
-        self.0.set(2, Slot::Bytes(&stale::word(variant).to_le_bytes()))?;
+        self.0.set(2, Slot::Bytes(&word.to_le_bytes()))?;
         let threads = limits.threads.min(limits.threads_by_axis[0]).min(32) as usize;
         session
             .queue

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::Session;
 use super::api::{Program, Queue};
-use crate::backend::{Define, Fault, FaultKind, Result, Source, host};
+use crate::backend::{Define, Fault, FaultKind, Result, Source, preprocessor};
 
 pub fn type_name(dtype: Dtype) -> &'static str {
     match dtype {
@@ -53,9 +53,11 @@ impl<'a> Compiler<'a> {
             options.push(format!("-I {word}"));
         }
         for option in &source.options {
-            match option.strip_prefix("-D").and_then(|define| define.split_once('=')) {
+            match option.strip_prefix("-D") {
                 // OpenCL takes its options as one string, which each driver splits in its own way.
-                Some((name, value)) if value.contains([' ', '"']) => defines += &format!("#define {name} {value}\n"),
+                Some(definition) if definition.split_once('=').is_some_and(|(_, value)| value.contains([' ', '"'])) => {
+                    defines += &preprocessor::define_option(definition.trim_start());
+                }
                 _ => options.push(option.clone()),
             }
         }
@@ -67,7 +69,7 @@ impl<'a> Compiler<'a> {
     /// Builds the source between two pieces of our own, each of whole lines.
     pub fn build(&self, before: &str, after: &str) -> Result<Program> {
         let Source { path, text, .. } = self.source;
-        let head = format!("{before}{}{}", self.defines, host::line_directive(path));
+        let head = format!("{before}{}{}", self.defines, preprocessor::line_directive(path));
         let program = self.queue.program(&format!("{head}{text}\n\n{after}"))?;
         let Err(error) = program.build(&self.options) else { return Ok(program) };
         let log = program.log()?;
@@ -102,7 +104,7 @@ fn defines(source: &Source) -> String {
             }
         }
     }
-    host::defines(&defines, type_name)
+    preprocessor::defines(&defines, type_name)
 }
 
 const LINK: &str = "headers";

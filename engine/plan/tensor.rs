@@ -1,0 +1,125 @@
+//! One tensor of a case: its dtype and layout, and the values that it can hold.
+
+use kernspec_oracles::dtype::{Dtype, Scalar, Values};
+use kernspec_oracles::error::{Result, Span};
+use kernspec_oracles::graph::NodeId;
+use kernspec_oracles::lower::Scope;
+use kernspec_oracles::strided::Strided;
+
+use super::layout;
+use crate::spec::{Array, ElementType};
+
+const MAX_RANK: usize = 8;
+
+#[derive(Clone, Debug)]
+pub struct Tensor<'a> {
+    pub name: &'a str,
+    pub dtype: Dtype,
+    pub layout: Strided,
+    /// Stands in the graph for what the buffer holds: an input, or the kernel's own result.
+    pub node: NodeId,
+    /// What formulas know it as. That of a complex tensor is not `node`, which has a last axis for the parts, as
+    /// `layout` has. `dtype` is then that of a part.
+    pub value: NodeId,
+}
+
+impl<'a> Tensor<'a> {
+    pub(super) fn declare(
+        scope: &mut Scope,
+        number: usize,
+        name: &'a str,
+        dtype: Dtype,
+        shape: &[usize],
+        span: Span,
+    ) -> Result<Tensor<'a>> {
+        if shape.len() > MAX_RANK {
+            return Err(span.error(format!("a tensor may have {MAX_RANK} axes")).help("merge some of them"));
+        }
+        let layout = if dtype.is_complex() { Strided::packed(shape).of_parts() } else { Strided::packed(shape) };
+        let node = scope.graph.input(number, layout.shape.clone(), dtype.part());
+        let value = if dtype.is_complex() {
+            scope.graph.deinterleave(node).map_err(|message| span.error(message))?
+        } else {
+            node
+        };
+        Ok(Tensor { name, dtype: dtype.part(), layout, node, value })
+    }
+
+    pub fn is_complex(&self) -> bool {
+        self.value != self.node
+    }
+
+    /// As the spec has it.
+    pub fn declared_dtype(&self) -> Dtype {
+        if self.is_complex() { ElementType::Complex.at(self.dtype) } else { self.dtype }
+    }
+
+    pub fn layout_of_values(&self) -> Strided {
+        if self.is_complex() { self.layout.of_pairs() } else { self.layout.clone() }
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    /// Its layout as an output that lives in the buffer of `input`.
+    pub(super) fn layout_within(&self, input: &Tensor, span: Span) -> Result<Strided> {
+        let describe = |tensor: &Tensor| format!("`{}`, {} {:?}", tensor.name, tensor.dtype, tensor.shape());
+        if self.dtype.bits() == input.dtype.bits() && self.shape() == input.shape() {
+            Ok(input.layout.clone())
+        } else if self.dtype.bits() == input.dtype.bits()
+            && input.layout.is_packed()
+            && self.layout.count() <= input.layout.count()
+        {
+            Ok(self.layout.clone())
+        } else {
+            let error = span.error(format!("{}, cannot live in {}", describe(self), describe(input)));
+            Err(error.help("an output in place has its input's shape, and elements of the same size"))
+        }
+    }
+
+    pub(super) fn accept(&self, array: &Array) -> Result<Values> {
+        let (name, dtype) = (self.name, self.dtype);
+        if self.is_complex() && array.shape == self.layout_of_values().shape {
+            return Ok(Values::Float(array.values.iter().flat_map(|real| [real.to_f64(), 0.0]).collect()));
+        }
+        if array.shape != self.shape() && (array.values.len(), self.layout.count()) != (0, 0) {
+            let error = array.span.error(format!(
+                "`{name}` has the shape {:?} here, but this is {:?}",
+                self.shape(),
+                array.shape
+            ));
+            return Err(error.help("make the example's arrays and dims agree"));
+        }
+        if dtype.is_float() {
+            return Ok(Values::Float(array.values.iter().map(|value| value.to_f64()).collect()));
+        }
+        let whole = |value: &Scalar| {
+            let int = value.to_int().or((value.to_f64().fract() == 0.0).then_some(value.to_f64() as i64));
+            let (low, high) = dtype.int_range();
+            let error =
+                || array.span.error(format!("`{name}` is {dtype}, which cannot hold {value}")).help("change the value");
+            int.filter(|&int| (low..=high).contains(&dtype.widen(int))).ok_or_else(error)
+        };
+        array.values.iter().map(whole).collect::<Result<_>>().map(Values::Int)
+    }
+
+    /// Rounded to this tensor's dtype.
+    pub fn stored(&self, values: &Values) -> Values {
+        Values::from_bits((0..values.len()).map(|index| values.bits(index, self.dtype)), self.dtype)
+    }
+
+    /// Where elements share a place, they all get the value of the last.
+    pub(super) fn as_laid_out(&self, values: Values) -> Values {
+        fn through_memory<T: Copy + Default>(values: Vec<T>, layout: &Strided) -> Vec<T> {
+            let (mut memory, mut next) = (vec![T::default(); layout.extent()], values.iter());
+            layout.for_each(0..values.len(), |place| memory[place] = next.next().copied().unwrap_or_default());
+            layout.gather(&memory, 0..values.len())
+        }
+        match values {
+            _ if !layout::overlaps(&self.layout) => values,
+            Values::Float(values) => Values::Float(through_memory(values, &self.layout)),
+            Values::Int(values) => Values::Int(through_memory(values, &self.layout)),
+        }
+    }
+}

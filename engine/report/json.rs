@@ -1,0 +1,56 @@
+//! A report as a file.
+
+use std::path::Path;
+use std::{fmt, fs, io};
+
+use serde::Deserialize;
+
+use super::{FORMAT, Report, lock, replace};
+use crate::spec::read_text_within;
+
+const MAX_BYTES: u64 = 256 << 20;
+
+impl Report {
+    /// Fails with the message for the user.
+    pub fn read(path: &Path) -> Result<Report, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let refuse = |problem: &dyn fmt::Display, help: &str| {
+            format!("error: cannot read the report {}: {problem}\n  = help: {help}", path.display())
+        };
+        let unreadable =
+            |problem: &dyn fmt::Display| refuse(problem, "write one with `kernspec test --report FILE.json`");
+        let text = read_text_within(path, MAX_BYTES).map_err(|error| unreadable(&error))?;
+        match serde_json::from_str(&text).map_err(|error| unreadable(&error))? {
+            Versioned { format: FORMAT } => serde_json::from_str(&text).map_err(|error| unreadable(&error)),
+            Versioned { format } => Err(refuse(&format!("its format is {format}, not {FORMAT}"), "upgrade kernspec")),
+        }
+    }
+
+    /// Writes the JSON, with the trials that other processes of the same run have put there.
+    pub fn write_json(&self, path: &Path) -> io::Result<()> {
+        let _lock = self.run.as_ref().map(|_| lock(path)).transpose()?;
+        let mut whole = self.clone();
+        // Anything else that is there is the report of an earlier run, which this one replaces.
+        let earlier = self.run.as_ref().and_then(|_| serde_json::from_slice::<Report>(&fs::read(path).ok()?).ok());
+        if let Some(earlier) = earlier.filter(|earlier| earlier.run == self.run) {
+            whole.devices.extend(earlier.devices);
+            whole.absent.extend(earlier.absent);
+            if whole.listed.len() < earlier.listed.len() {
+                whole.listed = earlier.listed;
+            }
+            // A file that changed during the run keeps its first digest, and so shows as changed.
+            if let (Some(now), Some(mut then)) = (&mut whole.provenance, earlier.provenance) {
+                then.sources.absorb(now.sources.clone()).ok();
+                *now = then;
+            }
+            whole
+                .trials
+                .extend(earlier.trials.into_iter().filter(|old| self.trials.iter().all(|new| new.name != old.name)));
+            whole.trials.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        replace(path, (serde_json::to_string_pretty(&whole)? + "\n").as_bytes())
+    }
+}
