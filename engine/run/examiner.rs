@@ -88,12 +88,7 @@ impl<'a> Examiner<'a> {
         for (output, (first, second)) in first.iter().zip(&second).enumerate() {
             let indices: Vec<usize> =
                 (0..first.untouched.len()).filter(|&index| is_untouched(first, second, index)).collect();
-            // A check says for itself which elements must be written, as a compaction's does.
-            let is_excused = examination
-                .outputs
-                .get(output)
-                .is_some_and(|judged| judged.is_check && judged.assessment.wrong.is_empty());
-            if !indices.is_empty() && !is_excused {
+            if !indices.is_empty() && !are_left_free(examination, output, &indices) {
                 // Adding to either poison leaves it as it is, but adding to zero does not.
                 let poisons = Poisons { unwritten: Poison::Zero, ..Poisons::all(Poison::Nan) };
                 let cleared = self.launch(examination, &prepared, poisons)?.0.swap_remove(output);
@@ -111,7 +106,7 @@ impl<'a> Examiner<'a> {
             return self.trace(examination, &prepared, defect, &first, &second, Poison::Huge);
         }
         // Both poisons can end as NaN, so agreeing on that proves nothing.
-        if defect.is_some() && count_nan(&first) > 0 {
+        if defect.is_some() && first.iter().any(|output| (0..output.values.len()).any(|index| is_nan(output, index))) {
             let (clean, _) = self.launch(examination, &prepared, Poisons::all(Poison::Zero))?;
             return self.trace(examination, &prepared, defect, &first, &clean, Poison::Zero);
         }
@@ -186,7 +181,7 @@ impl<'a> Examiner<'a> {
         ];
         // Where results may differ, only the coming and going of NaN says that poison leaks in.
         let differ = |a: &[Written], b: &[Written]| {
-            if is_strict { disagreement(a, b).is_some() } else { count_nan(a) != count_nan(b) }
+            if is_strict { disagreement(a, b).is_some() } else { differ_in_nan(a, b) }
         };
         let mut cause = Influence::Schedule;
         for (suspect, poisons) in suspects {
@@ -252,10 +247,26 @@ impl<'a> Examiner<'a> {
     }
 }
 
-fn count_nan(outputs: &[Written]) -> usize {
-    let values =
-        outputs.iter().flat_map(|output| if let Values::Float(values) = &*output.values { &values[..] } else { &[] });
-    values.filter(|value| value.is_nan()).count()
+/// A check says for itself which elements must be written, as a compaction's does. One that is false only where
+/// elements were written has failed for another reason.
+fn are_left_free(examination: &Examination, output: usize, unwritten: &[usize]) -> bool {
+    let instance = &examination.instance;
+    let Some(judged) = examination.outputs.get(output).filter(|judged| judged.is_check) else { return false };
+    let is_elementwise = instance.scope.graph[instance.references[output]].shape == instance.outputs[output].shape();
+    judged.assessment.wrong.iter().all(|index| is_elementwise && unwritten.binary_search(index).is_err())
+}
+
+fn is_nan(output: &Written, index: usize) -> bool {
+    matches!(&*output.values, Values::Float(values) if values[index].is_nan())
+}
+
+/// Whether one launch wrote more NaNs than the other.
+fn differ_in_nan(first: &[Written], second: &[Written]) -> bool {
+    let surplus = first.iter().zip(second).flat_map(|(first, second)| {
+        let written = (0..first.values.len()).filter(|&index| !is_untouched(first, second, index));
+        written.map(|index| i64::from(is_nan(first, index)) - i64::from(is_nan(second, index)))
+    });
+    surplus.sum::<i64>() != 0
 }
 
 fn is_untouched(first: &Written, second: &Written, index: usize) -> bool {

@@ -9,6 +9,7 @@ mod certificates;
 mod checks;
 mod commands;
 mod composites;
+mod contract;
 mod coverage;
 mod dtypes;
 mod examples;

@@ -52,7 +52,7 @@ const EXCERPTS: &[(&str, &[&str])] = &[
     ("[[kernel]]\nsource = \"softmax.cu\"", &["op = 'math.softmax'\n"]),
     ("[[kernel]]\nsource = \"scale.", &[VECTOR, CHECKED]),
     ("[let]", &[ROWS, KERNEL]),
-    ("[bench]", &["op = 'math.add'\nkernel = [{ source = 'any.py' }, { rust = 'math.add' }]\n"]),
+    ("[bench]", &["op = 'math.add'\nkernel = [{ source = 'any.py' }, { rust = 'builtin::add', name = 'direct' }]\n"]),
     ("order = ", &[VECTOR, KERNEL, "[outputs]\n"]),
     ("[[known]]", &[VECTOR, KERNEL, CHECKED]),
     (

@@ -43,10 +43,11 @@ pub const DEFINITIONS: &[Definition] = &[
     ("rel_entr(x, y)", Formula("where(x == 0, 0, x * (log(_inexact(x) / 1) - log(y)))")),
     (
         "f16_from_bits(bits)",
+        // A shift and a product with 2^-24, since a power would bring the error that `pow` is allowed.
         Formula(
             "exponent = bits >> 10 & 31
              fraction = bits & 1023
-             finite = (fraction + 1024 * (exponent > 0)) * 2.0 ** (maximum(exponent, 1) - 25)
+             finite = ((fraction + 1024 * (exponent > 0)) << maximum(exponent - 1, 0)) * 5.9604644775390625e-8
              (1 - (bits >> 14 & 2)) * where(exponent < 31, finite, where(fraction == 0, inf, nan))",
         ),
     ),

@@ -63,8 +63,8 @@ fn launches_that_a_gpu_refuses_are_limits() {
     let mut program = program("__global__ void __launch_bounds__(512) k(int* x) {}", "k");
     for (groups, block, shared, expected) in [
         ([1, 1, 1], [33, 32, 1], 0, "1056 threads"),
-        ([1, 1, 1], [1, 1, 65], 0, "`block` is 65 in z"),
-        ([1, 65536, 1], [1, 1, 1], 0, "`groups` is 65536 in y"),
+        ([1, 1, 1], [1, 1, 65], 0, "65 threads per group along z"),
+        ([1, 65536, 1], [1, 1, 1], 0, "65536 groups along y"),
         ([1, 1, 1], [1, 1, 1], 228 << 10, "233472 bytes of shared memory"),
         ([1, 1, 1], [513, 1, 1], 0, "`__launch_bounds__` allows 512"),
     ] {

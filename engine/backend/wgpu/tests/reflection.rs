@@ -85,7 +85,7 @@ fn what_cannot_be_bound_is_refused_at_its_line() {
 #[test]
 fn an_entry_point_must_be_named_when_there_are_several() {
     let two = kernel("@compute @workgroup_size(1) fn reduce() {}", "");
-    assert!(refusal(&two).ends_with("set `entry` to one of reduce, main"));
-    assert!(refusal(&Source { entries: vec![entry(Some("reduse"))], ..two }).ends_with("did you mean `reduce`?"));
+    assert!(refusal(&two).ends_with("(`reduce`, `main`): name one with `entry`"));
+    assert!(refusal(&Source { entries: vec![entry(Some("reduse"))], ..two }).ends_with("it has `reduce`, `main`"));
     assert!(refusal(&source("fn main() {}", &[])).contains("has no entry point"));
 }
