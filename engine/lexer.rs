@@ -19,6 +19,7 @@ pub struct Token<'a> {
     /// In bytes.
     pub start: usize,
     /// How many braces are open before it.
+    #[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
     pub depth: usize,
     /// As the last line marker wrote it, escapes included. Empty before the first.
     pub file: &'a str,
