@@ -48,7 +48,8 @@ pub const DEFINITIONS: &[Definition] = &[
             "exponent = bits >> 10 & 31
              fraction = bits & 1023
              finite = ((fraction + 1024 * (exponent > 0)) << maximum(exponent - 1, 0)) * 5.9604644775390625e-8
-             (1 - (bits >> 14 & 2)) * where(exponent < 31, finite, where(fraction == 0, inf, nan))",
+             magnitude = where(exponent < 31, finite, where(fraction == 0, inf, nan))
+             where((bits >> 15 & 1) == 0, magnitude, -magnitude)",
         ),
     ),
     ("largest(dtype)", Native(largest)),
