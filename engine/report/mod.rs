@@ -26,7 +26,7 @@ pub use coverage::{Coverage, Scope};
 pub use provenance::{Provenance, Source, Sources, sha256, text_sha256};
 pub use shard::Shard;
 pub use soak::{Sitting, Soak, SoakError, spell};
-pub use store::{lock, replace};
+pub use store::{SCRATCH, lock, make_scratch, replace};
 pub use sweep::{Band, Sweep, plot};
 pub use table::Table;
 pub use trial::{Category, Execution, Failure, GoldenState, HugeReport, Status, TrialReport};

@@ -16,11 +16,26 @@ pub fn lock(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+/// Where by-products go, unless a flag names another place.
+pub const SCRATCH: &str = ".kernspec";
+
+/// A folder that this makes keeps itself out of version control.
+pub fn make_scratch(folder: &Path) -> io::Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join(".gitignore"), "*\n")
+}
+
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     // A rename would put a file in the place of a device or a stream, such as /dev/stdout.
     let is_stream = path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev"));
     if is_stream || path.metadata().is_ok_and(|existing| !existing.is_file()) {
         return fs::write(path, bytes);
+    }
+    if path.starts_with(SCRATCH) {
+        make_scratch(Path::new(SCRATCH))?;
     }
     let path = &path.canonicalize().unwrap_or(path.into());
     let folder = Path::new(".").join(path.parent().unwrap_or(Path::new("")));

@@ -8,7 +8,7 @@ use clap::{CommandFactory, FromArgMatches};
 
 use super::Refusal;
 use crate::plan::Depth;
-use crate::report::{Report, Shard};
+use crate::report::{Report, SCRATCH, Shard};
 
 #[derive(Clone, Debug, clap::Parser)]
 #[command(about = None, long_about = None)]
@@ -53,7 +53,7 @@ pub struct Options {
     #[arg(long, env = "KERNSPEC_JUNIT", value_name = "FILE.xml")]
     pub junit: Option<PathBuf>,
     /// Where the tensors of a failing case are saved
-    #[arg(long, env = "KERNSPEC_FAILURES", default_value = ".kernspec", value_name = "DIR")]
+    #[arg(long, env = "KERNSPEC_FAILURES", default_value = SCRATCH, value_name = "DIR")]
     pub failures: PathBuf,
     #[arg(skip)]
     pub front: Front,

@@ -22,4 +22,5 @@ fn a_compiler_that_serves_stale_builds_fails_its_check() {
     let run =
         project.kernspec("KERNSPEC_CACHE= 'CC=sh cc.sh' test --checks --backend cpu --filter build-cache::u32::cpu");
     run.exits(1).says(&["FAILED: vacuous", "a changed source was not caught"]);
+    assert_eq!(project.read(".kernspec/.gitignore"), "*\n");
 }

@@ -17,6 +17,7 @@ fn a_kernel_that_is_wrong_at_one_f32_input_passes_its_cases_and_fails_its_sweep(
     run.exits(1).says(&["FAILED (5242881 values", "1 wrong, 0 unchecked", "first failure: x = 1.7654321: "]);
     run.says(&["= 4.4136, expected 4.41358"]);
     assert_eq!(project.read(".kernspec/sweep.svg").matches("#d22").count(), 1);
+    assert_eq!(project.read(".kernspec/.gitignore"), "*\n");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Finding, Unmet};
 use crate::backend::Class;
 use crate::plan::Depth;
-use crate::report::{Failure, Status, TrialReport};
+use crate::report::{Failure, Status, TrialReport, make_scratch};
 use crate::run::{Front, Options, Target, Trial, listing, load};
 use crate::spec::{FailureKind, Language, discover};
 
@@ -37,7 +37,9 @@ impl<'a> Site<'a> {
 
     pub fn write(&self, name: &str, text: &str) -> Finding {
         let path = self.folder.join(name);
-        let written = std::fs::create_dir_all(&self.folder).and_then(|()| std::fs::write(&path, text));
+        let written = make_scratch(&self.options.failures)
+            .and_then(|()| std::fs::create_dir_all(&self.folder))
+            .and_then(|()| std::fs::write(&path, text));
         written.map_err(|error| failed(FailureKind::Build, format!("cannot write {}: {error}", path.display())))
     }
 

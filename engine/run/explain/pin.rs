@@ -1,11 +1,10 @@
 //! Saves a failing case, and writes the lines that keep it as a test.
 
-use std::{fs, io};
-
 use kernspec_oracles::dtype::Dtype;
 
 use super::describe::{MOST_SHOWN, array};
 use crate::plan::{Axis, Role, Setting};
+use crate::report::make_scratch;
 use crate::run::examination::Examination;
 use crate::run::{Options, Trial};
 use crate::spec::save_safetensors;
@@ -27,7 +26,7 @@ pub fn save(trial: &Trial, examination: &Examination, options: &Options) -> Vec<
             (!judged.is_check).then(|| (format!("{}.reference", tensor.name), wide, tensor.shape(), reference)),
         );
     }
-    if let Err(error) = make_folder(options).and_then(|()| save_safetensors(&path, &tensors)) {
+    if let Err(error) = make_scratch(&options.failures).and_then(|()| save_safetensors(&path, &tensors)) {
         return vec![format!("the case could not be saved as {}: {error}", path.display())];
     }
     let saved = format!("saved: {}", path.display());
@@ -61,15 +60,6 @@ pub fn save(trial: &Trial, examination: &Examination, options: &Options) -> Vec<
     let advice =
         if fits_inline { "to pin it, add to the spec:" } else { "to pin it, copy that file beside the spec, and add:" };
     [saved, advice.into()].into_iter().chain(lines.into_iter().map(|line| format!("  {line}"))).collect()
-}
-
-/// A folder that this makes keeps itself out of version control.
-fn make_folder(options: &Options) -> io::Result<()> {
-    if options.failures.is_dir() {
-        return Ok(());
-    }
-    fs::create_dir_all(&options.failures)?;
-    fs::write(options.failures.join(".gitignore"), "*\n")
 }
 
 fn table(axis: &Axis) -> &'static str {
