@@ -16,7 +16,7 @@ from .dtypes import as_pairs
 from .example import Example
 
 # An example is one step of the formulas, which no kernel takes part in.
-LEFT_OUT = ("kernel", "known", "backends", "steps", "metrics")
+LEFT_OUT = ("kernel", "known", "bench", "backends", "steps", "metrics")
 
 
 @dataclass(frozen=True)
