@@ -10,7 +10,9 @@ fn composite(formula: &str) -> Project {
 }
 
 fn every_primitive_is_right_on(backend: &str) {
-    let run = Project::new(&[]).kernspec(&format!("test '{PRIMITIVES}' --backend {backend}"));
+    // Mesa has round.toml's known fault only without AVX-512, and its driver's name does not tell.
+    let line = format!("GALLIUM_OVERRIDE_CPU_CAPS=avx test '{PRIMITIVES}' --backend {backend}");
+    let run = Project::new(&[]).kernspec(&line);
     let trials = run.exits(0).report["trials"].as_array().unwrap();
     assert!(trials.len() >= 13, "{}", run.text);
     assert!(
