@@ -8,7 +8,8 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
-MISTAKES = ['dtypes = ["float32"]', "inputs.x.shpe = [1]", "kernel = [{ deterministic = 1 }]", "dim.n = 1"]
+# A wrong name is no mistake here: the schema only offers names, since the engine explains a wrong one better.
+MISTAKES = ["dtypes.f32 = true", "inputs.x.shpe = [1]", "kernel = [{ deterministic = 1 }]", "dim.n = 1"]
 
 
 def main() -> int:
