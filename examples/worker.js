@@ -11,7 +11,7 @@ const fs = require("node:fs");
 
 const SOCKET = 0;
 
-/** @type {(x: Scalar) => bigint} A float that no integer can hold is unchecked, but must not throw. */
+/** @type {(x: Scalar) => bigint} Casting an out-of-range float may give any result, but must not throw. */
 const truncate = (x) => (typeof x === "bigint" ? x : Number.isFinite(x) ? BigInt(Math.trunc(x)) : 0n);
 
 // `access` names DataView's getter and setter.
@@ -34,7 +34,7 @@ const count = (shape) => shape.reduce((product, length) => product * length, 1);
 /** @type {(shape: number[]) => number[]} */
 const stridesOf = (shape) => shape.map((_, axis) => count(shape.slice(axis + 1)));
 
-/** @type {(shape: number[], strides: number[], first?: number) => number[]} Where each element of a view lies. */
+/** @type {(shape: number[], strides: number[], first?: number) => number[]} The index of each element of a view. */
 function offsets(shape, strides, first = 0) {
   const places = new Array(count(shape)).fill(first);
   stridesOf(shape).forEach((inner, axis) => {
@@ -59,7 +59,7 @@ function rows(x, axis = x.shape.length - 1) {
   return Array.from({ length: count(x.shape.slice(0, axis)) }, (_, i) => x.data.slice(i * length, (i + 1) * length));
 }
 
-/** @type {(x: number) => number} The terms of this series have one sign, so nothing cancels. */
+/** @type {(x: number) => number} All terms of this series have the same sign, so nothing cancels. */
 function erf(x) {
   if (Math.abs(x) > 6) return Math.sign(x);
   let series = 1;
@@ -67,7 +67,7 @@ function erf(x) {
   return (2 / Math.sqrt(Math.PI)) * Math.exp(-x * x) * series * x;
 }
 
-/** @type {(a: Scalar, b: Scalar) => Scalar} An integer divided by zero is unchecked, but must not throw. */
+/** @type {(a: Scalar, b: Scalar) => Scalar} Integer division by zero may give any result, but must not throw. */
 const fmod = (a, b) => (b === 0n ? 0n : a % b);
 
 /** @type {(a: Scalar, b: Scalar) => Scalar} */
@@ -80,10 +80,10 @@ function pow(a, b) {
   return b <= 0n ? 1n : (b & 1n ? a : 1n) * pow(BigInt.asIntN(64, a * a), b >> 1n);
 }
 
-/** @type {(a: Scalar, b: Scalar) => number} The order of sorting, with NaN last. */
+/** @type {(a: Scalar, b: Scalar) => number} The sort comparator: NaN goes last. */
 const ascending = (a, b) => (a < b ? -1 : a > b ? 1 : Number.isNaN(a) - Number.isNaN(b));
 
-/** @type {(row: Scalar[], beats: (a: Scalar, b: Scalar) => boolean) => number} The first NaN, or else the best. */
+/** @type {(row: Scalar[], beats: (a: Scalar, b: Scalar) => boolean) => number} Finds the first NaN or extreme. */
 function winner(row, beats) {
   const nan = row.findIndex(Number.isNaN);
   return nan >= 0 ? nan : row.reduce((best, x, i) => (beats(x, row[best]) ? i : best), 0);
@@ -215,11 +215,11 @@ function readBytes(length) {
   return bytes;
 }
 
-/** @type {() => any} Reads a byte at a time, so as to leave the buffers that follow the line. */
+/** @type {() => any} Reads a JSON line one byte at a time, so that the buffers after it stay unread. */
 function readMessage() {
   const line = [];
   for (let byte; (byte = readBytes(1)[0]) !== 0x0a; ) line.push(byte);
-  // JSON.parse would round an integer beyond 2**53, so long ones are quoted first.
+  // JSON.parse would round an integer beyond 2**53, so long integers are quoted first.
   const quoteLong = (token) => (token.startsWith('"') ? token : `{"bigint": "${token}"}`);
   return JSON.parse(Buffer.from(line).toString().replace(/"(?:[^"\\]|\\.)*"|-?\d{16,}/g, quoteLong));
 }

@@ -8,12 +8,12 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-// Arithmetic is in float, or in double where T is.
+// Arithmetic is in float, or in double if T is double.
 template <typename Element> struct Widened { using Type = float; };
 template <> struct Widened<double> { using Type = double; };
 using Real = Widened<T>::Type;
 
-// Zero where the kernel does not fit.
+// The output's length along one axis: zero if the filter does not fit in the padded input.
 __device__ int output_size(int input, int kernel, int stride, int padding, int dilation) {
     const int slack = input + 2 * padding - dilation * (kernel - 1) - 1;
     return slack >= 0 ? slack / stride + 1 : 0;

@@ -8,7 +8,7 @@
 #include <cuda_fp16.h>
 
 constexpr int PER_WORD = 8;
-// The threads that share one output.
+// The number of threads that compute one output together.
 constexpr int LANES = 8;
 
 extern "C" __global__ void int4_matmul(const T* __restrict__ x, const unsigned* __restrict__ weight,
@@ -17,7 +17,7 @@ extern "C" __global__ void int4_matmul(const T* __restrict__ x, const unsigned* 
     const int output = blockIdx.x * blockDim.y + threadIdx.y;
     x += size_t(blockIdx.y) * in_features;
 
-    // Threads past the last output stay to the end, since the shuffles name every lane of their warp.
+    // Threads past the last output must not return early, because the shuffles' mask names every lane of the warp.
     const int end = output < out_features ? in_features : 0;
     float total = 0;
     for (int input = threadIdx.x * PER_WORD; input < end; input += LANES * PER_WORD) {

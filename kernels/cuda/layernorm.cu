@@ -5,7 +5,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-// Arithmetic is in float, or in double where T is.
+// Arithmetic is in float, or in double if T is double.
 template <typename Element> struct Widened { using Type = float; };
 template <> struct Widened<double> { using Type = double; };
 using Real = Widened<T>::Type;
@@ -13,7 +13,7 @@ using Real = Widened<T>::Type;
 constexpr int THREADS = 256;
 constexpr int WARPS = THREADS / 32;
 
-// Gives every thread the sum of all threads' values.
+// Sums `value` over the thread block, and returns the sum to every thread.
 __device__ Real block_sum(Real value) {
     __shared__ Real partials[WARPS];
     for (int span = 16; span > 0; span /= 2) value += __shfl_down_sync(0xffffffffu, value, span);
@@ -21,7 +21,7 @@ __device__ Real block_sum(Real value) {
     __syncthreads();
     Real total = 0;
     for (int warp = 0; warp < WARPS; warp++) total += partials[warp];
-    // No thread may reuse the array before all have read it.
+    // No thread may overwrite the shared array until every thread has read it.
     __syncthreads();
     return total;
 }
@@ -36,7 +36,7 @@ layernorm(const T* __restrict__ x, const T* __restrict__ weight, const T* __rest
     for (int col = threadIdx.x; col < cols; col += THREADS) total += Real(x[col]);
     const Real mean = block_sum(total) / cols;
 
-    // A second pass, because the mean of squares less the square of the mean cancels when the mean is large.
+    // The variance takes a second pass, because E[x^2] - E[x]^2 cancels when the mean is large.
     Real squares = 0;
     for (int col = threadIdx.x; col < cols; col += THREADS) {
         const Real deviation = Real(x[col]) - mean;

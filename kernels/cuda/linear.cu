@@ -6,16 +6,16 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-// A block computes a square of TILE outputs, and each thread SHARE by SHARE of them, DEPTH input features at a time.
+// A block computes TILE x TILE outputs, DEPTH input features at a time. Each thread computes SHARE x SHARE of them.
 constexpr int TILE = 16;
 constexpr int SIDE = 8;
 constexpr int SHARE = TILE / SIDE;
 constexpr int DEPTH = SIDE * SIDE;
 
-// The odd length keeps a column's elements in different banks.
+// Rows are padded to an odd length, so that reading a column causes no bank conflicts.
 using Tile = float[TILE][DEPTH + 1];
 
-// Each thread copies one column, so a warp reads a row in one piece. Past the matrix's edges are zeros.
+// Each thread copies one column, so that a warp's reads are coalesced. Elements outside the matrix are zero.
 __device__ void load_tile(Tile& tile, const T* __restrict__ matrix, int rows, int cols, int top, int left) {
     const int own = threadIdx.y * SIDE + threadIdx.x, col = left + own;
     for (int i = 0; i < TILE; i++) {

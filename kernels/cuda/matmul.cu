@@ -4,7 +4,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-// Arithmetic is in float, or in double where T is.
+// Arithmetic is in float, or in double if T is double.
 template <typename Element> struct Widened { using Type = float; };
 template <> struct Widened<double> { using Type = double; };
 using Real = Widened<T>::Type;
@@ -19,7 +19,7 @@ matmul(const T* __restrict__ a, const T* __restrict__ b, T* __restrict__ c, int 
     const int row = blockIdx.y * TILE + ty, col = blockIdx.x * TILE + tx;
 
     Real total = 0;
-    // Threads outside c stay to the end: they load their share of each tile, and the barriers need them.
+    // Threads outside c must not return early: they load part of each tile, and must reach the barriers.
     for (int depth = 0; depth < k; depth += TILE) {
         a_tile[ty][tx] = row < m && depth + tx < k ? Real(a[size_t(row) * k + depth + tx]) : Real(0);
         b_tile[ty][tx] = col < n && depth + ty < k ? Real(b[size_t(depth + ty) * n + col]) : Real(0);

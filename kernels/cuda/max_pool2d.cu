@@ -7,7 +7,7 @@
 
 extern "C" __global__ void max_pool2d(const T* __restrict__ x, T* __restrict__ y, int planes, int height, int width,
                                       int kernel_size, int stride, int padding, int dilation, int ceil_mode) {
-    // `ceil_mode` adds a window that hangs over the end, unless it would start in the padding.
+    // `ceil_mode` adds a window that extends past the end, unless it would start in the padding.
     const auto windows = [=](int size) {
         const int last_start = size + 2 * padding - dilation * (kernel_size - 1) - 1 + (ceil_mode ? stride - 1 : 0);
         return min(last_start, size + padding - 1) / stride + 1;
@@ -17,7 +17,7 @@ extern "C" __global__ void max_pool2d(const T* __restrict__ x, T* __restrict__ y
     if (plane >= size_t(planes)) return;
     const int top = int(index / out_w % out_h) * stride - padding, left = int(index % out_w) * stride - padding;
 
-    // Minus infinity: NVRTC has no <math.h> to name it.
+    // The bits of minus infinity, since NVRTC has no <math.h> to define INFINITY.
     float largest = __uint_as_float(0xff800000u);
     for (int i = 0, row = top; i < kernel_size && row < height; i++, row += dilation) {
         if (row < 0) continue;

@@ -1,4 +1,4 @@
-// Turns each pair of x[sequences, seq_len, head_dim] by row `offset + token` of the tables, one thread to a pair.
+// Rotates each pair of x[sequences, seq_len, head_dim] by row `offset + token` of the tables, one thread per pair.
 // The macro T is the element type, of 32 bits or fewer.
 // groups = ["cdiv(numel(y) // 2, 64)"], block = [64], args = ["x", "cos_table", "sin_table", "y",
 //     "i32(batch * heads)", "i32(seq_len)", "i32(head_dim)", "i32(interleaved)", "i32(offset)"]

@@ -1,5 +1,5 @@
 // Attention of q[batch, heads, q_len, head_dim] over k and v[batch, heads, kv_len, head_dim], for head_dim up to 128.
-// The softmax is online: keys come a tile at a time, and the sums so far are rescaled to each new largest score.
+// The softmax is online: keys are loaded a tile at a time, and the running sums are rescaled to each new maximum score.
 // The macro T is the element type, of 32 bits or fewer.
 // groups = ["cdiv(q_len, 8)", "batch * heads"], block = [8, 8],
 // args = ["q", "k", "v", "y", "i32(q_len)", "i32(kv_len)", "i32(head_dim)", "i32(causal)", "f32(scale)"]
@@ -8,12 +8,12 @@
 #include <cuda_fp16.h>
 
 constexpr int MAX_HEAD_DIM = 128;
-// A block takes QUERIES queries. Each has LANES threads, which share out first a tile's keys and then the features.
+// A block computes QUERIES queries. A query's LANES threads split a tile's keys between them, and then the features.
 constexpr int QUERIES = 8;
 constexpr int LANES = 8;
 constexpr int KEYS = 32;
 
-// The odd length keeps a column's elements in different banks.
+// Rows are padded to an odd length, so that reading a column causes no bank conflicts.
 using Row = float[MAX_HEAD_DIM + 1];
 
 __device__ void load_rows(Row* tile, const T* __restrict__ source, int rows, int head_dim) {
@@ -33,10 +33,10 @@ sdpa(const T* __restrict__ q, const T* __restrict__ k, const T* __restrict__ v, 
     const size_t q_start = (size_t(blockIdx.y) * q_len + first_query) * head_dim;
     load_rows(q_tile, q + q_start, min(QUERIES, q_len - first_query), head_dim);
 
-    // Threads past the last query see no key, but load their share of each tile, and the barriers need them.
+    // Threads past the last query attend to no key, but they load part of each tile, and must reach the barriers.
     const int visible = query >= q_len ? 0 : causal ? min(kv_len, query + 1) : kv_len;
     const int visible_to_block = causal ? min(kv_len, first_query + QUERIES) : kv_len;
-    // Minus infinity: NVRTC has no <math.h> to name it.
+    // The bits of minus infinity, since NVRTC has no <math.h> to define INFINITY.
     float largest = __uint_as_float(0xff800000u), total = 0, sums[MAX_HEAD_DIM / LANES] = {};
 
     for (int first_key = 0; first_key < visible_to_block; first_key += KEYS) {
@@ -63,7 +63,7 @@ sdpa(const T* __restrict__ q, const T* __restrict__ k, const T* __restrict__ v, 
         for (int key = 0; key < keys; key++) {
             const float weight = expf(scores[slot][key] - largest);
             total += weight;
-            // A fixed count keeps `sums` in registers.
+            // A constant trip count lets the compiler keep `sums` in registers.
 #pragma unroll
             for (int part = 0; part < MAX_HEAD_DIM / LANES; part++) {
                 if (part * LANES + lane < head_dim) sums[part] += weight * v_tile[key][part * LANES + lane];

@@ -4,7 +4,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-// Arithmetic is in float, or in double where T is.
+// Arithmetic is in float, or in double if T is double.
 template <typename Element> struct Widened { using Type = float; };
 template <> struct Widened<double> { using Type = double; };
 using Real = Widened<T>::Type;

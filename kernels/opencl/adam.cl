@@ -1,7 +1,7 @@
 // One step of PyTorch's Adam. The macro T is the element type, float or double.
 // groups = ["cdiv(n, 256)"], block = [256], bind = { steps = "step" }
 
-// `step` is the name of a built-in function.
+// The last parameter is `steps`, because `step` is a built-in function in OpenCL.
 __kernel void adam(__global const T* param, __global const T* grad, __global const T* exp_avg,
                    __global const T* exp_avg_sq, __global T* param_next, __global T* exp_avg_next,
                    __global T* exp_avg_sq_next, uint n, T lr, T beta1, T beta2, T eps, T weight_decay, int steps) {

@@ -3,7 +3,7 @@
 // The macro T is the element type, float or double.
 // groups = ["cdiv(numel(y), 64)"], block = [64]
 
-// Zero where the taps do not fit.
+// The output's length along one axis: zero if the filter does not fit in the padded input.
 int output_size(int input, int taps, int stride, int padding, int dilation) {
     const int slack = input + 2 * padding - dilation * (taps - 1) - 1;
     return slack < 0 ? 0 : slack / stride + 1;

@@ -1,7 +1,7 @@
 // y[r] is the dot product of row r of a and of b. The macro T is the element type, float or double.
 // groups = ["cdiv(rows, 4)"], block = [32, 4]
 
-// A group takes ROWS rows, and LANES threads share each.
+// A work-group computes ROWS rows, with LANES threads per row.
 #define LANES 32
 #define ROWS 4
 

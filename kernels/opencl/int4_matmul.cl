@@ -3,7 +3,7 @@
 // The macro T is the element type, float.
 // groups = ["cdiv(out_features, 8)", "rows"], block = [8, 8]
 
-// A group takes OUTPUTS outputs of one row, and LANES threads share each, eight weights at a time.
+// A work-group computes OUTPUTS outputs of one row, with LANES threads per output, eight weights at a time.
 #define LANES 8
 #define OUTPUTS 8
 

@@ -4,7 +4,7 @@
 
 #define THREADS 256
 
-// Gives every thread the sum of all threads' values.
+// Sums `value` over the work-group, and returns the sum to every thread.
 T group_sum(__local T* partials, T value) {
     const uint thread = get_local_id(0);
     partials[thread] = value;
@@ -14,7 +14,7 @@ T group_sum(__local T* partials, T value) {
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     const T result = partials[0];
-    // No thread may reuse the array before all have read it.
+    // No thread may overwrite the shared array until every thread has read it.
     barrier(CLK_LOCAL_MEM_FENCE);
     return result;
 }
@@ -29,7 +29,7 @@ void layernorm(__global const T* x, __global const T* weight, __global const T* 
     for (uint col = thread; col < cols; col += THREADS) total += x[start + col];
     const T mean = group_sum(partials, total) / cols;
 
-    // A second pass, because the mean of squares less the square of the mean cancels when the mean is large.
+    // The variance takes a second pass, because E[x^2] - E[x]^2 cancels when the mean is large.
     T squares = 0;
     for (uint col = thread; col < cols; col += THREADS) {
         const T deviation = x[start + col] - mean;

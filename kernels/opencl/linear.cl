@@ -2,15 +2,15 @@
 // The macro T is the element type, float or double.
 // groups = ["cdiv(out_features, 16)", "cdiv(rows, 16)"], block = [8, 8]
 
-// A group computes a square of TILE outputs, and each thread SHARE by SHARE of them.
+// A work-group computes TILE x TILE outputs. Each thread computes SHARE x SHARE of them.
 #define TILE 16
 #define SIDE 8
 #define SHARE (TILE / SIDE)
 
-// The odd length keeps a column's elements in different banks.
+// Rows are padded to an odd length, so that reading a column causes no bank conflicts.
 typedef T TileRow[TILE + 1];
 
-// Copies the square whose corner is matrix[top][left], with zeros past the matrix's edges.
+// Copies the tile that starts at matrix[top][left]. Elements outside the matrix are zero.
 void load_tile(__local TileRow* tile, __global const T* matrix, uint rows, uint cols, size_t top, uint left) {
     for (uint i = get_local_id(1); i < TILE; i += SIDE) {
         for (uint j = get_local_id(0); j < TILE; j += SIDE) {

@@ -10,7 +10,7 @@ void matmul(__global const T* a, __global const T* b, __global T* c, uint m, uin
     const size_t col = get_global_id(0), row = get_global_id(1);
 
     T total = 0;
-    // Threads outside c stay to the end: they load their share of each tile, and the barriers need them.
+    // Threads outside c must not return early: they load part of each tile, and must reach the barriers.
     for (size_t depth = 0; depth < k; depth += TILE) {
         a_tile[down][across] = row < m && depth + across < k ? a[row * k + depth + across] : 0;
         b_tile[down][across] = col < n && depth + down < k ? b[(depth + down) * n + col] : 0;

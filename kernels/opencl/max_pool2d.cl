@@ -5,7 +5,7 @@ __kernel void max_pool2d(__global const T* x, __global T* y, int batch, int chan
                          int kernel_size, int stride, int padding, int dilation, int ceil_mode) {
     const int2 size = (int2)(width, height);
     const int reach = dilation * (kernel_size - 1) + 1;
-    // `ceil_mode` adds a window that hangs over the end, unless it would start in the padding.
+    // `ceil_mode` adds a window that extends past the end, unless it would start in the padding.
     const int2 last_start = size + 2 * padding - reach + (ceil_mode ? stride - 1 : 0);
     const int2 windows = min(last_start, size + padding - 1) / stride + 1;
 

@@ -15,7 +15,7 @@ void rmsnorm(__global const T* x, __global const T* weight, __global T* y, uint 
     squares[thread] = own;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    // Every thread adds up all the parts, which takes one barrier where a tree takes seven.
+    // Every thread adds up all the partial sums. That needs one barrier, where a tree reduction needs seven.
     T total = 0;
     for (uint part = 0; part < THREADS; part++) total += squares[part];
     const T scale = rsqrt(total / cols + eps);

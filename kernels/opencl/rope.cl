@@ -1,4 +1,4 @@
-// Turns each pair of x[batch, heads, seq_len, head_dim] by row `offset + token` of the tables, one thread to a pair.
+// Rotates each pair of x[batch, heads, seq_len, head_dim] by row `offset + token` of the tables, one thread per pair.
 // The macro T is the element type, float or double.
 // groups = ["cdiv(numel(y) // 2, 64)"], block = [64]
 

@@ -1,5 +1,5 @@
 // Attention of q[batch, heads, q_len, head_dim] over k and v[batch, heads, kv_len, head_dim], for head_dim up to 128.
-// A thread takes one query. Its softmax is online: the sums so far are rescaled to each new largest score.
+// Each thread computes one query, with an online softmax: the running sums are rescaled to each new maximum score.
 // The macro T is the element type, float.
 // groups = ["cdiv(q_len, 32)", "batch * heads"], block = [32]
 
@@ -14,7 +14,7 @@ void sdpa(__global const T* q, __global const T* k, __global const T* v, __globa
     const uint query = get_global_id(0), end_query = (get_group_id(0) + 1) * QUERIES;
     const size_t head = get_group_id(1), q_start = (head * q_len + query) * head_dim;
 
-    // Threads past the last query see no key, but load their share of each tile, and the barriers need them.
+    // Threads past the last query attend to no key, but they load part of each tile, and must reach the barriers.
     const uint visible = query >= q_len ? 0 : causal ? min(kv_len, query + 1) : kv_len;
     const uint visible_to_group = causal ? min(kv_len, end_query) : kv_len;
     T scaled_query[MAX_HEAD_DIM], sums[MAX_HEAD_DIM], largest = -INFINITY, total = 0;

@@ -5,7 +5,7 @@
 
 typedef enum { LARGEST, TOTAL } Reduction;
 
-// Gives every thread the largest, or the total, of all threads' values.
+// Reduces `value` over the work-group to its maximum or its sum, and returns that to every thread.
 T group_reduce(__local T* partials, T value, Reduction reduction) {
     const uint thread = get_local_id(0);
     partials[thread] = value;

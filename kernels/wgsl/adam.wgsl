@@ -1,4 +1,4 @@
-// One step of PyTorch's Adam. Launch cdiv(n, 256) groups. The engine declares the element type T.
+// One step of PyTorch's Adam. Launch cdiv(n, 256) groups. kernspec declares the element type T.
 
 struct Settings {
     n: u32,
@@ -19,7 +19,7 @@ struct Settings {
 @group(0) @binding(6) var<storage, read_write> exp_avg_next: array<T>;
 @group(0) @binding(7) var<storage, read_write> exp_avg_sq_next: array<T>;
 
-// 1 - beta^step, by squaring. WGSL's pow may be so far off near 1 that little of the difference is left.
+// 1 - beta^step, by repeated squaring. WGSL's pow may be too inaccurate near 1 for the subtraction.
 fn bias_correction(beta: f32) -> f32 {
     var correction = 0.0;
     var factor = 1.0 - beta;

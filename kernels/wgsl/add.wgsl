@@ -1,4 +1,4 @@
-// y = a + b. Launch cdiv(n, 256) groups. The engine declares the element type T.
+// y = a + b. Launch cdiv(n, 256) groups. kernspec declares the element type T.
 
 struct Params {
     n: u32,

@@ -1,6 +1,6 @@
 // PyTorch's conv2d: x[batch, in_channels, height, width] with
 // weight[out_channels, in_channels / groups, kernel_h, kernel_w], plus bias[out_channels].
-// Launch cdiv(numel(y), 64) groups or more, along one axis or two. The engine declares the element type T.
+// Launch cdiv(numel(y), 64) groups or more, along one axis or two. kernspec declares the element type T.
 
 struct Params {
     batch: u32,
@@ -22,13 +22,13 @@ struct Params {
 @group(0) @binding(3) var<storage, read> bias: array<T>;
 @group(0) @binding(4) var<storage, read_write> y: array<T>;
 
-// Zero where the kernel does not fit.
+// The output's length along one axis: zero if the filter does not fit in the padded input.
 fn output_size(input: u32, kernel: u32) -> u32 {
     let slack = i32(input + 2u * params.padding) - i32(params.dilation) * (i32(kernel) - 1) - 1;
     return select(0u, u32(slack) / params.stride + 1u, slack >= 0);
 }
 
-// The position that a tap reads. One in the leading padding wraps around, so a single comparison finds both edges.
+// The input position that a filter tap reads. A negative position wraps around, so one comparison checks both edges.
 fn source(output: u32, tap: u32) -> u32 {
     return output * params.stride + tap * params.dilation - params.padding;
 }

@@ -1,5 +1,5 @@
 // y[r] is the dot product of row r of a and of b. Launch cdiv(rows, 4) groups.
-// The engine declares the element type T.
+// kernspec declares the element type T.
 
 struct Params {
     rows: u32,
@@ -11,7 +11,7 @@ struct Params {
 @group(0) @binding(2) var<storage, read> b: array<T>;
 @group(0) @binding(3) var<storage, read_write> y: array<T>;
 
-// A group takes ROWS rows, and LANES threads share each.
+// A workgroup computes ROWS rows, with LANES threads per row.
 const LANES = 32u;
 const ROWS = 4u;
 

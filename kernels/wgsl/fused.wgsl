@@ -1,4 +1,4 @@
-// y = relu(a * b + c) * sigmoid(a). Launch cdiv(n, 256) groups. The engine declares the element type T.
+// y = relu(a * b + c) * sigmoid(a). Launch cdiv(n, 256) groups. kernspec declares the element type T.
 
 @group(0) @binding(0) var<uniform> n: u32;
 @group(0) @binding(1) var<storage, read> a: array<T>;
@@ -6,7 +6,7 @@
 @group(0) @binding(3) var<storage, read> c: array<T>;
 @group(0) @binding(4) var<storage, read_write> y: array<T>;
 
-// WGSL leaves an overflow undefined, so the exponent is never positive.
+// WGSL leaves overflow undefined, so this sigmoid never passes a positive argument to exp.
 fn sigmoid(value: f32) -> f32 {
     let decay = exp(-abs(value));
     return select(1.0, decay, value < 0.0) / (1.0 + decay);

@@ -1,4 +1,4 @@
-// y = x * (1 + erf(x / sqrt(2))) / 2. Launch cdiv(n, 256) groups. The engine declares the element type T.
+// y = x * (1 + erf(x / sqrt(2))) / 2. Launch cdiv(n, 256) groups. kernspec declares the element type T.
 
 struct Params {
     n: u32,

@@ -1,6 +1,6 @@
 // y = x[rows, in_features] * transpose(weight[out_features, in_features] * scales), with one scale for each block_size
 // weights. A word holds eight signed weights, lowest bits first, and block_size is a multiple of eight.
-// Launch [cdiv(out_features, 8), rows] groups. The engine declares the element type T.
+// Launch [cdiv(out_features, 8), rows] groups. kernspec declares the element type T.
 
 struct Params {
     in_features: u32,
@@ -15,13 +15,13 @@ struct Params {
 @group(0) @binding(4) var<storage, read_write> y: array<T>;
 
 const PER_WORD = 8u;
-// A group takes OUTPUTS outputs of one row, and LANES threads share each.
+// A workgroup computes OUTPUTS outputs of one row, with LANES threads per output.
 const LANES = 8u;
 const OUTPUTS = 8u;
 
 var<workgroup> partials: array<array<f32, LANES>, OUTPUTS>;
 
-// The part of an output that comes from one lane's words.
+// One lane's partial sum of an output, over the words of weights that the lane reads.
 fn lane_total(row: u32, output: u32, lane: u32) -> f32 {
     var total = 0.0;
     for (var input = lane * PER_WORD; input < params.in_features; input += LANES * PER_WORD) {

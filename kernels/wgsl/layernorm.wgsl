@@ -1,5 +1,5 @@
 // y = (x - mean) / sqrt(variance + eps) * weight + bias in each row, with the biased variance.
-// Launch one group per row. The engine declares the element type T.
+// Launch one group per row. kernspec declares the element type T.
 
 struct Params {
     cols: u32,
@@ -16,7 +16,7 @@ const THREADS = 256u;
 
 var<workgroup> partials: array<f32, THREADS>;
 
-// Gives every thread the sum of all threads' values.
+// Sums `value` over the workgroup, and returns the sum to every thread.
 fn group_sum(thread: u32, value: f32) -> f32 {
     partials[thread] = value;
     workgroupBarrier();
@@ -27,7 +27,7 @@ fn group_sum(thread: u32, value: f32) -> f32 {
         workgroupBarrier();
     }
     let result = partials[0];
-    // No thread may reuse the array before all have read it.
+    // No thread may overwrite the shared array until every thread has read it.
     workgroupBarrier();
     return result;
 }
@@ -43,7 +43,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
     let mean = group_sum(thread, total) / count;
 
-    // A second pass, because the mean of squares less the square of the mean cancels when the mean is large.
+    // The variance takes a second pass, because E[x^2] - E[x]^2 cancels when the mean is large.
     var squares = 0.0;
     for (var col = thread; col < params.cols; col += THREADS) {
         let deviation = f32(x[start + col]) - mean;

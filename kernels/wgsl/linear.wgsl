@@ -1,5 +1,5 @@
 // y[rows, out_features] = x[rows, in_features] * transpose(weight[out_features, in_features]) + bias.
-// Launch [cdiv(out_features, 16), cdiv(rows, 16)] groups. The engine declares the element type T.
+// Launch [cdiv(out_features, 16), cdiv(rows, 16)] groups. kernspec declares the element type T.
 
 struct Params {
     rows: u32,
@@ -13,11 +13,11 @@ struct Params {
 @group(0) @binding(3) var<storage, read> bias: array<T>;
 @group(0) @binding(4) var<storage, read_write> y: array<T>;
 
-// A group computes a square of TILE outputs, and each thread two by two of them.
+// A workgroup computes TILE x TILE outputs. Each thread computes 2 x 2 of them.
 const TILE = 16u;
 const SIDE = TILE / 2u;
 
-// Both are indexed by input feature first, and hold the pair that one thread needs in each vector.
+// Both tiles are indexed by input feature first. Each vec2 holds the two values that one thread needs.
 var<workgroup> x_tile: array<array<vec2<f32>, SIDE>, TILE>;
 var<workgroup> weight_tile: array<array<vec2<f32>, SIDE>, TILE>;
 

@@ -1,5 +1,5 @@
 // c[m, n] = a[m, k] * b[k, n], row-major. Launch [cdiv(n, 16), cdiv(m, 16)] groups.
-// The engine declares the element type T.
+// kernspec declares the element type T.
 
 struct Params {
     m: u32,
@@ -22,7 +22,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(local_invocation_
     let row = id.y;
     let col = id.x;
     var total = 0.0;
-    // Threads outside c stay to the end: they load their share of each tile, and the barriers need them.
+    // Threads outside c must not return early: they load part of each tile, and must reach the barriers.
     for (var depth = 0u; depth < params.k; depth += TILE) {
         var a_value = 0.0;
         if row < params.m && depth + local.x < params.k {

@@ -1,5 +1,5 @@
 // y = x / sqrt(mean(x * x) + eps) * weight in each row. Launch one group per row.
-// The engine declares the element type T.
+// kernspec declares the element type T.
 
 struct Params {
     cols: u32,
@@ -26,7 +26,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     squares[thread] = own;
     workgroupBarrier();
 
-    // Every thread adds up all the parts, which takes one barrier where a tree takes seven.
+    // Every thread adds up all the partial sums. That needs one barrier, where a tree reduction needs seven.
     var total = 0.0;
     for (var part = 0u; part < THREADS; part++) {
         total += squares[part];

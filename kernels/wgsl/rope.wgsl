@@ -1,5 +1,5 @@
-// Turns each pair of x[batch, heads, seq_len, head_dim] by row `offset + token` of the tables, one thread to a pair.
-// Launch cdiv(numel(y) / 2, 64) groups. The engine declares the element type T.
+// Rotates each pair of x[batch, heads, seq_len, head_dim] by row `offset + token` of the tables, one thread per pair.
+// Launch cdiv(numel(y) / 2, 64) groups. kernspec declares the element type T.
 
 struct Params {
     batch: u32,

@@ -1,6 +1,6 @@
 // Attention of q[batch, heads, q_len, head_dim] over k and v[batch, heads, kv_len, head_dim], for head_dim up to 128.
-// The softmax is online: keys come a tile at a time, and the sums so far are rescaled to each new largest score.
-// Launch [cdiv(q_len, 8), batch * heads] groups. The engine declares the element type T.
+// The softmax is online: keys are loaded a tile at a time, and the running sums are rescaled to each new maximum score.
+// Launch [cdiv(q_len, 8), batch * heads] groups. kernspec declares the element type T.
 
 struct Params {
     q_len: u32,
@@ -16,13 +16,13 @@ struct Params {
 @group(0) @binding(3) var<storage, read> v: array<T>;
 @group(0) @binding(4) var<storage, read_write> y: array<T>;
 
-// The lowest finite f32, since WGSL cannot write an infinity.
+// The lowest finite f32, since WGSL has no literal for infinity.
 const LOWEST = -0x1.fffffep+127f;
 const MAX_HEAD_DIM = 128u;
-// A group takes TILE queries. Each has TILE threads, which share out first a tile's keys and then the features.
+// A workgroup computes TILE queries. A query's TILE threads split a tile's keys between them, and then the features.
 const TILE = 8u;
 
-// The odd length keeps a column's elements in different banks.
+// Rows are padded to an odd length, so that reading a column causes no bank conflicts.
 alias Tile = array<array<f32, MAX_HEAD_DIM + 1u>, TILE>;
 
 var<workgroup> q_tile: Tile;
@@ -34,7 +34,7 @@ var<workgroup> scores: array<array<f32, TILE>, TILE>;
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) local: vec3<u32>) {
     let lane = local.x;
     let slot = local.y;
-    // Threads past the last query repeat it, and store nothing. Likewise a tile repeats the last key, unseen.
+    // Threads past the last query recompute it, and store nothing. A partial tile repeats the last key, masked.
     let query = min(group.x * TILE + slot, params.q_len - 1u);
     let q_start = (group.y * params.q_len + query) * params.head_dim;
     for (var feature = lane; feature < params.head_dim; feature += TILE) {

@@ -1,4 +1,4 @@
-// The softmax of each row of x. Launch one group per row. The engine declares the element type T.
+// The softmax of each row of x. Launch one group per row. kernspec declares the element type T.
 
 struct Params {
     cols: u32,
@@ -8,13 +8,13 @@ struct Params {
 @group(0) @binding(1) var<storage, read> x: array<T>;
 @group(0) @binding(2) var<storage, read_write> y: array<T>;
 
-// The lowest finite f32, since WGSL cannot write an infinity.
+// The lowest finite f32, since WGSL has no literal for infinity.
 const LOWEST = -0x1.fffffep+127f;
 const THREADS = 256u;
 
 var<workgroup> partials: array<f32, THREADS>;
 
-// Gives every thread the largest of all threads' values.
+// Finds the maximum of `value` over the workgroup, and returns it to every thread.
 fn group_max(thread: u32, value: f32) -> f32 {
     partials[thread] = value;
     workgroupBarrier();
@@ -25,12 +25,12 @@ fn group_max(thread: u32, value: f32) -> f32 {
         workgroupBarrier();
     }
     let result = partials[0];
-    // No thread may reuse the array before all have read it.
+    // No thread may overwrite the shared array until every thread has read it.
     workgroupBarrier();
     return result;
 }
 
-// Gives every thread the sum of all threads' values.
+// Sums `value` over the workgroup, and returns the sum to every thread.
 fn group_sum(thread: u32, value: f32) -> f32 {
     partials[thread] = value;
     workgroupBarrier();
@@ -41,7 +41,7 @@ fn group_sum(thread: u32, value: f32) -> f32 {
         workgroupBarrier();
     }
     let result = partials[0];
-    // No thread may reuse the array before all have read it.
+    // No thread may overwrite the shared array until every thread has read it.
     workgroupBarrier();
     return result;
 }
@@ -62,7 +62,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
     total = group_sum(thread, total);
 
-    // Keeping the exponentials in y instead would round them twice when T is f16.
+    // The exponentials are recomputed, because storing them in y would round them twice when T is f16.
     for (var col = thread; col < params.cols; col += THREADS) {
         y[start + col] = T(exp(f32(x[start + col]) - largest) / total);
     }

@@ -1,4 +1,4 @@
-// y[r] is the sum of row r of x. Launch one group per row. The engine declares the element type T.
+// y[r] is the sum of row r of x. Launch one group per row. kernspec declares the element type T.
 
 struct Params {
     cols: u32,

@@ -1,4 +1,4 @@
-// Decode attention: one new token for each sequence, against its KV cache. One block serves one query head.
+// Decode attention: one new token for each sequence, against its KV cache. Each thread block computes one query head.
 #include <cuda_fp16.h>
 #include <math.h>
 

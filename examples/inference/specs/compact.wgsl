@@ -16,9 +16,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(local_invocation_
     let keep = i < params.n && logits[i] > params.threshold;
     var slot = 0u;
     if keep { slot = atomicAdd(&found, 1u); }
-    workgroupBarrier(); // completes `found`
+    workgroupBarrier(); // after this, `found` counts the whole workgroup
     if lane == 0u { base = atomicAdd(&count, atomicLoad(&found)); }
-    workgroupBarrier(); // publishes `base`
+    workgroupBarrier(); // after this, every thread can read `base`
     if keep {
         ids[base + slot] = i;
         kept[base + slot] = logits[i];

@@ -1,9 +1,9 @@
-// y = W x, with W in K-quant super-blocks of 256 weights. One warp serves one row.
+// y = W x, with W in K-quant super-blocks of 256 weights. Each warp computes one row.
 #include <cuda_fp16.h>
 #include <stdint.h>
 
 struct Block {
-    __half d, dmin;      // what the 6-bit scales and minimums are multiples of
+    __half d, dmin;      // the factors of the 6-bit scales and of the 6-bit minimums
     uint8_t scales[12];  // eight scales and eight minimums, 6 bits each
     uint8_t qs[128];     // each run of 32 bytes holds two sub-blocks: the low nibbles, then the high
 };

@@ -1,4 +1,4 @@
-// The same product in WGSL, which has no bytes: a super-block is 36 words. One workgroup serves one row.
+// qmatvec.cu in WGSL, which has no byte type: a super-block is 36 u32 words. Each workgroup computes one row.
 @group(0) @binding(0) var<storage, read> w: array<u32>;
 @group(0) @binding(1) var<storage, read> x: array<f32>;
 @group(0) @binding(2) var<storage, read_write> y: array<f32>;
