@@ -129,8 +129,7 @@ fn opencl() {
 }
 
 #[test]
-#[cfg(feature = "opencl")]
-#[ignore = "needs Oclgrind"]
+#[ignore = "needs Oclgrind and the `opencl` feature"]
 fn the_sanitizer_finds_a_race_that_changes_no_result() {
     let project = Project::new(&[]);
     OPENCL.add(&project, "a", "if (i == 1) y[0] = 2.5f * x[0] + 0 * y[0];");

@@ -1,4 +1,4 @@
-//! Formulas run from each backend's primitives.
+//! Tests composites: kernels that kernspec builds from a spec's formula and a backend's primitives.
 
 use crate::{Project, SCALE_SPEC};
 
@@ -10,7 +10,7 @@ fn composite(formula: &str) -> Project {
 }
 
 fn every_primitive_is_right_on(backend: &str) {
-    // Mesa has round.toml's known fault only without AVX-512, and its driver's name does not tell.
+    // Mesa has round.toml's known fault only on CPUs without AVX-512. Capping Mesa at AVX makes every host show it.
     let line = format!("GALLIUM_OVERRIDE_CPU_CAPS=avx test '{PRIMITIVES}' --backend {backend}");
     let run = Project::new(&[]).kernspec(&line);
     let trials = run.exits(0).report["trials"].as_array().unwrap();
@@ -25,14 +25,20 @@ fn every_primitive_is_right_on(backend: &str) {
 }
 
 #[test]
-fn every_primitive_is_right_on_the_processor() {
+fn every_primitive_is_right_on_the_cpu() {
     every_primitive_is_right_on("cpu");
 }
 
 #[test]
 #[ignore = "needs lavapipe and a C++ compiler"]
 fn every_primitive_is_right_on_the_software_devices() {
-    every_primitive_is_right_on(if cfg!(feature = "opencl") { "opencl-cpu" } else { "wgpu-cpu,cuda-host" });
+    every_primitive_is_right_on("wgpu-cpu,cuda-host");
+}
+
+#[test]
+#[ignore = "needs PoCL and the `opencl` feature"]
+fn every_primitive_is_right_on_opencl() {
+    every_primitive_is_right_on("opencl-cpu");
 }
 
 #[test]

@@ -72,8 +72,7 @@ fn shared_sizes_dynamic_shared_memory() {
 }
 
 #[test]
-#[cfg(feature = "opencl")]
-#[ignore = "needs PoCL"]
+#[ignore = "needs PoCL and the `opencl` feature"]
 fn local_gives_opencl_its_local_memory() {
     let spec = format!("{REVERSAL}source = 'k.cl'\nargs = ['x', 'y', 'local(4 * n)', 'i32(n)']\n");
     let source = "kernel void k(global float *x, global float *y, local float *tile, int n) { int i = get_local_id(0);

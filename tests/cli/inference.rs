@@ -43,8 +43,7 @@ fn a_compaction() {
 }
 
 #[test]
-#[cfg(feature = "opencl")]
-#[ignore = "needs PoCL and Oclgrind"]
+#[ignore = "needs PoCL, Oclgrind and the `opencl` feature"]
 fn a_histogram() {
     check("histogram.cl", "--backend opencl-cpu", &[("v <= hi", "v < hi", "accuracy")]);
     check("histogram.cl", "--backend opencl-cpu --sanitize", &[("atomic_inc(&", "++(", "nondeterministic")]);

@@ -96,6 +96,7 @@ fn compare_rejects_an_altered_energy_a_missing_metric_and_a_nan() {
 fn the_software_devices_agree_with_the_processor() {
     let project = Project::new(&[]);
     suite(&project, "cpu-scalar", "cpu.json");
-    suite(&project, if cfg!(feature = "opencl") { "opencl-cpu" } else { "wgpu-cpu,cuda-host" }, "devices.json");
+    let devices = if cfg!(feature = "opencl") { "wgpu-cpu,cuda-host,opencl-cpu" } else { "wgpu-cpu,cuda-host" };
+    suite(&project, devices, "devices.json");
     project.kernspec("compare cpu.json devices.json").exits(0);
 }
