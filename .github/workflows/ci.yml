@@ -9,12 +9,11 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    # The committed goldens are of Debian 12's software devices.
+    # The committed goldens come from Debian 12's software devices.
     container: rust:bookworm
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-      - run: apt-get update --quiet && apt-get install --quiet --yes python3-venv
       - run: rustup component add rustfmt clippy
       - run: .ci/run
 

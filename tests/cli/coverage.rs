@@ -1,7 +1,4 @@
-//! The coverage matrix.
-
-use std::path::Path;
-use std::{env, fs};
+//! Tests `kernspec coverage`. `tests/coverage_page` checks the manual's page against real runs.
 
 use serde_json::{Value, json};
 
@@ -39,14 +36,14 @@ fn with_no_report_nothing_has_passed() {
 }
 
 #[test]
-fn a_run_turns_only_its_own_cells() {
+fn a_run_changes_only_its_own_cells() {
     let project = Project::new(&[]);
     project.kernspec("test --builtin --backend cpu-scalar --depth quick --filter Add::f32 --filter Mul").exits(0);
     let matrix = project.matrix("report.json");
-    let standing = |id, backend| ["status", "execution"].map(|key| cell(&matrix, id, backend)[key].as_str().unwrap());
-    assert_eq!(standing("Add", "cpu-scalar"), ["passed", "direct"]);
-    assert_eq!(standing("math.mul", "cpu-scalar"), ["passed", "composite"]);
-    assert_eq!(standing("math.mul", "cpu-sse2"), ["never-ran", "composite"]);
+    let status = |id, backend| ["status", "execution"].map(|key| cell(&matrix, id, backend)[key].as_str().unwrap());
+    assert_eq!(status("Add", "cpu-scalar"), ["passed", "direct"]);
+    assert_eq!(status("math.mul", "cpu-scalar"), ["passed", "composite"]);
+    assert_eq!(status("math.mul", "cpu-sse2"), ["never-ran", "composite"]);
     assert_eq!(cell(&matrix, "Add", "cpu-scalar")["dtypes"]["f16"]["status"], "never-ran");
     assert_eq!(matrix["backends"]["cpu-scalar"]["required_ids"]["passed"], 4);
     assert_eq!(matrix["backends"]["cpu-scalar"]["domains"]["passed"], 1);
@@ -78,7 +75,7 @@ fn the_worst_result_decides_a_cell() {
 }
 
 #[test]
-fn a_list_of_ids_is_held_against_the_users_own_kernels() {
+fn a_list_of_ids_is_checked_against_the_users_own_kernels() {
     let project = Project::right_scale();
     project.write("specs/mine/sum.toml", "op = \"math.add\"\n[[kernel]]\nrust = \"sum\"\n");
     project.test().gives(&["ignored", "passed"]);
@@ -94,7 +91,7 @@ fn a_list_of_ids_is_held_against_the_users_own_kernels() {
 }
 
 #[test]
-fn a_bad_report_or_list_is_refused_with_its_place() {
+fn a_bad_report_or_list_is_refused_with_its_file_and_line() {
     let project = Project::right_scale();
     project.kernspec("test --case n=3,normal").exits(0);
     project.kernspec("coverage report.json").exits(2).says(&["the one case `n=3,normal`"]);
@@ -106,37 +103,4 @@ fn a_bad_report_or_list_is_refused_with_its_place() {
     project.kernspec("coverage --ids ids.txt").exits(2).says(&["nothing would be required"]);
     project.append("ids.txt", "math.add, math.mul\n");
     project.kernspec("coverage --ids ids.txt").exits(2).says(&["ids.txt:2:", "one id to a line"]);
-}
-
-/// A golden entry is written only by a run that passed, and the catalogue's trials fail once it is out of date.
-fn report_of_the_goldens(repository: &Path, kernels: &Value) -> String {
-    let (mut devices, mut trials) = (json!({}), Vec::new());
-    for row in kernels["operations"].as_array().unwrap().iter().filter(|row| row["alias_of"].is_null()) {
-        let spec = row["id"].as_str().unwrap().replace('.', "/");
-        let text = fs::read_to_string(repository.join(format!("golden/{spec}.toml"))).expect(&spec);
-        for key in text.parse::<toml::Table>().unwrap()["metrics"].as_table().unwrap().keys() {
-            let (name, device) = key.split_once(" on ").unwrap();
-            let (dtype, backend) = name.split_once("::").unwrap();
-            // A golden does not say whether NEON was emulated. So far it always was.
-            let is_diagnostic = ["-cpu", "-host", "-neon"].iter().any(|end| backend.ends_with(end));
-            devices[backend] =
-                json!({ "name": device, "driver": "", "class": if is_diagnostic { "diagnostic" } else { "hardware" } });
-            trials.push(trial(&spec, dtype, backend, &row["cells"][backend]["dtypes"][dtype]["execution"], "passed"));
-        }
-    }
-    report(devices, trials)
-}
-
-#[test]
-fn the_matrix_in_the_manual_is_that_of_the_goldens() {
-    let (project, repository) = (Project::new(&[]), Path::new(env!("CARGO_MANIFEST_DIR")));
-    project.write("goldens.json", report_of_the_goldens(repository, &project.matrix("")));
-    let run = project.kernspec("coverage goldens.json --format markdown --require");
-    let heading = "# Coverage\n\nGenerated from the goldens, which only passing runs write. [The catalogue](catalogue.md) says how.\n\n";
-    let (path, page) = (repository.join("docs/coverage.md"), format!("{heading}{}", run.exits(0).text));
-    if env::var_os("KERNSPEC_BLESS").is_some() {
-        fs::write(&path, &page).unwrap();
-    }
-    let is_current = fs::read_to_string(&path).unwrap().lines().eq(page.lines());
-    assert!(is_current, "docs/coverage.md is stale: run `KERNSPEC_BLESS=1 cargo test --test cli manual`");
 }

@@ -1,4 +1,4 @@
-//! PyTorch and JAX, as a kernel's arrays and as backends. `.ci/frameworks/run` installs them.
+//! PyTorch and JAX, as a kernel's arrays and as backends. `.ci/extended frameworks` installs them.
 
 use std::{env, fs};
 

@@ -1,6 +1,8 @@
-//! The manual: its links lead somewhere, its specs are valid, and its tutorial happens as written.
+//! Tests the README and docs/: links resolve, specs are valid, and console examples match real output.
 
 use std::path::Path;
+
+use serde_json::Value;
 
 use crate::{Project, files, read};
 
@@ -46,7 +48,7 @@ const ROWS: &str =
 const KERNEL: &str = "kernel = [{ source = 'any.py' }]\n";
 const CHECKED: &str = "outputs.y = 'x'\n";
 
-/// For each excerpt, by how it starts, the rest of its spec.
+/// Some TOML blocks are only part of a spec. Each entry is how such a block starts, and the text that completes it.
 const EXCERPTS: &[(&str, &[&str])] = &[
     ("[[kernel]]\nsource = \"axpy.c\"", &[VECTOR, "inputs.y.shape = 'n'\noutputs.result = 'alpha * x + y'\n"]),
     ("[[kernel]]\nsource = \"softmax.cu\"", &["op = 'math.softmax'\n"]),
@@ -63,6 +65,15 @@ const EXCERPTS: &[(&str, &[&str])] = &[
         ],
     ),
 ];
+
+/// Loads `specs/op.toml` through `coverage`, which opens no backend. `list` would need NumPy for a Python kernel.
+fn has_an_f32_trial(project: &Project) -> bool {
+    project.write("ids.txt", "op");
+    let run = project.kernspec("coverage --specs specs --ids ids.txt --format json");
+    let matrix: Value = serde_json::from_str(&run.exits(0).text).unwrap();
+    let mut cells = matrix["operations"][0]["cells"].as_object().unwrap().values();
+    cells.any(|cell| cell["dtypes"]["f32"]["status"] == "never-ran")
+}
 
 #[test]
 fn every_spec_in_the_manual_is_valid() {
@@ -85,15 +96,15 @@ fn every_spec_in_the_manual_is_valid() {
                 project.write(&format!("specs/{source}"), "");
             }
             project.write("specs/op.toml", &spec);
-            project.kernspec("list").exits(0).says(&["op::f32::"]);
+            assert!(has_an_f32_trial(&project), "{spec}");
             count += 1;
         }
     }
     assert!(count > 15, "{count}");
 }
 
-/// A block that starts with a comment of a file's name is that file, a `diff` edits one, and a `console` is replayed.
-/// There `…` stands for any text, and lines may be left out.
+/// Replays a page. A code block whose first line is a comment with a file name writes that file, a `diff` block edits a
+/// file, and a `console` block is run. In console output, `…` matches any text and lines may be left out.
 fn follow(page: &str, project: &Project) {
     let mut commands = 0;
     for (language, text) in blocks(page) {

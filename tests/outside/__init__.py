@@ -1,0 +1,1 @@
+"""Checks the catalogue's formulas against sources that share no code with the oracle: PyTorch, ONNX and loops."""
