@@ -1,14 +1,15 @@
-//! Functions with no branches, so that loops over them vectorise. They are within a few ULP of f64, which is enough to
-//! judge f32.
+//! Branch-free `exp`, `erf`, `tanh`, `sigmoid` and `log`, so that loops over them vectorise.
+//!
+//! Each is within a few ULP of f64, which is enough to judge an f32 kernel.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, SQRT_2};
 
-/// Adding it rounds to a whole number, which the lowest bits then hold.
-const ROUNDER: f64 = (3u64 << 51) as f64;
-/// `ln 2` in two parts, the first so short that its product with any exponent is exact.
+/// Adding 1.5 · 2^52 rounds an f64 to an integer, and leaves that integer in the low bits of the sum.
+const ROUNDING_MAGIC: f64 = (3u64 << 51) as f64;
+/// `ln 2` as high + low. The high part has 32 bits, so its product with any exponent is exact.
 const LN_2_PARTS: [f64; 2] = [(LN_2 * 4_294_967_296.0) as u64 as f64 / 4_294_967_296.0, 1.908_214_929_270_587_7e-10];
 
-/// Of `(exp(x) - 1) / x`, for `x` within `ln 2 / 2`.
+/// The Taylor series of `(exp(x) - 1) / x`, for `|x| <= ln 2 / 2`.
 const EXP_SERIES: [f64; 13] = {
     let (mut series, mut power) = ([1.0; 13], 1);
     while power < series.len() {
@@ -18,7 +19,7 @@ const EXP_SERIES: [f64; 13] = {
     series
 };
 
-/// Of `erf(x) / x` in `x²`, for `x` within a half.
+/// The Taylor series of `erf(x) / x` in `x²`, for `|x| <= 0.5`.
 const ERF_SERIES: [f64; 12] = {
     let (mut series, mut term, mut power) = ([0.0; 12], FRAC_2_SQRT_PI, 0);
     while power < series.len() {
@@ -29,7 +30,7 @@ const ERF_SERIES: [f64; 12] = {
     series
 };
 
-/// A least-squares fit of `erfc(x)·exp(x²)` in `(x - 2) / (x + 2)`, from a half to 6, weighted by `exp(-x²)`.
+/// A least-squares fit of `erfc(x)·exp(x²)` in `(x - 2) / (x + 2)`, for `x` from 0.5 to 6, weighted by `exp(-x²)`.
 const ERFC_FIT: [f64; 14] = [
     0.2553956763105031,
     -0.4271858474140221,
@@ -47,7 +48,7 @@ const ERFC_FIT: [f64; 14] = [
     -3.012666715910752e-06,
 ];
 
-/// Of `atanh(x) / x` in `x²`, for `x` within `3 - 2√2`.
+/// The Taylor series of `atanh(x) / x` in `x²`, for `|x| <= 3 - 2√2`.
 const ATANH_SERIES: [f64; 10] = {
     let (mut series, mut power) = ([0.0; 10], 0);
     while power < series.len() {
@@ -57,7 +58,7 @@ const ATANH_SERIES: [f64; 10] = {
     series
 };
 
-/// From the lowest power up. Four chains of terms go apart, which shortens the wait for each result.
+/// Evaluates a polynomial, given from its lowest power up. Four independent Horner chains in `x⁴` hide the FMA latency.
 #[inline(always)]
 fn polynomial<const N: usize>(coefficients: &[f64; N], x: f64) -> f64 {
     let (square, mut chains) = (x * x, [0.0; 4]);
@@ -68,49 +69,50 @@ fn polynomial<const N: usize>(coefficients: &[f64; N], x: f64) -> f64 {
     chains[3].mul_add(x, chains[2]).mul_add(square, chains[1].mul_add(x, chains[0]))
 }
 
-/// `exp(x)` is `2^whole · (1 + rest)`. NaN stays in the rest.
+/// Range reduction: returns an integer `n` and a `rest` such that `exp(x) = 2^n · (1 + rest)`. NaN gives a NaN `rest`.
 #[inline(always)]
-fn reduce(x: f64) -> (f64, f64) {
-    let whole = x.mul_add(LOG2_E, ROUNDER) - ROUNDER;
-    let remainder = whole.mul_add(-LN_2_PARTS[1], whole.mul_add(-LN_2_PARTS[0], x));
-    (whole, remainder * polynomial(&EXP_SERIES, remainder))
+fn reduce_exp(x: f64) -> (f64, f64) {
+    let n = x.mul_add(LOG2_E, ROUNDING_MAGIC) - ROUNDING_MAGIC;
+    let remainder = n.mul_add(-LN_2_PARTS[1], n.mul_add(-LN_2_PARTS[0], x));
+    (n, remainder * polynomial(&EXP_SERIES, remainder))
 }
 
-/// For a whole `exponent` of a normal number.
+/// `2^exponent`, for an integer `exponent` in the normal range of f64.
 #[inline(always)]
-fn two_to(exponent: f64) -> f64 {
-    f64::from_bits((exponent + (ROUNDER + 1023.0)).to_bits() << 52)
+fn exp2_integer(exponent: f64) -> f64 {
+    f64::from_bits((exponent + (ROUNDING_MAGIC + 1023.0)).to_bits() << 52)
 }
 
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
-    let (whole, rest) = reduce(x.clamp(-746.0, 710.0));
-    // In two steps, since the power alone may not be a normal number.
-    let half = whole.mul_add(0.5, ROUNDER) - ROUNDER;
-    rest.mul_add(two_to(half), two_to(half)) * two_to(whole - half)
+    let (n, rest) = reduce_exp(x.clamp(-746.0, 710.0));
+    // Scale in two steps, since 2^n alone may overflow or be subnormal.
+    let half = n.mul_add(0.5, ROUNDING_MAGIC) - ROUNDING_MAGIC;
+    rest.mul_add(exp2_integer(half), exp2_integer(half)) * exp2_integer(n - half)
 }
 
-/// `exp(-x²)`, but no less than at 8.
+/// `exp(-x²)`, with `|x|` clamped to 8.
 #[inline(always)]
-pub fn bell(x: f64) -> f64 {
-    let (whole, rest) = reduce(-(x * x).clamp(0.0, 64.0));
-    rest.mul_add(two_to(whole), two_to(whole))
+pub fn gaussian(x: f64) -> f64 {
+    let (n, rest) = reduce_exp(-(x * x).clamp(0.0, 64.0));
+    rest.mul_add(exp2_integer(n), exp2_integer(n))
 }
 
-/// Given the [`bell`] of `x`.
+/// `erf(x)`. The caller passes [`gaussian`] of `x`, which it also needs for the derivative.
 #[inline(always)]
-pub fn erf(x: f64, bell: f64) -> f64 {
-    let size = x.abs().clamp(0.0, 6.0);
-    let far = bell.mul_add(-polynomial(&ERFC_FIT, (size - 2.0) / (size + 2.0)), 1.0);
-    let near = size * polynomial(&ERF_SERIES, size * size);
-    (if size < 0.5 { near } else { far }).copysign(x)
+pub fn erf(x: f64, gaussian: f64) -> f64 {
+    let magnitude = x.abs().clamp(0.0, 6.0);
+    let far = gaussian.mul_add(-polynomial(&ERFC_FIT, (magnitude - 2.0) / (magnitude + 2.0)), 1.0);
+    let near = magnitude * polynomial(&ERF_SERIES, magnitude * magnitude);
+    (if magnitude < 0.5 { near } else { far }).copysign(x)
 }
 
 #[inline(always)]
 pub fn tanh(x: f64) -> f64 {
-    let (whole, rest) = reduce(-2.0 * x.abs().clamp(0.0, 20.0));
-    let less_one = two_to(whole) * rest + (two_to(whole) - 1.0);
-    (less_one / (2.0 + less_one)).copysign(x)
+    let (n, rest) = reduce_exp(-2.0 * x.abs().clamp(0.0, 20.0));
+    // With e = expm1(-2|x|), |tanh(x)| = |e / (2 + e)|, which does not cancel near zero.
+    let expm1 = exp2_integer(n) * rest + (exp2_integer(n) - 1.0);
+    (expm1 / (2.0 + expm1)).copysign(x)
 }
 
 #[inline(always)]
@@ -119,15 +121,15 @@ pub fn sigmoid(x: f64) -> f64 {
     (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
 }
 
-/// Of a positive normal number.
+/// The natural logarithm of a positive normal number.
 #[inline(always)]
 pub fn log(x: f64) -> f64 {
-    // The significand is taken from √½ to √2.
+    // Split x into 2^n · s, with s from √½ to √2. Then log(s) = 2 · atanh((s - 1) / (s + 1)).
     let exponent = (x * SQRT_2).to_bits() >> 52;
     let significand = f64::from_bits(x.to_bits().wrapping_sub(exponent.wrapping_sub(1023) << 52));
-    let whole = f64::from_bits(ROUNDER.to_bits() | exponent) - (ROUNDER + 1023.0);
+    let n = f64::from_bits(ROUNDING_MAGIC.to_bits() | exponent) - (ROUNDING_MAGIC + 1023.0);
     let ratio = (significand - 1.0) / (significand + 1.0);
-    whole * LN_2 + 2.0 * ratio * polynomial(&ATANH_SERIES, ratio * ratio)
+    n * LN_2 + 2.0 * ratio * polynomial(&ATANH_SERIES, ratio * ratio)
 }
 
 #[cfg(test)]
@@ -137,12 +139,12 @@ mod tests {
     use crate::graph::op::Unary;
     use crate::random::Key;
 
-    fn check(ours: fn(f64) -> f64, exact: impl Fn(f64) -> f64, ulps: f64, takes: fn(&f64) -> bool) {
+    fn check(ours: fn(f64) -> f64, exact: impl Fn(f64) -> f64, ulps: f64, in_domain: fn(&f64) -> bool) {
         let near = (0..100_000).map(|index| 16.0 * Key(1).uniform(index) - 8.0);
         let far = (0..100_000).map(|index| 1600.0 * Key(2).uniform(index) - 800.0);
         let any = (0..100_000).map(|index| f64::from_bits(Key(3).bits(index)));
         let special = [0.0, -0.0, 1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, f64::MAX, 5e-324];
-        for x in near.chain(far).chain(any).chain(special).filter(takes) {
+        for x in near.chain(far).chain(any).chain(special).filter(in_domain) {
             let (ours, exact) = (ours(x), exact(x));
             let is_same = ours.to_bits() == exact.to_bits() || ours.is_nan() && exact.is_nan();
             let is_near = exact.is_finite() && (ours - exact).abs() <= ulps * Format::F64.ulp(exact);
@@ -151,9 +153,9 @@ mod tests {
     }
 
     #[test]
-    fn each_is_within_a_few_ulp_everywhere() {
+    fn every_function_is_within_a_few_ulp() {
         check(exp, libm::exp, 2.0, |_| true);
-        check(|x| erf(x, bell(x)), libm::erf, 3.0, |_| true);
+        check(|x| erf(x, gaussian(x)), libm::erf, 3.0, |_| true);
         check(tanh, libm::tanh, 4.0, |_| true);
         check(sigmoid, |x| Unary::Sigmoid.float(x), 3.0, |_| true);
         check(log, libm::log, 3.0, |x| (1e-300..1e300).contains(x));

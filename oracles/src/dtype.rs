@@ -1,4 +1,4 @@
-//! Element types, and their bits in memory.
+//! Element types (dtypes), and how their values are encoded in memory.
 
 use std::fmt;
 
@@ -36,7 +36,7 @@ pub enum Dtype {
     C128,
 }
 
-/// How much larger an f8e4m3 is than the f16 with the same exponent field and fraction.
+/// The ratio of an f8e4m3 to the f16 with the same exponent field and fraction: their biases are 7 and 15.
 const E4M3_OVER_F16: f64 = 256.0;
 
 /// One number. A `u64` is held as the `i64` with the same bits.
@@ -109,6 +109,7 @@ impl Dtype {
         Self::all().find(|dtype| dtype.name() == name)
     }
 
+    /// Looks up a dtype by name. The error suggests kernspec's name for a C, NumPy or PyTorch one, such as `float32`.
     pub fn parse(name: &str, span: Span) -> Result<Dtype> {
         Self::named(name).ok_or_else(|| {
             let short = match name.rsplit('.').next().unwrap_or(name).to_lowercase().as_str() {
@@ -136,13 +137,13 @@ impl Dtype {
         }
     }
 
-    /// The bytes that hold one element alone.
+    /// The size of one element in bytes, rounded up.
     #[inline]
     pub fn size(self) -> usize {
         self.bits().div_ceil(8)
     }
 
-    /// The dtype of each part of a complex number. Any other is its own.
+    /// The dtype of the real and imaginary parts of a complex dtype. Any other dtype is returned unchanged.
     #[inline]
     pub fn part(self) -> Dtype {
         match self {
@@ -156,7 +157,7 @@ impl Dtype {
         self.part() != self
     }
 
-    /// `None` for integers and `bool`.
+    /// The floating-point format, or `None` for integers and `bool`.
     #[inline]
     pub fn format(self) -> Option<Format> {
         match self {
@@ -190,13 +191,14 @@ impl Dtype {
         }
     }
 
-    /// The number that an integer of this dtype stands for.
+    /// The value of an integer of this dtype that is held in an `i64`. Only a `u64` differs from the `i64` itself.
     #[inline]
     pub fn widen(self, value: i64) -> i128 {
         if self == Dtype::U64 { (value as u64).into() } else { value.into() }
     }
 
-    /// Wraps an integer to this dtype's width. A `bool` keeps its whole byte, so that a stray 2 shows.
+    /// Wraps an integer to this dtype's width. A `bool` keeps all 8 bits, so that an invalid value such as 2 is
+    /// noticed.
     #[inline]
     pub fn wrap(self, value: i64) -> i64 {
         let spare = 64 - self.bits();
@@ -208,12 +210,13 @@ impl Dtype {
     pub fn float_to_bits(self, value: f64) -> u64 {
         match self {
             Dtype::F32 => (value as f32).to_bits().into(),
-            // Rounded first, since going through f32 would round twice.
+            // Round to the format first: converting through f32 would round twice.
             Dtype::F16 => f16::from_f32(Format::F16.round(value) as f32).to_bits().into(),
             Dtype::Bf16 => bf16::from_f32(Format::BF16.round(value) as f32).to_bits().into(),
             Dtype::F8e5m2 => (f16::from_f32(Format::F8E5M2.round(value) as f32).to_bits() >> 8).into(),
             Dtype::F8e4m3 => {
                 let half = f16::from_f32((Format::F8E4M3.round(value) / E4M3_OVER_F16) as f32);
+                // 0x7f is NaN, which also stands for an overflow: f8e4m3 has no infinity.
                 let magnitude = if half.is_finite() { half.to_bits() >> 7 & 0x7f } else { 0x7f };
                 (half.to_bits() >> 8 & 0x80 | magnitude).into()
             }
@@ -241,7 +244,7 @@ impl fmt::Display for Dtype {
     }
 }
 
-/// Evaluates an expression with the bytes of one element as a constant, which makes loops over them plain.
+/// Evaluates an expression with the dtype's size in bytes as a constant, so that loops over elements are specialised.
 #[macro_export]
 macro_rules! by_size {
     ($dtype:expr, |$size:ident| $work:expr) => {
@@ -277,6 +280,7 @@ impl Values {
         self.len() == 0
     }
 
+    /// A copy of the elements in the range `at`.
     pub fn part(&self, at: std::ops::Range<usize>) -> Values {
         match self {
             Values::Float(values) => Values::Float(values[at].into()),
@@ -300,7 +304,8 @@ impl Values {
         }
     }
 
-    /// Stores the elements from `first` on, as many as `bytes` holds. Each takes a byte or more.
+    /// Encodes elements from index `first` on, until `bytes` is full. Each element takes at least one byte, even an
+    /// `i4`.
     pub fn encode(&self, first: usize, dtype: Dtype, bytes: &mut [u8]) {
         match (self, dtype) {
             (Values::Float(values), Dtype::F32) => vectorised!({
@@ -316,7 +321,7 @@ impl Values {
         }
     }
 
-    /// The reverse of [`Self::encode`].
+    /// The inverse of [`Self::encode`].
     pub fn decode(bytes: &[u8], dtype: Dtype) -> Values {
         fn each<T: Zeroable + Send, const SIZE: usize>(bytes: &[u8], value: impl Fn(u64) -> T + Sync) -> Vec<T> {
             let elements = bytes.as_chunks::<SIZE>().0;
@@ -360,7 +365,7 @@ mod tests {
     }
 
     #[test]
-    fn an_8_bit_float_keeps_its_bits_and_a_tie_goes_to_the_even_one() {
+    fn an_8_bit_float_round_trips_and_rounds_ties_to_even() {
         for dtype in [Dtype::F8e4m3, Dtype::F8e5m2] {
             for bits in 0..256 {
                 let (value, next) = (dtype.float_from_bits(bits), dtype.float_from_bits(bits + 1));

@@ -1,4 +1,4 @@
-//! Errors that point into a source file.
+//! Errors that point into a source file, and the suggestions that go with them.
 
 /// A byte range in one of the caller's files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -9,6 +9,7 @@ pub struct Span {
 }
 
 impl Span {
+    /// The span from the start of this one to the end of `last`.
     pub fn to(self, last: Span) -> Span {
         Span { end: last.end, ..self }
     }
@@ -22,7 +23,7 @@ impl Span {
 pub struct Error {
     pub span: Span,
     pub message: String,
-    /// The fix.
+    /// How to fix the error.
     pub help: Option<String>,
 }
 
@@ -38,7 +39,7 @@ impl Error {
     }
 }
 
-/// Names the nearest of `known`, or lists them when none is near.
+/// Help for a misspelt `name`: the closest of `known` by edit distance, or a list of them if none is close.
 pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const LONGEST_LIST: usize = 24;
     let known: Vec<&str> = known.into_iter().collect();
@@ -54,7 +55,7 @@ pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
     }
 }
 
-/// The fix for a character that word processors and web pages put in the place of a plain one.
+/// Help for a typographic character, such as a curly quote, that was pasted where an ASCII one belongs.
 pub fn retype(letter: char) -> Option<String> {
     let plain = match letter {
         '“' | '”' | '„' => "a plain \"",

@@ -5,9 +5,11 @@ use crate::bulk::choose;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Format {
     pub name: &'static str,
-    /// Significant bits, the implicit one included.
+    /// Significand bits, the implicit leading bit included.
     pub precision: i32,
+    /// The exponent of the smallest normal number.
     pub min_exponent: i32,
+    /// The largest finite value.
     pub max: f64,
 }
 
@@ -31,7 +33,7 @@ impl Format {
         Self::ALL.into_iter().find(|format| format.name == name)
     }
 
-    /// Where there is none, an overflow gives NaN or saturates, as the device pleases.
+    /// False only for f8e4m3, where an overflow gives NaN or saturates, depending on the device.
     #[inline(always)]
     pub fn has_infinity(self) -> bool {
         self.max != Self::F8E4M3.max
@@ -56,12 +58,13 @@ impl Format {
     /// The spacing of this format's values around `x`.
     #[inline(always)]
     pub fn ulp(self, x: f64) -> f64 {
+        // Masking out the sign and the fraction leaves the power of two at or below |x|.
         let binade = f64::from_bits(x.to_bits() & f64::INFINITY.to_bits());
         let binade = choose(binade < self.min_normal(), self.min_normal(), binade);
         choose(binade < power_of_two(1023), binade, power_of_two(1023)) * power_of_two(1 - self.precision)
     }
 
-    /// To nearest, ties to even.
+    /// Rounds to nearest, ties to even.
     #[inline(always)]
     pub fn round(self, x: f64) -> f64 {
         match self.precision {
@@ -71,14 +74,16 @@ impl Format {
         }
     }
 
-    /// Rounds the significand with `to_whole`, such as `f64::floor`. Past the largest value lies infinity.
+    /// Rounds the significand with `to_integer`, such as `f64::floor`. A result past the largest value becomes
+    /// infinite.
     #[inline(always)]
-    pub fn round_with(self, x: f64, to_whole: impl Fn(f64) -> f64) -> f64 {
+    pub fn round_with(self, x: f64, to_integer: impl Fn(f64) -> f64) -> f64 {
         let ulp = self.ulp(x);
-        let rounded = to_whole(x / ulp) * ulp;
+        let rounded = to_integer(x / ulp) * ulp;
         if rounded.abs() > self.max { f64::INFINITY.copysign(x) } else { rounded }
     }
 
+    /// Whether `x` is exactly representable in this format. NaN counts as representable.
     #[inline(always)]
     pub fn holds(self, x: f64) -> bool {
         self.round(x) == x || x.is_nan()

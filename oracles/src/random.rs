@@ -1,13 +1,13 @@
-//! A counter-based generator: a draw depends only on its key and index, never on order or thread.
+//! A counter-based random number generator: a draw depends only on its key and index, never on order or thread.
 
 use crate::{approximate, vectorised};
 
-/// The key of a stream of draws, and a stable 64-bit digest of whatever was folded into it.
+/// The key of a random stream. It also serves as a stable 64-bit hash of the numbers and text mixed into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key(pub u64);
 
 impl Key {
-    /// The key of an independent stream.
+    /// Derives the key of an independent stream from `number`.
     #[inline]
     pub fn with(self, number: u64) -> Key {
         Key(self.bits(number))
@@ -49,33 +49,34 @@ impl Key {
         if self.bits(index) & 1 == 0 { 1.0 } else { -1.0 }
     }
 
-    /// A point of the square from -1 to 1, and its squared distance from the middle.
+    /// A random point of the square [-1, 1)², as its `x` and its squared distance from the origin.
     #[inline(always)]
     fn point(self, attempt: u64) -> (f64, f64) {
         let (x, y) = (2.0 * self.uniform(attempt) - 1.0, 2.0 * self.uniform(attempt + 1) - 1.0);
         (x, x * x + y * y)
     }
 
-    /// [`Self::normal`] at each index from `first` on, to within a few ULP, and several times as fast.
+    /// Fills `draws` with [`Self::normal`] at each index from `first` on. Vectorised: several times as fast, and equal
+    /// to within a few ULP.
     pub fn nearly_normals(self, first: usize, draws: &mut [f64]) {
-        const RUN: usize = 256;
-        for (draws, first) in draws.chunks_mut(RUN).zip((first as u64..).step_by(RUN)) {
-            let (mut streams, mut squares) = ([self; RUN], [0.0; RUN]);
-            let mut waiting: [u8; RUN] = std::array::from_fn(|at| at as u8);
-            vectorised!(for (at, draw) in draws.iter_mut().enumerate().take(RUN) {
+        const BATCH_LEN: usize = 256;
+        for (draws, first) in draws.chunks_mut(BATCH_LEN).zip((first as u64..).step_by(BATCH_LEN)) {
+            let (mut streams, mut squares) = ([self; BATCH_LEN], [0.0; BATCH_LEN]);
+            let mut rejected: [u8; BATCH_LEN] = std::array::from_fn(|at| at as u8);
+            vectorised!(for (at, draw) in draws.iter_mut().enumerate().take(BATCH_LEN) {
                 streams[at] = self.with(first + at as u64);
                 (*draw, squares[at]) = streams[at].point(0);
             });
             let (mut count, mut attempt) = (draws.len(), 0);
             while count > 0 {
-                // Without a branch, since none could be predicted.
-                for turn in 0..std::mem::take(&mut count) {
-                    let at = waiting[turn];
-                    waiting[count] = at;
+                // Keep only the points outside the unit circle, to draw again. A branch here would often mispredict.
+                for entry in 0..std::mem::take(&mut count) {
+                    let at = rejected[entry];
+                    rejected[count] = at;
                     count += usize::from((squares[usize::from(at)] <= 0.0) | (squares[usize::from(at)] >= 1.0));
                 }
                 attempt += 2;
-                for at in waiting[..count].iter().map(|&at| usize::from(at)) {
+                for at in rejected[..count].iter().map(|&at| usize::from(at)) {
                     (draws[at], squares[at]) = streams[at].point(attempt);
                 }
             }
@@ -85,7 +86,7 @@ impl Key {
         }
     }
 
-    /// Standard normal, by the polar method. `libm` gives the same bits on every machine.
+    /// A standard normal draw, by Marsaglia's polar method. `libm` gives the same bits on every machine.
     #[inline]
     pub fn normal(self, index: u64) -> f64 {
         let stream = self.with(index);

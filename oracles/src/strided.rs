@@ -1,4 +1,4 @@
-//! Where the elements of a tensor lie in a flat array.
+//! Strided layouts: the shape, strides and offset that locate a tensor's elements in a flat array.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ pub struct Strided {
     pub offset: usize,
 }
 
-/// Saturates, so that a size limit can be checked on any shape.
+/// The number of elements in `shape`. The product saturates, so a size limit can be checked on any shape.
 pub fn count(shape: &[usize]) -> usize {
     shape.iter().fold(1, |count, &length| count.saturating_mul(length))
 }
@@ -25,13 +25,13 @@ pub fn coordinates(shape: &[usize], mut index: usize) -> Vec<usize> {
 }
 
 impl Strided {
-    /// Row-major, with no gaps.
+    /// The contiguous row-major layout.
     pub fn packed(shape: &[usize]) -> Strided {
         let strides = (0..shape.len()).map(|axis| count(&shape[axis + 1..]) as isize).collect();
         Strided { shape: shape.to_vec(), strides, offset: 0 }
     }
 
-    /// A packed tensor of shape `from`, repeated to shape `to`.
+    /// The layout that reads a packed tensor of shape `from` as if it were broadcast to shape `to`.
     pub fn broadcast(from: &[usize], to: &[usize]) -> Strided {
         let packed = Strided::packed(from).strides;
         let own = from.iter().zip(packed).map(|(&length, stride)| if length == 1 { 0 } else { stride });
@@ -39,13 +39,13 @@ impl Strided {
         Strided { shape: to.to_vec(), strides, offset: 0 }
     }
 
-    /// Where the two parts of each element lie, if the elements are complex.
+    /// Turns a layout of complex elements into one of their real and imaginary parts, with a last axis of length 2.
     pub fn of_parts(&self) -> Strided {
         let strides = self.strides.iter().map(|stride| 2 * stride).chain([1]).collect();
         Strided { shape: [&self.shape[..], &[2]].concat(), strides, offset: 2 * self.offset }
     }
 
-    /// The reverse of [`Self::of_parts`].
+    /// The inverse of [`Self::of_parts`].
     pub fn of_pairs(&self) -> Strided {
         let rank = self.shape.len() - 1;
         let strides = self.strides[..rank].iter().map(|stride| stride / 2).collect();
@@ -70,7 +70,7 @@ impl Strided {
         self.shape.iter().zip(&self.strides).map(reach).fold(self.offset.saturating_add(1), usize::saturating_add)
     }
 
-    /// Visits the place of each element whose row-major index is in `indices`, in order.
+    /// Calls `visit` with the array offset of each element whose row-major index is in `indices`, in order.
     #[inline]
     pub fn for_each(&self, indices: Range<usize>, mut visit: impl FnMut(usize)) {
         let Some(last) = self.shape.len().checked_sub(1) else {
@@ -99,15 +99,15 @@ impl Strided {
     /// Fills `target` with the elements from the row-major index `start` on.
     pub(crate) fn gather_into<T: Copy>(&self, source: &[T], start: usize, target: &mut [T]) {
         let mut filled = 0;
-        self.for_each(start..start + target.len(), |place| {
-            target[filled] = source[place];
+        self.for_each(start..start + target.len(), |offset| {
+            target[filled] = source[offset];
             filled += 1;
         });
     }
 
     pub fn gather<T: Copy>(&self, source: &[T], indices: Range<usize>) -> Vec<T> {
         let mut gathered = Vec::with_capacity(indices.len());
-        self.for_each(indices, |place| gathered.push(source[place]));
+        self.for_each(indices, |offset| gathered.push(source[offset]));
         gathered
     }
 }

@@ -1,10 +1,10 @@
-//! Takes a run of elements through a whole elementwise formula, with no tensor between its steps.
+//! Evaluates an entire elementwise formula on one batch of elements at a time, with no intermediate tensors.
 //!
-//! It gives the same bits as evaluating node by node does, or else nothing.
+//! This is only a fast path. It gives the same bits as evaluating node by node, and returns `None` where it might not.
 
 use super::number::Real;
-use super::planes::{Planes, RUN, Step};
-use super::{Oracle, Pass};
+use super::simd::{BATCH_LEN, Batch, SimdOp};
+use super::{Mode, Oracle};
 use crate::dtype::Values;
 use crate::format::power_of_two;
 use crate::graph::op::{Binary, Op};
@@ -14,55 +14,60 @@ use crate::vectorised;
 
 pub struct Fused<'a> {
     oracle: Oracle<'a>,
-    /// Operands first, and the root last.
+    /// In topological order, so the root is last.
     stages: Vec<Stage<'a>>,
     /// The stages that are part of a product of three factors or more.
     chained: Vec<usize>,
-    /// While all of those are within this factor of 1, no order of the factors underflows.
-    window: f64,
+    /// If every `chained` value is zero or within this factor of 1, no order of multiplying the factors underflows.
+    safe_factor: f64,
 }
 
 enum Stage<'a> {
-    Single(Real),
+    /// A node with one element, evaluated once.
+    Scalar(Real),
     Input(&'a [f64]),
-    Step(Step, [usize; 2]),
+    /// An operation, and the stages of its operands.
+    Op(SimdOp, [usize; 2]),
 }
 
 impl<'a> Fused<'a> {
+    /// `None` if the formula has an operation with no SIMD loop, or if its result may be exact.
     pub fn of(oracle: Oracle<'a>, root: NodeId) -> Option<Fused<'a>> {
-        let (graph, is_whole) = (oracle.graph, |id: &NodeId| count(&oracle.graph[*id].shape) > 1);
+        let (graph, is_tensor) = (oracle.graph, |id: &NodeId| count(&oracle.graph[*id].shape) > 1);
         let (mut ids, mut stages, mut factors) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut chained, mut is_off_grid) = (Vec::new(), false);
+        let (mut chained, mut is_inexact) = (Vec::new(), false);
         for id in graph.needed(&[root]) {
             let node = &graph[id];
-            let place = |position: usize| ids.iter().position(|id| Some(id) == node.operands.get(position));
+            // The stage that computes this node's operand at `position`.
+            let stage_of = |position: usize| ids.iter().position(|id| Some(id) == node.operands.get(position));
+            // How many factors the chain of multiplications and divisions that ends here has.
             let mut own_factors = 1;
             stages.push(match node.op {
-                _ if node.kind != Kind::Float && !is_whole(&id) => continue,
-                _ if !is_whole(&id) => {
-                    let single = oracle.run(&[id], Pass::Plain).ok()?.pop().filter(|single| single.gain.is_none())?;
-                    Stage::Single(single.reals()[0])
+                _ if node.kind != Kind::Float && !is_tensor(&id) => continue,
+                _ if !is_tensor(&id) => {
+                    let scalar = oracle.run(&[id], Mode::Plain).ok()?.pop().filter(|scalar| scalar.gain.is_none())?;
+                    Stage::Scalar(scalar.reals()[0])
                 }
                 Op::Input(number) => match oracle.inputs[number] {
                     Values::Float(values) => Stage::Input(values),
                     Values::Int(_) => return None,
                 },
                 _ => {
-                    let operands = [place(0)?, place(1).or(place(0))?];
-                    let [a, b] = operands.map(|at| (is_whole(&ids[at]), graph[ids[at]].facts));
-                    let terms = [a, b].map(|(is_whole, facts)| if is_whole { facts.terms } else { 1 });
+                    let operands = [stage_of(0)?, stage_of(1).or(stage_of(0))?];
+                    let [a, b] = operands.map(|at| (is_tensor(&ids[at]), graph[ids[at]].facts));
+                    let terms = [a, b].map(|(is_tensor, facts)| if is_tensor { facts.terms } else { 1 });
                     if let Op::Binary(Binary::Mul | Binary::Div) = node.op {
                         own_factors = usize::saturating_add(factors[operands[0]], factors[operands[1]]);
                     }
-                    is_off_grid |= matches!(node.op, Op::Unary(op) if !op.keeps_int());
-                    Stage::Step(Step::of(&node.op, terms.into(), b.1.range, &oracle.model)?, operands)
+                    is_inexact |= matches!(node.op, Op::Unary(op) if !op.keeps_int());
+                    Stage::Op(SimdOp::of(&node.op, terms.into(), b.1.range, &oracle.model)?, operands)
                 }
             });
             ids.push(id);
             factors.push(own_factors);
         }
         for (at, stage) in stages.iter().enumerate().rev() {
-            if let Stage::Step(_, operands) = stage
+            if let Stage::Op(_, operands) = stage
                 && (factors[at] > 2 || factors[at] == 2 && chained.contains(&at))
             {
                 chained.extend([at, operands[0], operands[1]]);
@@ -71,32 +76,35 @@ impl<'a> Fused<'a> {
         chained.sort_unstable();
         chained.dedup();
         let exponent = -oracle.model.compute.min_exponent as usize / factors.iter().max()?.saturating_add(2);
-        // Without a function such as `exp`, the result may be exact, which only whole tensors show.
-        is_off_grid.then_some(Fused { oracle, stages, chained, window: power_of_two(exponent as i32) })
+        // Without a function such as `exp`, the result may be exact, and only the node-by-node path detects that.
+        is_inexact.then_some(Fused { oracle, stages, chained, safe_factor: power_of_two(exponent as i32) })
     }
 
-    /// The elements from `first` on.
+    /// Computes the elements from index `first` on. `None` if any of them needs the general path.
     pub fn fill(&self, first: usize, elements: &mut [Real]) -> Option<()> {
-        let start = |stage: &Stage| Planes::repeating(if let Stage::Single(x) = stage { *x } else { Real::default() });
-        let (mut planes, model) = (Vec::from_iter(self.stages.iter().map(start)), &self.oracle.model);
-        for (elements, first) in elements.chunks_mut(RUN).zip((first..).step_by(RUN)) {
+        let start = |stage: &Stage| Batch::repeating(if let Stage::Scalar(x) = stage { *x } else { Real::default() });
+        let (mut batches, model) = (Vec::from_iter(self.stages.iter().map(start)), &self.oracle.model);
+        for (elements, first) in elements.chunks_mut(BATCH_LEN).zip((first..).step_by(BATCH_LEN)) {
             for (at, stage) in self.stages.iter().enumerate() {
-                let (earlier, [out, ..]) = planes.split_at_mut(at) else { unreachable!() };
+                let (earlier, [out, ..]) = batches.split_at_mut(at) else { unreachable!() };
                 let applies = match *stage {
-                    Stage::Single(_) => true,
+                    Stage::Scalar(_) => true,
                     Stage::Input(values) => out.load(&values[first..][..elements.len()], model),
-                    Stage::Step(step, [a, b]) => step.apply([&earlier[a], &earlier[b]], out, elements.len(), model),
+                    Stage::Op(step, [a, b]) => step.apply([&earlier[a], &earlier[b]], out, elements.len(), model),
                 };
                 applies.then_some(())?;
             }
-            self.chained.iter().all(|&at| self.is_within_window(&planes[at].value[..elements.len()])).then_some(())?;
-            planes.last()?.write(elements);
+            self.chained
+                .iter()
+                .all(|&at| self.is_within_safe_factor(&batches[at].value[..elements.len()]))
+                .then_some(())?;
+            batches.last()?.write(elements);
         }
         Some(())
     }
 
-    fn is_within_window(&self, values: &[f64]) -> bool {
-        let (low, high, mut outside) = (1.0 / self.window, self.window, 0u64);
+    fn is_within_safe_factor(&self, values: &[f64]) -> bool {
+        let (low, high, mut outside) = (1.0 / self.safe_factor, self.safe_factor, 0u64);
         vectorised!(for size in values.iter().map(|value| value.abs()) {
             outside |= u64::from((size > high) | (size < low) & (size != 0.0));
         });

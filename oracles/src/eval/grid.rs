@@ -1,7 +1,7 @@
-//! Finds the tensors that every right kernel computes exactly.
+//! Finds the tensors that every right kernel computes exactly, so that their bounds can be zero.
 //!
-//! If all operands are multiples of one power of two, and even the sum of the magnitudes of all terms fits the
-//! promised precision in those units, then no order or grouping of `+ - *` ever rounds.
+//! If all operands are multiples of one power of two, and the sum of the magnitudes of all terms fits the promised
+//! precision in those units, then no order or grouping of `+ - *` ever rounds.
 
 use super::number::Real;
 use super::{Model, Tensor};
@@ -11,6 +11,7 @@ use crate::graph::op::{Binary, Hint, Op, Reduction, Scan, Unary};
 use crate::graph::{Graph, Node};
 use crate::vectorised;
 
+/// A fixed-point grid that holds every element of a tensor.
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
     /// Every value is a multiple of this power of two.
@@ -22,20 +23,21 @@ pub struct Grid {
 impl Grid {
     const OF_ZEROS: Grid = Grid { quantum: 1e30, magnitude: 0.0 };
 
-    /// The grid of values that have no error.
+    /// The coarsest grid that holds the finite `values`, or `None` if any value has an error.
     fn measure(values: &[Real]) -> Option<Grid> {
-        // As integers, which vectorise and keep the order of sizes.
-        let rank = |size: f64| size.to_bits() as i64;
-        let (mut quantum, mut magnitude, mut errors) = (rank(Grid::OF_ZEROS.quantum), 0, 0);
+        // The bits of a magnitude sort as the magnitude does, and integer min and max vectorise.
+        let to_ordered = |size: f64| size.to_bits() as i64;
+        let (mut quantum, mut magnitude, mut errors) = (to_ordered(Grid::OF_ZEROS.quantum), 0, 0);
         vectorised!(for x in values {
-            let (size, bits) = (x.value.abs(), rank(x.value.abs()));
+            let (size, bits) = (x.value.abs(), to_ordered(x.value.abs()));
+            // Clear the lowest set bit of the significand: `size - higher_bits` is then the value of that bit.
             let higher_bits = choose(bits << 12 == 0, 0.0, f64::from_bits((bits & (bits - 1)) as u64));
-            let counts = (size > 0.0) & (size <= f64::MAX);
-            quantum = quantum.min(rank(choose(counts, size - higher_bits, f64::MAX)));
-            magnitude = magnitude.max(rank(choose(counts, size, 0.0)));
+            let is_counted = (size > 0.0) & (size <= f64::MAX);
+            quantum = quantum.min(to_ordered(choose(is_counted, size - higher_bits, f64::MAX)));
+            magnitude = magnitude.max(to_ordered(choose(is_counted, size, 0.0)));
             errors |= u64::from(x.hard != 0.0);
         });
-        let [quantum, magnitude] = [quantum, magnitude].map(|rank| f64::from_bits(rank as u64));
+        let [quantum, magnitude] = [quantum, magnitude].map(|bits| f64::from_bits(bits as u64));
         (errors == 0).then_some(Grid { quantum, magnitude })
     }
 
@@ -56,15 +58,16 @@ impl Grid {
         Grid { magnitude: self.magnitude * count.max(1) as f64, ..self }
     }
 
-    /// With one bit to spare, for a kernel that halves or doubles on the way.
+    /// This grid, if `format` holds it exactly with one bit to spare, for a kernel that halves or doubles on the way.
     fn fitting(self, format: Format) -> Option<Grid> {
         let fits = self.magnitude <= self.quantum * power_of_two(format.precision - 1);
         (fits && self.magnitude <= format.max && self.quantum >= format.min_normal()).then_some(self)
     }
 }
 
-/// The most terms in any row that a sum must add. Zeros among inputs are no terms, but a zero from `a - b` is.
-fn busiest_row(graph: &Graph, node: &Node, terms: &Tensor) -> usize {
+/// The most nonzero terms in any row of a sum. If the terms are themselves sums, such as `a - b`, their zeros count
+/// too: a kernel may add `a` and `b` separately.
+fn max_terms_per_row(graph: &Graph, node: &Node, terms: &Tensor) -> usize {
     let length = graph[node.operands[0]].shape.last().copied().unwrap_or(1).max(1);
     if graph[node.operands[0]].facts.terms > 1 {
         return length;
@@ -72,11 +75,11 @@ fn busiest_row(graph: &Graph, node: &Node, terms: &Tensor) -> usize {
     terms.reals().chunks(length).map(|row| row.iter().filter(|x| x.value != 0.0).count()).max().unwrap_or(0)
 }
 
-/// The grid of a float node, if it is exact.
+/// The grid of a float node, or `None` if a right kernel may round it.
 pub fn of(graph: &Graph, node: &Node, operands: &[&Tensor], result: &[Real], model: &Model) -> Option<Grid> {
     let grid = |position: usize| operands[position].grid;
     let union = |tensors: &[&Tensor]| tensors.iter().try_fold(Grid::OF_ZEROS, |all, x| Some(all.union(x.grid?)));
-    let is_certain = |position: usize| operands[position].wholes().iter().all(|x| x.slack == 0.0);
+    let is_certain = |position: usize| operands[position].integers().iter().all(|x| x.slack == 0.0);
     let computed = match node.op {
         Op::Input(_) | Op::Constant(_) | Op::Promote | Op::Cast(_) | Op::Either => return Grid::measure(result),
         Op::Unary(op) if op.is_step() => return Grid::measure(result),
@@ -93,18 +96,18 @@ pub fn of(graph: &Graph, node: &Node, operands: &[&Tensor], result: &[Real], mod
         Op::Unary(Unary::Square) => grid(0)?.times(grid(0)?),
         Op::Binary(Binary::Add | Binary::Sub) => grid(0)?.plus(grid(1)?),
         Op::Binary(Binary::Mul) => grid(0)?.times(grid(1)?),
-        // Dividing by a power of two only scales. A sum over a count is left out: it may be a running mean.
+        // Dividing by a power of two is exact, unless the dividend is a sum: a kernel may use a running mean.
         Op::Binary(Binary::Div) if graph[node.operands[0]].facts.terms == 1 => {
             let divisor = grid(1).filter(|divisor| divisor.quantum == divisor.magnitude)?;
             grid(0)?.times(Grid { quantum: 1.0 / divisor.quantum, magnitude: 1.0 / divisor.quantum })
         }
         Op::Reduce(Reduction::Sum) | Op::Scan(Scan::Cumsum) => {
-            grid(0)?.fitting(model.compute)?.repeated(busiest_row(graph, node, operands[0]))
+            grid(0)?.fitting(model.compute)?.repeated(max_terms_per_row(graph, node, operands[0]))
         }
         Op::ScatterAdd { .. } if is_certain(1) => grid(0)?.plus(grid(2)?.repeated(operands[2].len())),
         Op::Contract => {
             let operand = |position| model.matmul.map_or(grid(position), |format| grid(position)?.fitting(format));
-            operand(0)?.times(operand(1)?).fitting(model.compute)?.repeated(busiest_row(graph, node, operands[0]))
+            operand(0)?.times(operand(1)?).fitting(model.compute)?.repeated(max_terms_per_row(graph, node, operands[0]))
         }
         _ => return None,
     };

@@ -1,4 +1,4 @@
-//! Applies a rule to each element of its operands.
+//! Parallel elementwise loops: map, zip with broadcasting, and select.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,10 +13,11 @@ pub fn map<A: Copy + Sync, R: Zeroable + Send>(a: &[A], rule: impl Fn(A) -> R + 
     generate(a.len(), &|at, out| out.iter_mut().zip(&a[at]).for_each(|(out, &a)| *out = rule(a)))
 }
 
-/// An operand, broadcast to the shape of the result.
-pub struct Spread<'a, T>(pub &'a [T], pub Strided);
+/// An operand's elements, and the layout that broadcasts them to the shape of the result.
+pub struct Broadcast<'a, T>(pub &'a [T], pub Strided);
 
-impl<T: Number> Spread<'_, T> {
+impl<T: Number> Broadcast<'_, T> {
+    /// The broadcast elements in the row-major range `at`.
     pub fn read(&self, at: Range<usize>) -> Cow<'_, [T]> {
         match self.0 {
             all if all.len() == self.1.count() => Cow::Borrowed(&all[at]),
@@ -35,7 +36,8 @@ impl<T: Number> Spread<'_, T> {
     }
 }
 
-pub fn select<T: Number>(conditions: &Spread<Whole>, then: &Spread<T>, otherwise: &Spread<T>) -> Vec<T> {
+/// `where(conditions, then, otherwise)`. Where a condition could go either way, the bound covers both branches.
+pub fn select<T: Number>(conditions: &Broadcast<Whole>, then: &Broadcast<T>, otherwise: &Broadcast<T>) -> Vec<T> {
     generate(conditions.1.count(), &|at, out| {
         let (conditions, then, otherwise) = (conditions.read(at.clone()), then.read(at.clone()), otherwise.read(at));
         for (at, (out, condition)) in out.iter_mut().zip(conditions.iter()).enumerate() {

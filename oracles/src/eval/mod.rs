@@ -1,23 +1,27 @@
 //! Evaluates a graph in f64, carrying a hard bound and a typical error beside each value.
+//!
+//! `docs/bounds.md` states the rules. `node` picks the rule for each primitive, from `real`, `integer`, `rows`, `sums`
+//! and `matmul`, and `model` holds the accuracy that a kernel is allowed. `grid` narrows the bounds of exact data, and
+//! `reordering` widens those of long products. `tiles`, `fused` and `simd` are fast paths.
 
-mod contract;
 mod fused;
 mod grid;
+mod integer;
 mod loops;
+mod matmul;
 mod model;
 mod node;
 mod number;
-mod planes;
-mod products;
 mod real;
+mod reordering;
 mod rows;
+mod simd;
 mod sums;
 mod tiles;
-mod whole;
 
 use std::sync::Arc;
 
-pub use contract::Product;
+pub use matmul::Matmul;
 pub use model::{MathLibrary, Model};
 pub use number::{Real, Whole, quadrature};
 pub use tiles::Tiles;
@@ -28,21 +32,23 @@ use crate::random::Key;
 use crate::strided::count;
 use grid::Grid;
 
-/// In one tensor, which then takes 6 GiB.
+/// The most elements in one tensor. At 24 bytes each, that is 6 GiB.
 const MAX_ELEMENTS: usize = 1 << 28;
 
+/// A tensor's elements with their errors, in row-major order.
 #[derive(Clone, Debug)]
 pub enum Elements {
     Real(Arc<Vec<Real>>),
     Whole(Arc<Vec<Whole>>),
 }
 
-/// The elements of a node, in row-major order.
+/// The result of one node, and what later nodes need to know about it.
 #[derive(Clone, Debug)]
 struct Tensor {
     elements: Elements,
+    /// Present if every right kernel computes the tensor exactly.
     grid: Option<Grid>,
-    /// Present for a product. See [`products`].
+    /// For a product or quotient, how much its factors can magnify an underflow. See [`reordering`].
     gain: Option<f64>,
 }
 
@@ -50,7 +56,7 @@ impl Elements {
     pub fn len(&self) -> usize {
         match self {
             Elements::Real(reals) => reals.len(),
-            Elements::Whole(wholes) => wholes.len(),
+            Elements::Whole(integers) => integers.len(),
         }
     }
 
@@ -58,18 +64,19 @@ impl Elements {
         self.len() == 0
     }
 
+    /// A copy of the elements in the range `at`.
     pub fn part(&self, at: std::ops::Range<usize>) -> Elements {
         match self {
             Elements::Real(reals) => reals[at].to_vec().into(),
-            Elements::Whole(wholes) => wholes[at].to_vec().into(),
+            Elements::Whole(integers) => integers[at].to_vec().into(),
         }
     }
 
-    /// Without their errors.
+    /// The values without their errors.
     pub fn values(&self) -> Values {
         match self {
             Elements::Real(reals) => Values::Float(reals.iter().map(|x| x.value).collect()),
-            Elements::Whole(wholes) => Values::Int(wholes.iter().map(|x| x.value).collect()),
+            Elements::Whole(integers) => Values::Int(integers.iter().map(|x| x.value).collect()),
         }
     }
 }
@@ -79,14 +86,14 @@ impl Tensor {
         self.elements.len()
     }
 
-    /// Empty for integers.
+    /// The float elements. Empty for an integer tensor.
     fn reals(&self) -> &[Real] {
         if let Elements::Real(reals) = &self.elements { reals } else { &[] }
     }
 
-    /// Empty for floats.
-    fn wholes(&self) -> &[Whole] {
-        if let Elements::Whole(wholes) = &self.elements { wholes } else { &[] }
+    /// The integer elements. Empty for a float tensor.
+    fn integers(&self) -> &[Whole] {
+        if let Elements::Whole(integers) = &self.elements { integers } else { &[] }
     }
 
     fn map_reals(&self, change: impl Fn(usize, Real) -> Real) -> Tensor {
@@ -95,8 +102,9 @@ impl Tensor {
         Tensor { elements: Elements::Real(Arc::new(changed)), ..*self }
     }
 
-    /// With no error, if it is exact. Other steps still see the errors: a kernel may fold them into inexact ones.
-    fn settled(&self) -> Tensor {
+    /// This tensor with its errors set to zero, if it is exact. Intermediate results keep their errors, since a kernel
+    /// may regroup an exact step with inexact ones.
+    fn without_errors_if_exact(&self) -> Tensor {
         let settle = |_, x: Real| if x.is_unchecked() { x } else { Real::exact(x.value) };
         let has_errors = || self.reals().iter().any(|x| x.hard > 0.0);
         if self.grid.is_some() && has_errors() { self.map_reals(settle) } else { self.clone() }
@@ -107,49 +115,54 @@ impl Tensor {
 #[derive(Clone, Copy)]
 pub struct Oracle<'a> {
     pub graph: &'a Graph,
-    /// By input number.
+    /// The input tensors, indexed by the number in their `Op::Input`.
     pub inputs: &'a [&'a Values],
     pub model: Model,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Pass {
+enum Mode {
     Plain,
-    /// Also measures the drift of each sum.
+    /// Also measures the rounding bias of each sum.
     Careful,
-    /// Moves each value by its own step's typical error, and carries no errors.
+    /// Carries no errors. Instead, each step moves its values up or down at random by the typical error that it adds.
     Noisy(Key),
 }
 
 impl Oracle<'_> {
-    /// Fails on an index outside its axis, and on a tensor too large to hold.
+    /// The values and bounds of `roots`. Fails if an index is out of bounds, or if a tensor is too large to hold.
     pub fn evaluate(&self, roots: &[NodeId]) -> Checked<Vec<Elements>> {
         if let Some(tiles) = roots.iter().map(|&root| self.tiles(root)).collect::<Option<Vec<_>>>() {
             return Ok(tiles.iter().map(Tiles::joined).collect());
         }
-        Ok(self.run(roots, Pass::Plain)?.iter().map(|tensor| tensor.settled().elements).collect())
+        Ok(self.run(roots, Mode::Plain)?.iter().map(|tensor| tensor.without_errors_if_exact().elements).collect())
     }
 
-    /// As [`Self::evaluate`], with typical errors that also cover biased roundings and errors shared by broadcasting.
-    /// It costs ten times as much, so it serves to confirm a failure.
+    /// Like [`Self::evaluate`], with typical errors that also cover biased roundings and errors shared by broadcasting.
+    /// It costs ten times as much, so it serves only to confirm a failure.
     pub fn evaluate_carefully(&self, root: NodeId) -> Checked<Elements> {
         const NOISY_PASSES: u64 = 8;
-        let careful = self.run(&[root], Pass::Careful)?.remove(0);
-        let mut spread = vec![0.0; careful.reals().len()];
+        let careful = self.run(&[root], Mode::Careful)?.remove(0);
+        // The RMS distance of the noisy results from the exact one: a Monte Carlo estimate of the typical error.
+        let mut deviation = vec![0.0; careful.reals().len()];
         for pass in 0..NOISY_PASSES {
-            let noisy = self.run(&[root], Pass::Noisy(Key(pass)))?.remove(0);
-            for ((spread, moved), x) in spread.iter_mut().zip(noisy.reals()).zip(careful.reals()) {
-                *spread = quadrature(*spread, (moved.value - x.value) / (NOISY_PASSES as f64).sqrt());
+            let noisy = self.run(&[root], Mode::Noisy(Key(pass)))?.remove(0);
+            for ((deviation, moved), x) in deviation.iter_mut().zip(noisy.reals()).zip(careful.reals()) {
+                *deviation = quadrature(*deviation, (moved.value - x.value) / (NOISY_PASSES as f64).sqrt());
             }
         }
-        Ok(careful.map_reals(|index, x| Real { typical: x.typical.max(spread[index]), ..x }).settled().elements)
+        Ok(careful
+            .map_reals(|index, x| Real { typical: x.typical.max(deviation[index]), ..x })
+            .without_errors_if_exact()
+            .elements)
     }
 
-    fn run(&self, roots: &[NodeId], pass: Pass) -> Checked<Vec<Tensor>> {
+    fn run(&self, roots: &[NodeId], mode: Mode) -> Checked<Vec<Tensor>> {
         let order = self.graph.needed(roots);
         if let Some(shape) = order.iter().map(|&id| &self.graph[id].shape).find(|shape| count(shape) > MAX_ELEMENTS) {
             return Err(format!("a step has shape {shape:?}, and the oracle holds {MAX_ELEMENTS} elements at most"));
         }
+        // Count each tensor's uses, to free it after the last.
         let mut uses = vec![0usize; self.graph.size()];
         order.iter().flat_map(|&id| &self.graph[id].operands).chain(roots).for_each(|id| uses[id.0] += 1);
         let mut tensors: Vec<Option<Tensor>> = vec![None; self.graph.size()];
@@ -157,8 +170,8 @@ impl Oracle<'_> {
             let node = &self.graph[id];
             let operands: Vec<&Tensor> =
                 node.operands.iter().filter_map(|operand| tensors[operand.0].as_ref()).collect();
-            let mut tensor = self.node(node, &operands, pass)?;
-            if let Pass::Noisy(key) = pass {
+            let mut tensor = self.node(node, &operands, mode)?;
+            if let Mode::Noisy(key) = mode {
                 let noise = key.with(id.0 as u64);
                 let shift = |index: usize, x: Real| {
                     if x.typical.is_finite() { noise.sign(index as u64) * x.typical } else { 0.0 }

@@ -1,11 +1,13 @@
-//! The arithmetic that a kernel promises, and the accuracy that its language allows each function.
+//! The error model: the precision that a kernel promises, and the accuracy that its language allows each function.
+//!
+//! `docs/bounds.md` lists the allowances and their sources.
 
-use super::number::{Real, UNIFORM_SPREAD, quadrature_of};
+use super::number::{Real, UNIFORM_STD_DEV, quadrature_of};
 use crate::bulk::choose;
 use crate::format::{Format, power_of_two};
 use crate::graph::op::{Binary, Unary};
 
-/// Whose table of accuracies applies.
+/// The language whose stated accuracy applies to math functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MathLibrary {
     Cpu,
@@ -17,20 +19,21 @@ pub enum MathLibrary {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Model {
+    /// The precision that the kernel promises to compute in.
     pub compute: Format,
-    /// What the operands of a product may be rounded to.
+    /// A narrower format that the operands of a matrix product may be rounded to.
     pub matmul: Option<Format>,
     pub library: MathLibrary,
     /// The kernel is built with its compiler's fast-math option, or calls functions such as `__logf` or `native_sin`.
     pub fast_math: bool,
-    /// `tanh` may be NVIDIA's 11-bit instruction, as with `__tanhf` or `--use_fast_math`. It stands apart from
+    /// `tanh` may be NVIDIA's 11-bit instruction, as with `__tanhf` or `--use_fast_math`. This is separate from
     /// `fast_math`, since it is coarse enough to hide the difference between the two forms of GELU.
     pub fast_tanh: bool,
-    /// Whether subnormals with the exponent range of f32 or wider may become zero.
+    /// Whether subnormals may flush to zero in f64, f32, TF32 and bf16.
     pub flushes: bool,
-    /// The same for f16.
+    /// Whether f16 subnormals may flush to zero.
     pub flushes_f16: bool,
-    /// Whether exact data must give exact results. A kernel that works by a transform, as Winograd's does, cannot.
+    /// Whether exact data must give exact results. False for a kernel that uses a transform, such as Winograd or FFT.
     pub keeps_exact: bool,
 }
 
@@ -62,21 +65,22 @@ impl Model {
         if format.max == Format::F16.max { self.flushes_f16 } else { self.flushes && !format.is_8_bit() }
     }
 
-    /// WGSL lets a conversion give either neighbour.
+    /// Whether a conversion must round to nearest. WGSL allows either neighbour.
     #[inline(always)]
     pub fn converts_to_nearest(&self) -> bool {
         self.library != MathLibrary::Wgsl
     }
 
+    /// `count` ULP of `value`, as an absolute error. One ULP counts as two unit roundoffs.
     #[inline]
     pub(crate) fn ulps(&self, count: f64, value: f64) -> f64 {
         count * 2.0 * self.unit() * value.abs()
     }
 
-    /// What a result that underflows `format` can lose.
+    /// The largest absolute error of a result that underflows `format`.
     #[inline]
     pub(crate) fn underflow(&self, format: Format) -> f64 {
-        // Twice, for library functions that stop at the last exponent.
+        // Twice the smallest normal, since library functions may already return zero in the lowest binade.
         if self.may_flush(format) { 2.0 * format.min_normal() } else { format.ulp(0.0) }
     }
 
@@ -85,43 +89,46 @@ impl Model {
         self.compute.precision == Format::F32.precision
     }
 
-    /// Says again what [`Self::is_f32`] has said, so that the compiler knows it.
+    /// This model with `compute` as the constant f32, so that inlined code is specialised. Call it only if
+    /// [`Self::is_f32`] holds.
     #[inline(always)]
     pub fn in_f32(&self) -> Model {
         Model { compute: Format::F32, ..*self }
     }
 
-    /// Whether the oracle has range to spare, so that it can square any error.
+    /// Whether `compute` is narrower than f64, so that the oracle can square any error without overflow.
     #[inline(always)]
     pub fn is_narrow(&self) -> bool {
         self.compute.precision < Format::F64.precision
     }
 
-    /// A computed result with independent `errors`, its overflow marked and its underflow allowed for.
+    /// Completes a computed result. Adds the independent `errors` in quadrature, allows for an underflow, and marks an
+    /// overflow as unchecked.
     #[inline(always)]
     pub(crate) fn finish<const N: usize>(&self, value: f64, hard: f64, errors: [f64; N], may_underflow: bool) -> Real {
-        // A step's own error is worked out at the oracle's value, but made at the kernel's, which may be a jump away.
+        // A step's rounding error was estimated at the oracle's value, but the kernel rounds its own value, which may
+        // be `hard` away. Widen `hard` a little to cover that.
         let (size, hard) = (value.abs(), hard * (1.0 + (32.0 * self.unit()).min(1.0 / 64.0)));
         let underflows = may_underflow & (size < 2.0 * self.compute.min_normal() + hard);
         let lost = choose(underflows, self.underflow(self.compute), 0.0);
-        let spread = lost * UNIFORM_SPREAD;
+        let spread = lost * UNIFORM_STD_DEV;
         let typical = match self.is_narrow() {
             true => errors.iter().fold(spread * spread, |squares, error| squares + error * error).sqrt(),
             false if underflows => quadrature_of([quadrature_of(errors), spread]),
             false => quadrature_of(errors),
         };
-        // A wide bound alone does not excuse an overflow.
+        // Count at most 1/64 of the value towards an overflow, or any wide bound would leave the element unchecked.
         let reach = size + choose(hard < size / 64.0, hard, size / 64.0);
         Real { value, hard: hard + lost, typical }.checked_if(reach <= self.compute.max)
     }
 
-    /// As [`Self::finish`], for a result that its own step may move by up to `allowance`.
+    /// Like [`Self::finish`], for a result to which the step itself may add an error of up to `allowance`.
     #[inline(always)]
     pub(crate) fn rounded(&self, result: Real, allowance: f64, may_underflow: bool) -> Real {
-        self.finish(result.value, result.hard + allowance, [result.typical, allowance * UNIFORM_SPREAD], may_underflow)
+        self.finish(result.value, result.hard + allowance, [result.typical, allowance * UNIFORM_STD_DEV], may_underflow)
     }
 
-    /// `x` where a kernel may round it to `format`, with a relative error of up to `unit`.
+    /// Widens the errors of `x` for a kernel that may round it to `format`, with a relative error of up to `unit`.
     #[inline(always)]
     pub(crate) fn may_round(&self, x: Real, format: Format, unit: f64) -> Real {
         let is_subnormal = x.value != 0.0 && x.value.abs() < format.min_normal();
@@ -144,14 +151,15 @@ impl Model {
         ((value == 0.0) | (value.abs() >= self.compute.min_normal())) & (self.compute.round(value) == value)
     }
 
-    /// An input or a constant, as the kernel's arithmetic holds it.
+    /// An input or a constant, with the error of rounding it to the precision that the kernel computes in.
     #[inline(always)]
     pub(crate) fn load(&self, value: f64) -> Real {
         let exact = Real::exact(value);
         if self.loads_exactly(value) { exact } else { self.may_round(exact, self.compute, self.compute.unit()) }
     }
 
-    /// An absolute error that specifications state for f32 and f16. For f64 it shrinks with the precision.
+    /// An absolute error that specifications state as 2^`single` for f32 and 2^`half` for f16. Other precisions scale
+    /// one of the two.
     #[inline(always)]
     fn absolute(&self, single: i32, half: i32) -> f64 {
         match self.compute.precision {
@@ -161,9 +169,9 @@ impl Model {
         }
     }
 
-    /// Whether `sin`, `log` and `tanh` promise only an absolute error.
+    /// Whether `sin`, `log` and `tanh` are fast versions, which promise only an absolute error.
     #[inline(always)]
-    fn is_coarse(&self) -> bool {
+    fn has_fast_functions(&self) -> bool {
         match self.library {
             MathLibrary::Cpu => false,
             MathLibrary::OpenCl | MathLibrary::Cuda => self.fast_math,
@@ -178,19 +186,21 @@ impl Model {
             MathLibrary::Metal => -13,
             _ => -11,
         };
-        if self.is_coarse() { self.absolute(single, -7) + self.ulps(1.0, x) } else { 0.0 }
+        if self.has_fast_functions() { self.absolute(single, -7) + self.ulps(1.0, x) } else { 0.0 }
     }
 
     #[inline(always)]
     fn tanh_error(&self, y: f64) -> f64 {
-        let from_exp = if self.is_coarse() { 1e-5 * self.absolute(0, 9) } else { 0.0 };
+        let from_exp = if self.has_fast_functions() { 1e-5 * self.absolute(0, 9) } else { 0.0 };
         if self.fast_tanh { from_exp + self.absolute(-11, -10) * y.abs() } else { from_exp }
     }
 
     fn atan2_ulps(&self) -> f64 {
         match self.library {
-            MathLibrary::Wgsl | MathLibrary::OpenCl if self.is_coarse() && self.compute == Format::F32 => 4100.0,
-            // As `atan(y / x) + pi`.
+            MathLibrary::Wgsl | MathLibrary::OpenCl if self.has_fast_functions() && self.compute == Format::F32 => {
+                4100.0
+            }
+            // Computed as `atan(y / x) + pi`.
             MathLibrary::Metal => 5.0 + DIVISION_ULPS + 1.0,
             _ => 6.0,
         }
@@ -198,22 +208,22 @@ impl Model {
 
     #[inline(always)]
     fn log_error(&self, x: f64) -> f64 {
-        if self.is_coarse() && (0.5..=2.0).contains(&x) { self.absolute(-21, -7) } else { 0.0 }
+        if self.has_fast_functions() && (0.5..=2.0).contains(&x) { self.absolute(-21, -7) } else { 0.0 }
     }
 
-    /// The error allowed for `op` at an exact `x`, where it gives `y`.
+    /// The error allowed for `y = op(x)`, where `x` is exact.
     #[inline(always)]
     pub(crate) fn unary_allowance(&self, op: Unary, x: f64, y: f64) -> f64 {
         let exp_ulps = (3.0 + 2.0 * x.abs().min(1000.0)).max(LIBRARY_ULPS);
-        // Without a built-in, these come from `log` and `exp`, but must still keep ten bits near zero.
-        let by_hand = |error: f64| if self.is_coarse() { error.min(x.abs() / 1024.0) } else { 0.0 };
+        // Kernels may build `expm1` and `log1p` from `exp` and `log`, but must still keep ten bits near zero.
+        let emulated = |error: f64| if self.has_fast_functions() { error.min(x.abs() / 1024.0) } else { 0.0 };
         match op {
             Unary::Square => self.ulps(1.0, y),
             Unary::Sqrt | Unary::Rsqrt => self.ulps(2.0 + DIVISION_ULPS, y),
             Unary::Exp | Unary::Exp2 => self.ulps(exp_ulps, y),
-            Unary::Expm1 => self.ulps(if x > 0.0 { exp_ulps } else { LIBRARY_ULPS }, y) + by_hand(self.ulps(4.0, 1.0)),
+            Unary::Expm1 => self.ulps(if x > 0.0 { exp_ulps } else { LIBRARY_ULPS }, y) + emulated(self.ulps(4.0, 1.0)),
             Unary::Log | Unary::Log2 => self.ulps(LIBRARY_ULPS, y) + self.log_error(x),
-            Unary::Log1p => self.ulps(LIBRARY_ULPS, y) + by_hand(self.log_error(1.0 + x)),
+            Unary::Log1p => self.ulps(LIBRARY_ULPS, y) + emulated(self.log_error(1.0 + x)),
             Unary::Sin | Unary::Cos => self.ulps(LIBRARY_ULPS, y) + self.sine_error(x),
             Unary::Tan => self.ulps(6.0, y) + self.sine_error(x) * (1.0 + y.abs()) * y.hypot(1.0),
             Unary::Tanh => self.ulps(5.0, y) + self.tanh_error(y),
@@ -227,19 +237,19 @@ impl Model {
         }
     }
 
-    /// The error allowed for `op` at exact `a` and `b`, where it gives `y`.
+    /// The error allowed for `y = op(a, b)`, where `a` and `b` are exact.
     #[inline(always)]
     pub(crate) fn binary_allowance(&self, op: Binary, a: f64, b: f64, y: f64) -> f64 {
         match op {
             Binary::Mul => self.ulps(1.0, y),
-            // As `a * (1 / b)`, where the reciprocal may underflow.
+            // A kernel may compute `a * (1 / b)`, where the reciprocal may underflow.
             Binary::Div => {
                 let may_underflow = b.abs() * self.compute.min_normal() > 0.5;
                 self.ulps(DIVISION_ULPS, y) + choose(may_underflow, a.abs() * self.underflow(self.compute), 0.0)
             }
-            // As `a - b * trunc(a / b)`.
+            // A kernel may compute `a - b * trunc(a / b)`.
             Binary::Mod | Binary::Fmod => self.ulps(1.0 + DIVISION_ULPS, a) + self.ulps(1.0, y),
-            // As `exp(b * log(a))`, which is how WGSL defines it and how many kernels write it.
+            // A kernel may compute `exp(b * log(a))`, which is how WGSL defines `pow`.
             Binary::Pow if y != 0.0 => {
                 let least = if matches!(self.library, MathLibrary::OpenCl | MathLibrary::Metal) { 16.0 } else { 4.5 };
                 self.ulps(least + 7.0 * libm::log(y.abs()).abs(), y) + (y * b).abs() * self.log_error(a.abs())

@@ -1,15 +1,15 @@
-//! Evaluates one node, by applying its rule across its operands.
+//! Evaluates one node of the graph: picks the rule for its primitive, and applies it across the operands.
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::contract::Product;
-use super::loops::{Spread, map, select};
+use super::loops::{Broadcast, map, select};
+use super::matmul::Matmul;
 use super::number::{Number, Real, Whole};
-use super::planes::Step;
+use super::simd::SimdOp;
 use super::sums::Sum;
-use super::{Elements, Oracle, Pass, Tensor, grid, real, rows, whole};
+use super::{Elements, Mode, Oracle, Tensor, grid, integer, real, rows};
 use crate::bulk::{BLOCK, generate};
 use crate::dtype::{Scalar, Values};
 use crate::graph::op::{Binary, Comparison, Hint, Op, Reduction, Scan, Unary, widen};
@@ -23,25 +23,25 @@ impl From<Vec<Real>> for Elements {
 }
 
 impl From<Vec<Whole>> for Elements {
-    fn from(wholes: Vec<Whole>) -> Elements {
-        Elements::Whole(Arc::new(wholes))
+    fn from(integers: Vec<Whole>) -> Elements {
+        Elements::Whole(Arc::new(integers))
     }
 }
 
-/// Runs the same code on floats or on integers, with `$of` giving a tensor's elements.
+/// Expands `$body` once for floats and once for integers. In it, `$of` gives a tensor's elements of that kind.
 macro_rules! either_kind {
     ($kind:expr, |$of:ident| $body:expr) => {
         if $kind == Kind::Float {
             let $of = Tensor::reals;
             Elements::from($body)
         } else {
-            let $of = Tensor::wholes;
+            let $of = Tensor::integers;
             Elements::from($body)
         }
     };
 }
 
-/// Fills `results` elements from each of `rows` rows.
+/// Splits `x` into `rows` rows, and calls `rule` on each to fill `results` elements, in parallel.
 fn by_rows<T: Sync, R: Number>(x: &[T], rows: usize, results: usize, rule: impl Fn(&[T], &mut [R]) + Sync) -> Vec<R> {
     let (length, mut result) = (x.len() / rows.max(1), generate(rows * results, &|_, _| {}));
     let tasks = result.par_chunks_mut(results.max(1)).enumerate().with_min_len(4 * BLOCK / length.max(1) + 1);
@@ -49,31 +49,32 @@ fn by_rows<T: Sync, R: Number>(x: &[T], rows: usize, results: usize, rule: impl 
     result
 }
 
-/// The place that each index points to. Negative indices count from the end.
-fn indexed_places(
-    places: &Strided,
+/// The offset that each index of a gather or scatter points to. Negative indices count from the end.
+fn indexed_offsets(
+    layout: &Strided,
     indices: &[Whole],
     length: usize,
     stride: usize,
-    pass: Pass,
+    mode: Mode,
 ) -> Checked<Vec<usize>> {
-    // Only an error, or noise, has moved such an index off its axis.
-    let may_stray = |index: &Whole| index.slack != 0.0 || matches!(pass, Pass::Noisy(_));
-    let mut found = Vec::with_capacity(indices.len());
-    places.for_each(0..indices.len(), |place| found.push(place));
-    for (place, index) in found.iter_mut().zip(indices) {
+    // An index that only rounding errors or noise have moved out of bounds is not the formula's mistake.
+    let is_uncertain = |index: &Whole| index.slack != 0.0 || matches!(mode, Mode::Noisy(_));
+    let mut offsets = Vec::with_capacity(indices.len());
+    layout.for_each(0..indices.len(), |offset| offsets.push(offset));
+    for (offset, index) in offsets.iter_mut().zip(indices) {
         let at = if index.value < 0 { index.value + length as i64 } else { index.value };
         match usize::try_from(at).ok().filter(|&at| at < length) {
-            Some(at) => *place += at * stride,
-            None if may_stray(index) && length > 0 => {}
+            Some(at) => *offset += at * stride,
+            None if is_uncertain(index) && length > 0 => {}
             None => return Err(format!("index {} is outside an axis of length {length}", index.value)),
         }
     }
-    Ok(found)
+    Ok(offsets)
 }
 
 impl Oracle<'_> {
-    pub(super) fn node(&self, node: &Node, operands: &[&Tensor], pass: Pass) -> Checked<Tensor> {
+    pub(super) fn node(&self, node: &Node, operands: &[&Tensor], mode: Mode) -> Checked<Tensor> {
+        // A step function jumps, so its operands get their tightest bounds first.
         let is_step = match node.op {
             Op::Unary(op) => op.is_step(),
             Op::Compare(_)
@@ -83,37 +84,39 @@ impl Oracle<'_> {
             _ => false,
         };
         let elements = if is_step {
-            let settled: Vec<Tensor> = (0..operands.len()).map(|at| self.before_step(node, at, operands[at])).collect();
-            self.elements(node, &settled.iter().collect::<Vec<_>>(), pass)?
+            let tightened: Vec<Tensor> =
+                (0..operands.len()).map(|at| self.tighten_for_step(node, at, operands[at])).collect();
+            self.elements(node, &tightened.iter().collect::<Vec<_>>(), mode)?
         } else if node.op == Op::Binary(Binary::Pow) {
-            // A negative base needs its exponent to be known whole.
-            self.elements(node, &[operands[0], &operands[1].settled()], pass)?
+            // A negative base needs an exponent that is known to be an exact integer.
+            self.elements(node, &[operands[0], &operands[1].without_errors_if_exact()], mode)?
         } else if node.op == Op::Unary(Unary::Sqrt) && operands[0].grid.is_some() {
-            // An exact zero lies on the edge of the domain, and no kernel strays over it.
+            // An exact zero is on the edge of the domain of `sqrt`, and no right kernel gets a negative number there.
             self.elements(
                 node,
                 &[&operands[0].map_reals(|_, x| if x.value == 0.0 { Real::exact(0.0) } else { x })],
-                pass,
+                mode,
             )?
         } else {
-            self.elements(node, operands, pass)?
+            self.elements(node, operands, mode)?
         };
         let grid = match &elements {
             Elements::Real(reals) => grid::of(self.graph, node, operands, reals, &self.model),
             Elements::Whole(_) => None,
         };
-        Ok(super::products::regrouped(Tensor { elements, grid, gain: None }, &node.op, operands, &self.model))
+        Ok(super::reordering::allow_underflow(Tensor { elements, grid, gain: None }, &node.op, operands, &self.model))
     }
 
-    /// On exact operands, a tie has one right answer.
-    fn before_step(&self, node: &Node, position: usize, operand: &Tensor) -> Tensor {
+    /// Tightens the bounds of a step function's operand: an exact operand has no error, so a tie has one right answer,
+    /// and the error of an integer-valued operand is an integer.
+    fn tighten_for_step(&self, node: &Node, position: usize, operand: &Tensor) -> Tensor {
         if operand.grid.is_none() && self.graph[node.operands[position]].facts.integral {
             return operand.map_reals(|_, x| Real::within(x.value, x.hard.floor()));
         }
-        operand.settled()
+        operand.without_errors_if_exact()
     }
 
-    fn elements(&self, node: &Node, operands: &[&Tensor], pass: Pass) -> Checked<Elements> {
+    fn elements(&self, node: &Node, operands: &[&Tensor], mode: Mode) -> Checked<Elements> {
         let model = &self.model;
         Ok(match &node.op {
             _ if node.shape.contains(&0) && node.kind == Kind::Float => Elements::Real(Arc::default()),
@@ -126,22 +129,22 @@ impl Oracle<'_> {
             Op::Constant(Scalar::Float(value)) => vec![model.load(*value)].into(),
             Op::Constant(value) => vec![Whole::exact(value.to_int().unwrap_or(0))].into(),
             Op::Arange => (0..node.shape[0] as i64).map(Whole::exact).collect::<Vec<_>>().into(),
-            Op::Reduce(_) | Op::Scan(_) => self.along_rows(node, operands[0], pass != Pass::Plain),
+            Op::Reduce(_) | Op::Scan(_) => self.along_rows(node, operands[0], mode != Mode::Plain),
             Op::Contract => {
                 let k = self.graph[node.operands[0]].shape[2];
-                let product = Product { batch: node.shape[0], m: node.shape[1], k, n: node.shape[2] };
+                let product = Matmul { batch: node.shape[0], m: node.shape[1], k, n: node.shape[2] };
                 match node.kind {
                     Kind::Float => {
-                        product.real(operands[0].reals(), operands[1].reals(), model, pass == Pass::Careful).into()
+                        product.real(operands[0].reals(), operands[1].reals(), model, mode == Mode::Careful).into()
                     }
-                    _ => product.whole(operands[0].wholes(), operands[1].wholes()).into(),
+                    _ => product.integer(operands[0].integers(), operands[1].integers()).into(),
                 }
             }
-            Op::View(places) if places.is_packed() && places.count() == operands[0].len() => {
+            Op::View(layout) if layout.is_packed() && layout.count() == operands[0].len() => {
                 operands[0].elements.clone()
             }
-            Op::View(places) => either_kind!(node.kind, |of| {
-                generate(places.count(), &|at, out| places.gather_into(of(operands[0]), at.start, out))
+            Op::View(layout) => either_kind!(node.kind, |of| {
+                generate(layout.count(), &|at, out| layout.gather_into(of(operands[0]), at.start, out))
             }),
             Op::Concatenate { axis } => either_kind!(node.kind, |of| {
                 let (outer, mut joined) = (count(&node.shape[..*axis]), Vec::with_capacity(count(&node.shape)));
@@ -153,19 +156,19 @@ impl Oracle<'_> {
                 joined
             }),
             Op::Gather { places, length, stride } => {
-                let indices = operands[1].wholes();
-                let found = indexed_places(places, indices, *length, *stride, pass)?;
+                let indices = operands[1].integers();
+                let offsets = indexed_offsets(places, indices, *length, *stride, mode)?;
                 either_kind!(node.kind, |of| {
-                    let read = |(&place, index): (&usize, &Whole)| match of(operands[0])[place] {
+                    let read = |(&offset, index): (&usize, &Whole)| match of(operands[0])[offset] {
                         element if index.slack == 0.0 => element,
                         element => element.into_unchecked(),
                     };
-                    found.iter().zip(indices).map(read).collect::<Vec<_>>()
+                    offsets.iter().zip(indices).map(read).collect::<Vec<_>>()
                 })
             }
             Op::ScatterAdd { places, length, stride } => {
-                let found = indexed_places(places, operands[1].wholes(), *length, *stride, pass)?;
-                self.scatter_add(node, operands, &found, pass)
+                let offsets = indexed_offsets(places, operands[1].integers(), *length, *stride, mode)?;
+                self.scatter_add(node, operands, &offsets, mode)
             }
             Op::Complex => return Err("a complex value is evaluated as its parts".into()),
             _ => self.elementwise(node, operands),
@@ -175,28 +178,28 @@ impl Oracle<'_> {
     fn elementwise(&self, node: &Node, operands: &[&Tensor]) -> Elements {
         let model = &self.model;
         let source = |position: usize| &self.graph[node.operands[position]];
-        let spread = |position: usize| Strided::broadcast(&source(position).shape, &node.shape);
-        let reals = |position: usize| Spread(operands[position].reals(), spread(position));
-        let wholes = |position: usize| Spread(operands[position].wholes(), spread(position));
+        let broadcast = |position: usize| Strided::broadcast(&source(position).shape, &node.shape);
+        let reals = |position: usize| Broadcast(operands[position].reals(), broadcast(position));
+        let integers = |position: usize| Broadcast(operands[position].integers(), broadcast(position));
         let (x, range, is_float) = (operands[0], source(0).facts.range, source(0).kind == Kind::Float);
         let unsigned = node.operands.iter().any(|&id| self.graph[id].kind == Kind::Unsigned);
         match node.op {
             Op::Unary(op) if is_float => {
                 let rule = |x, _| real::unary(op, x, range, model);
-                Elements::from(match Step::of(&node.op, (1, 1), range, model) {
+                Elements::from(match SimdOp::of(&node.op, (1, 1), range, model) {
                     Some(step) => step.across([&reals(0), &reals(0)], model, &rule),
                     None => map(x.reals(), |x| rule(x, x)),
                 })
             }
-            Op::Unary(op) => map(x.wholes(), |x| whole::unary(op, x, unsigned)).into(),
+            Op::Unary(op) => map(x.integers(), |x| integer::unary(op, x, unsigned)).into(),
             Op::Binary(op) if is_float => {
                 let own_terms =
                     |at: usize| if operands[at].len() == count(&node.shape) { source(at).facts.terms } else { 1 };
                 let (ranges, terms) = ((range, source(1).facts.range), (own_terms(0), own_terms(1)));
                 let (a, b) = (reals(0), reals(1));
                 let rule = |a, b| real::binary(op, a, b, terms, ranges, model);
-                // The commonest get loops of their own, with nothing left to decide for each element.
-                Elements::from(match (Step::of(&node.op, terms, ranges.1, model), op) {
+                // The most common operations get specialised loops, with no dispatch for each element.
+                Elements::from(match (SimdOp::of(&node.op, terms, ranges.1, model), op) {
                     (Some(step), _) => step.across([&a, &b], model, &rule),
                     (_, Binary::Add) => a.zip(&b, |a, b| real::binary(Binary::Add, a, b, terms, ranges, model)),
                     (_, Binary::Sub) => a.zip(&b, |a, b| real::binary(Binary::Sub, a, b, terms, ranges, model)),
@@ -205,23 +208,27 @@ impl Oracle<'_> {
                 })
             }
             Op::Binary(op) if node.kind == Kind::Bool => {
-                wholes(0).zip(&wholes(1), |a, b| whole::logical(op, a, b)).into()
+                integers(0).zip(&integers(1), |a, b| integer::logical(op, a, b)).into()
             }
-            Op::Binary(op) => wholes(0).zip(&wholes(1), |a, b| whole::binary(op, a, b, unsigned)).into(),
-            // A test for NaN: both sides have the same error.
+            Op::Binary(op) => integers(0).zip(&integers(1), |a, b| integer::binary(op, a, b, unsigned)).into(),
+            // `x != x` tests for NaN. Both sides have the same error, so the answer is exact.
             Op::Compare(op @ (Comparison::Equal | Comparison::NotEqual))
                 if is_float && node.operands[0] == node.operands[1] =>
             {
                 map(x.reals(), |x| Whole::exact_if(op.holds(x.value, x.value).into(), !x.is_unchecked())).into()
             }
             Op::Compare(op) if is_float => reals(0).zip(&reals(1), |a, b| real::compare(op, a, b)).into(),
-            Op::Compare(op) => wholes(0).zip(&wholes(1), |a, b| whole::compare(op, a, b, unsigned)).into(),
+            Op::Compare(op) => integers(0).zip(&integers(1), |a, b| integer::compare(op, a, b, unsigned)).into(),
             Op::Select => either_kind!(node.kind, |of| {
-                select(&wholes(0), &Spread(of(operands[1]), spread(1)), &Spread(of(operands[2]), spread(2)))
+                select(
+                    &integers(0),
+                    &Broadcast(of(operands[1]), broadcast(1)),
+                    &Broadcast(of(operands[2]), broadcast(2)),
+                )
             }),
             Op::Either => generate(count(&node.shape), &|at, out: &mut [Real]| {
                 let [value, low, high] = [0, 2, 3].map(|position| reals(position).read(at.clone()).into_owned());
-                for (index, (out, &is_free)) in out.iter_mut().zip(wholes(1).read(at).iter()).enumerate() {
+                for (index, (out, &is_free)) in out.iter_mut().zip(integers(1).read(at).iter()).enumerate() {
                     *out = real::either(value[index], is_free, low[index], high[index]);
                 }
             })
@@ -229,7 +236,7 @@ impl Oracle<'_> {
             Op::Blur { hard, typical } => {
                 reals(0).zip(&reals(1), |x, size| real::blur(x, size, (hard, typical), model)).into()
             }
-            Op::Promote => map(x.wholes(), |x| {
+            Op::Promote => map(x.integers(), |x| {
                 let loaded = model.load(widen(x.value, unsigned) as f64);
                 Real { hard: loaded.hard + x.slack, typical: loaded.typical + x.slack, ..loaded }
             })
@@ -237,13 +244,14 @@ impl Oracle<'_> {
             Op::Cast(dtype) => match dtype.format() {
                 Some(format) => map(x.reals(), |x| real::round(x, format, model)).into(),
                 None if is_float => map(x.reals(), |x| real::truncate(x, range, dtype)).into(),
-                None => map(x.wholes(), |x| whole::wrap(x, dtype)).into(),
+                None => map(x.integers(), |x| integer::wrap(x, dtype)).into(),
             },
             Op::Hint(hint) => map(x.reals(), |x| self.hinted(hint, x)).into(),
             _ => unreachable!("{:?} is not elementwise", node.op),
         }
     }
 
+    /// Applies a hint to the errors of `x`.
     #[inline]
     fn hinted(&self, hint: Hint, x: Real) -> Real {
         match hint {
@@ -261,26 +269,30 @@ impl Oracle<'_> {
         }
     }
 
-    fn along_rows(&self, node: &Node, x: &Tensor, measure_drift: bool) -> Elements {
+    /// Evaluates a reduction or a scan along the last axis.
+    fn along_rows(&self, node: &Node, x: &Tensor, measure_bias: bool) -> Elements {
         let (model, source) = (&self.model, &self.graph[node.operands[0]]);
         let (is_float, unsigned) = (source.kind == Kind::Float, source.kind == Kind::Unsigned);
         let (&length, outer) = source.shape.split_last().expect("the graph gives rows an axis");
-        let (count, reals, wholes) = (count(outer), x.reals(), x.wholes());
+        let (count, reals, integers) = (count(outer), x.reals(), x.integers());
         match node.op {
             Op::Reduce(op @ (Reduction::Argmax | Reduction::Argmin)) => match is_float {
                 true => by_rows(reals, count, 1, |row, out| out[0] = rows::extreme_index(op, row, unsigned)).into(),
-                false => by_rows(wholes, count, 1, |row, out| out[0] = rows::extreme_index(op, row, unsigned)).into(),
+                false => by_rows(integers, count, 1, |row, out| out[0] = rows::extreme_index(op, row, unsigned)).into(),
             },
             Op::Reduce(op) => match is_float {
-                true => by_rows(reals, count, 1, |row, out| out[0] = rows::reduce_real(op, row, model, measure_drift))
-                    .into(),
-                false => by_rows(wholes, count, 1, |row, out| out[0] = rows::reduce_whole(op, row, unsigned)).into(),
+                true => {
+                    by_rows(reals, count, 1, |row, out| out[0] = rows::reduce_real(op, row, model, measure_bias)).into()
+                }
+                false => {
+                    by_rows(integers, count, 1, |row, out| out[0] = rows::reduce_integer(op, row, unsigned)).into()
+                }
             },
             Op::Scan(Scan::Cumsum) => match is_float {
                 true => {
-                    by_rows(reals, count, length, |row, out| rows::cumsum_real(row, out, model, measure_drift)).into()
+                    by_rows(reals, count, length, |row, out| rows::cumsum_real(row, out, model, measure_bias)).into()
                 }
-                false => by_rows(wholes, count, length, rows::cumsum_whole).into(),
+                false => by_rows(integers, count, length, rows::cumsum_integer).into(),
             },
             Op::Scan(Scan::Sort) => {
                 either_kind!(source.kind, |of| by_rows(of(x), count, length, |row, out| rows::sort(row, out, unsigned)))
@@ -291,19 +303,19 @@ impl Oracle<'_> {
         }
     }
 
-    fn scatter_add(&self, node: &Node, operands: &[&Tensor], places: &[usize], pass: Pass) -> Elements {
-        let is_certain = operands[1].wholes().iter().all(|index| index.slack == 0.0);
+    fn scatter_add(&self, node: &Node, operands: &[&Tensor], offsets: &[usize], mode: Mode) -> Elements {
+        let is_certain = operands[1].integers().iter().all(|index| index.slack == 0.0);
         if node.kind == Kind::Float {
-            let mut sums = vec![Sum::new(pass != Pass::Plain); operands[0].len()];
-            let terms = operands[0].reals().iter().enumerate().chain(places.iter().copied().zip(operands[2].reals()));
-            terms.for_each(|(place, &term)| sums[place].push(term, &self.model));
+            let mut sums = vec![Sum::new(mode != Mode::Plain); operands[0].len()];
+            let terms = operands[0].reals().iter().enumerate().chain(offsets.iter().copied().zip(operands[2].reals()));
+            terms.for_each(|(offset, &term)| sums[offset].push(term, &self.model));
             let result =
                 |sum: &Sum| if is_certain { sum.result(&self.model) } else { sum.result(&self.model).into_unchecked() };
             return sums.iter().map(result).collect::<Vec<_>>().into();
         }
-        let mut sums = map(operands[0].wholes(), |x| if is_certain { x } else { x.into_unchecked() });
-        for (&place, &term) in places.iter().zip(operands[2].wholes()) {
-            sums[place] = whole::binary(Binary::Add, sums[place], term, false);
+        let mut sums = map(operands[0].integers(), |x| if is_certain { x } else { x.into_unchecked() });
+        for (&offset, &term) in offsets.iter().zip(operands[2].integers()) {
+            sums[offset] = integer::binary(Binary::Add, sums[offset], term, false);
         }
         sums.into()
     }

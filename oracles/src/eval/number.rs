@@ -1,13 +1,13 @@
-//! Numbers that carry how far a right kernel may be from them.
+//! The oracle's numbers: a float or an integer, together with how far a right kernel may be from it.
 
 use bytemuck::Zeroable;
 
 use crate::bulk::choose;
 
-/// A value in f64 with its two errors.
+/// A value in f64, with its hard bound and its typical error.
 ///
-/// A `hard` of NaN marks the element *unchecked*: the formula itself overflows or leaves its domain in the promised
-/// precision. An infinite `hard` still asks for a finite result.
+/// A `hard` of NaN marks the element as *unchecked*: the formula itself overflows or leaves its domain in the promised
+/// precision. An infinite `hard` still requires a finite result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Zeroable)]
 pub struct Real {
     pub value: f64,
@@ -17,22 +17,25 @@ pub struct Real {
     pub typical: f64,
 }
 
-/// An integer. `slack` is above zero where a bound straddled a step on the way here, and NaN when unchecked.
+/// An integer, with how far a right kernel may be from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Zeroable)]
 pub struct Whole {
     pub value: i64,
+    /// Above zero if a float's bound straddled a step, such as `floor` or a comparison, on the way here. NaN if the
+    /// element is unchecked.
     pub slack: f64,
 }
 
 /// The standard deviation of an error that is uniform on ±1.
-pub(crate) const UNIFORM_SPREAD: f64 = 0.577_350_269_189_625_8;
+pub(crate) const UNIFORM_STD_DEV: f64 = 0.577_350_269_189_625_8;
 
-/// Adds independent errors.
+/// Combines two independent errors, as `sqrt(a² + b²)`.
 #[inline(always)]
 pub fn quadrature(a: f64, b: f64) -> f64 {
     quadrature_of([a, b])
 }
 
+/// The root of the sum of squares. Falls back to the slower `hypot` where the squares overflow or underflow.
 #[inline(always)]
 pub(crate) fn quadrature_of<const N: usize>(errors: [f64; N]) -> f64 {
     let squares: f64 = errors.iter().map(|error| error * error).sum();
@@ -43,9 +46,9 @@ pub(crate) fn quadrature_of<const N: usize>(errors: [f64; N]) -> f64 {
     }
 }
 
-/// A product in which zero beats infinity: an unbounded error times an exact zero is no error.
+/// `a * b`, except that zero times infinity is zero: an unbounded error times an exact zero is no error.
 #[inline]
-pub(crate) fn scaled(a: f64, b: f64) -> f64 {
+pub(crate) fn mul_or_zero(a: f64, b: f64) -> f64 {
     choose((a == 0.0) | (b == 0.0), 0.0, a * b)
 }
 
@@ -65,7 +68,7 @@ impl Real {
         Real { hard: choose(holds, self.hard, f64::NAN), typical: choose(holds, self.typical, f64::NAN), ..self }
     }
 
-    /// For a jump that may or may not have been taken.
+    /// A value with both errors equal to `distance`: for a jump that a kernel may or may not have taken.
     #[inline]
     pub(crate) fn within(value: f64, distance: f64) -> Real {
         Real { value, hard: distance, typical: distance }
@@ -76,10 +79,10 @@ impl Real {
         self.hard.is_nan()
     }
 
-    /// Allows one more error of up to `allowance`.
+    /// Adds an independent error of up to `allowance`.
     #[inline(always)]
     pub(crate) fn allow(self, allowance: f64) -> Real {
-        Real { hard: self.hard + allowance, typical: quadrature(self.typical, allowance * UNIFORM_SPREAD), ..self }
+        Real { hard: self.hard + allowance, typical: quadrature(self.typical, allowance * UNIFORM_STD_DEV), ..self }
     }
 
     #[inline]
@@ -104,16 +107,16 @@ impl Whole {
         self.slack.is_nan()
     }
 
-    /// Exact if `is_certain`; otherwise nothing is known.
+    /// An exact integer if `is_certain`, and an unchecked one otherwise.
     #[inline]
     pub(crate) fn exact_if(value: i64, is_certain: bool) -> Whole {
         if is_certain { Whole::exact(value) } else { Whole::unchecked(value) }
     }
 }
 
-/// What moving and selecting need to know of an element.
+/// What gathers, views and selects need of an element, so that one loop serves floats and integers.
 pub(crate) trait Number: Copy + Default + Zeroable + Send + Sync {
-    /// This value, where a kernel may as well have arrived at `other`.
+    /// This value, with its errors widened so that `other` is also accepted.
     fn or(self, other: Self) -> Self;
     fn into_unchecked(self) -> Self;
 }

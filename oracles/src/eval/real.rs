@@ -1,32 +1,34 @@
-//! How each elementwise primitive carries the errors of floats.
+//! Error propagation for floats: how each elementwise primitive turns its operands' errors into its result's.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, PI, TAU};
 
 use super::model::Model;
-use super::number::{Real, UNIFORM_SPREAD, Whole, quadrature, scaled};
+use super::number::{Real, UNIFORM_STD_DEV, Whole, mul_or_zero, quadrature};
 use crate::approximate;
 use crate::bulk::choose;
 use crate::dtype::Dtype;
 use crate::format::Format;
 use crate::graph::op::{Binary, Comparison, Unary};
 
-/// Where a kernel's value lies whatever its errors.
-pub type Range = (f64, f64);
+/// The lowest and highest value that a kernel can hold at a node, whatever its errors.
+pub type Interval = (f64, f64);
 
-/// Within this many typical errors of a pole or the edge of a domain, a right kernel may well cross it.
-const PLAUSIBLE: f64 = 6.0;
-/// A relative error below this is carried to first order.
-const SHORT: f64 = 1.0 / 1024.0;
-const SQRT_3: f64 = 1.0 / UNIFORM_SPREAD;
+/// A right kernel may well cross a pole, or the edge of a domain, that lies within this many typical errors.
+const PLAUSIBLE_ERRORS: f64 = 6.0;
+/// A relative error below this is propagated to first order, through the derivative.
+const FIRST_ORDER_LIMIT: f64 = 1.0 / 1024.0;
+const SQRT_3: f64 = 1.0 / UNIFORM_STD_DEV;
 
+/// `x.value ± error`, clipped to the known range but always containing `x.value`.
 #[inline(always)]
-fn interval(x: Real, error: f64, (low, high): Range) -> Range {
+fn interval(x: Real, error: f64, (low, high): Interval) -> Interval {
     ((x.value - error).max(low).min(x.value), (x.value + error).min(high).max(x.value))
 }
 
-/// How far `op` moves from `y` over `low..=high`. NaN if that leaves its domain or meets a pole.
+/// The furthest that `op` gets from `y = op(x)` over `low..=high`. NaN if the interval leaves the domain or holds a
+/// pole.
 #[inline]
-fn movement(op: Unary, x: f64, y: f64, (low, high): Range) -> f64 {
+fn max_change(op: Unary, x: f64, y: f64, (low, high): Interval) -> f64 {
     let reach = (x - low).max(high - x);
     let ends = || {
         let (down, up) = ((op.float(low) - y).abs(), (op.float(high) - y).abs());
@@ -34,6 +36,7 @@ fn movement(op: Unary, x: f64, y: f64, (low, high): Range) -> f64 {
     };
     match op {
         _ if reach == 0.0 => 0.0,
+        // These are not monotonic, so the ends are not enough. Bound the derivative instead.
         Unary::Sin | Unary::Cos => (reach * ((1.0 - y * y).sqrt() + reach)).min(reach).min(2.0),
         Unary::Tan if reach >= (1.0 / y.abs()).atan() => f64::NAN,
         Unary::Rsqrt | Unary::Log | Unary::Log2 if low <= 0.0 => f64::NAN,
@@ -42,12 +45,12 @@ fn movement(op: Unary, x: f64, y: f64, (low, high): Range) -> f64 {
     }
 }
 
-/// The steepest that `op` is within the bound of `x`, if that is too short for it to bend; or else no finite number. It
-/// saves four calls of `op`.
+/// An upper bound on the derivative of `op` within the hard bound of `x`. Not finite if that bound is too wide for a
+/// first-order estimate. Much cheaper than evaluating `op` at the ends of the interval.
 #[inline(always)]
-fn slope(op: Unary, x: Real, y: f64, shared: f64) -> f64 {
-    // The slope at `x`, and a distance over which it changes by no more than a factor of e^16.
-    let (slope, scale) = match op {
+fn max_derivative(op: Unary, x: Real, y: f64, shared: f64) -> f64 {
+    // The derivative at `x`, and a distance over which it changes by at most a factor of e^16.
+    let (derivative, scale) = match op {
         Unary::Sqrt => (0.5 / y, x.value),
         Unary::Rsqrt => (0.5 * y / x.value, x.value),
         Unary::Log => (1.0 / x.value, x.value),
@@ -59,36 +62,38 @@ fn slope(op: Unary, x: Real, y: f64, shared: f64) -> f64 {
         Unary::Tanh => (1.0 - y * y, 4.0),
         Unary::Sigmoid => (y * (1.0 - y), 8.0),
         Unary::Softplus => (y.min(1.0), 8.0),
-        // Past 8, the slope is too small to matter.
+        // Past |x| = 8 the derivative changes faster than that, but is too small to matter.
         Unary::Erf => (FRAC_2_SQRT_PI * shared, 1.0),
         _ => return f64::NAN,
     };
-    choose(x.hard < SHORT * scale, slope * (1.0 + 17.0 * x.hard / scale), f64::NAN)
+    // e^(16t) <= 1 + 17t for a `t` this small.
+    choose(x.hard < FIRST_ORDER_LIMIT * scale, derivative * (1.0 + 17.0 * x.hard / scale), f64::NAN)
 }
 
-/// The errors of `value`, given how far it moves when its operands move by some multiple of their typical errors,
-/// up to their bounds. `None` if a right kernel may well leave the domain.
+/// Propagates errors that are too large for a first-order estimate. `moved(n)` is how far the result moves when each
+/// operand moves by `n` typical errors, up to its hard bound. `None` if a right kernel may well leave the domain.
 #[inline]
-fn carried(value: f64, moved: impl Fn(f64) -> f64) -> Option<Real> {
-    let (hard, plausible) = (moved(f64::INFINITY), moved(PLAUSIBLE));
-    // Where a function steepens, the rare large errors make up the mean square.
-    let typical = moved(1.0).max(plausible / PLAUSIBLE);
+fn propagated(value: f64, moved: impl Fn(f64) -> f64) -> Option<Real> {
+    let (hard, plausible) = (moved(f64::INFINITY), moved(PLAUSIBLE_ERRORS));
+    // Where a function steepens, the rare large errors dominate the mean square.
+    let typical = moved(1.0).max(plausible / PLAUSIBLE_ERRORS);
     (!plausible.is_nan()).then_some(Real { value, hard: if hard.is_nan() { f64::INFINITY } else { hard }, typical })
 }
 
-/// `count` typical errors of `x`, up to its bound.
+/// `count` typical errors of `x`, capped at its hard bound.
 #[inline(always)]
-fn reach(x: Real, count: f64) -> f64 {
-    // Zero times infinity is NaN, which is passed over.
+fn capped_error(x: Real, count: f64) -> f64 {
+    // Infinity times a zero error is NaN, which fails the comparison and so gives the hard bound.
     choose(count * x.typical < x.hard, count * x.typical, x.hard)
 }
 
-/// What both the value of `op` and its slope come from, where they share anything.
+/// The subexpression that the value of `op` and its derivative share: `exp(-x²)` for `erf`, and nothing for the rest.
 #[inline(always)]
 pub fn shared_part(op: Unary, x: f64) -> f64 {
-    if op == Unary::Erf { approximate::bell(x) } else { 0.0 }
+    if op == Unary::Erf { approximate::gaussian(x) } else { 0.0 }
 }
 
+/// `op(x)`. For an f32 kernel, the vectorisable approximations are accurate enough.
 #[inline(always)]
 pub fn value_of(op: Unary, x: f64, shared: f64, model: &Model) -> f64 {
     match op {
@@ -101,70 +106,79 @@ pub fn value_of(op: Unary, x: f64, shared: f64, model: &Model) -> f64 {
     }
 }
 
-/// [`unary`] for a function that has a [`slope`], and whether that was enough.
+/// The branch-free case of [`unary`], through [`max_derivative`]. Also returns whether that case covers `x`.
 #[inline(always)]
 pub fn smooth(op: Unary, x: Real, (value, shared): (f64, f64), model: &Model) -> (Real, bool) {
-    let slope = choose(x.hard == 0.0, 0.0, slope(op, x, value, shared));
-    let carried = Real { value, hard: slope * x.hard, typical: slope * x.typical };
-    let result = model.rounded(carried, model.unary_allowance(op, x.value, value), x.value != 0.0);
-    (result, is_finite(slope) & is_finite(x.value) & (is_finite(value) | (op == Unary::Exp)))
+    let derivative = choose(x.hard == 0.0, 0.0, max_derivative(op, x, value, shared));
+    let propagated = Real { value, hard: derivative * x.hard, typical: derivative * x.typical };
+    let result = model.rounded(propagated, model.unary_allowance(op, x.value, value), x.value != 0.0);
+    (result, is_finite(derivative) & is_finite(x.value) & (is_finite(value) | (op == Unary::Exp)))
 }
 
-/// `f64::is_finite` compares bits, which leaves the vector registers.
+/// A float comparison, since `f64::is_finite` tests bits and so moves the value out of the vector registers.
 #[inline(always)]
 fn is_finite(x: f64) -> bool {
     x.abs() <= f64::MAX
 }
 
-/// The second factor of a square. The two share one error, so its effects add up in full.
+/// `x` as the second factor of `x * x`. Both factors have the same error, so its effects add linearly and not in
+/// quadrature. Scaling one by √3 gives that result: √(1 + 3) = 2.
 #[inline(always)]
-pub fn twin(x: Real) -> Real {
+pub fn correlated(x: Real) -> Real {
     Real { typical: SQRT_3 * x.typical, ..x }
 }
 
-pub fn unary(op: Unary, x: Real, range: Range, model: &Model) -> Real {
+/// `op(x)` with its errors, for any `x`.
+pub fn unary(op: Unary, x: Real, range: Interval, model: &Model) -> Real {
     let shared = shared_part(op, x.value);
     let value = value_of(op, x.value, shared, model);
     match op {
         _ if x.is_unchecked() => return Real::unchecked(value),
         Unary::Neg | Unary::Abs => return Real { value, ..x },
-        Unary::Square => return multiply(x, twin(x), model),
+        Unary::Square => return multiply(x, correlated(x), model),
         _ => {}
     }
     if !value.is_finite() {
         let is_overflow = x.value.is_finite() && matches!(op, Unary::Exp | Unary::Exp2 | Unary::Expm1);
         return if is_overflow || x.hard > 0.0 { Real::unchecked(value) } else { Real::exact(value) };
     }
-    let moved = |error: f64| if error == 0.0 { 0.0 } else { movement(op, x.value, value, interval(x, error, range)) };
+    let moved = |error: f64| if error == 0.0 { 0.0 } else { max_change(op, x.value, value, interval(x, error, range)) };
     let result = if op.is_step() {
         return Real::within(value, moved(x.hard));
     } else if x.hard == 0.0 {
         Real::exact(value)
-    } else if let Some(slope) = Some(slope(op, x, value, shared)).filter(|slope| slope.is_finite()) {
-        Real { value, hard: slope * x.hard, typical: slope * x.typical }
+    } else if let Some(derivative) =
+        Some(max_derivative(op, x, value, shared)).filter(|derivative| derivative.is_finite())
+    {
+        Real { value, hard: derivative * x.hard, typical: derivative * x.typical }
     } else {
-        let Some(result) = carried(value, |count| moved(reach(x, count))) else { return Real::unchecked(value) };
+        let Some(result) = propagated(value, |count| moved(capped_error(x, count))) else {
+            return Real::unchecked(value);
+        };
         result
     };
     model.rounded(result, model.unary_allowance(op, x.value, value), x.value != 0.0 && x.value.is_finite())
 }
 
+/// Whether both are finite and checked, which the `_ordinary` rules assume.
 #[inline(always)]
 pub fn are_ordinary(a: Real, b: Real) -> bool {
     is_finite(a.value) & is_finite(b.value) & !a.is_unchecked() & !b.is_unchecked()
 }
 
-/// The result, where an operand is unchecked or not finite and no error can be carried.
+/// The result if an operand is unchecked, infinite or NaN: exactly what IEEE arithmetic gives, or else unchecked.
 #[inline(always)]
 fn special(op: Binary, a: Real, b: Real) -> Real {
-    // An infinity times what may be zero or of either sign could be anything.
+    // Infinity times a value that may be zero, or of either sign, could be anything.
     let is_ambiguous =
         |x: Real| x.is_unchecked() || !matches!(op, Binary::Add) && x.hard > 0.0 && x.hard >= x.value.abs();
     let value = op.float(a.value, b.value);
     if is_ambiguous(a) || is_ambiguous(b) { Real::unchecked(value) } else { Real::exact(value) }
 }
 
-/// `terms` counts the additions behind each operand: a kernel may add the other in among them.
+/// `a + b`. The rounding is charged on the operands' magnitudes and not on the result's, since kernels regroup sums.
+/// `terms` counts the terms already summed in each operand: a kernel may add the other operand first, and round it once
+/// for each.
 #[inline(always)]
 pub fn add_ordinary(a: Real, b: Real, terms: (usize, usize), model: &Model) -> Real {
     let (size_a, size_b) = (model.unit() * a.value.abs(), model.unit() * b.value.abs());
@@ -183,23 +197,24 @@ pub fn multiply(a: Real, b: Real, model: &Model) -> Real {
 pub fn multiply_ordinary(a: Real, b: Real, model: &Model) -> Real {
     let (value, size_a, size_b) = (a.value * b.value, a.value.abs(), b.value.abs());
     let own = model.binary_allowance(Binary::Mul, a.value, b.value, value);
-    let hard = scaled(size_a, b.hard) + scaled(size_b + b.hard, a.hard) + own;
-    let (from_a, from_b) = (scaled(size_b + b.typical, a.typical), scaled(size_a, b.typical));
-    model.finish(value, hard, [from_a, from_b, own * UNIFORM_SPREAD], (size_a != 0.0) & (size_b != 0.0))
+    let hard = mul_or_zero(size_a, b.hard) + mul_or_zero(size_b + b.hard, a.hard) + own;
+    let (from_a, from_b) = (mul_or_zero(size_b + b.typical, a.typical), mul_or_zero(size_a, b.typical));
+    model.finish(value, hard, [from_a, from_b, own * UNIFORM_STD_DEV], (size_a != 0.0) & (size_b != 0.0))
 }
 
+/// `a / b`, where `range` is the known range of `b`. Unchecked if a right kernel may well divide by zero.
 #[inline(always)]
-pub fn divide_by_nonzero(a: Real, b: Real, range: Range, model: &Model) -> Real {
+pub fn divide_by_nonzero(a: Real, b: Real, range: Interval, model: &Model) -> Real {
     let value = a.value / b.value;
-    // The end of the divisor's range that is towards zero, as a size.
+    // The smallest magnitude that the divisor's known range allows.
     let floor = choose(b.value > 0.0, range.0, -range.1);
     let floor = choose(floor < b.value.abs(), floor, b.value.abs());
     let floor = choose(floor > 0.0, floor, 0.0);
     let least = |error: f64| choose(b.value.abs() - error > floor, b.value.abs() - error, floor);
-    let hard = scaled(a.hard + scaled(value.abs(), b.hard), 1.0 / least(b.hard));
-    let (nearest, own) = (least(reach(b, 1.0)), model.binary_allowance(Binary::Div, a.value, b.value, value));
-    let errors = [a.typical / nearest, scaled(value.abs(), b.typical) / nearest, own * UNIFORM_SPREAD];
-    model.finish(value, hard + own, errors, a.value != 0.0).checked_if(least(reach(b, PLAUSIBLE)) != 0.0)
+    let hard = mul_or_zero(a.hard + mul_or_zero(value.abs(), b.hard), 1.0 / least(b.hard));
+    let (nearest, own) = (least(capped_error(b, 1.0)), model.binary_allowance(Binary::Div, a.value, b.value, value));
+    let errors = [a.typical / nearest, mul_or_zero(value.abs(), b.typical) / nearest, own * UNIFORM_STD_DEV];
+    model.finish(value, hard + own, errors, a.value != 0.0).checked_if(least(capped_error(b, PLAUSIBLE_ERRORS)) != 0.0)
 }
 
 #[inline(always)]
@@ -219,21 +234,23 @@ pub fn maximum_ordinary(a: Real, b: Real) -> Real {
     let ranked =
         |of_a: f64, of_b: f64| (choose(a.value >= b.value, of_a, of_b), choose(a.value >= b.value, of_b, of_a));
     let (value, hard, typical) = (ranked(a.value, b.value), ranked(a.hard, b.hard), ranked(a.typical, b.typical));
-    // A loser that can overtake seldom does, but is then off by as much as ever.
+    // `lead` is how far the smaller operand could get past the larger. That is rare, but the error is then the smaller
+    // operand's own.
     let lead = hard.1 - (value.0 - value.1);
     let greater = |known: f64, other: f64| choose(other > known, other, known);
     let overtaken = choose(typical.1 < lead, typical.1, lead);
     Real { value: value.0, hard: greater(hard.0, lead), typical: greater(typical.0, overtaken) }
 }
 
-fn power(a: Real, b: Real, range: Range, model: &Model) -> Real {
+fn power(a: Real, b: Real, range: Interval, model: &Model) -> Real {
     let value = Binary::Pow.float(a.value, b.value);
     if !value.is_finite() {
         let is_outside_domain = a.hard == 0.0 && b.hard == 0.0 && (a.value == 0.0 || value.is_nan());
         return if is_outside_domain { Real::exact(value) } else { Real::unchecked(value) };
     }
+    // `pow` has its extremes at the corners of the operands' intervals, or at a base of zero.
     let moved = |count: f64| {
-        let ((low, high), error) = (interval(a, reach(a, count), range), reach(b, count));
+        let ((low, high), error) = (interval(a, capped_error(a, count), range), capped_error(b, count));
         let bases = [low, high, 0f64.clamp(low, high)];
         let corners = bases.into_iter().flat_map(|x| [b.value - error, b.value + error].map(|y| libm::pow(x, y)));
         let distances = corners.map(|corner| (corner - value).abs());
@@ -241,17 +258,17 @@ fn power(a: Real, b: Real, range: Range, model: &Model) -> Real {
         // A negative power has a pole at zero.
         if most.is_infinite() && low <= 0.0 && high >= 0.0 { f64::NAN } else { most }
     };
-    // To first order, the share of the result that an error of each operand moves.
-    let shares = |of_a: f64, of_b: f64| {
+    // The relative error of the result, to first order, given an absolute error in each operand.
+    let relative_error = |of_a: f64, of_b: f64| {
         let from_exponent = if of_b == 0.0 { 0.0 } else { libm::log(a.value).abs() * of_b };
-        scaled((b.value / a.value).abs(), of_a) + from_exponent
+        mul_or_zero((b.value / a.value).abs(), of_a) + from_exponent
     };
-    let share = shares(a.hard, b.hard);
-    let result = if share < SHORT && a.hard <= SHORT * a.value.abs() {
-        let size = value.abs() * (1.0 + 4.0 * SHORT);
-        Real { value, hard: size * share, typical: size * shares(a.typical, b.typical) }
+    let relative = relative_error(a.hard, b.hard);
+    let result = if relative < FIRST_ORDER_LIMIT && a.hard <= FIRST_ORDER_LIMIT * a.value.abs() {
+        let size = value.abs() * (1.0 + 4.0 * FIRST_ORDER_LIMIT);
+        Real { value, hard: size * relative, typical: size * relative_error(a.typical, b.typical) }
     } else {
-        let Some(result) = carried(value, moved) else { return Real::unchecked(value) };
+        let Some(result) = propagated(value, moved) else { return Real::unchecked(value) };
         result
     };
     model.rounded(result, model.binary_allowance(Binary::Pow, a.value, b.value, value), a.value != 0.0)
@@ -262,28 +279,39 @@ fn remainder(op: Binary, a: Real, b: Real, model: &Model) -> Real {
     if b.value.abs() <= b.hard {
         return if b.hard == 0.0 { Real::exact(value) } else { Real::unchecked(value) };
     }
-    let turns = (a.value / b.value).abs().ceil();
-    let result = Real { value, hard: a.hard + turns * b.hard, typical: a.typical + turns * b.typical };
+    // The divisor's error counts once for each time that the divisor is subtracted.
+    let quotient = (a.value / b.value).abs().ceil();
+    let result = Real { value, hard: a.hard + quotient * b.hard, typical: a.typical + quotient * b.typical };
     let result = result.allow(model.binary_allowance(op, a.value, b.value, value));
     let to_jump = value.abs().min(b.value.abs() - value.abs());
+    // Near a multiple of the divisor, a kernel may land on the other side of the jump.
     if to_jump < result.hard { Real::within(value, b.value.abs() + result.hard) } else { result }
 }
 
-fn angle(y: Real, x: Real, model: &Model) -> Real {
+fn atan2(y: Real, x: Real, model: &Model) -> Real {
     let value = Binary::Atan2.float(y.value, x.value);
-    let turned = |error_y: f64, error_x: f64| match error_y.hypot(error_x) {
+    let angle_error = |error_y: f64, error_x: f64| match error_y.hypot(error_x) {
         0.0 => 0.0,
+        // The point may cross the branch cut along the negative x axis.
         _ if x.value < error_x && y.value.abs() < error_y => TAU,
         error => (error / y.value.hypot(x.value)).asin().min(PI),
     };
-    let moved = |count: f64| turned(reach(y, count), reach(x, count));
-    let Some(result) = carried(value, moved) else { return Real::unchecked(value) };
+    let moved = |count: f64| angle_error(capped_error(y, count), capped_error(x, count));
+    let Some(result) = propagated(value, moved) else { return Real::unchecked(value) };
     model.rounded(result, model.binary_allowance(Binary::Atan2, y.value, x.value, value), y.value != 0.0)
 }
 
-/// `terms` is as for [`add_ordinary`].
+/// `op(a, b)` with its errors, for any operands. [`add_ordinary`] explains `terms`, and `ranges` are the operands'
+/// known ranges.
 #[inline(always)]
-pub fn binary(op: Binary, a: Real, b: Real, terms: (usize, usize), ranges: (Range, Range), model: &Model) -> Real {
+pub fn binary(
+    op: Binary,
+    a: Real,
+    b: Real,
+    terms: (usize, usize),
+    ranges: (Interval, Interval),
+    model: &Model,
+) -> Real {
     match op {
         Binary::Add | Binary::Sub => {
             let b = if op == Binary::Sub { b.negated() } else { b };
@@ -293,7 +321,7 @@ pub fn binary(op: Binary, a: Real, b: Real, terms: (usize, usize), ranges: (Rang
         Binary::Maximum => maximum(a, b),
         Binary::Minimum => maximum(a.negated(), b.negated()).negated(),
         _ if !are_ordinary(a, b) => match special(op, a, b) {
-            // Such as `atan2(inf, 1)`, which is still rounded.
+            // A finite result from infinite operands, such as `atan2(inf, 1)`, is still rounded.
             result if result.value.is_finite() && result.value != 0.0 => {
                 result.allow(a.hard + model.binary_allowance(op, 1.0, 1.0, result.value))
             }
@@ -302,11 +330,12 @@ pub fn binary(op: Binary, a: Real, b: Real, terms: (usize, usize), ranges: (Rang
         Binary::Div if b.value == 0.0 => Real::exact(a.value / b.value).checked_if(a.hard == 0.0 && b.hard == 0.0),
         Binary::Div => divide_by_nonzero(a, b, ranges.1, model),
         Binary::Pow => power(a, b, ranges.0, model),
-        Binary::Atan2 => angle(a, b, model),
+        Binary::Atan2 => atan2(a, b, model),
         _ => remainder(op, a, b, model),
     }
 }
 
+/// A comparison. Its slack is 1 where the operands' bounds overlap, since either answer is then right.
 #[inline]
 pub fn compare(op: Comparison, a: Real, b: Real) -> Whole {
     let (value, reach, gap) = (op.holds(a.value, b.value).into(), a.hard + b.hard, (a.value - b.value).abs());
@@ -314,7 +343,8 @@ pub fn compare(op: Comparison, a: Real, b: Real) -> Whole {
     Whole { value, slack: if reach.is_nan() { reach } else { straddles.into() } }
 }
 
-/// Where it may be free, the middle of all that is right, so that the bound admits nothing else.
+/// `Op::Either`. Where `is_free` may hold, gives the midpoint of `low..=high`, with a bound that covers exactly that
+/// interval.
 #[inline]
 pub fn either(x: Real, is_free: Whole, low: Real, high: Real) -> Real {
     let (low, high) = (low.value - low.hard, high.value + high.hard);
@@ -325,6 +355,7 @@ pub fn either(x: Real, is_free: Whole, low: Real, high: Real) -> Real {
     }
 }
 
+/// `Op::Blur`: adds `hard` and `typical` unit roundoffs of `size` to the errors of `x`.
 #[inline]
 pub fn blur(x: Real, size: Real, (hard, typical): (f64, f64), model: &Model) -> Real {
     let unit = model.unit() * size.value;
@@ -334,10 +365,11 @@ pub fn blur(x: Real, size: Real, (hard, typical): (f64, f64), model: &Model) -> 
     }
 }
 
+/// A cast to the float `format`. The bound reaches whatever the ends of the bound of `x` may round to.
 #[inline]
 pub fn round(x: Real, format: Format, model: &Model) -> Real {
     let value = format.round(x.value);
-    // NVIDIA's conversions to 8 bits saturate, and PyTorch's do not.
+    // On overflow, NVIDIA's conversions to 8 bits saturate and PyTorch's do not, so neither result is required.
     if format.is_8_bit() && value.is_infinite() {
         return Real::unchecked(value);
     }
@@ -357,9 +389,9 @@ pub fn round(x: Real, format: Format, model: &Model) -> Real {
     }
 }
 
-/// Languages disagree on a float that the integer type cannot hold, so that is unchecked.
+/// A cast from a float to an integer. Languages disagree on a value that is out of range, so that is unchecked.
 #[inline]
-pub fn truncate(x: Real, range: Range, dtype: Dtype) -> Whole {
+pub fn truncate(x: Real, range: Interval, dtype: Dtype) -> Whole {
     let (least, greatest) = dtype.int_range();
     let (low, high) = interval(x, x.hard, range);
     let (low, middle, high) = (low.trunc(), x.value.trunc(), high.trunc());

@@ -1,16 +1,16 @@
-//! Reductions and scans of one row.
+//! Reductions, scans and sorts of one row, with their errors.
 
+use super::integer;
 use super::model::Model;
 use super::number::{Number, Real, Whole};
 use super::real::{maximum, multiply};
 use super::sums::Sum;
-use super::whole;
 use crate::graph::op::{Binary, Reduction, widen};
 
-pub fn reduce_real(op: Reduction, row: &[Real], model: &Model, measure_drift: bool) -> Real {
+pub fn reduce_real(op: Reduction, row: &[Real], model: &Model, measure_bias: bool) -> Real {
     match op {
         Reduction::Sum => {
-            let mut sum = Sum::new(measure_drift);
+            let mut sum = Sum::new(measure_bias);
             row.iter().for_each(|&term| sum.push(term, model));
             sum.result(model)
         }
@@ -22,10 +22,11 @@ pub fn reduce_real(op: Reduction, row: &[Real], model: &Model, measure_drift: bo
 
 fn product(row: &[Real], model: &Model) -> Real {
     let result = row.iter().fold(Real::exact(1.0), |product, &factor| multiply(product, factor, model));
-    // In another order, all the large factors or all the small ones meet first.
-    let sizes = || row.iter().map(|x| x.value.abs()).filter(|size| size.is_finite() && *size > 0.0);
-    let large: f64 = sizes().filter(|size| *size > 1.0).product();
-    let small: f64 = sizes().filter(|size| *size < 1.0).product();
+    // In another order, all the large factors may be multiplied first and overflow, or all the small ones and
+    // underflow.
+    let magnitudes = || row.iter().map(|x| x.value.abs()).filter(|size| size.is_finite() && *size > 0.0);
+    let large: f64 = magnitudes().filter(|size| *size > 1.0).product();
+    let small: f64 = magnitudes().filter(|size| *size < 1.0).product();
     if large > model.compute.max {
         result.into_unchecked()
     } else if small < model.compute.min_normal() {
@@ -35,35 +36,35 @@ fn product(row: &[Real], model: &Model) -> Real {
     }
 }
 
-pub fn reduce_whole(op: Reduction, row: &[Whole], unsigned: bool) -> Whole {
+pub fn reduce_integer(op: Reduction, row: &[Whole], unsigned: bool) -> Whole {
     let (op, empty) = match op {
         Reduction::Sum => (Binary::Add, 0),
         Reduction::Prod => (Binary::Mul, 1),
         Reduction::Min => (Binary::Minimum, 0),
         _ => (Binary::Maximum, 0),
     };
-    row.iter().copied().reduce(|a, b| whole::binary(op, a, b, unsigned)).unwrap_or(Whole::exact(empty))
+    row.iter().copied().reduce(|a, b| integer::binary(op, a, b, unsigned)).unwrap_or(Whole::exact(empty))
 }
 
-pub fn cumsum_real(row: &[Real], sums: &mut [Real], model: &Model, measure_drift: bool) {
-    let mut sum = Sum::new(measure_drift);
+pub fn cumsum_real(row: &[Real], sums: &mut [Real], model: &Model, measure_bias: bool) {
+    let mut sum = Sum::new(measure_bias);
     for (slot, &term) in sums.iter_mut().zip(row) {
         sum.push(term, model);
         *slot = sum.result(model);
     }
 }
 
-pub fn cumsum_whole(row: &[Whole], sums: &mut [Whole]) {
+pub fn cumsum_integer(row: &[Whole], sums: &mut [Whole]) {
     let mut sum = Whole::exact(0);
     for (slot, &term) in sums.iter_mut().zip(row) {
-        sum = whole::binary(Binary::Add, sum, term, false);
+        sum = integer::binary(Binary::Add, sum, term, false);
         *slot = sum;
     }
 }
 
-/// What ordering needs to know of an element.
+/// What sorting and `argmax` need of an element, so that one function serves floats and integers.
 pub trait Ranked: Number {
-    /// Sorts as NumPy does: NaN last, and -0 with 0.
+    /// A sort key in NumPy's order: NaN is last, and -0 equals 0.
     fn rank(self, unsigned: bool) -> i128;
     fn is_nan(self) -> bool;
     /// Whether errors could put the two in either order.
@@ -117,11 +118,13 @@ impl Ranked for Whole {
     }
 }
 
+/// The largest error in `row`, or NaN if any element is unchecked.
 fn worst_error<T: Ranked>(row: &[T]) -> f64 {
     row.iter().map(|x| x.error()).fold(0.0, |worst, error| if error > worst || error.is_nan() { error } else { worst })
 }
 
-/// The first of the largest or smallest, where a NaN is both. The slack reaches every rival within its bound.
+/// `argmax` or `argmin`: the first extreme element, where NaN beats any number. The slack reaches every index whose
+/// element could win within its bound.
 pub fn extreme_index<T: Ranked>(op: Reduction, row: &[T], unsigned: bool) -> Whole {
     let direction = if op == Reduction::Argmax { -1 } else { 1 };
     let order = |&index: &usize| if row[index].is_nan() { i128::MIN } else { direction * row[index].rank(unsigned) };
@@ -134,20 +137,21 @@ pub fn extreme_index<T: Ranked>(op: Reduction, row: &[T], unsigned: bool) -> Who
 pub fn sort<T: Ranked>(row: &[T], sorted: &mut [T], unsigned: bool) {
     sorted.copy_from_slice(row);
     sorted.sort_by_key(|x| x.rank(unsigned));
-    // No order statistic moves further than the element that moves most.
+    // No position of the sorted row changes by more than the largest error of any element.
     let error = worst_error(row);
     sorted.iter_mut().for_each(|x| *x = x.with_error(error));
 }
 
-/// Stable. Where errors could reorder elements, their indices are unchecked.
+/// A stable argsort. Where errors could reorder elements, their indices are unchecked.
 pub fn argsort<T: Ranked>(row: &[T], indices: &mut [Whole], unsigned: bool) {
     let mut order: Vec<usize> = (0..row.len()).collect();
     order.sort_by_key(|&index| row[index].rank(unsigned));
     let error = worst_error(row);
     let is_apart =
         |a: usize, b: Option<&usize>| b.is_none_or(|&b| !row[a].with_error(error).overlaps(row[b].with_error(error)));
-    for (place, &index) in order.iter().enumerate() {
-        let is_certain = is_apart(index, order.get(place + 1)) && is_apart(index, order.get(place.wrapping_sub(1)));
-        indices[place] = Whole::exact_if(index as i64, is_certain && !error.is_nan());
+    for (position, &index) in order.iter().enumerate() {
+        let is_certain =
+            is_apart(index, order.get(position + 1)) && is_apart(index, order.get(position.wrapping_sub(1)));
+        indices[position] = Whole::exact_if(index as i64, is_certain && !error.is_nan());
     }
 }

@@ -1,9 +1,9 @@
-//! Sums, in any order that a kernel may choose.
+//! Error bounds for float sums, which hold for any order of summation that a kernel may choose.
 
 use super::model::Model;
-use super::number::{Real, quadrature, scaled};
+use super::number::{Real, mul_or_zero, quadrature};
 
-/// The rounded sum, and what the rounding lost.
+/// Knuth's TwoSum: the rounded sum, and its exact rounding error.
 #[inline]
 fn two_sum(a: f64, b: f64) -> (f64, f64) {
     let sum = a + b;
@@ -11,10 +11,11 @@ fn two_sum(a: f64, b: f64) -> (f64, f64) {
     (sum, (a - (sum - from_b)) + (b - from_b))
 }
 
-/// A running sum with what its bounds need.
+/// A compensated running sum, with the statistics of its terms that its bounds depend on.
 #[derive(Clone, Default)]
 pub struct Sum {
     total: f64,
+    /// The rounding errors of the oracle's own f64 additions, which are added back at the end.
     lost: f64,
     magnitudes: f64,
     squares: f64,
@@ -22,21 +23,24 @@ pub struct Sum {
     variance: f64,
     count: usize,
     nonzero: usize,
-    drift: Option<Drift>,
+    bias: Option<RoundingBias>,
 }
 
-/// The error that one left-to-right sum in the promised precision really makes. Roundings are biased when the terms
-/// are alike or small beside the total, and then grow faster than independent ones.
+/// Measures the actual error of a left-to-right sum in the promised precision. Roundings are biased when the terms are
+/// alike, or small beside the total, and the error then grows faster than independent roundings predict.
 #[derive(Clone, Default)]
-pub struct Drift {
+pub struct RoundingBias {
     total: f64,
+    /// The largest ULP that the total has had.
     spacing: f64,
+    /// The signed error since the total first reached that ULP.
     current: f64,
-    /// The bias changes with each power of two. Here it may cancel, and in another order not, so sizes are added.
+    /// The errors made at smaller ULPs. The bias differs in each binade. Those biases may cancel in this order of
+    /// summation and not in another, so their magnitudes are added.
     earlier: f64,
 }
 
-impl Drift {
+impl RoundingBias {
     #[inline(always)]
     pub fn push(&mut self, term: f64, model: &Model) {
         let (sum, lost) = two_sum(self.total, model.compute.round(term));
@@ -48,15 +52,15 @@ impl Drift {
         self.current += sum - self.total + lost;
     }
 
-    /// Zero after an overflow, which another order may avoid.
-    pub fn size(&self) -> f64 {
-        Some(self.earlier + self.current.abs()).filter(|size| size.is_finite()).unwrap_or(0.0)
+    /// The measured error. Zero after an overflow, which another order may avoid.
+    pub fn magnitude(&self) -> f64 {
+        Some(self.earlier + self.current.abs()).filter(|magnitude| magnitude.is_finite()).unwrap_or(0.0)
     }
 }
 
 impl Sum {
-    pub fn new(measure_drift: bool) -> Sum {
-        Sum { drift: measure_drift.then(Drift::default), ..Sum::default() }
+    pub fn new(measure_bias: bool) -> Sum {
+        Sum { bias: measure_bias.then(RoundingBias::default), ..Sum::default() }
     }
 
     #[inline(always)]
@@ -71,8 +75,8 @@ impl Sum {
         self.variance += term.typical * term.typical;
         self.count += 1;
         self.nonzero += usize::from(term.value != 0.0 || term.hard != 0.0);
-        if let Some(drift) = &mut self.drift {
-            drift.push(term.value, model);
+        if let Some(bias) = &mut self.bias {
+            bias.push(term.value, model);
         }
     }
 
@@ -82,32 +86,37 @@ impl Sum {
             let is_known = !self.hard.is_nan() && self.magnitudes <= model.compute.max;
             return if is_known { Real::exact(self.total) } else { Real::unchecked(self.total) };
         }
-        // Adding zero is exact. A running mean still rounds at each zero, but at random, hence the root.
+        // Adding zero is exact. A running mean still rounds at each zero, but randomly, so zeros add only about √count
+        // roundings.
         let steps = (self.count as f64).min(self.nonzero as f64 + 8.0 * (self.count as f64).sqrt());
-        let drift = self.drift.as_ref().map_or(0.0, Drift::size);
+        let bias = self.bias.as_ref().map_or(0.0, RoundingBias::magnitude);
         let terms = Terms { total: self.total + self.lost, magnitudes: self.magnitudes, squares: self.squares, steps };
-        terms.bound(self.hard, quadrature(self.variance.sqrt(), drift), model)
+        terms.bound(self.hard, quadrature(self.variance.sqrt(), bias), model)
     }
 }
 
 /// What the rounding error of a sum depends on.
 pub struct Terms {
+    /// The sum of the terms.
     pub total: f64,
+    /// The sum of their absolute values.
     pub magnitudes: f64,
+    /// The sum of their squares.
     pub squares: f64,
+    /// How many terms may cause a rounding.
     pub steps: f64,
 }
 
 impl Terms {
-    /// The sum, given the errors that its terms brought.
+    /// The sum with its errors. `hard` and `typical` are the errors that the terms already had.
     #[inline(always)]
     pub fn bound(&self, hard: f64, typical: f64, model: &Model) -> Real {
-        // The terms of one sign may all be added first.
+        // A kernel may add all the terms of one sign first. The larger such partial sum is (Σ|x| + |Σx|) / 2.
         let overflows = self.magnitudes / 2.0 + self.total.abs() / 2.0 > model.compute.max;
-        // Two more than the additions, for a factor that a kernel moves into the terms.
+        // Two roundings more than the n - 1 additions, for a scale factor that a kernel moves into the terms.
         let roundings = if self.steps > 1.0 { self.steps + 1.0 } else { 0.0 };
-        let own = model.unit() * scaled(roundings / 3.0, self.total * self.total + self.squares).sqrt();
-        let hard = hard + scaled(roundings * model.unit(), self.magnitudes + hard);
+        let own = model.unit() * mul_or_zero(roundings / 3.0, self.total * self.total + self.squares).sqrt();
+        let hard = hard + mul_or_zero(roundings * model.unit(), self.magnitudes + hard);
         model.finish(self.total, hard, [typical, own], hard > 0.0).checked_if(!overflows)
     }
 }

@@ -1,24 +1,24 @@
-//! Evaluates a large elementwise formula a tile at a time, so that its steps stay in cache.
+//! Evaluates a large elementwise formula one tile at a time, so that its intermediate results stay in cache.
 
 use std::ops::Range;
 
 use super::fused::Fused;
 use super::number::{Number, Real};
-use super::{Elements, MAX_ELEMENTS, Oracle, Pass, Tensor};
+use super::{Elements, MAX_ELEMENTS, Mode, Oracle, Tensor};
 use crate::bulk::{BLOCK, generate, map_ranges};
 use crate::dtype::Values;
 use crate::graph::{Graph, Kind, NodeId};
 use crate::strided::count;
 
-/// Smaller tensors fit in cache as they are.
-const LEAST_ELEMENTS: usize = 1 << 14;
+/// Smaller tensors fit in cache without tiling.
+const MIN_ELEMENTS: usize = 1 << 14;
 
-/// One root of a graph, ready to give any of its tiles.
+/// One root of a graph, whose tiles are evaluated on demand.
 pub struct Tiles<'a> {
     oracle: Oracle<'a>,
     root: NodeId,
     length: usize,
-    /// For a whole tile, and for the last.
+    /// The graph resized for a full tile, and for the shorter last tile.
     graphs: [Graph; 2],
     fused: Option<Fused<'a>>,
 }
@@ -27,7 +27,7 @@ impl<'a> Oracle<'a> {
     /// `None` unless the root is large and elementwise.
     pub fn tiles(&self, root: NodeId) -> Option<Tiles<'a>> {
         let length = count(&self.graph[root].shape);
-        ((LEAST_ELEMENTS..=MAX_ELEMENTS).contains(&length) && self.graph.is_elementwise(root)).then(|| {
+        ((MIN_ELEMENTS..=MAX_ELEMENTS).contains(&length) && self.graph.is_elementwise(root)).then(|| {
             let graphs = [BLOCK, length % BLOCK].map(|part| self.graph.tile(length, part));
             Tiles { oracle: *self, root, length, graphs, fused: Fused::of(*self, root) }
         })
@@ -35,7 +35,7 @@ impl<'a> Oracle<'a> {
 }
 
 impl Tiles<'_> {
-    /// Maps each tile with its place, and keeps none.
+    /// Calls `work` with the index range and the elements of each tile, in parallel. No tile is kept.
     pub fn map<R: Send>(&self, work: &(dyn Fn(Range<usize>, &Elements) -> R + Sync)) -> Vec<R> {
         map_ranges(self.length, BLOCK, &|at| work(at.clone(), &self.at(at).elements))
     }
@@ -44,10 +44,11 @@ impl Tiles<'_> {
         self.at(0..BLOCK).elements
     }
 
+    /// All the tiles as one tensor.
     pub fn joined(&self) -> Elements {
         match self.oracle.graph[self.root].kind {
             Kind::Float => self.join(Tensor::reals).into(),
-            _ => self.join(Tensor::wholes).into(),
+            _ => self.join(Tensor::integers).into(),
         }
     }
 
@@ -62,11 +63,11 @@ impl Tiles<'_> {
                 return Tensor { elements: reals.into(), grid: None, gain: None };
             }
         }
-        // The other inputs are single numbers, or unused.
+        // An input of any other length is a scalar, or is not used by this root.
         let part = |all: usize| if all == self.length { at.clone() } else { 0..all.min(1) };
         let inputs = Vec::from_iter(self.oracle.inputs.iter().map(|input| input.part(part(input.len()))));
         let (graph, inputs): (_, Vec<&Values>) = (&self.graphs[usize::from(at.len() < BLOCK)], inputs.iter().collect());
         let oracle = Oracle { graph, inputs: &inputs, model: self.oracle.model };
-        oracle.run(&[self.root], Pass::Plain).expect("only indices and sizes can fail")[0].settled()
+        oracle.run(&[self.root], Mode::Plain).expect("only indices and sizes can fail")[0].without_errors_if_exact()
     }
 }

@@ -1,4 +1,4 @@
-//! Matches a call's arguments to a function's parameters, and reads them.
+//! Matches a call's arguments to a function's parameters, and reads them as tensors, numbers, axes or text.
 
 use super::Function;
 use crate::error::{Error, Result, Span};
@@ -10,7 +10,8 @@ use crate::syntax::Argument;
 const SYNONYMS: [(&str, &str); 5] =
     [("diagonal", "k"), ("correction", "ddof"), ("input", "x"), ("a_min", "min"), ("a_max", "max")];
 
-/// `dim` is no synonym of `axis`: a call copied from PyTorch may expect other defaults too, as `var` does.
+/// The error for a keyword that `function` lacks. `dim` is deliberately not a synonym of `axis`: a call copied from
+/// PyTorch may also expect PyTorch's defaults, which differ for `var`.
 fn unknown_keyword(function: &Function, keyword: &str, span: Span) -> Error {
     let names = function.parameters.iter().map(|(name, _)| name.as_str());
     let error = Error::unknown(span, "keyword", keyword, names.clone());
@@ -23,7 +24,7 @@ fn unknown_keyword(function: &Function, keyword: &str, span: Span) -> Error {
     }
 }
 
-/// A call whose arguments are in the order of the signature.
+/// A call with one value for each parameter, in the order of the signature, defaults included.
 pub struct Call<'c, 'a> {
     pub scope: &'c mut Scope<'a>,
     pub values: Vec<Value>,
@@ -120,7 +121,7 @@ impl<'c, 'a> Call<'c, 'a> {
         self.values[position].text(&self.scope.graph)
     }
 
-    /// One axis of `x`, a list of them, or `None` for all.
+    /// The axes of `x` that the argument at `position` names: one axis, a list of them, or `None` for all.
     pub fn axes(&self, x: NodeId, position: usize) -> Checked<Vec<usize>> {
         if self.is_none(position) {
             return Ok((0..self.scope.graph[x].shape.len()).collect());
@@ -131,7 +132,8 @@ impl<'c, 'a> Call<'c, 'a> {
         if repeats { Err(format!("{written:?} names an axis twice")) } else { Ok(axes) }
     }
 
-    /// The first argument and one axis of it. With `None`, it is flattened first, as NumPy does.
+    /// The first argument, and the axis of it that the argument at `position` names. If that is `None`, the tensor is
+    /// flattened first, as in NumPy.
     pub fn tensor_and_axis(&mut self, position: usize) -> Checked<(NodeId, usize)> {
         let x = self.tensor(0)?;
         if self.is_none(position) {

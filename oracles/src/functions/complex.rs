@@ -1,4 +1,4 @@
-//! Complex values, and the Fourier transform.
+//! Formula functions for complex values, and the Fourier transform.
 
 use super::Body::{Formula, Native};
 use super::{Call, Definition};
@@ -23,7 +23,7 @@ pub const DEFINITIONS: &[Definition] = &[
              _swap_with_last(_shaped_like(spread, last), axis)",
         ),
     ),
-    // Cooley and Tukey's: a short transform down the columns of each row, a turn, and the rest along them.
+    // Cooley-Tukey: view each row as `[radix, n / radix]`, transform its columns, apply the twiddle factors, recurse.
     (
         "_stages(rows, sign)",
         Formula(
@@ -52,7 +52,7 @@ fn part(call: &mut Call, which: usize) -> Checked<NodeId> {
     Ok(call.graph().parts(x)?[which])
 }
 
-/// The greatest small factor of a length, or else its least.
+/// The radix of one FFT stage: the largest factor of the length up to 16, or else its smallest prime factor.
 fn radix(call: &mut Call) -> Checked<NodeId> {
     const SMALL: usize = 16;
     let length = call.size(0)?;
@@ -68,7 +68,8 @@ fn swap_with_last(call: &mut Call) -> Checked<NodeId> {
     call.graph().permute(x, &order)
 }
 
-/// Every way to transform spreads its errors over all bins, so each bin is allowed a share of the row's norm.
+/// Every FFT algorithm spreads its errors over all bins, so each bin is allowed an error in proportion to the row's
+/// norm.
 fn blur(call: &mut Call) -> Checked<NodeId> {
     let ([x, size], hard, typical) = (call.tensors()?, call.number(2)?, call.number(3)?);
     call.graph().blur(x, size, hard, typical)

@@ -1,4 +1,5 @@
-//! What formula bodies use to look at their arguments and choose between steps, before any data is seen.
+//! Compile-time control flow for built-in formulas: they inspect their arguments and pick a branch before any data is
+//! seen.
 
 use super::Body::{If, Native};
 use super::{Call, Definition};
@@ -17,7 +18,7 @@ pub const DEFINITIONS: &[Definition] = &[
     ("_rank(x)", Native(rank)),
 ];
 
-/// Lowers only the branch that is taken, so the other may be invalid.
+/// `_if`. Lowers only the branch that is taken, so the other one may be invalid.
 pub fn branch(scope: &mut Scope, arguments: &[Argument]) -> Result<Value> {
     let holds = scope.scalar(&arguments[0].value)?.to_f64() != 0.0;
     scope.lower(&arguments[if holds { 1 } else { 2 }].value)

@@ -1,4 +1,4 @@
-//! Products, as matrix products of rearranged operands.
+//! `matmul`, `outer` and `einsum`. An einsum becomes matrix products of permuted and reshaped operands.
 
 use super::Body::{Formula, Native};
 use super::{Call, Definition};
@@ -18,7 +18,7 @@ struct Term {
     letters: Vec<char>,
 }
 
-/// The axes that `...` stands for get digits, counted from the right.
+/// Labels for the axes that `...` stands for: digits, counted from the right so that operands broadcast.
 fn ellipsis_letters(count: usize) -> impl Iterator<Item = char> {
     ('0'..='?').take(count).collect::<Vec<_>>().into_iter().rev()
 }
@@ -44,6 +44,7 @@ fn einsum(call: &mut Call) -> Checked<NodeId> {
         widest = widest.max(hidden);
         terms.push(diagonal(call.graph(), node, &letters)?);
     }
+    // With no `->`, the output has the `...` axes, then the letters that appear once, in ASCII order.
     let once = ('A'..='z').filter(|&letter| inputs.matches(letter).count() == 1);
     let output = output.map_or_else(|| std::iter::once('.').chain(once).collect(), str::to_owned);
     let output: Vec<char> = output.replace('.', &ellipsis_letters(widest).collect::<String>()).chars().collect();
@@ -59,36 +60,39 @@ fn einsum(call: &mut Call) -> Checked<NodeId> {
     arrange(graph, &product, &output)
 }
 
-/// Merges axes that share a letter.
+/// Takes the diagonal over axes that share a letter, as in `ii`.
 fn diagonal(graph: &mut Graph, node: NodeId, written: &[char]) -> Checked<Term> {
     let from = Strided::packed(&graph[node].shape);
-    let (mut letters, mut places) = (Vec::new(), Strided::packed(&[]));
+    let (mut letters, mut layout) = (Vec::new(), Strided::packed(&[]));
     for (axis, letter) in written.iter().enumerate() {
         match letters.iter().position(|seen| seen == letter) {
-            Some(seen) if places.shape[seen] == from.shape[axis] => places.strides[seen] += from.strides[axis],
+            Some(seen) if layout.shape[seen] == from.shape[axis] => layout.strides[seen] += from.strides[axis],
             Some(_) => return Err(format!("`{letter}` has two lengths in shape {:?}", from.shape)),
             None => {
                 letters.push(*letter);
-                places.shape.push(from.shape[axis]);
-                places.strides.push(from.strides[axis]);
+                layout.shape.push(from.shape[axis]);
+                layout.strides.push(from.strides[axis]);
             }
         }
     }
-    Ok(Term { node: graph.view(node, places)?, letters })
+    Ok(Term { node: graph.view(node, layout)?, letters })
 }
 
+/// Sums over the axes whose letters are not `wanted`.
 fn sum_others(graph: &mut Graph, term: Term, wanted: &[char]) -> Checked<Term> {
     let axes: Vec<usize> = (0..term.letters.len()).filter(|&axis| !wanted.contains(&term.letters[axis])).collect();
     let node = if axes.is_empty() { term.node } else { graph.reduce(Reduction::Sum, term.node, &axes, false)? };
     Ok(Term { node, letters: term.letters.into_iter().filter(|letter| wanted.contains(letter)).collect() })
 }
 
+/// Permutes the axes into the order of `letters`.
 fn arrange(graph: &mut Graph, term: &Term, letters: &[char]) -> Checked<NodeId> {
     let axis =
         |letter: &char| term.letters.iter().position(|own| own == letter).ok_or(format!("no operand has `{letter}`"));
     graph.permute(term.node, &letters.iter().map(axis).collect::<Checked<Vec<_>>>()?)
 }
 
+/// Contracts two terms with one batched matmul, keeping the `wanted` letters.
 fn multiply(graph: &mut Graph, a: Term, b: Term, wanted: &[char]) -> Checked<Term> {
     let a = sum_others(graph, a, &[wanted, &b.letters].concat())?;
     let b = sum_others(graph, b, &[wanted, &a.letters].concat())?;
@@ -98,7 +102,7 @@ fn multiply(graph: &mut Graph, a: Term, b: Term, wanted: &[char]) -> Checked<Ter
     let mismatch =
         format!("shapes {:?} and {:?} disagree on a shared letter", graph[a.node].shape, graph[b.node].shape);
 
-    // The operand as [batch…, first, second], and the lengths that went into each of the last two.
+    // Reshapes an operand to [batch…, first, second], and returns the lengths merged into each of the last two axes.
     let mut matrices = |term: &Term, first: &[char], second: &[char]| {
         let node = arrange(graph, term, &[&batch, first, second].concat())?;
         let shape = graph[node].shape.clone();

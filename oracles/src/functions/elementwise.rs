@@ -1,4 +1,4 @@
-//! Functions of one element at a time, and hints about their errors.
+//! Elementwise formula functions, and the hints that adjust their error bounds.
 
 use super::Body::{Binary as Two, Formula, Native, Unary as One};
 use super::{Call, Definition};
@@ -39,11 +39,11 @@ pub const DEFINITIONS: &[Definition] = &[
     ("isnan(x)", Formula("x != x")),
     ("isinf(x)", Formula("abs(x) == inf")),
     ("xlogy(x, y)", Formula("where(x == 0, 0, x * log(y))")),
-    // The division by 1 allows for the rounding in `log(x / y)`, the other way to write it.
+    // Dividing by 1 adds the rounding error that a kernel makes if it computes `log(x / y)` instead.
     ("rel_entr(x, y)", Formula("where(x == 0, 0, x * (log(_inexact(x) / 1) - log(y)))")),
     (
         "f16_from_bits(bits)",
-        // A shift and a product with 2^-24, since a power would bring the error that `pow` is allowed.
+        // Scales by a shift and a product with 2^-24: `2 ** exponent` would add the error that `pow` is allowed.
         Formula(
             "exponent = bits >> 10 & 31
              fraction = bits & 1023
@@ -82,7 +82,7 @@ fn largest(call: &mut Call) -> Checked<NodeId> {
     if let Some(format) = dtype.format() {
         return Ok(graph.constant(Scalar::Float(format.max)));
     }
-    // The cast tells the largest u64 from -1.
+    // The largest u64 has the bits of -1, so the cast is needed to mark it as unsigned.
     let bits = graph.int(dtype.int_range().1 as i64);
     graph.cast(bits, dtype)
 }

@@ -1,4 +1,4 @@
-//! Functions for launch sizes and kernel arguments.
+//! Formula functions for launch sizes and kernel arguments: `cdiv`, `numel`, `stride` and `offset`.
 
 use super::Body::{Formula, Native};
 use super::{Call, Definition};

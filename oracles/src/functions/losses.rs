@@ -13,7 +13,7 @@ pub const DEFINITIONS: &[Definition] = &[
              _reduced(where(gap < delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta)), reduction)",
         ),
     ),
-    // A kernel may round `1 - x` where x is small. Near 1 that difference is exact, which only `log1p` shows.
+    // For a small x, a kernel may round `1 - x`. Near 1 that is exact, and only `log1p` gives a bound as tight.
     (
         "binary_cross_entropy(x, target, weight=1, reduction='mean')",
         Formula(

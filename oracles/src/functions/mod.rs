@@ -1,8 +1,10 @@
-//! The functions of the formula language. Each file lists its own; most are formulas over a few primitives.
+//! The functions of the formula language. Each submodule lists its own, and most are themselves formulas over a few
+//! primitives.
 
 mod arguments;
 mod complex;
 mod control;
+mod derivative_rules;
 mod derivatives;
 mod einsum;
 mod elementwise;
@@ -14,7 +16,6 @@ pub mod outline;
 mod reductions;
 mod resize;
 mod shape;
-mod slopes;
 mod statistics;
 mod windows;
 
@@ -30,7 +31,7 @@ use crate::graph::{Checked, NodeId};
 use crate::lower::{Scope, Value};
 use crate::syntax::{Argument, Expr, Form, parse};
 
-/// A signature as Python would write it, and a body. Names that start with `_` are for other bodies only.
+/// A signature as Python would write it, and a body. Only built-in formulas can call a name that starts with `_`.
 type Definition = (&'static str, Body);
 
 #[derive(Clone, Copy)]
@@ -42,8 +43,9 @@ enum Body {
     Reduce(Reduction),
     Scan(Scan),
     Cast(Dtype),
-    /// Chooses by a condition on dims and params.
+    /// `_if`, which picks a branch by a condition on dims and params.
     If,
+    /// Rust code that builds the nodes.
     Native(fn(&mut Call) -> Checked<NodeId>),
 }
 
@@ -66,7 +68,7 @@ const DEFINITIONS: [&[Definition]; 14] = [
 
 struct Function {
     signature: String,
-    /// Each with its default.
+    /// Each parameter's name and default.
     parameters: Vec<(String, Option<Expr>)>,
     body: Body,
     /// The lines of a formula body. The last has no name.
@@ -94,6 +96,7 @@ fn compile(signature: String, body: Body) -> (String, Function) {
     (name, Function { signature, parameters: arguments.into_iter().map(parameter).collect(), body, lines })
 }
 
+/// Lowers a call of the function `name`.
 pub(crate) fn call(
     scope: &mut Scope,
     name: &str,
@@ -104,6 +107,7 @@ pub(crate) fn call(
     // `T(x)` is the cast to whichever dtype the caller has defined `T` as.
     let t = if name == "T" { scope.lookup(name, name_span).ok() } else { None };
     let name = if let Some(Value::Text(dtype)) = &t { dtype } else { name };
+    // Only built-in formulas are parsed with the default span.
     let is_visible = |name: &&str| !name.starts_with('_') || span == Span::default();
     let function = FUNCTIONS.get(name).filter(|_| is_visible(&name)).ok_or_else(|| {
         Error::unknown(name_span, "function", name, FUNCTIONS.keys().map(String::as_str).filter(is_visible))

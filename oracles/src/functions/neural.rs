@@ -13,7 +13,7 @@ pub const DEFINITIONS: &[Definition] = &[
     // Kernels also write `x / 6 + 0.5`, which is not exact at -3.
     ("hardsigmoid(x)", Formula("clip(_inexact(x) + 3, 0, 6) / 6")),
     ("hardswish(x)", Formula("x * hardsigmoid(x)")),
-    // The bound of `exp(x) - 1` also admits `expm1(x)`, but not the reverse.
+    // The bound of `exp(x) - 1` also admits `expm1(x)`. The bound of `expm1(x)` would not admit `exp(x) - 1`.
     ("elu(x, alpha=1)", Formula("where(x > 0, x, (exp(x) - 1) * alpha)")),
     ("selu(x)", Formula("1.0507009873554805 * elu(x, 1.6732632423543772)")),
     ("softsign(x)", Formula("x / (1 + abs(x))")),
@@ -69,7 +69,7 @@ pub const DEFINITIONS: &[Definition] = &[
     ("_shift(x, axis)", Native(shift)),
 ];
 
-/// What a softmax subtracts: the largest of each row, or zero where the rows are empty.
+/// The shift that a softmax subtracts: the maximum of each row, or zero if the rows are empty. Its error cancels.
 fn shift(call: &mut Call) -> Checked<NodeId> {
     let x = call.tensor(0)?;
     let (axes, shape) = (call.axes(x, 1)?, call.shape_of(x));

@@ -14,8 +14,8 @@ pub const DEFINITIONS: &[Definition] = &[
     (
         "group_norm(x, num_groups, weight=1, bias=0, eps=1e-5)",
         Formula(
-            "whole = _require(_count(x, 1) % num_groups == 0, '`num_groups` must divide the channels', x)
-             normal = layer_norm(reshape(whole, [_count(x, 0), num_groups, -1]), eps=eps)
+            "divisible = _require(_count(x, 1) % num_groups == 0, '`num_groups` must divide the channels', x)
+             normal = layer_norm(reshape(divisible, [_count(x, 0), num_groups, -1]), eps=eps)
              _shaped_like(_shaped_like(normal, _planes(x)) * _by_channel(weight) + _by_channel(bias), x)",
         ),
     ),

@@ -1,4 +1,5 @@
-//! Keeps the calls that a framework has its own operation for whole, in place of their primitives.
+//! Outlining: keeps a call such as `softmax(x)` as one node when a framework has its own operation for it, instead of
+//! expanding it into primitives.
 
 use super::{Call, Function, derivatives};
 use crate::dtype::{Dtype, Scalar};
@@ -7,20 +8,22 @@ use crate::graph::{Checked, Graph, Kind, NodeId};
 use crate::lower::Value;
 use crate::strided::count;
 
-/// The result of a call that is kept whole is an input of the graph, numbered from here.
+/// The result of an outlined call is an `Op::Input` of the graph, numbered from here.
 const FIRST_NUMBER: usize = usize::MAX / 2;
 
-const TENSORS: &str = "x x1 x2 a b c d e f target query key value";
-/// These may also be a plain number.
-const FACTORS: &str = "weight bias attn_mask running_mean running_var";
-/// These stay integers or conditions.
-const WHOLE: [(&str, &str); 4] = [
+/// The parameters that a framework always takes as tensors.
+const TENSOR_PARAMETERS: &str = "x x1 x2 a b c d e f target query key value";
+/// The parameters that a framework takes as a tensor or as a plain number.
+const TENSOR_OR_NUMBER_PARAMETERS: &str = "weight bias attn_mask running_mean running_var";
+/// Functions and their tensor parameters that stay integer or boolean. All other tensors are converted to floats.
+const INTEGER_PARAMETERS: [(&str, &str); 4] = [
     ("embedding", "x"),
     ("nll_loss", "target"),
     ("cross_entropy", "target"),
     ("scaled_dot_product_attention", "attn_mask"),
 ];
 
+/// The functions that a framework implements, and the calls of them that have been outlined.
 #[derive(Default)]
 pub struct Outline {
     functions: Vec<String>,
@@ -28,11 +31,11 @@ pub struct Outline {
     calls: Vec<Outlined>,
 }
 
-/// A complex argument or result is a real node with a last axis for the parts.
+/// One outlined call. A complex argument or result is a real node with a last axis for its two parts.
 #[derive(PartialEq)]
 pub struct Outlined {
     pub function: String,
-    /// All of them, in the order of the signature.
+    /// Every argument, defaults included, in the order of the signature.
     pub arguments: Vec<Operand>,
     pub is_complex: bool,
 }
@@ -51,12 +54,13 @@ impl Outline {
         Outline { functions, takes_complex, calls: Vec::new() }
     }
 
-    /// Our own derivatives cannot see into a call, so `vjp` is always kept.
+    /// Whether calls of `function` are outlined. `vjp` always is, since the oracle cannot differentiate through an
+    /// outlined call.
     pub(crate) fn keeps(&self, function: &str) -> bool {
         function == "vjp" || self.functions.iter().any(|kept| kept == function)
     }
 
-    /// The call whose result a node of this `op` stands for.
+    /// The outlined call whose result `op` stands for, if there is one.
     pub fn call(&self, op: &Op) -> Option<&Outlined> {
         let Op::Input(number) = op else { return None };
         self.calls.get(number.checked_sub(FIRST_NUMBER)?)
@@ -71,7 +75,8 @@ impl Outline {
         if is_complex { graph.deinterleave(node) } else { Ok(node) }
     }
 
-    /// `None` where the arguments are of a kind that frameworks do not take.
+    /// Outlines a call. Returns `None` if frameworks do not take such arguments, or if the result is constant, empty or
+    /// an integer.
     fn try_call(&mut self, call: &mut Call, name: &str, function: &'static Function) -> Checked<Option<NodeId>> {
         let values = call.values.clone();
         let plain = function.apply(call)?;
@@ -84,12 +89,13 @@ impl Outline {
         let mut arguments = Vec::new();
         for (value, (parameter, _)) in values.iter().zip(&function.parameters) {
             let is_among = |names: &str| names.split(' ').any(|listed| listed == parameter);
-            let is_tensor = is_among(TENSORS) || is_among(FACTORS) && value.scalar(graph).is_err();
+            let is_tensor =
+                is_among(TENSOR_PARAMETERS) || is_among(TENSOR_OR_NUMBER_PARAMETERS) && value.scalar(graph).is_err();
             let operand = match value {
                 Value::Tensor(_) | Value::List(_) if is_tensor => {
                     let node = value.tensor(graph)?;
-                    let is_whole = WHOLE.contains(&(name, parameter));
-                    (count(&graph[node].shape) > 0).then_some(tensor(graph, node, is_whole)?)
+                    let is_integer = INTEGER_PARAMETERS.contains(&(name, parameter));
+                    (count(&graph[node].shape) > 0).then_some(tensor(graph, node, is_integer)?)
                 }
                 _ => constant(graph, value),
             };
@@ -103,7 +109,7 @@ impl Outline {
         self.record(graph, Outlined { function: name.into(), arguments, is_complex }, &result.shape).map(Some)
     }
 
-    /// Every framework's autodiff gets reals, so the parts of a complex value stay apart.
+    /// Outlines `vjp`. A framework's autodiff always gets real tensors, so complex values are passed as their parts.
     fn derivative(&mut self, call: &mut Call) -> Checked<NodeId> {
         let ([y, x, dy], graph) = (call.tensors()?, call.graph());
         let (variable, shape) = (derivatives::variable(graph, x)?, graph[y].shape.clone());
@@ -117,9 +123,9 @@ impl Outline {
     }
 }
 
-fn tensor(graph: &mut Graph, node: NodeId, is_whole: bool) -> Checked<Operand> {
+fn tensor(graph: &mut Graph, node: NodeId, is_integer: bool) -> Checked<Operand> {
     let is_complex = graph.any_complex(&[node]);
-    let node = if is_whole { node } else { graph.store(node, if is_complex { Dtype::C128 } else { Dtype::F64 })? };
+    let node = if is_integer { node } else { graph.store(node, if is_complex { Dtype::C128 } else { Dtype::F64 })? };
     Ok(Operand::Tensor { node, is_complex })
 }
 
@@ -132,9 +138,9 @@ fn constant(graph: &Graph, value: &Value) -> Option<Operand> {
     })
 }
 
-/// Applies `function`, whole if the scope's outline keeps it.
+/// Lowers a call of `function`: as one node if the scope's outline keeps it, and as primitives otherwise.
 pub(super) fn apply(call: &mut Call, name: &str, function: &'static Function) -> Checked<NodeId> {
-    // While the outline is out of the scope, the function's own primitives give its shape.
+    // Take the outline out of the scope, so that the function expands to primitives, which give the result's shape.
     let Some(mut outline) = call.scope.outline.take_if(|outline| outline.keeps(name)) else {
         return function.apply(call);
     };
@@ -143,7 +149,7 @@ pub(super) fn apply(call: &mut Call, name: &str, function: &'static Function) ->
     kept?.map_or_else(|| function.apply(call), Ok)
 }
 
-/// `a @ b`, as the call that it stands for.
+/// Lowers `a @ b` as a call of `matmul`, so that it can be outlined.
 pub(crate) fn product(scope: &mut crate::lower::Scope, a: NodeId, b: NodeId) -> Checked<NodeId> {
     apply(&mut Call { scope, values: vec![a.into(), b.into()] }, "matmul", &super::FUNCTIONS["matmul"])
 }

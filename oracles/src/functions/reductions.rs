@@ -1,4 +1,4 @@
-//! Reductions, running sums and sorting.
+//! Formula functions for reductions, cumulative sums and sorting.
 
 use super::Body::{self, Formula, Native, Reduce};
 use super::{Call, Definition};
@@ -31,7 +31,7 @@ pub const DEFINITIONS: &[Definition] = &[
 pub fn reduce(call: &mut Call, op: Reduction) -> Checked<NodeId> {
     let x = call.tensor(0)?;
     if call.shape_of(x).is_empty() && !call.is_none(1) {
-        // Python's `min(cols, 256)`, for sizes. On tensors the second argument is an axis.
+        // On scalars, `min(cols, 256)` compares two numbers, as in Python. On a tensor, the second argument is an axis.
         let is_default = matches!(call.values[2].scalar(&call.scope.graph), Ok(Scalar::Bool(false)));
         let are_numbers = call.number(0).is_ok() && call.number(1).is_ok() && is_default;
         let pairwise = match op {

@@ -1,4 +1,4 @@
-//! Pooling and upsampling to a given size, as reads at computed places.
+//! Adaptive pooling and nearest-neighbour interpolation, as gathers at computed indices.
 
 use super::Body::{Formula, Native};
 use super::windows::per_axis;
@@ -17,7 +17,7 @@ pub const DEFINITIONS: &[Definition] = &[
         ),
     ),
     ("interpolate(x, size=None, scale_factor=None, mode='nearest')", Native(interpolate)),
-    // As `[leading…, bin down, place in it, bin across, place in it]`. A short bin repeats its last element.
+    // `x` as `[leading…, row bin, row in it, column bin, column in it]`. A short bin repeats its last element.
     (
         "_binned(x, size)",
         Formula(
@@ -44,7 +44,7 @@ fn side(call: &mut Call) -> Checked<NodeId> {
     Ok(call.graph().int(side as i64))
 }
 
-/// How many results there are to so many elements, on each axis.
+/// The scale factor of each spatial axis, as a fraction: output length over input length.
 fn ratios(call: &Call, lengths: &[usize]) -> Checked<Vec<(usize, usize)>> {
     const PARTS: usize = 256;
     if call.is_none(1) == call.is_none(2) {
@@ -60,7 +60,7 @@ fn ratios(call: &Call, lengths: &[usize]) -> Checked<Vec<(usize, usize)>> {
     let ratio = |axis: usize| {
         let factor = factors[axis % factors.len()].scalar(&call.scope.graph)?.to_f64();
         let parts = factor * PARTS as f64;
-        // With any other factor, which element is nearest depends on how a kernel rounds.
+        // With any other factor, which element is nearest depends on how a kernel rounds the source index.
         if parts.fract() == 0.0 && (1.0..=f64::from(u32::MAX)).contains(&parts) {
             Ok((parts as usize, PARTS))
         } else {
@@ -81,9 +81,9 @@ fn interpolate(call: &mut Call) -> Checked<NodeId> {
     }
     for (axis, (results, elements)) in (2..).zip(ratios(call, &shape[2..])?) {
         let graph = call.graph();
-        let places = graph.arange(shape[axis].saturating_mul(results) / elements);
+        let indices = graph.arange(shape[axis].saturating_mul(results) / elements);
         let (elements, results) = (graph.int(elements as i64), graph.int(results as i64));
-        let scaled = graph.binary(Binary::Mul, places, elements)?;
+        let scaled = graph.binary(Binary::Mul, indices, elements)?;
         let nearest = graph.binary(Binary::FloorDiv, scaled, results)?;
         x = graph.take(x, nearest, axis)?;
     }

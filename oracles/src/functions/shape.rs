@@ -1,4 +1,4 @@
-//! Functions that make, move and index tensors, with NumPy's meaning.
+//! Formula functions that create, reshape and index tensors, with NumPy's meaning.
 
 use super::Body::{Formula, Native};
 use super::{Call, Definition};
@@ -104,6 +104,7 @@ fn pad(call: &mut Call) -> Checked<NodeId> {
     Ok(x)
 }
 
+/// Pads with elements of `x` itself, by a gather: the modes `wrap`, `edge` and `reflect`.
 fn pad_from_within(graph: &mut Graph, x: NodeId, axis: usize, sides: (usize, usize), mode: &str) -> Checked<NodeId> {
     let length = graph[x].shape[axis];
     let apply = |graph: &mut Graph, op: Binary, a: NodeId, b: usize| {
@@ -136,13 +137,13 @@ fn flip(call: &mut Call) -> Checked<NodeId> {
 }
 
 pub fn flipped(graph: &mut Graph, x: NodeId, axes: impl IntoIterator<Item = usize>) -> Checked<NodeId> {
-    let mut places = Strided::packed(&graph[x].shape);
+    let mut layout = Strided::packed(&graph[x].shape);
     for axis in axes {
-        let far_end = places.strides[axis].saturating_mul(places.shape[axis].saturating_sub(1) as isize);
-        places.offset = places.offset.saturating_add_signed(far_end);
-        places.strides[axis] = -places.strides[axis];
+        let far_end = layout.strides[axis].saturating_mul(layout.shape[axis].saturating_sub(1) as isize);
+        layout.offset = layout.offset.saturating_add_signed(far_end);
+        layout.strides[axis] = -layout.strides[axis];
     }
-    graph.view(x, places)
+    graph.view(x, layout)
 }
 
 fn roll(call: &mut Call) -> Checked<NodeId> {
@@ -158,11 +159,11 @@ fn roll(call: &mut Call) -> Checked<NodeId> {
 fn repeat(call: &mut Call) -> Checked<NodeId> {
     let ((x, axis), repeats) = (call.tensor_and_axis(2)?, call.size(1)?);
     let mut shape = call.shape_of(x);
-    let mut places = Strided::packed(&shape);
-    places.shape.insert(axis + 1, repeats);
-    places.strides.insert(axis + 1, 0);
+    let mut layout = Strided::packed(&shape);
+    layout.shape.insert(axis + 1, repeats);
+    layout.strides.insert(axis + 1, 0);
     shape[axis] = shape[axis].saturating_mul(repeats);
-    let repeated = call.graph().view(x, places)?;
+    let repeated = call.graph().view(x, layout)?;
     call.graph().reshape(repeated, &shape)
 }
 

@@ -1,4 +1,4 @@
-//! How far random draws are from the distribution that they should follow.
+//! Formula functions that measure how far random samples are from the distribution that they should follow.
 
 use super::Body::Formula;
 use super::Definition;
@@ -12,8 +12,8 @@ pub const DEFINITIONS: &[Definition] = &[
              (sum(abs(seen - p), -1) + 1 - sum(seen, -1)) / 2",
         ),
     ),
-    // Its mean is at most the first term, by Cauchy and Schwarz. One draw moves it by 1 / draws, so McDiarmid's
-    // inequality gives the second.
+    // By Cauchy-Schwarz, the first term bounds the mean total variation. One draw moves that by at most 1 / draws, so
+    // McDiarmid's inequality gives the second term.
     (
         "total_variation_limit(draws, num_classes, false_alarms=1e-9)",
         Formula("sqrt((num_classes - 1) / draws) / 2 + sqrt(-log(false_alarms) / (2 * draws))"),

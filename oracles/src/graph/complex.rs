@@ -1,11 +1,12 @@
-//! Complex values, as a real node for each part. So every later step sees only reals, each with its own bound.
+//! Builds complex arithmetic from real nodes, one for each part. Evaluation then sees only reals, each with its own
+//! bound.
 
 use super::op::{Binary, Comparison, Op, Unary};
 use super::{Checked, Graph, Kind, NodeId};
 use crate::dtype::Scalar;
 use crate::strided::Strided;
 
-type Product = fn(&mut Graph, NodeId, NodeId) -> Checked<NodeId>;
+type RealProduct = fn(&mut Graph, NodeId, NodeId) -> Checked<NodeId>;
 
 impl Graph {
     pub fn any_complex(&self, nodes: &[NodeId]) -> bool {
@@ -25,8 +26,8 @@ impl Graph {
         self.map(Op::Complex, &parts, Kind::Complex)
     }
 
-    /// As they were given, so a part that is the same everywhere may be one number.
-    fn loose_parts(&mut self, x: NodeId) -> [NodeId; 2] {
+    /// The real and the imaginary part without broadcasting, so a part that is the same everywhere may be a scalar.
+    fn unbroadcast_parts(&mut self, x: NodeId) -> [NodeId; 2] {
         match self[x].operands[..] {
             [real, imaginary] if self[x].kind == Kind::Complex => [real, imaginary],
             _ => [self.to_float(x), self.constant(Scalar::Float(0.0))],
@@ -35,11 +36,11 @@ impl Graph {
 
     /// The real and the imaginary part, each in the shape of `x`.
     pub fn parts(&mut self, x: NodeId) -> Checked<[NodeId; 2]> {
-        let ([real, imaginary], shape) = (self.loose_parts(x), self[x].shape.clone());
+        let ([real, imaginary], shape) = (self.unbroadcast_parts(x), self[x].shape.clone());
         Ok([self.broadcast_to(real, &shape)?, self.broadcast_to(imaginary, &shape)?])
     }
 
-    /// A linear `step`, on the real parts and then on the imaginary ones.
+    /// Applies a linear `step` to the operands' real parts, and then to their imaginary parts.
     pub(super) fn by_parts(
         &mut self,
         operands: &[NodeId],
@@ -50,16 +51,17 @@ impl Graph {
         self.complex(real?, imaginary?)
     }
 
-    /// The complex numbers of a real tensor whose last axis holds each one's parts.
+    /// Reads a real tensor with a last axis of length 2 as complex numbers.
     pub fn deinterleave(&mut self, pairs: NodeId) -> Checked<NodeId> {
-        let mut places = Strided::packed(&self[pairs].shape);
-        places.shape.pop();
-        places.strides.pop();
-        let real = self.view(pairs, places.clone())?;
-        let imaginary = self.view(pairs, Strided { offset: 1, ..places })?;
+        let mut layout = Strided::packed(&self[pairs].shape);
+        layout.shape.pop();
+        layout.strides.pop();
+        let real = self.view(pairs, layout.clone())?;
+        let imaginary = self.view(pairs, Strided { offset: 1, ..layout })?;
         self.complex(real, imaginary)
     }
 
+    /// The inverse of [`Self::deinterleave`].
     pub(super) fn interleave(&mut self, x: NodeId) -> Checked<NodeId> {
         let column = [&self[x].shape[..], &[1]].concat();
         let [real, imaginary] = self.parts(x)?.map(|part| self.reshape(part, &column));
@@ -70,7 +72,7 @@ impl Graph {
         if !self.any_complex(&[x]) {
             return Ok(x);
         }
-        let [real, imaginary] = self.loose_parts(x);
+        let [real, imaginary] = self.unbroadcast_parts(x);
         let negated = self.unary(Unary::Neg, imaginary)?;
         self.complex(real, negated)
     }
@@ -79,8 +81,8 @@ impl Graph {
         self[x].facts.constant == Some(Scalar::Float(0.0))
     }
 
-    /// `a + b` or `a - b`, where either may be absent.
-    fn join(&mut self, op: Binary, a: Option<NodeId>, b: Option<NodeId>) -> Checked<NodeId> {
+    /// `a + b` or `a - b`, where `None` stands for zero.
+    fn add_or_sub(&mut self, op: Binary, a: Option<NodeId>, b: Option<NodeId>) -> Checked<NodeId> {
         match (a, b) {
             (Some(a), Some(b)) => self.binary(op, a, b),
             (None, Some(b)) if op == Binary::Sub => self.unary(Unary::Neg, b),
@@ -88,30 +90,32 @@ impl Graph {
         }
     }
 
-    /// The four real products. Those with a part that is always zero are left out, as `1j * x` should be exact.
-    pub(super) fn complex_product(&mut self, a: NodeId, b: NodeId, product: Product) -> Checked<NodeId> {
-        let (loose, whole) = ([self.loose_parts(a), self.loose_parts(b)], [self.parts(a)?, self.parts(b)?]);
+    /// A complex product from four real ones. A product with a constant zero part is left out, so that `1j * x` is
+    /// exact.
+    pub(super) fn complex_product(&mut self, a: NodeId, b: NodeId, product: RealProduct) -> Checked<NodeId> {
+        let (unbroadcast, broadcast) =
+            ([self.unbroadcast_parts(a), self.unbroadcast_parts(b)], [self.parts(a)?, self.parts(b)?]);
         let mut term = |left: usize, right: usize| {
-            let is_absent = self.is_zero(loose[0][left]) || self.is_zero(loose[1][right]);
-            (!is_absent).then(|| product(self, whole[0][left], whole[1][right])).transpose()
+            let is_absent = self.is_zero(unbroadcast[0][left]) || self.is_zero(unbroadcast[1][right]);
+            (!is_absent).then(|| product(self, broadcast[0][left], broadcast[1][right])).transpose()
         };
         let terms = [term(0, 0)?, term(1, 1)?, term(0, 1)?, term(1, 0)?];
         let real = match terms {
-            // It gives the shape.
-            [None, None, None, None] => product(self, whole[0][0], whole[1][0])?,
-            _ => self.join(Binary::Sub, terms[0], terms[1])?,
+            // Every term is zero, but one product is still needed to give the result its shape.
+            [None, None, None, None] => product(self, broadcast[0][0], broadcast[1][0])?,
+            _ => self.add_or_sub(Binary::Sub, terms[0], terms[1])?,
         };
-        let imaginary = self.join(Binary::Add, terms[2], terms[3])?;
+        let imaginary = self.add_or_sub(Binary::Add, terms[2], terms[3])?;
         self.complex(real, imaginary)
     }
 
-    fn squared_size(&mut self, x: NodeId) -> Checked<NodeId> {
+    fn squared_magnitude(&mut self, x: NodeId) -> Checked<NodeId> {
         let [real, imaginary] = self.parts(x)?.map(|part| self.unary(Unary::Square, part));
         self.binary(Binary::Add, real?, imaginary?)
     }
 
-    /// The squared size, where `x` is the size of a complex value.
-    pub(super) fn under_root(&self, x: NodeId) -> Option<NodeId> {
+    /// If `x` is `abs(z)` of a complex `z`, the node that holds `|z|²`.
+    pub(super) fn squared_magnitude_behind(&self, x: NodeId) -> Option<NodeId> {
         let (Op::Select, &[_, root, squared]) = (&self[x].op, &self[x].operands[..]) else { return None };
         let is_root = self[root].op == Op::Unary(Unary::Sqrt) && self[root].operands == [squared];
         let is_chosen = self[self[x].operands[0]].op == Op::Compare(Comparison::NotEqual);
@@ -123,11 +127,11 @@ impl Graph {
         self.binary(Binary::Mul, x, factor)
     }
 
-    /// `size` at the angle `angle`. `None` stands for 1.
-    fn polar(&mut self, size: Option<NodeId>, angle: NodeId) -> Checked<NodeId> {
+    /// `magnitude · exp(i · angle)`. A magnitude of `None` stands for 1.
+    fn polar(&mut self, magnitude: Option<NodeId>, angle: NodeId) -> Checked<NodeId> {
         let (cosine, sine) = (self.unary(Unary::Cos, angle)?, self.unary(Unary::Sin, angle)?);
-        let turn = self.complex(cosine, sine)?;
-        size.map_or(Ok(turn), |size| self.binary(Binary::Mul, size, turn))
+        let rotation = self.complex(cosine, sine)?;
+        magnitude.map_or(Ok(rotation), |magnitude| self.binary(Binary::Mul, magnitude, rotation))
     }
 
     pub(super) fn complex_unary(&mut self, op: Unary, x: NodeId) -> Checked<NodeId> {
@@ -136,58 +140,58 @@ impl Graph {
             Unary::Neg => self.by_parts(&[x], |graph, part| graph.unary(op, part[0])),
             Unary::Square => self.complex_binary(Binary::Mul, x, x),
             Unary::Abs => {
-                // The choice gives the derivative 0 at 0.
-                let squared = self.squared_size(x)?;
-                let (is_positive, size) = (self.to_bool(squared)?, self.unary(Unary::Sqrt, squared)?);
-                self.select(is_positive, size, squared)
+                // The select makes the derivative 0 at 0, where that of `sqrt` is infinite.
+                let squared = self.squared_magnitude(x)?;
+                let (is_positive, magnitude) = (self.to_bool(squared)?, self.unary(Unary::Sqrt, squared)?);
+                self.select(is_positive, magnitude, squared)
             }
             Unary::Exp => {
                 let is_unit = {
-                    let [real, _] = self.loose_parts(x);
+                    let [real, _] = self.unbroadcast_parts(x);
                     self.is_zero(real)
                 };
-                let size = (!is_unit).then(|| self.unary(op, real)).transpose()?;
-                self.polar(size, imaginary)
+                let magnitude = (!is_unit).then(|| self.unary(op, real)).transpose()?;
+                self.polar(magnitude, imaginary)
             }
             Unary::Log => {
-                let size = self.unary(Unary::Abs, x)?;
-                let (size, angle) = (self.unary(op, size)?, self.binary(Binary::Atan2, imaginary, real)?);
-                self.complex(size, angle)
+                let magnitude = self.unary(Unary::Abs, x)?;
+                let (magnitude, angle) = (self.unary(op, magnitude)?, self.binary(Binary::Atan2, imaginary, real)?);
+                self.complex(magnitude, angle)
             }
             Unary::Sqrt => {
-                let (size, angle) = (self.unary(Unary::Abs, x)?, self.binary(Binary::Atan2, imaginary, real)?);
-                let (size, angle) = (self.unary(op, size)?, self.times(0.5, angle)?);
-                self.polar(Some(size), angle)
+                let (magnitude, angle) = (self.unary(Unary::Abs, x)?, self.binary(Binary::Atan2, imaginary, real)?);
+                let (magnitude, angle) = (self.unary(op, magnitude)?, self.times(0.5, angle)?);
+                self.polar(Some(magnitude), angle)
             }
             _ => self.refuse_complex(x, "this function").map(|()| x),
         }
     }
 
     pub(super) fn complex_binary(&mut self, op: Binary, a: NodeId, b: NodeId) -> Checked<NodeId> {
-        const MOST_FACTORS: i64 = 16;
+        const MAX_FACTORS: i64 = 16;
         match (op, self[b].facts.constant) {
             (Binary::Add | Binary::Sub, _) => {
-                let (left, right) = (self.loose_parts(a), self.loose_parts(b));
+                let (left, right) = (self.unbroadcast_parts(a), self.unbroadcast_parts(b));
                 let [real, imaginary] = [0, 1].map(|part| {
                     let [a, b] = [left[part], right[part]].map(|id| (!self.is_zero(id)).then_some(id));
-                    self.join(op, a, b)
+                    self.add_or_sub(op, a, b)
                 });
                 self.complex(real?, imaginary?)
             }
             (Binary::Mul, _) => self.complex_product(a, b, |graph, a, b| graph.binary(Binary::Mul, a, b)),
             (Binary::Div, _) if self.any_complex(&[b]) => {
-                let (conjugate, size) = (self.conjugate(b)?, self.squared_size(b)?);
-                let turned = self.binary(Binary::Mul, a, conjugate)?;
-                self.binary(op, turned, size)
+                let (conjugate, denominator) = (self.conjugate(b)?, self.squared_magnitude(b)?);
+                let numerator = self.binary(Binary::Mul, a, conjugate)?;
+                self.binary(op, numerator, denominator)
             }
             (Binary::Div, _) => {
                 let [real, imaginary] = self
-                    .loose_parts(a)
+                    .unbroadcast_parts(a)
                     .map(|part| if self.is_zero(part) { Ok(part) } else { self.binary(op, part, b) });
                 let shape = super::elementwise::broadcast_shapes(&self[a].shape, &self[b].shape)?;
                 self.complex(real?, imaginary?).and_then(|quotient| self.broadcast_to(quotient, &shape))
             }
-            (Binary::Pow, Some(Scalar::Int(factors @ 1..=MOST_FACTORS))) => {
+            (Binary::Pow, Some(Scalar::Int(factors @ 1..=MAX_FACTORS))) => {
                 (1..factors).try_fold(a, |power, _| self.binary(Binary::Mul, power, a))
             }
             (Binary::Pow, _) => {

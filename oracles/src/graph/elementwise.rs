@@ -1,4 +1,4 @@
-//! Builds the nodes that work element by element, with NumPy's broadcasting and promotion.
+//! Builds elementwise nodes, with NumPy's broadcasting and type promotion.
 
 use super::op::{Binary, Comparison, Hint, Op, Unary};
 use super::{Checked, Graph, Kind, NodeId};
@@ -30,7 +30,8 @@ impl Graph {
         let is_quantised = node.operands.iter().all(|&id| self[id].facts.narrow_int) && !node.shape.is_empty();
         match node.op {
             _ if node.kind >= Kind::Float => x,
-            // Kernels turn `(q - zero) * scale` into `q * scale - zero * scale`, so this gets a float sum's error.
+            // Kernels turn `(q - zero) * scale` into `q * scale - zero * scale`, so a sum of small integers gets the
+            // error of a float sum.
             Op::Binary(Binary::Add | Binary::Sub) if is_quantised => {
                 let operands: Vec<NodeId> = node.operands.iter().map(|&id| self.to_float(id)).collect();
                 self.add(node.op, &operands, node.shape, Kind::Float)
@@ -47,15 +48,16 @@ impl Graph {
         self.compare(Comparison::NotEqual, x, zero)
     }
 
-    /// The operands, all made floats if any is one, and the kind that they share.
+    /// Promotes the operands to a common kind of at least `least`, and returns them with that kind.
     pub(super) fn unify(&mut self, operands: &[NodeId], least: Kind) -> (Vec<NodeId>, Kind) {
         let kind = operands.iter().map(|&id| self[id].kind).fold(least, Kind::max);
         (operands.iter().map(|&id| if kind >= Kind::Float { self.to_float(id) } else { id }).collect(), kind)
     }
 
     pub fn unary(&mut self, op: Unary, x: NodeId) -> Checked<NodeId> {
-        if let Some(squared) = self.under_root(x).filter(|_| op == Unary::Square) {
-            // The derivative of a root is lost near zero, but this one cancels. A kernel may still take it.
+        if let Some(squared) = self.squared_magnitude_behind(x).filter(|_| op == Unary::Square) {
+            // `abs(z) ** 2` skips the square root, whose derivative is infinite at zero. A kernel may still take the
+            // root and square it, so the error of doing so is allowed.
             return self.map(Op::Blur { hard: 20.0, typical: 6.0 }, &[squared, squared], Kind::Float);
         }
         match self[x].kind {
@@ -80,7 +82,7 @@ impl Graph {
         let right = self[b].facts.constant;
         let is_float = self[a].kind == Kind::Float;
         let least = match (op, right) {
-            // The defaults of library functions, such as `weight=1`, add no step and no error.
+            // Adding 0 or multiplying by 1, as a default such as `weight=1` does, adds no node and no error.
             (Binary::Add, Some(Scalar::Int(0))) | (Binary::Mul, Some(Scalar::Int(1))) if is_float => return Ok(a),
             (Binary::Mul, _) if a == b => return self.unary(Unary::Square, a),
             (Binary::Pow, Some(power)) if power == Scalar::Int(2) || is_float && power == Scalar::Float(2.0) => {
@@ -135,7 +137,8 @@ impl Graph {
         Ok(if dtype == Dtype::F64 { x } else { self.map_one(Op::Cast(dtype), x, dtype.into()) })
     }
 
-    /// `x` as an output of `dtype`. The rounding of a float store is left to the judge.
+    /// Converts `x` to an output of `dtype`. A float is not rounded here: the judge allows for the rounding of the
+    /// store.
     pub fn store(&mut self, x: NodeId, dtype: Dtype) -> Checked<NodeId> {
         if dtype.is_complex() {
             return self.interleave(x);
@@ -153,7 +156,7 @@ impl Graph {
         self.map_one(Op::Hint(hint), x, Kind::Float)
     }
 
-    /// `value`, but where `is_free` holds, a kernel may give anything from `low` to `high`.
+    /// `value`, except that where `is_free` holds, a kernel may give anything from `low` to `high`.
     pub fn either(&mut self, value: NodeId, is_free: NodeId, low: NodeId, high: NodeId) -> Checked<NodeId> {
         let [value, low, high] = [value, low, high].map(|x| self.to_float(x));
         self.map(Op::Either, &[value, is_free, low, high], Kind::Float)

@@ -1,4 +1,4 @@
-//! What is known of a node before any data is seen.
+//! Static analysis: what is known of a node before any data is seen, such as its constant value or its range.
 
 use super::op::{Binary, Hint, Op, Reduction, Scan, Unary, widen};
 use super::{Graph, Kind, Node, NodeId};
@@ -7,15 +7,15 @@ use crate::strided::count;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {
-    /// The value, if it is one number that depends on no input.
+    /// The value, if the node is a scalar that depends on no input.
     pub constant: Option<Scalar>,
-    /// Where a kernel's value lies whatever its errors: a sum of squares is never negative.
+    /// The range that a kernel's value lies in, whatever its errors: a sum of squares is never negative.
     pub range: (f64, f64),
-    /// How many terms the chain of additions that ends here has. A kernel may add them in any order.
+    /// The number of terms in the chain of additions that ends at this node. A kernel may add them in any order.
     pub terms: usize,
-    /// A float that is always a whole number.
+    /// Whether the value is always an integer, even if it is held in a float.
     pub integral: bool,
-    /// An integer small enough that a kernel may do its sums in floats.
+    /// Whether the value is an integer so small that a kernel may convert it to a float before adding or subtracting.
     pub narrow_int: bool,
 }
 
@@ -31,7 +31,7 @@ impl Facts {
         let operands: Vec<&Node> = operands.iter().map(|&id| &graph[id]).collect();
         let constant = if shape.is_empty() { fold(op, &operands, kind) } else { None };
         let number = constant.map(Scalar::to_f64).filter(|value| !value.is_nan());
-        // A computed constant is rounded, but stays near its value unless terms cancel.
+        // A kernel rounds a computed constant, but stays within 1/64 of its value unless terms cancel.
         let has_one_sign = |node: &&Node| node.facts.range.0 >= 0.0 || node.facts.range.1 <= 0.0;
         let stays_near = !matches!(op, Op::Binary(Binary::Add | Binary::Sub)) && operands.iter().all(has_one_sign);
         let range = match number {
@@ -51,16 +51,17 @@ impl Facts {
     }
 }
 
+/// Constant folding: the value of `op`, if all its operands are constants.
 fn fold(op: &Op, operands: &[&Node], kind: Kind) -> Option<Scalar> {
     let values: Vec<Scalar> = operands.iter().map(|node| node.facts.constant).collect::<Option<_>>()?;
     let unsigned = operands.iter().any(|node| node.kind == Kind::Unsigned);
-    let whole = |value: i64| if kind == Kind::Bool { Scalar::Bool(value != 0) } else { Scalar::Int(value) };
+    let integer = |value: i64| if kind == Kind::Bool { Scalar::Bool(value != 0) } else { Scalar::Int(value) };
     Some(match (op, values.as_slice()) {
         (Op::Constant(value), _) | (Op::Hint(_) | Op::View(_), [value]) => *value,
         (Op::Unary(op), [Scalar::Float(x)]) => Scalar::Float(op.float(*x)),
-        (Op::Unary(op), [x]) => whole(op.int(x.to_int()?, unsigned)),
+        (Op::Unary(op), [x]) => integer(op.int(x.to_int()?, unsigned)),
         (Op::Binary(op), [Scalar::Float(a), Scalar::Float(b)]) => Scalar::Float(op.float(*a, *b)),
-        (Op::Binary(op), [a, b]) => whole(op.int(a.to_int()?, b.to_int()?, unsigned)?),
+        (Op::Binary(op), [a, b]) => integer(op.int(a.to_int()?, b.to_int()?, unsigned)?),
         (Op::Compare(op), [Scalar::Float(a), Scalar::Float(b)]) => Scalar::Bool(op.holds(a, b)),
         (Op::Compare(op), [a, b]) => Scalar::Bool(op.holds(widen(a.to_int()?, unsigned), widen(b.to_int()?, unsigned))),
         (Op::Select, [condition, then, otherwise]) => *if condition.to_int()? != 0 { then } else { otherwise },
@@ -77,7 +78,7 @@ fn cast(value: Scalar, dtype: Dtype) -> Scalar {
     }
 }
 
-/// The operands whose elements the result is made of, unchanged.
+/// If `op` only moves or selects elements, the operands that they come from.
 fn moved<'a>(op: &Op, operands: &'a [&'a Node]) -> Option<&'a [&'a Node]> {
     match op {
         Op::Select => Some(&operands[1..]),
@@ -127,7 +128,7 @@ fn range(op: &Op, operands: &[&Node]) -> (f64, f64) {
 }
 
 fn terms(op: &Op, operands: &[&Node], shape: &[usize]) -> usize {
-    // A sum that is broadcast is computed once, so no kernel adds the other operand among its terms.
+    // A broadcast sum is computed once and reused, so no kernel mixes the other operand into its terms.
     let own = |node: &&Node| if count(&node.shape) == count(shape) { node.facts.terms } else { 1 };
     let last_axis = || operands[0].shape.last().copied().unwrap_or(1);
     let terms = match op {

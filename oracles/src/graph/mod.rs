@@ -1,4 +1,4 @@
-//! A formula at one choice of dims: primitives with known shapes, each after its operands.
+//! The graph that a formula compiles to, at one choice of dims: primitives with known shapes, in topological order.
 
 mod complex;
 mod elementwise;
@@ -12,16 +12,16 @@ pub use facts::Facts;
 use op::Op;
 
 const MAX_RANK: usize = 16;
-/// Far past any tensor that can be evaluated, and far enough from overflow.
+/// The most elements in a node: far more than can be evaluated, and few enough that index arithmetic cannot overflow.
 pub(crate) const MAX_ELEMENTS: usize = 1 << 40;
 
-/// A mistake in shapes or types. The caller knows where it was written.
+/// A result whose error is a mistake in shapes or types. The caller adds the source location.
 pub type Checked<T> = Result<T, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeId(pub(crate) usize);
 
-/// In order of promotion.
+/// The type class of a node, in order of promotion. Only `u64` is `Unsigned`: every other integer dtype fits in `Int`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Bool,
@@ -66,9 +66,10 @@ impl std::ops::Index<NodeId> for Graph {
 }
 
 impl Graph {
-    /// Equal nodes are shared, so that `(x - m) * (x - m)` is seen to be a square.
+    /// Adds a node, or returns an equal one that exists, so that `(x - m) * (x - m)` is recognised as a square.
     fn add(&mut self, op: Op, operands: &[NodeId], shape: Vec<usize>, kind: Kind) -> NodeId {
         let same = |node: &Node| node.operands == operands && node.op == op && node.shape == shape && node.kind == kind;
+        // 0.0 equals -0.0, so sharing a zero could change its sign.
         let shareable = op != Op::Constant(Scalar::Float(0.0));
         let earliest = operands.iter().map(|operand| operand.0).max().unwrap_or(0);
         if let Some(found) = self.nodes[earliest..].iter().position(same).filter(|_| shareable) {
@@ -79,12 +80,12 @@ impl Graph {
         NodeId(self.nodes.len() - 1)
     }
 
-    /// As [`Self::add`], for a node that may be larger than its operands.
+    /// Like [`Self::add`], with checks of rank and size, for a node that may be larger than its operands.
     fn grow(&mut self, op: Op, operands: &[NodeId], shape: Vec<usize>, kind: Kind) -> Checked<NodeId> {
         if shape.len() > MAX_RANK {
             return Err(format!("a tensor may have {MAX_RANK} axes"));
         }
-        // An empty axis hides the others from the count, but not from the strides.
+        // Count an empty axis as 1: the tensor then has no elements, but its strides could still overflow.
         if shape.iter().fold(1, |product: usize, &length| product.saturating_mul(length.max(1))) > MAX_ELEMENTS {
             return Err(format!("a tensor of shape {shape:?} is too large"));
         }
@@ -101,7 +102,7 @@ impl Graph {
         id
     }
 
-    /// Notes the range of an integer input.
+    /// Records the declared range of an integer input. See [`Facts::narrow_int`].
     pub fn declare_range(&mut self, input: NodeId, low: f64, high: f64) {
         let node = &mut self.nodes[input.0];
         node.facts.narrow_int |= node.kind != Kind::Float && facts::is_narrow(low) && facts::is_narrow(high);
@@ -124,7 +125,7 @@ impl Graph {
         self.add(Op::Arange, &[], vec![length], Kind::Int)
     }
 
-    /// Whether each element of `root` depends only on single numbers and on the same element of each input.
+    /// Whether each element of `root` depends only on scalars and on the same element of each input.
     pub fn is_elementwise(&self, root: NodeId) -> bool {
         self.needed(&[root]).into_iter().map(|id| &self[id]).all(|node| {
             let fits = [1, count(&self[root].shape)].contains(&count(&node.shape));
@@ -136,13 +137,13 @@ impl Graph {
         })
     }
 
-    /// The elementwise steps of this graph, on a run of `part` elements from its tensors of `whole`.
-    pub(crate) fn tile(&self, whole: usize, part: usize) -> Graph {
-        let shape = |node: &Node| if count(&node.shape) == whole { vec![part] } else { Vec::new() };
+    /// This graph resized for one tile: nodes of `length` elements get `tile_len`, and all others become scalars.
+    pub(crate) fn tile(&self, length: usize, tile_len: usize) -> Graph {
+        let shape = |node: &Node| if count(&node.shape) == length { vec![tile_len] } else { Vec::new() };
         Graph { nodes: self.nodes.iter().map(|node| Node { shape: shape(node), ..node.clone() }).collect() }
     }
 
-    /// The nodes that `roots` depend on, operands first.
+    /// `roots` and the nodes that they depend on, in topological order.
     pub fn needed(&self, roots: &[NodeId]) -> Vec<NodeId> {
         let mut needed = vec![false; self.nodes.len()];
         roots.iter().for_each(|root| needed[root.0] = true);
@@ -164,12 +165,12 @@ impl Graph {
         self.needed(roots).into_iter().map(|id| cost(&self[id])).fold(0, usize::saturating_add)
     }
 
-    /// The elements in the largest tensor behind `roots`.
+    /// The number of elements in the largest tensor that `roots` depend on.
     pub fn largest(&self, roots: &[NodeId]) -> usize {
         self.needed(roots).into_iter().map(|id| count(&self[id].shape)).max().unwrap_or(0)
     }
 
-    /// The numbers written in the formulas behind `roots`. Thresholds are among them.
+    /// The finite constants that `roots` depend on. They include the formula's thresholds, which make good test inputs.
     pub fn constants(&self, roots: &[NodeId]) -> Vec<f64> {
         let values = self.needed(roots).into_iter().filter_map(|id| self[id].facts.constant);
         values.map(Scalar::to_f64).filter(|value| value.is_finite()).collect()

@@ -1,4 +1,4 @@
-//! The primitives, and what each does to plain numbers.
+//! The primitive operations of the graph, and what each computes on plain numbers with no errors.
 
 use crate::dtype::{Dtype, Scalar};
 use crate::format::Format;
@@ -6,7 +6,7 @@ use crate::strided::Strided;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
-    /// The caller's tensor of this number.
+    /// The caller's input tensor with this number.
     Input(usize),
     Constant(Scalar),
     /// 0, 1, 2, …
@@ -14,38 +14,41 @@ pub enum Op {
     Unary(Unary),
     Binary(Binary),
     Compare(Comparison),
-    /// Condition, then, otherwise.
+    /// `where`. The operands are the condition, the value if true, and the value if false.
     Select,
-    /// An integer as a float of the promised precision.
+    /// Converts an integer to a float of the promised precision.
     Promote,
     Cast(Dtype),
     Hint(Hint),
-    /// A real and an imaginary part. It is only a name for the two: no other node has it as an operand.
+    /// Pairs a real and an imaginary part. No other node has it as an operand: each reads the parts themselves.
     Complex,
-    /// A value, a condition, and two ends. Where the condition holds, anything between the ends is as right.
+    /// The operands are a value, a condition, a low and a high. Where the condition holds, anything from low to high is
+    /// right.
     Either,
-    /// A value and a size. It allows errors of so many unit roundoffs of that size, wherever they come from.
+    /// The operands are a value and a magnitude. Widens the value's errors by so many unit roundoffs of that magnitude.
     Blur {
         hard: f64,
         typical: f64,
     },
-    /// Along the last axis.
+    /// Reduces the last axis.
     Reduce(Reduction),
-    /// Along the last axis.
+    /// Scans or sorts the last axis.
     Scan(Scan),
-    /// `[batch, m, k] @ [batch, k, n]`.
+    /// The batched matrix product `[batch, m, k] @ [batch, k, n]`.
     Contract,
+    /// Reads the packed operand through another layout: a reshape, transpose, slice or broadcast.
     View(Strided),
     Concatenate {
         axis: usize,
     },
-    /// Source and indices: reads at `places`, moved `stride` elements for each step of an index below `length`.
+    /// The operands are a source and indices. Each result is read at its offset in `places`, plus `stride` times its
+    /// index. Indices must be below `length`, and negative ones count from the end.
     Gather {
         places: Strided,
         length: usize,
         stride: usize,
     },
-    /// Base, indices and terms: adds each term where `Gather` would have read it.
+    /// The operands are a base, indices and terms. Adds each term to the base, where `Gather` would have read it.
     ScatterAdd {
         places: Strided,
         length: usize,
@@ -53,17 +56,18 @@ pub enum Op {
     },
 }
 
-/// Leaves a value as it is, and changes only what is known of its error.
+/// A hint leaves a value unchanged, and only affects its error bounds or its derivative.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hint {
     /// A kernel's value lies in this range, whatever its errors.
     Within(f64, f64),
-    /// Any value here gives the same result, as with the shift in a softmax.
+    /// Any value here gives the same final result, as with the shift in a softmax, so its error is dropped.
     Cancels,
-    /// Derivatives take it for a constant.
+    /// Differentiation treats the value as a constant.
     Detached,
-    /// Kernels have ways to compute this that are not exact on whole numbers.
+    /// Kernels may compute this in a way that rounds even on exact data, as a running mean does.
     Inexact,
+    /// A kernel may round the value to this format.
     MayRound(Format),
 }
 
@@ -144,7 +148,7 @@ pub enum Comparison {
 }
 
 impl Unary {
-    /// Whether it is constant between jumps.
+    /// Whether this is a step function: constant between jumps.
     pub fn is_step(self) -> bool {
         matches!(self, Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Trunc | Unary::Round)
     }
@@ -153,6 +157,7 @@ impl Unary {
         matches!(self, Unary::Invert | Unary::Popcount)
     }
 
+    /// Whether an integer operand gives an integer result.
     pub fn keeps_int(self) -> bool {
         self.is_step() || self.needs_int() || matches!(self, Unary::Neg | Unary::Abs | Unary::Square)
     }
@@ -212,7 +217,7 @@ impl Binary {
         matches!(self, Binary::And | Binary::Or | Binary::Xor | Binary::ShiftLeft | Binary::ShiftRight)
     }
 
-    /// `minimum` and `maximum` pass a NaN on, as NumPy's do.
+    /// The result on floats. `minimum` and `maximum` propagate NaN, as NumPy's do.
     #[inline(always)]
     pub fn float(self, a: f64, b: f64) -> f64 {
         match self {
@@ -234,7 +239,7 @@ impl Binary {
         }
     }
 
-    /// `None` where there is no answer: a division by zero, a negative power or shift.
+    /// The result on integers, or `None` for a division by zero, a negative power or a negative shift.
     #[inline]
     pub fn int(self, a: i64, b: i64, unsigned: bool) -> Option<i64> {
         let (wide_a, wide_b) = (widen(a, unsigned), widen(b, unsigned));
@@ -259,6 +264,7 @@ impl Binary {
     }
 }
 
+/// The value of an `i64` that, if `unsigned`, holds the bits of a `u64`.
 #[inline]
 pub fn widen(value: i64, unsigned: bool) -> i128 {
     if unsigned { Dtype::U64 } else { Dtype::I64 }.widen(value)

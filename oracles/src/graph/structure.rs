@@ -1,4 +1,4 @@
-//! Builds the nodes that move, reduce and contract.
+//! Builds the nodes that are not elementwise: views, reductions, scans, matrix products, gathers and scatters.
 
 use super::elementwise::broadcast_shapes;
 use super::op::{Op, Reduction, Scan};
@@ -14,16 +14,16 @@ impl Graph {
         within.ok_or_else(|| format!("shape {shape:?} has no axis {axis}"))
     }
 
-    /// Reads the packed elements of `x` at `places`.
-    pub fn view(&mut self, x: NodeId, places: Strided) -> Checked<NodeId> {
-        if places.shape == self[x].shape && places.is_packed() {
+    /// Reads the packed elements of `x` through `layout`.
+    pub fn view(&mut self, x: NodeId, layout: Strided) -> Checked<NodeId> {
+        if layout.shape == self[x].shape && layout.is_packed() {
             return Ok(x);
         }
         if self.any_complex(&[x]) {
-            return self.by_parts(&[x], |graph, part| graph.view(part[0], places.clone()));
+            return self.by_parts(&[x], |graph, part| graph.view(part[0], layout.clone()));
         }
-        let shape = places.shape.clone();
-        self.grow(Op::View(places), &[x], shape, self[x].kind)
+        let shape = layout.shape.clone();
+        self.grow(Op::View(layout), &[x], shape, self[x].kind)
     }
 
     pub fn reshape(&mut self, x: NodeId, shape: &[usize]) -> Checked<NodeId> {
@@ -41,9 +41,9 @@ impl Graph {
     }
 
     pub fn permute(&mut self, x: NodeId, order: &[usize]) -> Checked<NodeId> {
-        // A view is permuted in place, which saves a copy of every window of a convolution.
+        // Permuting a view changes only its strides. That avoids a copy of every window of a convolution.
         let (x, from) = match &self[x].op {
-            Op::View(places) => (self[x].operands[0], places.clone()),
+            Op::View(layout) => (self[x].operands[0], layout.clone()),
             _ => (x, Strided::packed(&self[x].shape)),
         };
         if order.len() != from.shape.len() || (0..order.len()).any(|axis| !order.contains(&axis)) {
@@ -55,10 +55,10 @@ impl Graph {
 
     /// The elements `start..end` along `axis`.
     pub fn narrow(&mut self, x: NodeId, axis: usize, start: usize, end: usize) -> Checked<NodeId> {
-        let mut places = Strided::packed(&self[x].shape);
-        places.offset = start.saturating_mul(places.strides[axis] as usize);
-        places.shape[axis] = end - start;
-        self.view(x, places)
+        let mut layout = Strided::packed(&self[x].shape);
+        layout.offset = start.saturating_mul(layout.strides[axis] as usize);
+        layout.shape[axis] = end - start;
+        self.view(x, layout)
     }
 
     pub fn concatenate(&mut self, parts: &[NodeId], axis: usize) -> Checked<NodeId> {
@@ -153,7 +153,7 @@ impl Graph {
         };
         let batch = broadcast_shapes(batch_a, batch_b).map_err(|_| mismatch())?;
         let (rows, columns) = (m.unwrap_or(1), n.unwrap_or(1));
-        // With one right operand for all, the batch is just more rows.
+        // If the entire batch shares one right operand, fold the batch into the rows of the left.
         let (batches, tall) = match count(batch_b) {
             1 => (1, count(&batch).saturating_mul(rows)),
             _ => (count(&batch), rows),
@@ -172,12 +172,12 @@ impl Graph {
 
     /// NumPy's `take`: `axis` of `x` is replaced by the axes of `indices`.
     pub fn take(&mut self, x: NodeId, indices: NodeId, axis: usize) -> Checked<NodeId> {
-        let (mut places, index_shape) = (Strided::packed(&self[x].shape), self[indices].shape.clone());
-        let trailing = vec![1; places.shape.len() - axis - 1];
-        places.strides.splice(axis..=axis, index_shape.iter().map(|_| 0));
-        places.shape.splice(axis..=axis, index_shape.iter().copied());
+        let (mut layout, index_shape) = (Strided::packed(&self[x].shape), self[indices].shape.clone());
+        let trailing = vec![1; layout.shape.len() - axis - 1];
+        layout.strides.splice(axis..=axis, index_shape.iter().map(|_| 0));
+        layout.shape.splice(axis..=axis, index_shape.iter().copied());
         let indices = self.reshape(indices, &[index_shape, trailing].concat())?;
-        self.gather(x, indices, axis, places)
+        self.gather(x, indices, axis, layout)
     }
 
     pub fn take_along_axis(&mut self, x: NodeId, indices: NodeId, axis: usize) -> Checked<NodeId> {
@@ -185,19 +185,20 @@ impl Graph {
         let mismatch = || format!("indices of shape {index_shape:?} do not line up with shape {:?}", self[x].shape);
         others[axis] = 1;
         let shape = broadcast_shapes(&others, index_shape).ok().filter(|_| index_shape.len() == others.len());
-        let mut places = Strided::broadcast(&self[x].shape, &shape.ok_or_else(mismatch)?);
-        places.strides[axis] = 0;
-        self.gather(x, indices, axis, places)
+        let mut layout = Strided::broadcast(&self[x].shape, &shape.ok_or_else(mismatch)?);
+        layout.strides[axis] = 0;
+        self.gather(x, indices, axis, layout)
     }
 
-    fn gather(&mut self, x: NodeId, indices: NodeId, axis: usize, places: Strided) -> Checked<NodeId> {
+    /// `layout` gives the offset of each result at index 0 of `axis`.
+    fn gather(&mut self, x: NodeId, indices: NodeId, axis: usize, layout: Strided) -> Checked<NodeId> {
         if self.any_complex(&[x]) {
-            return self.by_parts(&[x], |graph, part| graph.gather(part[0], indices, axis, places.clone()));
+            return self.by_parts(&[x], |graph, part| graph.gather(part[0], indices, axis, layout.clone()));
         }
         let (length, stride) = self.indexed_axis(x, indices, axis)?;
-        let indices = self.broadcast_to(indices, &places.shape)?;
-        let shape = places.shape.clone();
-        Ok(self.add(Op::Gather { places, length, stride }, &[x, indices], shape, self[x].kind))
+        let indices = self.broadcast_to(indices, &layout.shape)?;
+        let shape = layout.shape.clone();
+        Ok(self.add(Op::Gather { places: layout, length, stride }, &[x, indices], shape, self[x].kind))
     }
 
     /// PyTorch's `scatter_add`, with `indices` and `terms` broadcast together.
@@ -212,11 +213,12 @@ impl Graph {
         }
         let (summed, kind) = self.unify(&[x, terms], Kind::Int);
         let operands = [summed[0], self.broadcast_to(indices, &shape)?, self.broadcast_to(summed[1], &shape)?];
-        let mut places = Strided { shape, ..Strided::packed(&base) };
-        places.strides[axis] = 0;
-        Ok(self.add(Op::ScatterAdd { places, length, stride }, &operands, base, kind))
+        let mut layout = Strided { shape, ..Strided::packed(&base) };
+        layout.strides[axis] = 0;
+        Ok(self.add(Op::ScatterAdd { places: layout, length, stride }, &operands, base, kind))
     }
 
+    /// The length and stride of `axis`. Fails unless `indices` are integers.
     fn indexed_axis(&self, x: NodeId, indices: NodeId, axis: usize) -> Checked<(usize, usize)> {
         match self[indices].kind {
             Kind::Int | Kind::Unsigned => Ok((self[x].shape[axis], count(&self[x].shape[axis + 1..]))),

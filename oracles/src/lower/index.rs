@@ -1,4 +1,4 @@
-//! `x[1:, None, ...]`, with NumPy's meaning.
+//! Lowers indexing and slicing, such as `x[1:, None, ...]`, with NumPy's meaning.
 
 use super::{Scope, Value};
 use crate::error::Result;
@@ -66,6 +66,7 @@ impl Scope<'_> {
         result.map(Value::Tensor).map_err(|message| span.error(message))
     }
 
+    /// One part of a slice, or `None` if it was left out.
     fn bound(&mut self, expr: &Expr) -> Result<Option<i64>> {
         match self.lower(expr)? {
             Value::None => Ok(None),
@@ -73,7 +74,7 @@ impl Scope<'_> {
         }
     }
 
-    /// The first position, the count and the step.
+    /// Resolves a slice of an axis of `length` to its first index, its count and its step.
     fn slice(&mut self, [start, stop, step]: &[Expr; 3], length: usize) -> Result<(usize, usize, isize)> {
         let length = length as i64;
         let stride = self.bound(step)?.unwrap_or(1).clamp(-length.max(1), length.max(1));
@@ -88,7 +89,7 @@ impl Scope<'_> {
         Ok((from.max(0) as usize, count, stride as isize))
     }
 
-    /// Where `index` points, if it is a constant.
+    /// The position that a constant `index` selects, checked against `length`. `None` if the index is not a constant.
     fn position(&self, index: NodeId, length: usize, written: &Expr) -> Result<Option<usize>> {
         if self.graph[index].facts.constant.is_none() {
             return Ok(None);

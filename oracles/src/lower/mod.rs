@@ -1,4 +1,4 @@
-//! Compiles expressions to a graph, at one choice of dims and params.
+//! Lowers expressions to a graph, at one choice of dims and params.
 
 mod index;
 mod value;
@@ -27,20 +27,20 @@ enum Binding<'a> {
     InProgress,
 }
 
-/// A gradient that equal elements of its variable may share in any way, as long as their total stays the same.
+/// A gradient through `max` or `min`. Tied elements of the variable may share it in any way that keeps their total.
 #[derive(Clone, Copy)]
 pub struct TiedGradient {
     pub gradient: NodeId,
     pub variable: NodeId,
-    /// One way to share it.
+    /// The same gradient with each tie given to its first element, which fixes that total.
     pub settled: NodeId,
 }
 
-/// Names, and the graph that the expressions over them have built so far.
+/// The names in scope, and the graph that has been built from expressions so far.
 #[derive(Default)]
 pub struct Scope<'a> {
     pub graph: Graph,
-    /// With one, the graph is for a framework, and the oracle cannot evaluate it.
+    /// Set when the graph is built for a framework. The oracle cannot evaluate such a graph.
     pub outline: Option<Outline>,
     pub tied_gradients: Vec<TiedGradient>,
     names: BTreeMap<&'a str, Binding<'a>>,
@@ -58,12 +58,12 @@ impl<'a> Scope<'a> {
         self.define(name, node);
     }
 
-    /// `formula` is lowered when its name is first used, so names may come in any order.
+    /// Binds `name` to a formula that is lowered on first use, so that names may be defined in any order.
     pub fn defer(&mut self, name: &'a str, formula: &'a Expr) {
         self.names.insert(name, Binding::Deferred(formula));
     }
 
-    /// Gives `stride(x, axis)` and `offset(x)` their answers.
+    /// Records the layout that `stride(x, axis)` and `offset(x)` report for `tensor`.
     pub fn set_layout(&mut self, tensor: NodeId, layout: Strided) {
         self.layouts.push((tensor, layout));
     }
@@ -164,7 +164,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Runs `work` where only `names` are defined, on the same graph.
+    /// Runs `work` on the same graph, with only `names` in scope.
     pub(crate) fn within<T>(
         &mut self,
         names: impl IntoIterator<Item = (&'a str, Value)>,

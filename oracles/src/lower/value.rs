@@ -18,7 +18,7 @@ impl From<NodeId> for Value {
 }
 
 impl Value {
-    /// A list is stacked into a tensor, as `numpy.array` would.
+    /// The value as a tensor. A list is stacked, as `numpy.array` would do.
     pub fn tensor(&self, graph: &mut Graph) -> Checked<NodeId> {
         match self {
             Value::Tensor(node) => Ok(*node),
@@ -39,7 +39,7 @@ impl Value {
         constant.ok_or_else(|| self.expected("one number that depends only on dims and params", graph))
     }
 
-    /// A float that is a whole number counts, so `ceil(n / 4)` is a size.
+    /// The value as a constant integer. An integer-valued float is accepted, so that `ceil(n / 4)` can be a size.
     pub fn int(&self, graph: &Graph) -> Checked<i64> {
         match self.scalar(graph)? {
             Scalar::Float(value) if value.fract() == 0.0 => Ok(value as i64),

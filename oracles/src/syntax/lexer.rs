@@ -6,9 +6,9 @@ use crate::error::{Result, Span, retype};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token<'a> {
     Number(Scalar),
-    /// The bits of a whole number that only a `u64` holds.
+    /// The bits of an integer literal that is too large for an `i64`.
     Unsigned(i64),
-    /// Such as `2j`.
+    /// An imaginary literal, such as `2j`.
     Imaginary(f64),
     Text(&'a str),
     Name(&'a str),
@@ -17,14 +17,14 @@ pub enum Token<'a> {
 }
 
 const WORDS: [&str; 3] = ["and", "or", "not"];
-// Longest first.
+// Longest first, since the first match wins.
 const SYMBOLS: [&str; 31] = [
     "...", "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+", "-", "*", "/", "%", "@", "<", ">", "&",
     "|", "^", "~", "(", ")", "[", "]", ",", ":", "=", ".",
 ];
 
-/// `origin` is where `text` stands in its file. If their lengths differ, escapes were undone, and every token gets
-/// the whole of it.
+/// Splits `text`, whose span in its file is `origin`. If the two differ in length, the file had escapes and offsets no
+/// longer match, so every token gets the entire span.
 pub fn tokens(text: &str, origin: Span) -> Result<Vec<(Token<'_>, Span)>> {
     let locate = |start: usize, end: usize| match origin.end - origin.start == text.len() {
         true => Span { start: origin.start + start, end: origin.start + end, ..origin },
@@ -69,12 +69,12 @@ fn number_length(text: &str) -> usize {
 }
 
 fn number(text: &str, span: Span) -> Result<Token<'static>> {
-    let whole = |n: u64| i64::try_from(n).map_or(Token::Unsigned(n as i64), |n| Token::Number(Scalar::Int(n)));
+    let integer = |n: u64| i64::try_from(n).map_or(Token::Unsigned(n as i64), |n| Token::Number(Scalar::Int(n)));
     let digits = text.replace('_', "");
     let radix = [("0x", 16), ("0b", 2), ("0o", 8)].into_iter().find(|(prefix, _)| digits.starts_with(prefix));
     let parsed = match radix {
-        Some((_, radix)) => u64::from_str_radix(&digits[2..], radix).ok().map(whole),
-        None if digits.bytes().all(|byte| byte.is_ascii_digit()) => digits.parse().ok().map(whole),
+        Some((_, radix)) => u64::from_str_radix(&digits[2..], radix).ok().map(integer),
+        None if digits.bytes().all(|byte| byte.is_ascii_digit()) => digits.parse().ok().map(integer),
         None if digits.ends_with('j') => digits[..digits.len() - 1].parse().ok().map(Token::Imaginary),
         None => digits.parse().ok().map(|value| Token::Number(Scalar::Float(value))),
     };

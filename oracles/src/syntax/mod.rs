@@ -1,4 +1,4 @@
-//! The formula language: a subset of Python's expressions.
+//! The syntax tree of the formula language, which is a subset of Python's expressions.
 
 mod lexer;
 mod parser;
@@ -62,7 +62,7 @@ impl Expr {
         }
     }
 
-    /// Visits this expression and all within it.
+    /// Visits this expression and then each subexpression.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
         visit(self);
         self.children().into_iter().for_each(|child| child.walk(visit));
@@ -73,7 +73,7 @@ impl Expr {
     }
 }
 
-/// The expression with every bracket written out and no spans, so equal text means equal meaning.
+/// A canonical form, fully parenthesised, so that equal text means equal meaning. Goldens hash this text.
 impl std::fmt::Display for Expr {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let join = |items: &[Expr], separator| items.iter().map(Expr::to_string).collect::<Vec<_>>().join(separator);

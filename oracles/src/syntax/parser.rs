@@ -1,4 +1,4 @@
-//! Precedence climbing, with Python's precedence.
+//! Parses a formula by precedence climbing, with Python's operator precedence.
 
 use super::lexer::{Token, tokens};
 use super::{Argument, Expr, Form};
@@ -29,7 +29,7 @@ fn precedence(operator: &str) -> Option<u8> {
     })
 }
 
-/// Parses `text`, which stands at `origin` in its file.
+/// Parses `text`, whose span in its file is `origin`.
 pub fn parse(text: &str, origin: Span) -> Result<Expr> {
     if text.len() > MAX_BYTES {
         return Err(origin.error(format!("a formula may have {MAX_BYTES} bytes")).help("name its parts under [let]"));
@@ -90,7 +90,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Says how to write what NumPy or PyTorch reaches through the dot that is next.
+    /// The error for a `.` as the next token, as in `np.exp(x)` or `x.T`. Its help gives the formula's spelling.
     fn dotted(&self) -> Error {
         const MODULES: [&str; 9] = ["np", "numpy", "torch", "F", "math", "jnp", "jax", "scipy", "tl"];
         let names = self.tokens[self.at..].chunks_exact(2).map_while(|pair| match (&pair[0].0, &pair[1].0) {
@@ -222,7 +222,8 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// `a < b < c` is `a < b and b < c`. That copies `b`, so nested chains could grow without end.
+/// Joins a chained comparison: `a < b < c` is `a < b and b < c`. That copies `b`, so nested chains grow exponentially
+/// and need a size limit.
 fn chain(first: Expr, second: Expr) -> Result<Expr> {
     let both = infix("and", first, second)?;
     let mut parts = 0;

@@ -8,7 +8,7 @@ use crate::support::Case;
 #[derive(Clone, Copy, Debug)]
 enum Stated {
     Ulps(f64),
-    /// As a power of two.
+    /// An absolute error of 2 to this power.
     Absolute(i32),
 }
 use Stated::{Absolute, Ulps};
@@ -55,6 +55,7 @@ const HALF: &[(MathLibrary, &str, f32, Stated)] = &[
     (OpenCl, "erf(x)", 1.0, Ulps(4.0)),
 ];
 
+/// Checks that the hard bound is between 1 and 8 times the stated error.
 fn check(case: &Case, formula: &str, stated: Stated) {
     let y = case.reals(formula)[0];
     let error = match stated {

@@ -1,4 +1,4 @@
-//! Derivatives against finite differences, and what they admit at a kink.
+//! Checks gradients against finite differences, and which subgradients they admit at a kink.
 
 use std::collections::BTreeSet;
 
@@ -7,14 +7,14 @@ use kernspec_oracles::graph::Kind;
 use kernspec_oracles::graph::op::Op;
 use kernspec_oracles::random::Key;
 
-use crate::reference::{cases, setting};
+use crate::reference::{cases, reference_case};
 use crate::support::Case;
 
 const STEP: f64 = 1e-6;
 
-/// With every float input moved off its round value, where there may be a kink.
-fn smooth_setting() -> Case {
-    let mut case = setting();
+/// The reference inputs, with every float moved slightly off its round value, where there may be a kink.
+fn smooth_inputs() -> Case {
+    let mut case = reference_case();
     for (number, (.., values)) in (0..).zip(&mut case.inputs) {
         if let Values::Float(values) = values {
             (0..).zip(values).for_each(|(index, value)| *value += 1e-3 * (1.0 + Key(number).uniform(index)));
@@ -23,6 +23,7 @@ fn smooth_setting() -> Case {
     case
 }
 
+/// `case` with one input moved by `distance` along a fixed random direction.
 fn moved(case: &Case, input: usize, distance: f64) -> Case {
     let mut case = case.clone();
     if let Values::Float(values) = &mut case.inputs[input].3 {
@@ -33,14 +34,14 @@ fn moved(case: &Case, input: usize, distance: f64) -> Case {
 
 /// The name of a primitive, without its sizes.
 fn name(op: &Op) -> String {
-    let whole = format!("{op:?}");
+    let text = format!("{op:?}");
     let has_variants = matches!(op, Op::Unary(_) | Op::Binary(_) | Op::Reduce(_) | Op::Scan(_));
-    if has_variants { whole } else { whole.split(['(', ' ']).next().unwrap().into() }
+    if has_variants { text } else { text.split(['(', ' ']).next().unwrap().into() }
 }
 
 #[test]
-fn every_primitive_has_the_slope_of_its_finite_differences() {
-    let (case, mut covered) = (smooth_setting(), BTreeSet::new());
+fn the_derivative_of_every_primitive_matches_finite_differences() {
+    let (case, mut covered) = (smooth_inputs(), BTreeSet::new());
     let own = [
         "[abs(x), sign(x), floor(x), ceil(x), trunc(x), round(x), x % y, fmod(x, y), atan2(x, y), abs(x) ** y]",
         "[exp2(x), expm1(x), tan(x), erf(x), log2(abs(x)), log1p(abs(x)), rsqrt(abs(x)), minimum(x, y), sort(x)]",
@@ -62,17 +63,15 @@ fn every_primitive_has_the_slope_of_its_finite_differences() {
             }
             let [below, above] = [-STEP, STEP].map(|distance| moved(&case, input, distance).reals(&loss)[0].value);
             let gradient = case.reals(&format!("grad({loss}, {})", case.inputs[input].0));
-            if !(above - below).is_finite()
-                || gradient.iter().any(|slope| !slope.value.is_finite() || slope.hard > 1e-6)
-            {
+            if !(above - below).is_finite() || gradient.iter().any(|g| !g.value.is_finite() || g.hard > 1e-6) {
                 continue;
             }
-            let slope: f64 = (0..).zip(&gradient).map(|(index, slope)| slope.value * Key(7).normal(index)).sum();
+            let derivative: f64 = (0..).zip(&gradient).map(|(index, g)| g.value * Key(7).normal(index)).sum();
             let (difference, noise) = ((above - below) / (2.0 * STEP), 1e-14 * above.abs() / STEP);
             let by = &case.inputs[input].0;
             assert!(
-                (slope - difference).abs() <= 1e-6 * (1.0 + slope.abs()) + noise,
-                "{formula} by {by}: {slope}, not {difference}"
+                (derivative - difference).abs() <= 1e-6 * (1.0 + derivative.abs()) + noise,
+                "{formula} by {by}: {derivative}, not {difference}"
             );
             let depends = |id| graph.needed(&[id]).iter().any(|&from| graph[from].op == Op::Input(input));
             covered.extend(nodes.iter().filter(|&&id| depends(id)).map(|&id| name(&graph[id].op)));
@@ -95,10 +94,7 @@ fn every_primitive_has_the_slope_of_its_finite_differences() {
 /// The least and the greatest value that each element of the gradient may have, to three decimals.
 fn admitted(x: &[f32], loss: &str) -> Vec<[f64; 2]> {
     let gradient = Case::of(x).reals(&format!("grad(sum({loss}), x)"));
-    gradient
-        .iter()
-        .map(|slope| [-1.0, 1.0].map(|side| ((slope.value + side * slope.hard) * 1e3).round() / 1e3))
-        .collect()
+    gradient.iter().map(|g| [-1.0, 1.0].map(|side| ((g.value + side * g.hard) * 1e3).round() / 1e3)).collect()
 }
 
 #[test]
@@ -114,7 +110,7 @@ fn a_kink_admits_every_subgradient_and_no_other() {
 }
 
 #[test]
-fn a_branch_that_is_not_taken_spoils_no_gradient() {
+fn an_untaken_branch_puts_no_nan_in_the_gradient() {
     assert_eq!(admitted(&[-4.0, 4.0], "where(x > 1, log(x), 0)"), [[0.0, 0.0], [0.25, 0.25]]);
     assert_eq!(admitted(&[1000.0], "where(x > 1, x, exp(x))"), [[1.0, 1.0]]);
     assert_eq!(admitted(&[0.0, 1e-30], "abs(complex(x, x - x)) ** 2"), [[0.0, 0.0], [0.0, 0.0]]);

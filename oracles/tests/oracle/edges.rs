@@ -1,4 +1,4 @@
-//! The rules at steps, ties, overflow and underflow.
+//! The bounds at step functions, ties, overflow and underflow.
 
 use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::eval::{MathLibrary, Real, Whole};
@@ -13,8 +13,8 @@ fn exactly(values: &[f64]) -> Vec<Real> {
     values.iter().copied().map(Real::exact).collect()
 }
 
-fn slacks(wholes: Vec<Whole>) -> Vec<f64> {
-    wholes.iter().map(|x| x.slack).collect()
+fn slacks(integers: Vec<Whole>) -> Vec<f64> {
+    integers.iter().map(|x| x.slack).collect()
 }
 
 fn unchecked(reals: Vec<Real>) -> Vec<bool> {
@@ -27,8 +27,8 @@ fn either_side_of_a_straddled_step_passes() {
     let floors = case.reals("floor(x * 0.1)");
     assert!(is_within(floors[0], 2.0) && is_within(floors[0], 3.0) && !is_within(floors[0], 1.0));
     assert_eq!(floors[1], Real::exact(3.0));
-    assert_eq!(slacks(case.wholes("x * 0.1 >= 3")), [1.0, 0.0]);
-    assert_eq!(slacks(case.wholes("i8(clip(round(x * 0.1) + 3, -128, 127))")), [0.0, 1.0]);
+    assert_eq!(slacks(case.integers("x * 0.1 >= 3")), [1.0, 0.0]);
+    assert_eq!(slacks(case.integers("i8(clip(round(x * 0.1) + 3, -128, 127))")), [0.0, 1.0]);
 
     let chosen = case.reals("where(x * 0.1 >= 3, 0, 7) * 0.3 * 0.7");
     assert!(is_within(chosen[0], 0.0) && is_within(chosen[0], (7.0f32 * 0.3 * 0.7).next_up()));
@@ -36,11 +36,11 @@ fn either_side_of_a_straddled_step_passes() {
 }
 
 #[test]
-fn a_near_tie_for_the_largest_may_go_either_way() {
+fn a_near_tie_in_argmax_may_go_either_way() {
     let case = Case::of(&[1.0, 3.0, 3f32.next_up(), 2.0]);
-    assert_eq!(case.wholes("argmax(x)"), [Whole::exact(2)]);
-    assert_eq!(case.wholes("argmax(x * 0.1)"), [Whole { value: 2, slack: 1.0 }]);
-    let order: Vec<bool> = case.wholes("argsort(x * 0.1)").into_iter().map(Whole::is_unchecked).collect();
+    assert_eq!(case.integers("argmax(x)"), [Whole::exact(2)]);
+    assert_eq!(case.integers("argmax(x * 0.1)"), [Whole { value: 2, slack: 1.0 }]);
+    let order: Vec<bool> = case.integers("argsort(x * 0.1)").into_iter().map(Whole::is_unchecked).collect();
     assert_eq!(order, [false, false, true, true]);
 }
 
@@ -48,15 +48,15 @@ fn a_near_tie_for_the_largest_may_go_either_way() {
 fn ties_on_exact_operands_have_one_answer() {
     let case = Case::of(&[0.125, 0.375, 0.375, -0.625]);
     assert_eq!(case.reals("round(x * 4.0)"), exactly(&[0.0, 2.0, 2.0, -2.0]));
-    assert_eq!(case.wholes("i8(round(x / 0.25) - 3)"), [-3, -1, -1, -5].map(Whole::exact));
-    assert_eq!(case.wholes("x + 0.625 >= 1"), [0, 1, 1, 0].map(Whole::exact));
-    assert_eq!(case.wholes("argmax(x * x * x)"), [Whole::exact(1)]);
-    assert_eq!(case.wholes("argsort(x - 1)"), [3, 0, 1, 2].map(Whole::exact));
+    assert_eq!(case.integers("i8(round(x / 0.25) - 3)"), [-3, -1, -1, -5].map(Whole::exact));
+    assert_eq!(case.integers("x + 0.625 >= 1"), [0, 1, 1, 0].map(Whole::exact));
+    assert_eq!(case.integers("argmax(x * x * x)"), [Whole::exact(1)]);
+    assert_eq!(case.integers("argsort(x - 1)"), [3, 0, 1, 2].map(Whole::exact));
 }
 
 #[test]
 fn a_test_for_nan_has_one_answer() {
-    assert_eq!(Case::of(&[0.3, f32::NAN]).wholes("isnan(x * 0.1)"), [0, 1].map(Whole::exact));
+    assert_eq!(Case::of(&[0.3, f32::NAN]).integers("isnan(x * 0.1)"), [0, 1].map(Whole::exact));
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn overflow_in_the_promised_precision_is_unchecked() {
     assert_eq!(unchecked(case.reals("sum(exp(x))")), [true]);
     assert_eq!(unchecked(case.reals("where(x > 88, x, exp(x))")), [false; 3]);
     assert_eq!(unchecked(case.reals("softmax(x) + sigmoid(-x) + softplus(x)")), [false; 3]);
-    assert!(case.wholes("i8(x)")[2].is_unchecked());
+    assert!(case.integers("i8(x)")[2].is_unchecked());
     assert_eq!(unchecked(case.with(|model| model.compute = Format::F16).reals("x * x")), [false, false, true]);
 }
 
@@ -98,7 +98,7 @@ fn a_wide_bound_is_still_checked() {
 }
 
 #[test]
-fn a_negative_base_may_have_a_computed_whole_power() {
+fn a_negative_base_may_have_a_computed_integer_exponent() {
     assert!(is_within(Case::of(&[-1.5]).reals("x ** (4.0 - 1.0)")[0], -3.375));
 }
 
@@ -184,7 +184,7 @@ fn only_wgsl_may_convert_to_either_neighbour() {
 }
 
 #[test]
-fn noise_may_move_an_index_off_its_axis() {
+fn noise_may_move_an_index_out_of_bounds() {
     let case = Case::of(&[1f32.next_down(), 0.1, 0.2]);
     assert!(case.careful_reals("take(x, i32(x * 3.0))")[0].is_unchecked());
 }
@@ -204,7 +204,7 @@ fn factors_may_be_multiplied_in_an_order_that_underflows() {
 }
 
 #[test]
-fn the_root_of_an_exact_zero_is_checked() {
+fn the_square_root_of_an_exact_zero_is_checked() {
     let roots = Case::of(&[1.0, 0.75]).reals("sqrt(1 - x)");
     assert_eq!((roots[0].value, roots[0].hard), (0.0, 0.0));
     assert!(roots[1].value == 0.5 && roots[1].hard > 0.0);
@@ -212,11 +212,11 @@ fn the_root_of_an_exact_zero_is_checked() {
 
 #[test]
 fn f16_from_bits_decodes_every_pattern() {
-    // The bits above the sixteenth do not count.
+    // Subtracting 65536 sets the high bits, which must be ignored.
     for (bits, found) in Case::new().reals("f16_from_bits(arange(65536) - 65536)").into_iter().enumerate() {
         let expected = half::f16::from_bits(bits as u16).to_f64();
         assert!(found.value == expected || found.value.is_nan() && expected.is_nan(), "{bits:#x}: {}", found.value);
-        // One each for the conversion, the constant and the product.
+        // One ULP each for the conversion, the constant and the product.
         let ulps = found.hard / (expected.abs() * f64::from(f32::EPSILON));
         assert!(!expected.is_normal() || ulps < 3.01, "{bits:#x} may be off by {ulps} ULP");
     }

@@ -6,20 +6,20 @@ use kernspec_oracles::eval::{Elements, MathLibrary};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::random::Key;
 
-use crate::reference::{cases, setting};
+use crate::reference::{cases, reference_case};
 use crate::support::{Case, read};
 
 fn on_a_small_stack(work: impl FnOnce() + Send + 'static) {
     std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap();
 }
 
-/// Runs of letters and digits, and single other characters.
-fn pieces(formula: &str) -> Vec<&str> {
+/// Splits a formula into words and single other characters.
+fn tokens(formula: &str) -> Vec<&str> {
     let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.".contains(byte);
     formula.as_bytes().chunk_by(|a, b| is_word(a) && is_word(b)).map(|piece| str::from_utf8(piece).unwrap()).collect()
 }
 
-/// Whether the formula was evaluated.
+/// Evaluates a formula and checks that its errors are valid. Returns false if it is refused or too costly.
 fn attempt(case: &Case, formula: &str) -> bool {
     let Ok((graph, root)) = case.lower(formula) else { return false };
     if graph.largest(&[root]).max(graph.cost(&[root])) > 20_000 {
@@ -69,12 +69,13 @@ fn mutated_formulas_are_evaluated_or_refused() {
         "exp(masked)",
     ];
     on_a_small_stack(|| {
-        let (mut case, formulas): (Case, Vec<&str>) = (setting(), cases().map(|[formula, ..]| formula).collect());
+        let (mut case, formulas): (Case, Vec<&str>) =
+            (reference_case(), cases().map(|[formula, ..]| formula).collect());
         let (mut evaluated, mut crashes) = (0, Vec::new());
         for key in (0..20_000).map(|round| Key(0).with(round)) {
-            let mut parts = pieces(key.pick(0, &formulas));
+            let mut parts = tokens(key.pick(0, &formulas));
             for key in (0..=key.below(1, 3) as u64).map(|edit| key.with(edit + 10)) {
-                let (other, at) = (pieces(key.pick(0, &formulas)), key.below(1, parts.len()));
+                let (other, at) = (tokens(key.pick(0, &formulas)), key.below(1, parts.len()));
                 let word = (at..parts.len()).find(|&at| parts[at].starts_with(char::is_alphanumeric)).unwrap_or(at);
                 match key.below(2, 8) {
                     0 => parts[at] = key.pick(3, &other),
@@ -98,7 +99,7 @@ fn mutated_formulas_are_evaluated_or_refused() {
     });
 }
 
-/// Each wraps a formula, which stands at the `#`.
+/// Templates that nest a formula, which replaces the `#`.
 const WRAPPERS: [&str; 12] = [
     "(#)",
     "-#",
@@ -117,7 +118,7 @@ const WRAPPERS: [&str; 12] = [
 #[test]
 fn deep_nesting_is_refused_at_once() {
     on_a_small_stack(|| {
-        let case = setting();
+        let case = reference_case();
         for wrapper in WRAPPERS {
             let mut formula = String::from("i");
             for depth in 1..=2000 {
@@ -136,7 +137,7 @@ fn deep_nesting_is_refused_at_once() {
 fn long_chains_of_names_are_refused_at_once() {
     on_a_small_stack(|| {
         for wrapper in WRAPPERS.into_iter().chain(["[#, #]"]) {
-            let mut case = setting();
+            let mut case = reference_case();
             case.lets.push(("step0".into(), read("i").unwrap()));
             for step in 1..=1000 {
                 let formula = wrapper.replace('#', &format!("step{}", step - 1));

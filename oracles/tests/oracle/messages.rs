@@ -1,8 +1,8 @@
-//! What a mistaken formula is told.
+//! The error messages for mistakes in formulas.
 
 use kernspec_oracles::error::Error;
 
-use crate::reference::setting;
+use crate::reference::reference_case;
 use crate::support::read;
 
 /// The formula, the part of it that is marked, and some of the message or its help.
@@ -61,7 +61,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("zeros([0, 2 ** 40, 2 ** 40])", "zeros([0, 2 ** 40, 2 ** 40])", "too large"),
     ("arange(1e30)", "arange(1e30)", "too large"),
     ("zeros(-1)", "zeros(-1)", "a size cannot be -1"),
-    // These show only on evaluation, so the caller supplies the place.
+    // These errors arise only during evaluation, which has no span. The caller adds one.
     ("take(v, i)", "", "index -7 is outside an axis of length 3"),
     ("sum(ones([2 ** 20, 2 ** 20]))", "", "elements at most"),
 ];
@@ -72,7 +72,7 @@ fn text(error: &Error) -> String {
 
 #[test]
 fn a_mistake_is_marked_and_explained() {
-    let case = setting();
+    let case = reference_case();
     for &(formula, marked, words) in MISTAKES {
         let error = case.evaluate(formula).expect_err(formula);
         assert!(text(&error).contains(words), "{formula}: {}", text(&error));
@@ -82,7 +82,7 @@ fn a_mistake_is_marked_and_explained() {
 
 #[test]
 fn a_cycle_is_named() {
-    let mut case = setting();
+    let mut case = reference_case();
     case.lets.extend([("a".into(), read("b + 1").unwrap()), ("b".into(), read("exp(a)").unwrap())]);
     assert!(case.lower("a").unwrap_err().message.contains("`a` is defined in terms of itself"));
 }

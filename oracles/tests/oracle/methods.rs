@@ -1,4 +1,4 @@
-//! Right kernels that a plainer model of errors would fail, each beside a wrong one that must still fail.
+//! Right algorithms that a simpler error model would fail, and wrong ones that must still fail.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
@@ -96,7 +96,7 @@ fn sums_and_means_may_take_any_order() {
 }
 
 #[test]
-fn a_mean_of_whole_numbers_need_not_be_exact() {
+fn a_mean_of_integers_need_not_be_exact() {
     let x = map(&normal(1, 64 * 8, 0.0, 3.0), f32::round);
     for cols in [8, 32] {
         rows(&x, cols).passes("mean(x, -1)", "running", &by_rows(&x, cols, |row| vec![welford(row).0]));
@@ -104,7 +104,7 @@ fn a_mean_of_whole_numbers_need_not_be_exact() {
 }
 
 #[test]
-fn variance_may_take_two_passes_or_welfords_but_not_one() {
+fn variance_may_be_two_pass_or_welford_but_not_one_pass() {
     let layer_norm = |row: &[f32], (mean, variance): (f32, f32)| map(row, |x| (x - mean) / (variance + EPS).sqrt());
     for (count, cols, mean, spread) in [
         (256, 2, 1000.0, 1.0),
@@ -135,7 +135,7 @@ fn variance_may_take_two_passes_or_welfords_but_not_one() {
 }
 
 #[test]
-fn eps_belongs_inside_the_root() {
+fn eps_belongs_inside_the_square_root() {
     for spread in [1.0, 0.01] {
         let x = normal(1, 16 * 64, 0.0, spread);
         let scaled = |scale: fn(f32) -> f32| {

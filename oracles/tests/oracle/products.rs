@@ -17,7 +17,7 @@ fn product_in(format: Format, a: &[f32], b: &[f32], k: usize) -> Vec<f32> {
     products(&rounded(a, format), &rounded(b, format), k, |a, b| Order::Sequential.dot(a, b, true))
 }
 
-/// Drops the low bits of each operand, and of the sum after every eight products.
+/// Simulates a tensor core: truncates each operand to TF32, and the sum to f32 after every eight products.
 fn tensor_core_dot(a: &[f32], b: &[f32]) -> f32 {
     let operand = |x: f32| Format::TF32.round_with(x.into(), f64::trunc);
     let step = |sum: f64, (a, b): (&[f32], &[f32])| {

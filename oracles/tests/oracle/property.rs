@@ -137,7 +137,7 @@ fn binary(key: Key, (left, a): Computed, (right, b): Computed) -> Computed {
     (template.replace('#', &left).replace('$', &right), zip(&a, &b, f))
 }
 
-/// Fused, regrouped or multiplied out.
+/// Three operands, combined with an FMA, regrouped or multiplied out.
 fn ternary(key: Key, (first, a): Computed, (second, b): Computed, (third, c): Computed) -> Computed {
     let (template, f) = key.pick::<(&str, fn(f32, f32, f32) -> f32)>(
         11,
@@ -192,22 +192,22 @@ fn the_number_of_threads_changes_no_bit() {
 }
 
 #[test]
-fn tiles_give_the_same_bits_as_the_whole() {
+fn tiled_and_untiled_evaluation_give_the_same_bits() {
     let x = normal(1, 3 * 9001, 0.0, 1.0);
     let case = Case::new().input("x", &[3, 9001], &x).input("s", &[1, 1], &[0.3]).input("unused", &[5], &[0.0; 5]);
-    // A reshape is no elementwise step, so it keeps the formula whole.
+    // A reshape is not elementwise, so wrapping a formula in one turns tiling off.
     let formula = "where(x > s, gelu(x) * s, i8(x * 20) + 1)";
     assert!(case.reals(formula) == case.reals(&format!("reshape({formula}, -1)")));
-    assert!(case.wholes("i8(x * 20)") == case.wholes("reshape(i8(x * 20), -1)"));
+    assert!(case.integers("i8(x * 20)") == case.integers("reshape(i8(x * 20), -1)"));
 }
 
 #[test]
 fn fused_steps_give_the_same_bits_as_separate_ones() {
     let mut x = normal(1, 10 * 2048 + 77, 0.0, 1.0);
     x[4096..6144].iter_mut().for_each(|x| *x *= 40.0);
-    // Each lands in a tile of its own, which must then be taken node by node.
-    for (tile, odd) in [f32::NAN, f32::INFINITY, 1e-40, 0.0, 3e38].into_iter().enumerate() {
-        x[(4 + tile) * 2048 + 5] = odd;
+    // Each special value goes in its own tile, so that it sends only that tile down the node-by-node path.
+    for (tile, special) in [f32::NAN, f32::INFINITY, 1e-40, 0.0, 3e38].into_iter().enumerate() {
+        x[(4 + tile) * 2048 + 5] = special;
     }
     for formula in [
         "gelu(x)",

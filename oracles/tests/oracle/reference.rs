@@ -1,4 +1,4 @@
-//! Replays what NumPy and PyTorch gave for each formula. `reference/generate.py` writes the results.
+//! Compares the oracle with recorded NumPy and PyTorch results for each formula. `reference/generate.py` records them.
 
 use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::format::Format;
@@ -17,8 +17,8 @@ fn tensor(dtype: &str, shape: &str, elements: &str) -> (Dtype, Vec<usize>, Value
     (dtype, shape.split_whitespace().map(|length| length.parse().unwrap()).collect(), values)
 }
 
-/// The inputs and named formulas of the file.
-pub fn setting() -> Case {
+/// The inputs and the named formulas of `results.tsv`.
+pub fn reference_case() -> Case {
     let mut case = Case::new().with(|model| model.compute = Format::F64);
     for line in RESULTS.lines() {
         match line.split('\t').collect::<Vec<_>>()[..] {
@@ -39,7 +39,7 @@ pub fn cases() -> impl Iterator<Item = [&'static str; 4]> {
     RESULTS.lines().filter_map(|line| line.strip_prefix("case\t")).map(fields)
 }
 
-/// To the twelve digits that were written.
+/// Whether the values agree to the twelve digits that were recorded.
 fn agree(found: &Values, expected: &Values) -> bool {
     let is_close = |(a, b): (&f64, &f64)| a == b || a.is_nan() && b.is_nan() || ((a - b) / b).abs() < 1e-11;
     match (found, expected) {
@@ -50,7 +50,7 @@ fn agree(found: &Values, expected: &Values) -> bool {
 
 #[test]
 fn formulas_mean_what_they_do_in_numpy_and_pytorch() {
-    let case = setting();
+    let case = reference_case();
     let disagreement = |[formula, dtype, shape, elements]: [&str; 4]| {
         let (dtype, shape, expected) = tensor(dtype, shape, elements);
         let found = case.lower(formula).and_then(|(graph, root)| {
@@ -76,7 +76,7 @@ fn the_results_are_those_of_the_listed_formulas() {
 
 #[test]
 fn folded_constants_equal_evaluated_ones() {
-    let case = setting();
+    let case = reference_case();
     let lists = cases().filter_map(|[formula, ..]| match read(formula).unwrap().form {
         kernspec_oracles::syntax::Form::List(items) => Some(items),
         _ => None,

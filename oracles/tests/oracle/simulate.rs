@@ -1,4 +1,4 @@
-//! The methods that right kernels use, in f32.
+//! Simulates, in f32, the algorithms and summation orders that right kernels use.
 
 use kernspec_oracles::format::Format;
 use kernspec_oracles::random::Key;
@@ -10,10 +10,11 @@ pub enum Order {
     Pairwise,
     /// Strided over this many accumulators.
     Lanes(usize),
-    /// In runs of this length.
+    /// In blocks of this length.
     Blocked(usize),
+    /// Kahan summation.
     Compensated,
-    /// As atomics arrive.
+    /// In a random order with this seed, as with atomic adds.
     Shuffled(u64),
 }
 
@@ -37,7 +38,7 @@ impl Order {
         self.total(a.len(), &|sum, at| if fused { a[at].mul_add(b[at], sum) } else { sum + a[at] * b[at] })
     }
 
-    /// `add` adds the term at an index to a partial sum.
+    /// Sums `count` terms in this order. `add(sum, index)` adds the term at `index` to a partial sum.
     fn total(self, count: usize, add: &impl Fn(f32, usize) -> f32) -> f32 {
         fn halves(range: std::ops::Range<usize>, add: &impl Fn(f32, usize) -> f32) -> f32 {
             let middle = range.start + range.len() / 2;
@@ -106,7 +107,7 @@ pub fn online_softmax(x: &[f32]) -> Vec<f32> {
     map(x, |x| (x - top).exp() / total)
 }
 
-/// The mean and the variance.
+/// The mean and the variance, in two passes.
 pub fn two_pass(x: &[f32], order: Order) -> (f32, f32) {
     let mean = order.sum(x) / x.len() as f32;
     let distances = map(x, |x| x - mean);

@@ -32,7 +32,7 @@ pub fn uniform(seed: u64, count: usize) -> Vec<f32> {
 }
 
 impl Case {
-    /// For an f32 kernel on a CPU.
+    /// A case with no inputs, for an f32 kernel on a CPU.
     pub fn new() -> Case {
         Case { inputs: Vec::new(), lets: Vec::new(), model: Model::new(Format::F32, MathLibrary::Cpu) }
     }
@@ -84,12 +84,12 @@ impl Case {
         reals(self.ask(&graph, |oracle| oracle.evaluate_carefully(root)).unwrap())
     }
 
-    pub fn wholes(&self, formula: &str) -> Vec<Whole> {
-        let Elements::Whole(wholes) = self.evaluate(formula).unwrap() else { panic!("{formula} gives floats") };
-        wholes.to_vec()
+    pub fn integers(&self, formula: &str) -> Vec<Whole> {
+        let Elements::Whole(integers) = self.evaluate(formula).unwrap() else { panic!("{formula} gives floats") };
+        integers.to_vec()
     }
 
-    /// Pays for the careful evaluation only where the plain one would fail the kernel.
+    /// Scores a kernel's results. As in the judge, the slow evaluation runs only if the RMS test fails on the fast one.
     pub fn score(&self, formula: &str, results: &[f32]) -> Score {
         let plain = Score::of(&self.reals(formula), results);
         if plain.rms <= RMS_LIMIT { plain } else { Score::of(&self.careful_reals(formula), results) }

@@ -93,7 +93,7 @@ def functions() -> dict[str, Any]:
 
 
 def describe(value: Any) -> str:
-    """The dtype that holds it in a formula, its shape and its elements."""
+    """Three tab-separated fields: the dtype that a formula computes `value` in, its shape and its elements."""
     array = np.asarray(value)
     dtype = {"b": "bool", "f": "f64"}.get(array.dtype.kind, "u64" if array.dtype == np.uint64 else "i64")
     elements = (f"{x:.12g}" if dtype == "f64" else str(int(x)) for x in array.flat)

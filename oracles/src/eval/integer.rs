@@ -1,4 +1,4 @@
-//! How each elementwise primitive carries the slack of integers.
+//! Error propagation for integers: how each elementwise primitive turns its operands' slack into its result's.
 
 use super::number::Whole;
 use crate::dtype::Dtype;
@@ -31,7 +31,7 @@ pub fn binary(op: Binary, a: Whole, b: Whole, unsigned: bool) -> Whole {
     Whole { value, slack }
 }
 
-/// `and`, `or` and `xor` of conditions. One certain operand can decide the first two.
+/// `and`, `or` and `xor` of booleans. One operand with no slack can decide `and` or `or`, whatever the other is.
 #[inline]
 pub fn logical(op: Binary, a: Whole, b: Whole) -> Whole {
     let value = op.int(a.value, b.value, false).unwrap_or(0);

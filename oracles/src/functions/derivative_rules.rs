@@ -1,20 +1,25 @@
-//! The derivative of each primitive that a formula can state.
+//! The derivative rule of each primitive, written as a formula.
 //!
-//! `y` is the primitive's result, `g` the gradient of that, and `a` and `b` its operands. Each is in a form whose bound
-//! admits the usual ways to compute it, such as `1 - y * y` from a saved output.
+//! `y` is the primitive's result, `g` the gradient of `y`, and `a` and `b` the operands. Each rule is in a form whose
+//! bound admits the usual ways to compute it, such as `1 - y * y` from a saved output.
 
 use crate::graph::op::{Binary, Op, Reduction, Scan, Unary};
 
-/// The gradient of the operand at `position`. `None` where it is zero, or takes more than a formula.
-pub fn formula(op: &Op, position: usize, settles_ties: bool) -> Option<&'static str> {
+/// The formula for the gradient of the operand at `position`. `None` if that gradient is zero, or if
+/// [`super::derivatives`] builds it in code.
+pub fn formula(op: &Op, position: usize, first_wins_ties: bool) -> Option<&'static str> {
     Some(match op {
         Op::Unary(op) => unary(*op)?,
         Op::Binary(op) => binary(*op)[position],
         Op::Contract => ["g @ transpose(b, [0, 2, 1])", "transpose(a, [0, 2, 1]) @ g"][position],
         Op::Reduce(Reduction::Sum) => "g[..., None]",
         Op::Reduce(Reduction::Prod) => "g[..., None] * _product_of_others(a)",
-        Op::Reduce(Reduction::Max) if settles_ties => "g[..., None] * (arange(_count(a, -1)) == argmax(a, -1, True))",
-        Op::Reduce(Reduction::Min) if settles_ties => "g[..., None] * (arange(_count(a, -1)) == argmin(a, -1, True))",
+        Op::Reduce(Reduction::Max) if first_wins_ties => {
+            "g[..., None] * (arange(_count(a, -1)) == argmax(a, -1, True))"
+        }
+        Op::Reduce(Reduction::Min) if first_wins_ties => {
+            "g[..., None] * (arange(_count(a, -1)) == argmin(a, -1, True))"
+        }
         Op::Reduce(Reduction::Max) => "g[..., None] * _share_of_max(a)",
         Op::Reduce(Reduction::Min) => "g[..., None] * _share_of_max(-a)",
         Op::Scan(Scan::Cumsum) => "flip(cumsum(flip(g, -1), -1), -1)",
@@ -37,7 +42,7 @@ fn unary(op: Unary) -> Option<&'static str> {
         Unary::Expm1 => "g * (y + 1)",
         Unary::Log => "g / a",
         Unary::Log2 => "g / a / log(2)",
-        // Near -1 the sum is exact, which its bound would not show.
+        // Near -1 a kernel computes `1 + a` exactly, but the bound of that sum would be wide. `exp(-y)` is tighter.
         Unary::Log1p => "where(a < -0.5, g * exp(-y), g / (1 + a))",
         Unary::Sin => "g * cos(a)",
         Unary::Cos => "-g * sin(a)",
