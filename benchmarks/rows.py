@@ -1,5 +1,6 @@
-"""Runs each piece of work on the engine and on its peer, and prints the ratios: rows.py FOLDER [NAME...]
+"""Times each workload on kernspec and on a peer, such as NumPy, and prints the table rows of docs/performance.md.
 
+Usage: rows.py FOLDER [NAME...]
 FOLDER holds the release builds. TORCH_PYTHON names an interpreter that has PyTorch and pytest.
 """
 
@@ -30,7 +31,7 @@ class Row:
     ours: str
     peer: str
     ratio: float
-    # What the ratio must reach, or with `is_ceiling` stay within.
+    # The lowest acceptable ratio, or with `is_ceiling` the highest.
     target: float | None
     is_ceiling: bool = False
 
@@ -45,7 +46,7 @@ class Row:
 @dataclass
 class Run:
     seconds: float
-    # Of its largest process.
+    # The peak resident memory of the run's largest process.
     bytes: int
     output: str
 
@@ -65,12 +66,13 @@ def run(*command: object, variables: Variables = None, allowed: tuple[int, ...] 
 
 
 def best(*works: Callable[[], Run]) -> list[Run]:
-    """They take turns, so that a slow spell of the machine falls on all of them."""
+    """The fastest run of each workload. The runs are interleaved, so that a noisy period affects all alike."""
     rounds = [[work() for work in works] for _ in range(ROUNDS)]
     return [min(runs, key=lambda each: each.seconds) for runs in zip(*rounds)]
 
 
 def figures(ours: str, peer: str) -> list[dict[str, float]]:
+    """The minimum of each figure over three rounds, for `kernspec-benchmarks` and for NumPy."""
     rounds = [[json.loads(each.output) for each in (run(PARTS, ours), numpy(peer))] for _ in range(3)]
     return [{name: min(each[name] for each in side) for name in side[0]} for side in zip(*rounds)]
 
@@ -101,6 +103,7 @@ def ms(seconds: float) -> str:
 
 
 def copies(count: int) -> Path:
+    """A new folder with `count` copies of the softmax spec."""
     folder = Path(tempfile.mkdtemp(dir=FOLDER))
     (folder / "fast.c").write_text((HERE / "specs/fast.c").read_text())
     for number in range(count):
@@ -189,7 +192,7 @@ def scaling() -> Iterator[Row]:
 
 def kernels() -> Iterator[Row]:
     targets = {"math/add": 8.2, "math/matmul": 3.7, "reduction/sum": 4.1, "convolution/conv2d": 5.3}
-    # It exits with 1 for a speedup that falls short, which the rows show.
+    # `bench` exits with 1 if a speedup misses its target. The rows report that.
     run(KERNSPEC, "bench", "--builtin", "--backend", "cpu", "--report", REPORT, allowed=(0, 1))
     blas = json.loads(numpy("products").output)["f32"]
     for spec, target in targets.items():

@@ -1,4 +1,4 @@
-//! Parses a formula, lowers it over a few tensors, and evaluates it.
+//! Fuzz target: parses a formula, lowers it over a few tensors, and evaluates it.
 #![no_main]
 
 use kernspec_oracles::dtype::{Dtype, Values};
@@ -8,7 +8,7 @@ use kernspec_oracles::format::Format;
 use kernspec_oracles::lower::Scope;
 use kernspec_oracles::syntax::parse;
 
-/// Names of `oracles/tests/reference/formulas.txt`, which seeds the corpus.
+/// Inputs with the names used in `oracles/tests/reference/formulas.txt`, which seeds the corpus.
 const INPUTS: [(&str, &[usize], Dtype); 8] = [
     ("x", &[2, 3], Dtype::F32),
     ("y", &[2, 3], Dtype::F32),
@@ -19,7 +19,8 @@ const INPUTS: [(&str, &[usize], Dtype); 8] = [
     ("none", &[2, 0], Dtype::F32),
     ("image", &[1, 2, 4, 5], Dtype::F32),
 ];
-const MOST_WORK: usize = 20_000;
+/// Larger or costlier graphs are lowered but not evaluated, to keep each run fast.
+const MAX_WORK: usize = 20_000;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(formula) = parse(text, Span { file: 0, start: 0, end: text.len() }) else { return };
@@ -34,7 +35,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         values.push(Values::from_bits(bits, dtype));
     }
     let Ok(root) = scope.tensor(&formula) else { return };
-    if scope.graph.largest(&[root]).max(scope.graph.cost(&[root])) <= MOST_WORK {
+    if scope.graph.largest(&[root]).max(scope.graph.cost(&[root])) <= MAX_WORK {
         let (inputs, model) = (Vec::from_iter(&values), Model::new(Format::F32, MathLibrary::Cpu));
         Oracle { graph: &scope.graph, inputs: &inputs, model }.evaluate(&[root]).ok();
     }

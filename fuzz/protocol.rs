@@ -1,4 +1,4 @@
-//! Reads a message of the worker protocol, and binds a spec to the signatures in it.
+//! Fuzz target: parses a message of the worker protocol, and matches a spec to the kernel signatures in it.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|line: &[u8]| {

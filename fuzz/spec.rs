@@ -1,4 +1,4 @@
-//! Loads a spec from a folder that has a source in each language.
+//! Fuzz target: loads a spec from a folder that has an empty kernel source in each language.
 #![no_main]
 
 use std::fs;

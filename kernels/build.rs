@@ -1,4 +1,4 @@
-//! Joins the crate's Rust sources into one text, to which certificates are bound.
+//! Concatenates the crate's Rust sources into one file, whose digest a certificate records.
 
 use std::error::Error;
 use std::path::Path;

@@ -1,4 +1,4 @@
-// The baseline: radix 2, on one thread. `roots` holds the n-th roots of 1.
+// The baseline FFT: radix 2, on one thread. `roots` holds the twiddle factors, the n-th roots of unity.
 #include <complex.h>
 
 void fft(const float complex *x, const float complex *roots, float complex *y, int bits) {

@@ -1,8 +1,10 @@
-// x is a matrix [2^high, 2^low], of at most 1024 a side. A group transforms one column, and then one row, in local memory.
+// A four-step FFT. x is viewed as a matrix [2^high, 2^low], of at most 1024 a side. In `columns`, each workgroup
+// transforms one column in local memory and applies the twiddle factors. In `rows`, each transforms one row.
 
 float2 times(float2 a, float2 b) { return (float2)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
 
-// Reads 2^bits elements that lie `stride` apart into `line`, and transforms them there. `roots` has 2^all.
+// Reads 2^bits elements that lie `stride` apart into `line`, and transforms them in place.
+// `roots` holds 2^all twiddle factors.
 void transform(__global const float2* from, uint stride, __global const float2* roots, uint all, uint bits,
                __local float2* line) {
     for (uint index = get_local_id(0); index < 1u << bits; index += get_local_size(0)) {

@@ -1,8 +1,9 @@
-// x is a matrix [2^high, 2^low], of at most 1024 a side. A group transforms one column, and then one row, in shared memory.
+// A four-step FFT. x is viewed as a matrix [2^high, 2^low], of at most 1024 a side. In `columns`, each thread block
+// transforms one column in shared memory and applies the twiddle factors. In `rows`, each transforms one row.
 
 __device__ float2 times(float2 a, float2 b) { return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
 
-// Reads 2^bits elements that lie `stride` apart, and gives their transform. `roots` has 2^all.
+// Reads 2^bits elements that lie `stride` apart, and returns their transform. `roots` holds 2^all twiddle factors.
 __device__ const float2* transform(const float2* from, unsigned stride, const float2* roots, unsigned all, unsigned bits) {
     __shared__ float2 line[1024];
     for (unsigned index = threadIdx.x; index < 1u << bits; index += blockDim.x) {

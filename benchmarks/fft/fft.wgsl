@@ -1,4 +1,5 @@
-// x is a matrix [2^high, 2^low], of at most 1024 a side. A group transforms one column, and then one row, in its own memory.
+// A four-step FFT. x is viewed as a matrix [2^high, 2^low], of at most 1024 a side. In `columns`, each workgroup
+// transforms one column in workgroup memory and applies the twiddle factors. In `rows`, each transforms one row.
 
 struct Params {
     high: u32,
@@ -23,7 +24,7 @@ fn reversed(index: u32, bits: u32) -> u32 {
     return reverseBits(index) >> 1u >> (31u - bits);
 }
 
-// Of `line`, which is in bit-reversed order.
+// Transforms `line` in place. It must start in bit-reversed order.
 fn transform(thread: u32, bits: u32) {
     for (var stage = 0u; stage < bits; stage++) {
         workgroupBarrier();

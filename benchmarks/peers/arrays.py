@@ -1,4 +1,4 @@
-"""The work that NumPy does as a peer: arrays.py NAME prints its figures as JSON. Imports are never timed."""
+"""The NumPy baselines. `arrays.py NAME` runs one and prints its figures as JSON. Imports are never timed."""
 
 import json
 import sys
@@ -12,7 +12,7 @@ from scipy.special import erf
 
 LARGE = 1 << 24
 SIDE = 1024
-# The fastest of the powers of two from 2^12 to 2^22.
+# Elements in each chunk of the sweep: the fastest of the powers of two from 2^12 to 2^22.
 CHUNK = 1 << 14
 
 
@@ -46,9 +46,9 @@ def gelu() -> dict[str, float]:
 def products() -> dict[str, float]:
     wide = np.random.default_rng(0).standard_normal((2, SIDE, SIDE))
     narrow = wide.astype(np.float32)
-    # The least where ours is the least, and the median where ours is the median.
-    least, median = seconds_of(lambda: wide[0] @ wide[1], 20)[0], seconds_of(lambda: narrow[0] @ narrow[1], 41)[20]
-    return {"f64": least, "f32": median}
+    # Use the same statistic as kernspec's side: the minimum for the oracle, and the median for `kernspec bench`.
+    minimum, median = seconds_of(lambda: wide[0] @ wide[1], 20)[0], seconds_of(lambda: narrow[0] @ narrow[1], 41)[20]
+    return {"f64": minimum, "f32": median}
 
 
 @np.errstate(all="ignore")

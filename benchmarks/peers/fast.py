@@ -1,4 +1,4 @@
-"""The kernels of specs/fast.c, from the library that FAST_KERNELS names."""
+"""Calls the kernels of specs/fast.c through ctypes. FAST_KERNELS is the path of their shared library."""
 
 import ctypes
 import os

@@ -1,3 +1,5 @@
+"""The baseline for many small cases: a softmax test in pytest and NumPy. CASES sets how many."""
+
 import os
 
 import numpy as np

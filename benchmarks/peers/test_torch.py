@@ -1,3 +1,5 @@
+"""The baseline for start-up time: one softmax case in pytest and PyTorch."""
+
 import torch
 from fast import launch
 

@@ -11,14 +11,14 @@ static inline float power_of_two(int32_t exponent) {
 }
 
 static inline float exponential(float x) {
-    float held = x > -104 ? x : -104;
-    held = held < 89 ? held : 89;
-    float whole = rintf(held * 1.442695f);
-    float rest = fmaf(whole, 2.1219444e-4f, fmaf(whole, -355.0f / 512, held));
+    float clamped = x > -104 ? x : -104;
+    clamped = clamped < 89 ? clamped : 89;
+    float rounded = rintf(clamped * 1.442695f);
+    float rest = fmaf(rounded, 2.1219444e-4f, fmaf(rounded, -355.0f / 512, clamped));
     float series = 1 + rest * (1 + rest * (0.5f + rest * (1.0f / 6 + rest * (1.0f / 24 + rest * (1.0f / 120
         + rest * (1.0f / 720 + rest * (1.0f / 5040)))))));
-    // In two steps, since the power alone may not be a normal number.
-    int32_t exponent = (int32_t)whole, half = exponent >> 1;
+    // Scale in two steps, since 2^n alone may overflow or be subnormal.
+    int32_t exponent = (int32_t)rounded, half = exponent >> 1;
     float value = series * power_of_two(half) * power_of_two(exponent - half);
     return x == x ? value : x;
 }

@@ -1,6 +1,6 @@
-//! Times the parts of the engine that no command runs alone, and prints the least times as JSON.
+//! Microbenchmarks of the judge and of the oracle's matmul, which no command runs alone. Prints minimum times as JSON.
 
-// These are the engine's own files, which it keeps private.
+// The engine keeps these modules private, so their files are included by path.
 #[allow(dead_code)]
 #[path = "../../engine/judge"]
 mod judge {
@@ -25,7 +25,7 @@ use std::time::Instant;
 use kernspec_oracles::bulk::generate;
 use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::error::Span;
-use kernspec_oracles::eval::{Elements, MathLibrary, Model, Oracle, Product};
+use kernspec_oracles::eval::{Elements, MathLibrary, Matmul, Model, Oracle};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::lower::Scope;
 use kernspec_oracles::random::Key;
@@ -48,18 +48,18 @@ fn judging() {
     let result = floats(LARGE, |index| reals[index].value);
     let standard =
         judge::Standard { dtype: Dtype::F32, rule: spec::Rule::default(), model: model(), has_nonfinite: true };
-    // From here on, the peak counts only what is new.
+    // Reset the peak resident set size, so that it counts only the judge's memory.
     std::fs::write("/proc/self/clear_refs", "5").expect("this needs Linux");
     let before = peak_bytes();
-    let seconds = least_seconds(15, || assert!(judge::assess(&standard, &reference, &result).wrong.is_empty()));
+    let seconds = min_seconds(15, || assert!(judge::assess(&standard, &reference, &result).wrong.is_empty()));
     println!(r#"{{"seconds": {seconds}, "bytes": {}}}"#, peak_bytes() - before);
 }
 
 fn products() {
     let (a, b) = (normals(0, SIDE * SIDE), normals(1, SIDE * SIDE));
     let (Values::Float(left), Values::Float(right)) = (&a, &b) else { unreachable!() };
-    let values = least_seconds(20, || Product { batch: 1, m: SIDE, k: SIDE, n: SIDE }.of(left, right));
-    let bounds = least_seconds(20, || evaluate("x @ w", &[SIDE, SIDE], &[&a, &b]));
+    let values = min_seconds(20, || Matmul { batch: 1, m: SIDE, k: SIDE, n: SIDE }.values(left, right));
+    let bounds = min_seconds(20, || evaluate("x @ w", &[SIDE, SIDE], &[&a, &b]));
     println!(r#"{{"values": {values}, "bounds": {bounds}}}"#);
 }
 
@@ -77,7 +77,7 @@ fn normals(seed: u64, length: usize) -> Values {
     floats(length, |index| Key(seed).normal(index as u64))
 }
 
-/// The inputs are `x`, then `w`.
+/// Evaluates `formula`, in which `inputs` are named `x` and `w`.
 fn evaluate(formula: &str, shape: &[usize], inputs: &[&Values]) -> Elements {
     let (formula, mut scope) = (parse(formula, Span::default()).expect("it is well formed"), Scope::default());
     for (number, name) in ["x", "w"].into_iter().enumerate().take(inputs.len()) {
@@ -88,7 +88,7 @@ fn evaluate(formula: &str, shape: &[usize], inputs: &[&Values]) -> Elements {
     Oracle { graph: &scope.graph, inputs, model: model() }.evaluate(&[root]).expect("it has no index").remove(0)
 }
 
-fn least_seconds<R>(rounds: usize, work: impl Fn() -> R) -> f64 {
+fn min_seconds<R>(rounds: usize, work: impl Fn() -> R) -> f64 {
     let once = |_| {
         let start = Instant::now();
         black_box(work());

@@ -6,7 +6,7 @@ macro_rules! embed {
     };
 }
 
-/// This crate's own Rust, file after file.
+/// This crate's Rust sources, concatenated. A certificate records their digest.
 pub const RUST: &str = include_str!(concat!(env!("OUT_DIR"), "/rust.txt"));
 
 /// Device sources by path under `kernels/`.

@@ -1,4 +1,4 @@
-//! `SOURCES` is written out, so check it against the files.
+//! Checks `SOURCES`, which lists its paths one by one, against the files on disk.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,4 +1,4 @@
-"""What the engine starts, to run Python kernels and the frameworks that live in Python."""
+"""The Python worker's entry point. The engine starts it to run Python kernels, PyTorch and JAX."""
 
 from kernspec_worker.server import serve
 

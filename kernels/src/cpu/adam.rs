@@ -5,7 +5,7 @@ use super::float::{Float, Real};
 use super::threads::{BLOCK_LEN, for_each_block};
 use super::vector::{Isa, Vector};
 
-/// The settings of a step, as PyTorch means them. `step` counts from 1.
+/// The settings of a step, with PyTorch's meaning. `step` counts from 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Adam {
     pub lr: f64,
@@ -16,7 +16,7 @@ pub struct Adam {
     pub step: usize,
 }
 
-/// What a step reads, or what it writes.
+/// The parameters and the two moment estimates, before or after a step.
 #[derive(Clone, Copy, Debug)]
 pub struct AdamState<Slice> {
     pub param: Slice,
@@ -24,7 +24,7 @@ pub struct AdamState<Slice> {
     pub exp_avg_sq: Slice,
 }
 
-/// Writes the state that follows `now` to `next`. The new parameters come from the averages before those are rounded.
+/// Computes the state `next` from `now`. The parameter update uses the new moments before they are rounded to `T`.
 pub fn adam<T: Float>(cpu: Cpu, settings: &Adam, grad: &[T], now: AdamState<&[T]>, next: AdamState<&mut [T]>) {
     assert!(settings.step > 0, "step counts from 1");
     let inputs = [grad, now.param, now.exp_avg, now.exp_avg_sq];
@@ -34,9 +34,9 @@ pub fn adam<T: Float>(cpu: Cpu, settings: &Adam, grad: &[T], now: AdamState<&[T]
 
     let [params, means, squares] = outputs.map(|output| output.chunks_mut(BLOCK_LEN));
     let mut blocks: Vec<_> = params.zip(means.zip(squares)).collect();
-    for_each_block(&mut blocks, 1, 4 * BLOCK_LEN, &|place, block| {
+    for_each_block(&mut blocks, 1, 4 * BLOCK_LEN, &|range, block| {
         let (param, (mean, square)) = &mut block[0];
-        let wide = inputs.map(|input| T::widen(cpu, &input[place.start * BLOCK_LEN..][..param.len()]));
+        let wide = inputs.map(|input| T::widen(cpu, &input[range.start * BLOCK_LEN..][..param.len()]));
         let wide = wide.each_ref().map(AsRef::as_ref);
         T::write_rounded(cpu, param, |param| {
             T::write_rounded(cpu, mean, |mean| {
@@ -46,7 +46,7 @@ pub fn adam<T: Float>(cpu: Cpu, settings: &Adam, grad: &[T], now: AdamState<&[T]
     });
 }
 
-/// By squaring, since `powi` may differ between platforms.
+/// Exponentiation by squaring, since `powi` may differ between platforms.
 fn power(base: f64, exponent: usize) -> f64 {
     match exponent {
         0 => 1.0,

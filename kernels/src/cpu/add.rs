@@ -8,7 +8,7 @@ use super::float::{Float, Real};
 use super::threads::{BLOCK_LEN, for_each_block};
 use super::vector::{Isa, Scalar, Vector};
 
-/// A [`Float`], or `i32`, `u32` or `i8`, which wrap.
+/// The types that [`add`] takes: a [`Float`], or `i32`, `u32` or `i8`, whose sums wrap.
 pub trait Addend: Pod + Send + Sync + AddBlock {}
 
 impl<T: Pod + Send + Sync + AddBlock> Addend for T {}
@@ -32,7 +32,7 @@ impl<T: Float> AddBlock for T {
 
 #[inline(always)]
 fn add_reals<I: Isa, R: Real>(isa: I, a: &[R], b: &[R], y: &mut [R]) {
-    // Several vectors a turn, or counting the turns would cost as much as adding.
+    // Unroll, or the loop overhead would cost as much as the additions.
     const VECTORS: usize = 4;
     let lanes = I::Vector::<R>::LANES;
     let (step, grouped) = (VECTORS * lanes, y.len() - y.len() % (VECTORS * lanes));
@@ -50,7 +50,7 @@ macro_rules! impl_wrapping_add {
     ($($integer:ty => $vector:ident),*) => {$(
         impl AddBlock for $integer {
             fn add_block(cpu: Cpu, a: &[Self], b: &[Self], y: &mut [Self]) {
-                /// Returns how many elements lay in whole vectors, and so were added.
+                /// Handles full vectors only, and returns how many elements were added.
                 #[inline(always)]
                 fn add_vectors<S: Simd>(simd: S, a: &[$integer], b: &[$integer], y: &mut [$integer]) -> usize {
                     let lanes = S::$vector::LEN;

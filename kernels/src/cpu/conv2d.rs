@@ -1,4 +1,4 @@
-//! Two-dimensional convolution, as a product of the weights with unfolded patches of the input, or row by row.
+//! 2D convolution: by im2col and a matmul, or directly when the stride is 1 and there are few filters.
 
 use super::dispatch::{Cpu, dispatch};
 use super::float::{Float, Real};
@@ -6,12 +6,12 @@ use super::matmul::add_product;
 use super::threads::{for_each_block, rows_per_block};
 use super::vector::{Isa, MAX_LANES, Vector};
 
-/// With fewer filters in a group, too few share each patch to pay for unfolding it.
-const FILTERS_TO_UNFOLD: usize = 6;
-/// Each has an accumulator, so that no step waits for the one before.
+/// With fewer filters in a group, im2col costs more than the matmul saves.
+const MIN_FILTERS_FOR_IM2COL: usize = 6;
+/// Output vectors that the direct path computes at once. Independent accumulators hide the FMA latency.
 const ROW_VECTORS: usize = 8;
 
-/// The sizes of a convolution, as PyTorch means them. `stride`, `padding` and `dilation` apply to both axes.
+/// The sizes of a convolution, with PyTorch's meaning. `stride`, `padding` and `dilation` apply to both axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Conv2d {
     pub batch: usize,
@@ -59,14 +59,14 @@ pub fn conv2d<T: Float>(cpu: Cpu, shape: &Conv2d, x: &[T], weight: &[T], bias: &
     );
 
     let (weight, bias) = (T::widen(cpu, weight), T::widen(cpu, bias));
-    if shape.stride == 1 && filters < FILTERS_TO_UNFOLD {
-        return by_rows(cpu, shape, &T::widen(cpu, x), (&weight, &bias), y);
+    if shape.stride == 1 && filters < MIN_FILTERS_FOR_IM2COL {
+        return direct(cpu, shape, &T::widen(cpu, x), (&weight, &bias), y);
     }
     // A block is one group of one image.
     for_each_block(y, filters * pixels, taps.div_ceil(4), &|block, y| {
         let index = block.start / block.len();
         let first_filter = index % groups * filters;
-        let patches = unfold(shape, &T::widen(cpu, &x[index * group_len..][..group_len]), taps);
+        let patches = im2col(shape, &T::widen(cpu, &x[index * group_len..][..group_len]), taps);
         T::write_rounded(cpu, y, |y| {
             for (plane, &bias) in y.chunks_mut(pixels).zip(&bias[first_filter..]) {
                 plane.fill(bias);
@@ -76,41 +76,42 @@ pub fn conv2d<T: Float>(cpu: Cpu, shape: &Conv2d, x: &[T], weight: &[T], bias: &
     });
 }
 
-/// For a stride of 1.
-fn by_rows<T: Float>(cpu: Cpu, shape: &Conv2d, x: &[T::Real], (weight, bias): (&[T::Real], &[T::Real]), y: &mut [T]) {
+/// Direct convolution, one output row at a time. The stride must be 1.
+fn direct<T: Float>(cpu: Cpu, shape: &Conv2d, x: &[T::Real], (weight, bias): (&[T::Real], &[T::Real]), y: &mut [T]) {
     let &Conv2d { in_channels, out_channels, height, width, kernel_h, padding, groups, .. } = shape;
     let ([out_h, out_w], depth) = (shape.output_size(), in_channels / groups);
     let (taps, line_len) = (depth * kernel_h * shape.kernel_w, width + 2 * padding + ROW_VECTORS * MAX_LANES);
     for_each_block(y, 16 * rows_per_block(out_w) * out_w, taps.div_ceil(4), &|block, y| {
-        // The rows that one row of the output meets, each with its padding, and with its place in `x`.
+        // A line buffer: the padded input rows that one output row reads, each tagged with its offset in `x`.
         let mut lines = vec![(None, vec![T::Real::ZERO; line_len]); depth * kernel_h];
         T::write_rounded(cpu, y, |y| {
             for (y, number) in y.chunks_mut(out_w).zip(block.start / out_w..) {
                 let (image, filter) = (number / out_h / out_channels, number / out_h % out_channels);
                 let first_plane = image * in_channels + filter / (out_channels / groups) * depth;
-                for place in 0..lines.len() {
-                    let row = shape.source(number % out_h, place % kernel_h, height);
-                    let start = row.map(|row| ((first_plane + place / kernel_h) * height + row) * width);
-                    // Most were the next line of the row before.
-                    if lines.get(place + 1).is_some_and(|(held, _)| *held == start) {
-                        lines.swap(place, place + 1);
+                for slot in 0..lines.len() {
+                    let row = shape.source(number % out_h, slot % kernel_h, height);
+                    let start = row.map(|row| ((first_plane + slot / kernel_h) * height + row) * width);
+                    // The window moved down one row, so the next line of the buffer usually holds this row already.
+                    if lines.get(slot + 1).is_some_and(|(tag, _)| *tag == start) {
+                        lines.swap(slot, slot + 1);
                     }
-                    let (held, line) = &mut lines[place];
-                    match (std::mem::replace(held, start) == start, start) {
+                    let (tag, line) = &mut lines[slot];
+                    match (std::mem::replace(tag, start) == start, start) {
                         (true, _) => {}
                         (false, Some(start)) => line[padding..][..width].copy_from_slice(&x[start..][..width]),
                         (false, None) => line.fill(Real::ZERO),
                     }
                 }
                 let weights = &weight[filter * taps..][..taps];
-                dispatch!(cpu, isa => slide(isa, shape, &lines, (weights, bias[filter]), y));
+                dispatch!(cpu, isa => convolve_row(isa, shape, &lines, (weights, bias[filter]), y));
             }
         });
     });
 }
 
+/// Computes one output row from the line buffer.
 #[inline(always)]
-fn slide<I: Isa, R: Real>(
+fn convolve_row<I: Isa, R: Real>(
     isa: I,
     shape: &Conv2d,
     lines: &[(Option<usize>, Vec<R>)],
@@ -137,8 +138,8 @@ fn slide<I: Isa, R: Real>(
     }
 }
 
-/// The matrix `[taps, output pixels]` of what each weight of a filter meets in one group's channels.
-fn unfold<R: Real>(shape: &Conv2d, channels: &[R], taps: usize) -> Vec<R> {
+/// The matrix `[taps, output pixels]` of the input value that each filter tap reads, for one group's channels.
+fn im2col<R: Real>(shape: &Conv2d, channels: &[R], taps: usize) -> Vec<R> {
     let [out_h, out_w] = shape.output_size();
     let mut patches = vec![R::ZERO; taps * out_h * out_w];
     for (tap, plane) in patches.chunks_mut(out_h * out_w).enumerate() {

@@ -1,6 +1,7 @@
 //! Conversion between the 16-bit floats and `f32`.
 //!
-//! `half`'s slice conversions pick their own instructions, whatever set was chosen, so they are not used here.
+//! The `half` crate's slice conversions are not used: they detect the CPU themselves, and would ignore the chosen
+//! instruction set.
 
 use bytemuck::Pod;
 use fearless_simd::prelude::*;
@@ -34,7 +35,7 @@ pub fn narrow<H: Half>(cpu: Cpu, x: &[f32], y: &mut [H]) {
     }
 }
 
-/// Returns how many elements lay in whole vectors, and so were converted.
+/// Handles full vectors only, and returns how many elements were converted.
 #[inline(always)]
 fn widen_vectors<S: Simd, H: Half>(simd: S, x: &[H], y: &mut [f32]) -> usize {
     let step = S::u16s::LEN;
@@ -46,7 +47,7 @@ fn widen_vectors<S: Simd, H: Half>(simd: S, x: &[H], y: &mut [f32]) -> usize {
     x.len() - x.len() % step
 }
 
-/// Returns how many elements lay in whole vectors, and so were converted.
+/// Handles full vectors only, and returns how many elements were converted.
 #[inline(always)]
 fn narrow_vectors<S: Simd, H: Half>(simd: S, x: &[f32], y: &mut [H]) -> usize {
     let step = S::u16s::LEN;
@@ -58,10 +59,10 @@ fn narrow_vectors<S: Simd, H: Half>(simd: S, x: &[f32], y: &mut [H]) -> usize {
     x.len() - x.len() % step
 }
 
-/// Adds what makes dropping the low `places` bits round to nearest, ties to even, and drops them.
+/// Shifts right by `shift` bits, rounding to nearest, ties to even.
 #[inline(always)]
-fn round_off<S: Simd>(bits: S::u32s, places: u32) -> S::u32s {
-    (bits + ((1 << (places - 1)) - 1) + ((bits >> places) & 1)) >> places
+fn rounding_shift<S: Simd>(bits: S::u32s, shift: u32) -> S::u32s {
+    (bits + ((1 << (shift - 1)) - 1) + ((bits >> shift) & 1)) >> shift
 }
 
 impl Half for bf16 {
@@ -83,7 +84,7 @@ impl Half for bf16 {
     #[inline(always)]
     fn narrow_lanes<S: Simd>(values: S::f32s) -> S::u32s {
         let nan = S::u32s::splat(values.token(), Self::NAN.to_bits().into());
-        values.is_nan().select(nan, round_off::<S>(values.to_bits(), 16))
+        values.is_nan().select(nan, rounding_shift::<S>(values.to_bits(), 16))
     }
 }
 
@@ -92,8 +93,8 @@ const F16_SIGN: u32 = 0x8000;
 const EXTRA_FRACTION_BITS: u32 = 13;
 /// How much larger f32's exponent bias is than f16's, in f32's exponent field.
 const EXTRA_BIAS: u32 = (127 - 15) << 23;
-/// The f32 values just above this one are spaced as f16's subnormals are, so adding it aligns and rounds one.
-const SUBNORMAL_ANCHOR: f32 = 0.5;
+/// The ULP of 0.5 in f32 is the spacing of f16's subnormals, so adding 0.5 rounds one and leaves it in the low bits.
+const SUBNORMAL_MAGIC: f32 = 0.5;
 
 impl Half for f16 {
     #[inline]
@@ -109,7 +110,7 @@ impl Half for f16 {
     #[inline(always)]
     fn widen_lanes<S: Simd>(bits: S::u32s) -> S::f32s {
         let magnitude = bits & (F16_SIGN - 1);
-        let subnormal = S::f32s::from_bits(magnitude | SUBNORMAL_ANCHOR.to_bits()) - SUBNORMAL_ANCHOR;
+        let subnormal = S::f32s::from_bits(magnitude | SUBNORMAL_MAGIC.to_bits()) - SUBNORMAL_MAGIC;
         let normal = (magnitude << EXTRA_FRACTION_BITS) + EXTRA_BIAS;
         let nonfinite = normal | f32::INFINITY.to_bits();
 
@@ -120,10 +121,10 @@ impl Half for f16 {
 
     #[inline(always)]
     fn narrow_lanes<S: Simd>(values: S::f32s) -> S::u32s {
-        // 2^16 has the bits of infinity once it is narrowed.
+        // Clamp to 2^16, which narrows to the bits of f16's infinity.
         let magnitude = values.abs().min(65536.0);
-        let subnormal = (magnitude + SUBNORMAL_ANCHOR).to_bits() - SUBNORMAL_ANCHOR.to_bits();
-        let normal = round_off::<S>(magnitude.to_bits() - EXTRA_BIAS, EXTRA_FRACTION_BITS);
+        let subnormal = (magnitude + SUBNORMAL_MAGIC).to_bits() - SUBNORMAL_MAGIC.to_bits();
+        let normal = rounding_shift::<S>(magnitude.to_bits() - EXTRA_BIAS, EXTRA_FRACTION_BITS);
         let nan = S::u32s::splat(values.token(), Self::NAN.to_bits().into());
 
         let narrow = magnitude.simd_lt(Self::MIN_POSITIVE.to_f32_const()).select(subnormal, normal);

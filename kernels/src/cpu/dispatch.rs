@@ -1,4 +1,4 @@
-//! Choosing an instruction set, and entering code that was compiled for it.
+//! Run-time dispatch: checks that the host has an instruction set, and runs code that was compiled for it.
 
 #[cfg(target_arch = "aarch64")]
 use fearless_simd::aarch64::Neon;
@@ -8,7 +8,7 @@ use fearless_simd::x86::{Avx2, Avx512, Sse2};
 /// The instructions that a CPU kernel computes with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InstructionSet {
-    /// One element at a time, on any processor.
+    /// One element at a time, on any CPU.
     Scalar,
     /// The x86-64 baseline.
     Sse2,
@@ -58,8 +58,8 @@ impl Cpu {
 
 /// Evaluates an expression with the instructions of a [`Cpu`] enabled and its token bound to a name.
 ///
-/// Only inlined code gets those instructions, so all that the expression calls is `#[inline(always)]`, and threads
-/// start outside it. The form with `else` binds a `fearless_simd` token, and gives the scalar case separately.
+/// Only inlined code gets those instructions, so whatever the expression calls must be `#[inline(always)]`, and threads
+/// must start outside it. The form with `else` binds a `fearless_simd` token, and takes the scalar case separately.
 macro_rules! dispatch {
     ($cpu:expr, $isa:ident => $body:expr) => {
         dispatch!($cpu, $isa => $body, else {

@@ -18,13 +18,13 @@ impl Float for f32 {}
 impl Float for f16 {}
 impl Float for bf16 {}
 
-/// How a [`Float`] moves to and from the type that it computes in.
+/// Conversions between a [`Float`] and the type that kernels compute it in.
 pub trait Stored: Sized {
     type Real: Real;
 
     fn widen(cpu: Cpu, x: &[Self]) -> Cow<'_, [Self::Real]>;
 
-    /// Has `compute` fill a slice as long as `y`, and leaves its values in `y`.
+    /// Calls `compute` to fill a slice as long as `y`, and rounds those values into `y`.
     fn write_rounded(cpu: Cpu, y: &mut [Self], compute: impl FnOnce(&mut [Self::Real]));
 }
 
@@ -51,7 +51,7 @@ pub trait Real: SimdFloatElement + Approximations + Send + Sync + 'static {
     fn from_f64(value: f64) -> Self;
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
-    fn shift_bits_left(self, places: u32) -> Self;
+    fn shift_bits_left(self, shift: u32) -> Self;
 }
 
 macro_rules! impl_real {
@@ -77,8 +77,8 @@ macro_rules! impl_real {
             }
 
             #[inline(always)]
-            fn shift_bits_left(self, places: u32) -> Self {
-                Self::from_bits(self.to_bits() << places)
+            fn shift_bits_left(self, shift: u32) -> Self {
+                Self::from_bits(self.to_bits() << shift)
             }
         }
 

@@ -1,4 +1,4 @@
-//! A chain of elementwise steps in one pass.
+//! A fused elementwise kernel: multiply, add, ReLU and a sigmoid gate in one pass over memory.
 
 use super::dispatch::{Cpu, dispatch};
 use super::float::{Float, Real};
@@ -26,7 +26,7 @@ fn fused_vectors<I: Isa, R: Real>(isa: I, [a, b, c]: [&[R]; 3], y: &mut [R]) {
         let gate = isa.load(&a[at..], R::ZERO);
         let affine = gate.mul_add(isa.load(&b[at..], R::ZERO), isa.load(&c[at..], R::ZERO));
         let decay = exp_nonpositive::<I, R>(isa, zero - gate.magnitude());
-        let sigmoid = gate.if_below(zero, decay, one) / (one + decay);
-        (affine.if_below(zero, zero, affine) * sigmoid).store(&mut y[at..]);
+        let sigmoid = gate.select_lt(zero, decay, one) / (one + decay);
+        (affine.select_lt(zero, zero, affine) * sigmoid).store(&mut y[at..]);
     }
 }

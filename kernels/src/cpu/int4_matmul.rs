@@ -1,4 +1,4 @@
-//! A product with signed 4-bit weights, which are unpacked and scaled a few rows at a time.
+//! A matmul with signed 4-bit weights, which are dequantised a few rows at a time.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use super::vector::Scalar;
 
 /// `y = x · (weight · scales)ᵀ`, with one scale for each `block_size` weights.
 ///
-/// A byte of `weight` holds two, the low nibble first. `block_size` is even, and divides `in_features`.
+/// Each byte of `weight` holds two weights, the low nibble first. `block_size` must be even, and divide `in_features`.
 pub fn int4_matmul<T: Float<Real = f32>>(
     cpu: Cpu,
     shape: &Linear,
@@ -28,9 +28,9 @@ pub fn int4_matmul<T: Float<Real = f32>>(
     let count = shape.out_features * shape.in_features;
     assert_eq!([2 * weight.len(), block_size * scales.len()], [count; 2], "weight and scales must fit {shape:?}");
     let scales = T::widen(cpu, scales);
-    let panels = |places: Range<usize>| {
-        let bytes = &weight[places.start / 2..places.end / 2];
-        Cow::Owned(dequantise(cpu, bytes, &scales[places.start / block_size..], block_size))
+    let panels = |range: Range<usize>| {
+        let bytes = &weight[range.start / 2..range.end / 2];
+        Cow::Owned(dequantise(cpu, bytes, &scales[range.start / block_size..], block_size))
     };
     project(cpu, shape, x, &panels, None, y);
 }
@@ -50,7 +50,7 @@ fn dequantise(cpu: Cpu, bytes: &[u8], scales: &[f32], block_size: usize) -> Vec<
     values
 }
 
-/// Returns how many bytes lay in whole vectors, and so were unpacked.
+/// Handles full vectors only, and returns how many bytes were unpacked.
 #[inline(always)]
 fn unpack_vectors<S: Simd>(simd: S, bytes: &[i8], values: &mut [f32]) -> usize {
     let (step, lanes) = (S::i8s::LEN, S::f32s::LEN);

@@ -2,7 +2,7 @@
 
 use super::dispatch::{Cpu, dispatch};
 use super::float::{Float, Real};
-use super::reduce::{total, total_squared_distance};
+use super::reduce::{sum_squared_deviations, total};
 use super::threads::{for_each_block, rows_per_block};
 use super::vector::{Isa, Vector};
 
@@ -27,8 +27,8 @@ fn layernorm_block<R: Real>(cpu: Cpu, x: &[R], weight: &[R], bias: &[R], y: &mut
 fn layernorm_row<I: Isa, R: Real>(isa: I, x: &[R], weight: &[R], bias: &[R], y: &mut [R], eps: R) {
     let count = R::from_f64(x.len() as f64);
     let mean = total(isa, x) / count;
-    // A second pass, because the mean of squares less the square of the mean cancels when the mean is large.
-    let variance = total_squared_distance(isa, x, mean) / count;
+    // Use a second pass: the one-pass E[x²] - E[x]² cancels when the mean is large.
+    let variance = sum_squared_deviations(isa, x, mean) / count;
     let scale = isa.splat(R::from_f64(1.0) / (variance + eps).sqrt());
 
     let lanes = I::Vector::<R>::LANES;

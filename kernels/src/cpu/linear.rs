@@ -24,13 +24,13 @@ pub struct Linear {
 pub fn linear<T: Float>(cpu: Cpu, shape: &Linear, x: &[T], weight: &[T], bias: &[T], y: &mut [T]) {
     let &Linear { in_features, out_features, .. } = shape;
     assert!(weight.len() == out_features * in_features && bias.len() == out_features, "the layer must fit {shape:?}");
-    project(cpu, shape, x, &|places| T::widen(cpu, &weight[places]), Some(&T::widen(cpu, bias)), y);
+    project(cpu, shape, x, &|range| T::widen(cpu, &weight[range]), Some(&T::widen(cpu, bias)), y);
 }
 
-/// Gives the weights in a range of places that covers whole rows.
+/// Returns the widened or dequantised weights at a range of flat indices, which covers complete rows.
 pub type Panels<'a, R> = dyn Fn(Range<usize>) -> Cow<'a, [R]> + Sync + 'a;
 
-/// As [`linear`], with the weights fetched a few rows at a time, which then stay in cache for many rows of `x`.
+/// Like [`linear`], but fetches the weights one panel of rows at a time. A panel stays in cache for many rows of `x`.
 pub fn project<T: Float>(
     cpu: Cpu,
     shape: &Linear,

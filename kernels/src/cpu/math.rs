@@ -1,4 +1,4 @@
-//! Transcendental functions from arithmetic alone, so that every machine gives the same bits.
+//! Vectorised `exp` and normal CDF. They call no maths library, so the platform cannot change their results.
 
 use std::f64::consts::LOG2_E;
 
@@ -9,9 +9,9 @@ use super::vector::{Isa, Vector};
 pub trait Approximations: Sized + 'static {
     /// An argument whose exponential rounds to zero.
     const EXP_UNDERFLOW: Self;
-    /// `ln 2` as a sum of two parts, the first so short that its product with any exponent is exact.
+    /// `ln 2` as high + low (Cody-Waite). The high part has few bits, so its product with any exponent is exact.
     const LN_2_PARTS: [Self; 2];
-    /// The Taylor series of `exp`, enough of it for arguments within `ln 2 / 2`.
+    /// The Taylor series of `exp`, with enough terms for `|x| <= ln 2 / 2`.
     const EXP_SERIES: &[Self];
     /// The Chebyshev interpolant of `Φ(-a)·exp(a²/2)` in `a / (a + 3)`, from `a = 0` to where `Φ(-a)` underflows:
     /// 15 in f32 and 40 in f64.
@@ -91,37 +91,37 @@ fn polynomial<I: Isa, R: Real>(isa: I, coefficients: &[R], x: I::Vector<R>) -> I
     value
 }
 
-/// `exp(x)` for `x <= 0`, within 2 ULP, through the subnormals to zero. NaN gives NaN.
+/// `exp(x)` for `x <= 0`, within 2 ULP, subnormal results included. NaN gives NaN.
 #[inline(always)]
 pub fn exp_nonpositive<I: Isa, R: Real>(isa: I, x: I::Vector<R>) -> I::Vector<R> {
-    // Binades by which the result is first made too large, so that its power of two is always a normal number.
+    // The result is first scaled up by 2^HEADROOM, so that the power of two built below is never subnormal.
     const HEADROOM: i32 = 60;
 
     let lowest = isa.splat(R::EXP_UNDERFLOW);
-    let x = x.if_below(lowest, lowest, x);
+    let x = x.select_lt(lowest, lowest, x);
 
-    // The sum is so large that it rounds to a whole number, and its low bits are the exponent field of the scale.
-    let anchor = constant::<I, R>(isa, (1u64 << R::FRACTION_BITS) as f64 + f64::from(R::EXPONENT_BIAS + HEADROOM));
-    let anchored = x.mul_add(constant(isa, LOG2_E), anchor);
-    let exponent = anchored - anchor;
+    // Adding the magic number rounds to an integer, and leaves the scale's biased exponent in the low bits.
+    let magic = constant::<I, R>(isa, (1u64 << R::FRACTION_BITS) as f64 + f64::from(R::EXPONENT_BIAS + HEADROOM));
+    let shifted = x.mul_add(constant(isa, LOG2_E), magic);
+    let exponent = shifted - magic;
 
     let [high, low] = R::LN_2_PARTS;
     let remainder = exponent.mul_add(isa.splat(-low), exponent.mul_add(isa.splat(-high), x));
-    let scaled = polynomial(isa, R::EXP_SERIES, remainder) * anchored.shift_into_exponent();
+    let scaled = polynomial(isa, R::EXP_SERIES, remainder) * shifted.shift_into_exponent();
     scaled * constant::<I, R>(isa, 1.0 / (1u64 << HEADROOM) as f64)
 }
 
 /// `Φ(x) = (1 + erf(x / √2)) / 2`, with an error in `erf` under 2^-21 in f32 and 1e-15 in f64.
 #[inline(always)]
 pub fn normal_cdf<I: Isa, R: Real>(isa: I, x: I::Vector<R>) -> I::Vector<R> {
-    // The tail is zero from here on, and an infinite distance would make the ratio NaN.
+    // Clamp |x| to 40, past which the tail is zero. An infinite `x` would make the ratio NaN.
     let farthest = constant::<I, R>(isa, 40.0);
-    let distance = farthest.if_below(x.magnitude(), farthest, x.magnitude());
+    let distance = farthest.select_lt(x.magnitude(), farthest, x.magnitude());
 
     let ratio = distance / (distance + constant::<I, R>(isa, 3.0));
     let gaussian = exp_nonpositive::<I, R>(isa, distance * distance * constant::<I, R>(isa, -0.5));
     let tail = gaussian * polynomial(isa, R::NORMAL_TAIL, ratio);
-    x.if_below(isa.splat(R::ZERO), tail, constant::<I, R>(isa, 1.0) - tail)
+    x.select_lt(isa.splat(R::ZERO), tail, constant::<I, R>(isa, 1.0) - tail)
 }
 
 #[cfg(test)]
@@ -166,7 +166,7 @@ mod tests {
                 let ulp = f64::from((exact as f32).next_up() - exact as f32);
                 assert!((f64::from(exp(cpu, x)) - exact).abs() <= 2.0 * ulp, "{cpu:?} in f32 at {x}");
             }
-            // One ULP from a reference that is itself rounded.
+            // The f64 reference is itself rounded, so allow one ULP from it.
             for x in grid::<f64>(-750.0, 0.0) {
                 assert!(exp(cpu, x).to_bits().abs_diff(x.exp().to_bits()) <= 1, "{cpu:?} in f64 at {x}");
             }

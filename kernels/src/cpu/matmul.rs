@@ -25,7 +25,7 @@ pub fn matmul<T: Float>(cpu: Cpu, a: &[T], b: &[T], c: &mut [T], m: usize, n: us
 
 /// `c += a · b`.
 pub fn add_product<R: Real>(cpu: Cpu, a: &[R], b: &[R], c: &mut [R], m: usize, n: usize, k: usize) {
-    // Each block packs `b` anew, so blocks are as tall as leaves several of them for the threads.
+    // Each block packs `b` again, so make blocks tall, but keep about eight of them for the threads.
     let block_rows = TILE_ROWS * m.div_ceil(8 * TILE_ROWS).clamp(4, 32);
     for_each_block(c, block_rows * n, k.div_ceil(8), &|block, c| {
         let a = &a[block.start / n * k..block.end / n * k];
@@ -49,7 +49,7 @@ fn add_block_product<I: Isa, R: Real>(isa: I, a: &[R], b: &[R], c: &mut [R], n: 
                     }
                 }
             }
-            // A few rows of `a` meet every panel while they are in the first-level cache.
+            // Multiply a few rows of `a` by every panel while those rows are in the L1 cache.
             for (a, c) in a.chunks(TILE_ROWS * k).zip(c.chunks_mut(TILE_ROWS * n)) {
                 for (panel, col) in panels.chunks(height).zip(cols.clone()) {
                     if c.len() == TILE_ROWS * n {
@@ -68,7 +68,7 @@ fn add_block_product<I: Isa, R: Real>(isa: I, a: &[R], b: &[R], c: &mut [R], n: 
 /// One row of a tile or a panel.
 type Strip<I, R> = [<I as Isa>::Vector<R>; TILE_VECTORS];
 
-/// The product of `panel` with the start of the first `ROWS` rows of `a`, which lie `k` apart.
+/// The microkernel: the product of `a[..ROWS, ..panel.len()]` and `panel`. `k` is the row stride of `a`.
 #[inline(always)]
 fn tile_product<I: Isa, R: Real, const ROWS: usize>(
     isa: I,
@@ -76,7 +76,7 @@ fn tile_product<I: Isa, R: Real, const ROWS: usize>(
     k: usize,
     panel: &[Strip<I, R>],
 ) -> [Strip<I, R>; ROWS] {
-    // Rows as long as the panel leave no bounds checks in the loop.
+    // Slicing each row to the panel's length removes the bounds checks from the loop.
     let mut a_rows = [a; ROWS];
     for (row, a_row) in a_rows.iter_mut().enumerate() {
         *a_row = &a[row * k..][..panel.len()];

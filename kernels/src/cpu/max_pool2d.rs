@@ -1,4 +1,4 @@
-//! Max pooling, first down the rows of a window and then along them.
+//! 2D max pooling, in two separable passes: vertical, then horizontal.
 
 use super::dispatch::{Cpu, dispatch};
 use super::float::{Float, Real};
@@ -6,10 +6,10 @@ use super::reduce::larger;
 use super::threads::for_each_block;
 use super::vector::{Isa, Vector};
 
-/// The sizes of a pooling, as PyTorch means them. The window's settings apply to both axes.
+/// The sizes of a pooling, with PyTorch's meaning. The window's settings apply to both axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MaxPool2d {
-    /// Of the whole batch.
+    /// The batch size times the number of channels.
     pub channels: usize,
     pub height: usize,
     pub width: usize,
@@ -21,7 +21,7 @@ pub struct MaxPool2d {
 }
 
 impl MaxPool2d {
-    /// From a window's first tap to its last.
+    /// The distance from a window's first tap to its last.
     fn reach(&self) -> usize {
         self.dilation * (self.kernel_size - 1)
     }
@@ -34,7 +34,7 @@ impl MaxPool2d {
     }
 }
 
-/// The largest in each window of `x[channels, height, width]` that is not NaN, or `-inf` if there is none.
+/// The maximum of each window of `x[channels, height, width]`, ignoring NaN. A window with no number gives `-inf`.
 pub fn max_pool2d<T: Float>(cpu: Cpu, shape: &MaxPool2d, x: &[T], y: &mut [T]) {
     let &MaxPool2d { channels, height, width, kernel_size, .. } = shape;
     assert!(kernel_size > 0 && shape.stride > 0 && shape.dilation > 0, "the window's sizes must be positive");
@@ -50,19 +50,19 @@ pub fn max_pool2d<T: Float>(cpu: Cpu, shape: &MaxPool2d, x: &[T], y: &mut [T]) {
 fn pool_plane<R: Real>(cpu: Cpu, shape: &MaxPool2d, x: &[R], y: &mut [R]) {
     let &MaxPool2d { height, width, kernel_size, stride, padding, dilation, .. } = shape;
     let (lowest, out_w) = (R::from_f64(f64::NEG_INFINITY), shape.windows(width));
-    // The result for a window at every column, since vectors load neighbours far faster than they skip them.
+    // Pool with a stride of 1 and subsample afterwards, since contiguous loads are far faster than strided ones.
     let mut dense = vec![lowest; out_w * stride];
     let mut columns = vec![lowest; (dense.len() + shape.reach()).max(padding + width)];
     for (out_row, y) in y.chunks_mut(out_w).enumerate() {
         columns.fill(lowest);
         for tap in 0..kernel_size {
             if let Some(row) = (out_row * stride + tap * dilation).checked_sub(padding).filter(|&row| row < height) {
-                raise(cpu, &mut columns[padding..][..width], &x[row * width..]);
+                max_in_place(cpu, &mut columns[padding..][..width], &x[row * width..]);
             }
         }
         dense.fill(lowest);
         for tap in 0..kernel_size {
-            raise(cpu, &mut dense, &columns[tap * dilation..]);
+            max_in_place(cpu, &mut dense, &columns[tap * dilation..]);
         }
         for (y, &largest) in y.iter_mut().zip(dense.iter().step_by(stride)) {
             *y = largest;
@@ -70,13 +70,13 @@ fn pool_plane<R: Real>(cpu: Cpu, shape: &MaxPool2d, x: &[R], y: &mut [R]) {
     }
 }
 
-/// Raises each of `largest` to the element of `x` in its place.
-fn raise<R: Real>(cpu: Cpu, largest: &mut [R], x: &[R]) {
-    dispatch!(cpu, isa => raise_vectors(isa, largest, x));
+/// `largest[i] = max(largest[i], x[i])`.
+fn max_in_place<R: Real>(cpu: Cpu, largest: &mut [R], x: &[R]) {
+    dispatch!(cpu, isa => max_vectors(isa, largest, x));
 }
 
 #[inline(always)]
-fn raise_vectors<I: Isa, R: Real>(isa: I, largest: &mut [R], x: &[R]) {
+fn max_vectors<I: Isa, R: Real>(isa: I, largest: &mut [R], x: &[R]) {
     let lanes = I::Vector::<R>::LANES;
     for (largest, x) in largest.chunks_mut(lanes).zip(x.chunks(lanes)) {
         larger::<I, R>(isa.load(largest, R::ZERO), isa.load(x, R::ZERO)).store(largest);

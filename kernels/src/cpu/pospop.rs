@@ -20,16 +20,16 @@ pub fn pospop<W: Pod + Into<u64>>(cpu: Cpu, words: &[W], y: &mut [u32]) {
     }
 }
 
-/// Returns how many bytes lay in whole vectors, and so were counted.
+/// Handles full vectors only, and returns how many bytes were counted.
 fn count_bytes(cpu: Cpu, bytes: &[u8], y: &mut [u32]) -> usize {
     dispatch!(cpu, simd => count_vectors(simd, bytes, y), else 0)
 }
 
-/// A vector holds whole words, so each of its lanes always meets the same byte of a word.
+/// A vector's size is a multiple of the word's, so each lane always sees the same byte of a word.
 #[inline(always)]
 fn count_vectors<S: Simd>(simd: S, bytes: &[u8], y: &mut [u32]) -> usize {
     let (lanes, word_size) = (S::u8s::LEN, y.len() / 8);
-    // As many vectors as a lane can count.
+    // An 8-bit counter holds at most 255, so flush the counters after that many vectors.
     for batch in bytes.chunks(usize::from(u8::MAX) * lanes) {
         let mut counters = [S::u8s::splat(simd, 0); 8];
         for vector in batch.chunks_exact(lanes) {
@@ -40,8 +40,8 @@ fn count_vectors<S: Simd>(simd: S, bytes: &[u8], y: &mut [u32]) -> usize {
         }
         for (bit, counter) in counters.iter().enumerate() {
             for word in counter.as_slice().chunks(word_size) {
-                for (place, &count) in word.iter().enumerate() {
-                    let byte = if cfg!(target_endian = "little") { place } else { word_size - 1 - place };
+                for (offset, &count) in word.iter().enumerate() {
+                    let byte = if cfg!(target_endian = "little") { offset } else { word_size - 1 - offset };
                     y[8 * byte + bit] += u32::from(count);
                 }
             }

@@ -1,4 +1,4 @@
-//! Products along rows, which need no packing because both operands lie in the order that they are read.
+//! Dot products and scaling along rows. Both operands are contiguous, so nothing needs packing.
 
 use super::dispatch::{Cpu, dispatch};
 use super::float::Real;
@@ -31,7 +31,7 @@ fn dot_tiles<I: Isa, R: Real>(isa: I, x: &[R], rows: &[R], y: &mut [R]) {
     }
 }
 
-/// Takes the first `ROWS` rows. Each has `CHAINS` accumulators, so that no step waits for the one before.
+/// The dot products of `x` with the first `ROWS` rows. Each row has `CHAINS` accumulators, to hide the FMA latency.
 #[inline(always)]
 fn dot_tile<I: Isa, R: Real, const ROWS: usize, const CHAINS: usize>(isa: I, x: &[R], rows: &[R], y: &mut [R]) {
     let (lanes, cols) = (I::Vector::<R>::LANES, x.len());

@@ -1,4 +1,4 @@
-//! Reductions of a slice, in an order that its length and the instruction set fix.
+//! Reductions of a slice. Their order depends only on the slice's length and on the instruction set.
 
 use super::float::Real;
 use super::vector::{Isa, Vector};
@@ -18,7 +18,7 @@ pub fn total<I: Isa, R: Real>(isa: I, x: &[R]) -> R {
 
 /// `Σ (x - centre)²`.
 #[inline(always)]
-pub fn total_squared_distance<I: Isa, R: Real>(isa: I, x: &[R], centre: R) -> R {
+pub fn sum_squared_deviations<I: Isa, R: Real>(isa: I, x: &[R], centre: R) -> R {
     let centres = isa.splat(centre);
     let [a, b, c, d] = fold(
         isa,
@@ -39,13 +39,13 @@ pub fn maximum<I: Isa, R: Real>(isa: I, x: &[R]) -> R {
     larger::<I, R>(larger::<I, R>(a, b), larger::<I, R>(c, d)).max_lane()
 }
 
-/// The larger in each lane, or `a` where `b` is NaN.
+/// The maximum in each lane, or `a` where `b` is NaN.
 #[inline(always)]
 pub fn larger<I: Isa, R: Real>(a: I::Vector<R>, b: I::Vector<R>) -> I::Vector<R> {
-    a.if_below(b, b, a)
+    a.select_lt(b, b, a)
 }
 
-/// Folds `x` into four accumulators, so that no step waits for the one before. `neutral` pads the last vector.
+/// Folds `x` into four independent accumulators, to hide the latency of `step`. `neutral` pads the last vector.
 #[inline(always)]
 fn fold<I: Isa, R: Real>(
     isa: I,

@@ -2,7 +2,7 @@
 
 use super::dispatch::{Cpu, dispatch};
 use super::float::{Float, Real};
-use super::reduce::total_squared_distance;
+use super::reduce::sum_squared_deviations;
 use super::threads::{for_each_block, rows_per_block};
 use super::vector::{Isa, Vector};
 
@@ -23,7 +23,7 @@ fn rmsnorm_block<R: Real>(cpu: Cpu, x: &[R], weight: &[R], y: &mut [R], eps: R) 
 
 #[inline(always)]
 fn rmsnorm_row<I: Isa, R: Real>(isa: I, x: &[R], weight: &[R], y: &mut [R], eps: R) {
-    let mean_square = total_squared_distance(isa, x, R::ZERO) / R::from_f64(x.len() as f64);
+    let mean_square = sum_squared_deviations(isa, x, R::ZERO) / R::from_f64(x.len() as f64);
     let scale = isa.splat(R::from_f64(1.0) / (mean_square + eps).sqrt());
     let lanes = I::Vector::<R>::LANES;
     for ((x, weight), y) in x.chunks(lanes).zip(weight.chunks(lanes)).zip(y.chunks_mut(lanes)) {

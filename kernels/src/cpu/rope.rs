@@ -10,12 +10,12 @@ use super::vector::{Isa, Vector};
 pub struct Rope {
     pub seq_len: usize,
     pub head_dim: usize,
-    /// Whether a pair is two neighbours, and not one element from each half of a row.
+    /// Whether a pair is two neighbours, as in GPT-J. Otherwise it is one element from each half of a row, as in NeoX.
     pub interleaved: bool,
     pub offset: usize,
 }
 
-/// Turns the pairs of token `t` by row `offset + t` of `cos` and `sin`, which are `[positions, head_dim / 2]`.
+/// Rotates the pairs of token `t` by row `offset + t` of `cos` and `sin`, which are `[positions, head_dim / 2]`.
 pub fn rope<T: Float>(cpu: Cpu, shape: &Rope, x: &[T], cos: &[T], sin: &[T], y: &mut [T]) {
     let &Rope { seq_len, head_dim, interleaved, offset } = shape;
     assert!(head_dim.is_multiple_of(2), "head_dim must be even");
@@ -49,8 +49,8 @@ fn rope_vectors<I: Isa, R: Real>(isa: I, interleaved: bool, x: &[R], cos: &[R], 
         let loaded = (isa.load(&x[front.clone()], R::ZERO), isa.load(&x[back..], R::ZERO));
         let (first, second) = if interleaved { loaded.0.unzip(loaded.1) } else { loaded };
         let (c, s) = (isa.load(&cos[pair..], R::ZERO), isa.load(&sin[pair..], R::ZERO));
-        let turned = (first * c - second * s, second * c + first * s);
-        let stored = if interleaved { turned.0.zip(turned.1) } else { turned };
+        let rotated = (first * c - second * s, second * c + first * s);
+        let stored = if interleaved { rotated.0.zip(rotated.1) } else { rotated };
         stored.0.store(&mut y[front]);
         stored.1.store(&mut y[back..]);
     }

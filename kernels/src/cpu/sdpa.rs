@@ -9,10 +9,10 @@ use super::threads::for_each_block;
 
 const TILE_QUERIES: usize = 24;
 
-/// The sizes and settings of attention, as PyTorch means them.
+/// The sizes and settings of attention, with PyTorch's meaning.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Attention {
-    /// Of the whole batch.
+    /// The batch size times the number of heads.
     pub heads: usize,
     pub q_len: usize,
     pub kv_len: usize,
@@ -41,7 +41,7 @@ pub fn sdpa<T: Float>(cpu: Cpu, shape: &Attention, q: &[T], k: &[T], v: &[T], y:
     });
 }
 
-/// One head.
+/// Attention for one head.
 fn attend<R: Real>(cpu: Cpu, shape: &Attention, q: &[R], k: &[R], v: &[R], y: &mut [R]) {
     let &Attention { kv_len, head_dim, .. } = shape;
     y.fill(R::ZERO);

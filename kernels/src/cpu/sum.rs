@@ -24,7 +24,7 @@ fn sum_row<T: Float>(cpu: Cpu, row: &[T]) -> T::Real {
     }
     let blocks: Vec<&[T]> = row.chunks(BLOCK_LEN).collect();
     let mut partials = vec![T::Real::ZERO; blocks.len()];
-    for_each_block(&mut partials, 1, BLOCK_LEN, &|place, partial| partial[0] = sum_row(cpu, blocks[place.start]));
+    for_each_block(&mut partials, 1, BLOCK_LEN, &|range, partial| partial[0] = sum_row(cpu, blocks[range.start]));
     sum_block(cpu, &partials)
 }
 

@@ -1,4 +1,5 @@
-//! Sharing an output among threads. Sizes alone decide its blocks, so the number of threads cannot change a result.
+//! Splits an output into blocks for the thread pool. Only sizes decide the blocks, so the number of threads cannot
+//! change a result.
 
 use std::ops::Range;
 
@@ -10,12 +11,13 @@ pub const BLOCK_LEN: usize = 1 << 13;
 /// Below about this many arithmetic steps, waking other threads costs more than it saves.
 const PARALLEL_WORK: usize = 1 << 17;
 
-/// How many whole rows make a block.
+/// The number of rows of `cols` elements that fit in a block, and at least one.
 pub fn rows_per_block(cols: usize) -> usize {
     (BLOCK_LEN / cols.max(1)).max(1)
 }
 
-/// Calls `task` with each block of `y` and its place in `y`. An element takes about `work_per_element` steps.
+/// Calls `task` with the index range and the elements of each block of `y`. `work_per_element`, in arithmetic steps,
+/// decides whether to use threads.
 pub fn for_each_block<T: Send>(
     y: &mut [T],
     block_len: usize,

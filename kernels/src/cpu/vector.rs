@@ -1,4 +1,4 @@
-//! One interface over `fearless_simd`'s vectors and plain numbers.
+//! One vector interface for SIMD and for scalar code, so that each kernel is written once.
 //!
 //! `fearless_simd`'s own fallback works on arrays of lanes, which the compiler turns back into vector instructions.
 //! [`Scalar`] has one lane instead.
@@ -9,7 +9,7 @@ use fearless_simd::{Select, Simd, SimdBase, SimdFloat};
 
 use super::float::Real;
 
-/// The f32 lanes of AVX-512.
+/// The most lanes in any vector: f32 in AVX-512.
 pub const MAX_LANES: usize = 16;
 
 /// A token for an instruction set.
@@ -26,8 +26,8 @@ pub trait Isa: Copy {
     fn load<R: Real>(self, values: &[R], padding: R) -> Self::Vector<R> {
         let lanes = Self::Vector::<R>::LANES;
         match values.get(..lanes) {
-            Some(whole) => Vector::load_whole(self, whole),
-            None => Vector::load_whole(self, &padded(values, padding)[..lanes]),
+            Some(full) => Vector::load_full(self, full),
+            None => Vector::load_full(self, &padded(values, padding)[..lanes]),
         }
     }
 }
@@ -39,25 +39,27 @@ fn padded<R: Real>(values: &[R], padding: R) -> [R; MAX_LANES] {
     lanes
 }
 
-/// As many `R` as a register of `I` holds.
+/// One register of the instruction set `I`, with lanes of type `R`.
 pub trait Vector<I, R: Real>:
     Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
     const LANES: usize;
 
     fn splat(isa: I, value: R) -> Self;
-    fn load_whole(isa: I, lanes: &[R]) -> Self;
-    fn store_whole(self, lanes: &mut [R]);
-    /// `self * factor + addend`, rounded once where the instruction set can.
+    fn load_full(isa: I, lanes: &[R]) -> Self;
+    fn store_full(self, lanes: &mut [R]);
+    /// `self * factor + addend`, fused if the instruction set has FMA.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// The absolute value.
     fn magnitude(self) -> Self;
+    /// The square root.
     fn root(self) -> Self;
     /// The even and the odd lanes of `self` followed by `next`.
     fn unzip(self, next: Self) -> (Self, Self);
-    /// The reverse of `unzip`.
+    /// The inverse of `unzip`.
     fn zip(self, odd: Self) -> (Self, Self);
     /// `then` in the lanes where `self < limit`, and `otherwise` in the rest, which include those with a NaN.
-    fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self;
+    fn select_lt(self, limit: Self, then: Self, otherwise: Self) -> Self;
     /// Moves the lowest bits of each lane into its exponent field.
     fn shift_into_exponent(self) -> Self;
     fn sum_lanes(self) -> R;
@@ -66,11 +68,11 @@ pub trait Vector<I, R: Real>:
     /// Stores to the start of `values`, dropping the lanes past its end.
     #[inline(always)]
     fn store(self, values: &mut [R]) {
-        if let Some(whole) = values.get_mut(..Self::LANES) {
-            self.store_whole(whole);
+        if let Some(full) = values.get_mut(..Self::LANES) {
+            self.store_full(full);
         } else {
             let mut lanes = [R::ZERO; MAX_LANES];
-            self.store_whole(&mut lanes[..Self::LANES]);
+            self.store_full(&mut lanes[..Self::LANES]);
             values.copy_from_slice(&lanes[..values.len()]);
         }
     }
@@ -89,12 +91,12 @@ impl<S: Simd, R: Real, V: SimdFloat<S, Element = R>> Vector<S, R> for V {
     }
 
     #[inline(always)]
-    fn load_whole(simd: S, lanes: &[R]) -> Self {
+    fn load_full(simd: S, lanes: &[R]) -> Self {
         V::from_slice(simd, lanes)
     }
 
     #[inline(always)]
-    fn store_whole(self, lanes: &mut [R]) {
+    fn store_full(self, lanes: &mut [R]) {
         self.store_slice(lanes);
     }
 
@@ -124,7 +126,7 @@ impl<S: Simd, R: Real, V: SimdFloat<S, Element = R>> Vector<S, R> for V {
     }
 
     #[inline(always)]
-    fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self {
+    fn select_lt(self, limit: Self, then: Self, otherwise: Self) -> Self {
         self.simd_lt(limit).select(then, otherwise)
     }
 
@@ -149,14 +151,14 @@ impl<S: Simd, R: Real, V: SimdFloat<S, Element = R>> Vector<S, R> for V {
 pub struct Scalar;
 
 impl Scalar {
-    /// Reads an element in a way that keeps the compiler from vectorising the loop around it.
+    /// A volatile read, which keeps the compiler from auto-vectorising the loop around it.
     #[inline(always)]
     pub fn read<T: Copy>(element: &T) -> T {
         // SAFETY: a reference is aligned and points to an initialised value.
         unsafe { std::ptr::read_volatile(element) }
     }
 
-    /// Writes an element in a way that keeps the compiler from merging it with its neighbours.
+    /// A volatile write, which keeps the compiler from merging neighbouring stores into a vector one.
     #[inline(always)]
     pub fn write<T: Copy>(element: &mut T, value: T) {
         // SAFETY: a mutable reference is aligned and valid for writes.
@@ -177,12 +179,12 @@ impl<R: Real> Vector<Scalar, R> for R {
     }
 
     #[inline(always)]
-    fn load_whole(_: Scalar, lanes: &[R]) -> R {
+    fn load_full(_: Scalar, lanes: &[R]) -> R {
         Scalar::read(&lanes[0])
     }
 
     #[inline(always)]
-    fn store_whole(self, lanes: &mut [R]) {
+    fn store_full(self, lanes: &mut [R]) {
         Scalar::write(&mut lanes[0], self);
     }
 
@@ -212,7 +214,7 @@ impl<R: Real> Vector<Scalar, R> for R {
     }
 
     #[inline(always)]
-    fn if_below(self, limit: R, then: R, otherwise: R) -> R {
+    fn select_lt(self, limit: R, then: R, otherwise: R) -> R {
         if self < limit { then } else { otherwise }
     }
 

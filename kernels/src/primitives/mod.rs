@@ -1,6 +1,7 @@
-//! The few kernels from which a backend runs any formula, and the schedule that says in which order.
+//! The primitives: a few small kernels from which a backend can run any formula. A [`Schedule`] lists their launches.
 //!
-//! Between steps, numbers lie in *slots*: reals in `f32` or `f64`, whichever the schedule computes in, and wholes in 64 bits.
+//! Intermediate results are kept in scratch arrays, called *slots*. A slot holds *reals*, which are `f32` or `f64` as
+//! the schedule says, or 64-bit integers.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,11 +16,11 @@ pub const CUDA: &str = concat!(include_str!("prelude.cu"), include_str!("primiti
 pub struct Schedule {
     /// Whether reals are `f64`.
     pub is_double: bool,
-    /// The first two hold the constants.
+    /// Slots 0 and 1 hold the float and the integer constants.
     pub slots: Vec<Slot>,
-    /// What slot 0 starts with, as the bits of `f64`.
+    /// The float constants in slot 0, as the bits of `f64`.
     pub reals: Vec<u64>,
-    /// What slot 1 starts with.
+    /// The integer constants in slot 1.
     pub wholes: Vec<i64>,
     pub steps: Vec<Step>,
 }
@@ -34,24 +35,24 @@ pub struct Slot {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub primitive: Primitive,
-    /// Of the numbers that it works on.
+    /// The kind of number that the step works on.
     pub kind: Kind,
     pub shape: Vec<usize>,
-    /// How many terms each thread goes through.
+    /// The length of each thread's inner loop, such as the number of terms in a sum.
     pub length: usize,
     /// The target, then up to three operands. No operand shares the target's slot.
     pub places: Vec<Place>,
 }
 
-/// Where a step finds the elements of one tensor.
+/// The strided layout of a step's target or operand.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
-    /// For the operand of a load and the target of a store, the number of a buffer.
+    /// The slot's number. For the operand of a load and the target of a store, a buffer's number instead.
     pub slot: usize,
     pub start: usize,
-    /// One for each axis of the step.
+    /// One stride for each axis of the step's shape.
     pub strides: Vec<isize>,
-    /// From one term, or one index, to the next.
+    /// The stride between the terms of the inner loop, or along the indexed axis of a gather or scatter.
     pub inner: isize,
 }
 
@@ -68,19 +69,19 @@ pub enum Kind {
 pub enum Primitive {
     Load(Encoding),
     Store(Encoding),
-    /// Each thread's number.
+    /// Writes each thread's index.
     Arange,
     ToReal,
-    /// Truncates.
+    /// Converts floats to integers, rounding towards zero.
     ToWhole,
     Map(Operation),
-    /// Combines the terms, of which there is at least one.
+    /// Reduces each thread's terms with the operation. There is at least one term.
     Fold(Operation),
-    /// Sums the products of two reals' terms. The shape is `[batch, m, n]`.
+    /// A batched float matmul. The step's shape is `[batch, m, n]`, and its `length` is `k`.
     Contract,
-    /// Of each packed row of `length` elements, stably.
+    /// A stable argsort of each packed row of `length` elements.
     Argsort,
-    /// From a source and indices. An index is below the bound, and counts from there if negative.
+    /// The operands are a source and indices. An index is below `bound`, and a negative one counts from the end.
     Gather {
         bound: usize,
     },
@@ -91,7 +92,7 @@ pub enum Primitive {
 }
 
 impl Primitive {
-    /// Which of a step's places is in a buffer.
+    /// The position in [`Step::places`] that refers to a buffer instead of a slot, if any does.
     pub fn place_in_buffer(self) -> Option<usize> {
         match self {
             Primitive::Store(_) => Some(0),
@@ -105,7 +106,7 @@ impl Primitive {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Encoding {
-    /// In so many bits.
+    /// A signed integer of this many bits.
     Signed(usize),
     Unsigned(usize),
     F64,
@@ -127,7 +128,7 @@ impl Encoding {
 
 macro_rules! operations {
     ($($(#[$about:meta])* $name:ident,)*) => {
-        /// What a map does to each element. Operands and result are of one kind, so a condition is 0 or 1 of that kind.
+        /// An elementwise operation. Its operands and result have one [`Kind`], so a boolean is 0 or 1 of that kind.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Serialize, Deserialize)]
         #[serde(rename_all = "kebab-case")]
         pub enum Operation {
@@ -145,42 +146,42 @@ operations! {
     Add,
     Sub,
     Mul,
-    /// Wholes truncate, and give 0 for a divisor of 0.
+    /// Integer division truncates, and gives 0 for a divisor of 0.
     Div,
-    /// It passes a NaN on, as `Max` does.
+    /// `Min` and `Max` propagate NaN.
     Min,
     Max,
     Less,
     LessOrEqual,
     Equal,
     NotEqual,
-    /// `Less`, but with NaN last.
+    /// The sort order: like `Less`, but with NaN last.
     Precedes,
-    /// Condition, then, otherwise.
+    /// The operands are the condition, the value if true, and the value if false.
     Select,
 
-    // Of wholes only.
+    // For integers only.
     And,
     Or,
     Xor,
-    /// By 0 to 63 places, as `ShiftRight` is.
+    /// Both shifts take a count from 0 to 63.
     ShiftLeft,
     ShiftRight,
     Popcount,
 
-    // Of reals only.
+    // For floats only.
     CopySign,
     Floor,
     Trunc,
-    /// Half to even.
+    /// Rounds to the nearest integer, ties to even.
     Round,
     Sqrt,
-    /// The exponent field, less its bias.
+    /// The unbiased exponent field.
     Exponent,
-    /// Of a whole number in the range of normal exponents.
+    /// `2^x`, for an integer-valued `x` in the range of normal exponents.
     PowerOfTwo,
 
-    // A language's own library. The processor has none of these, and WGSL has some, in `f32`.
+    // Functions of a language's maths library. The CPU backends have none of these, and WGSL has some, in `f32`.
     Rsqrt,
     Exp,
     Exp2,

@@ -1,11 +1,11 @@
-//! Attention, and the rotation that comes before it.
+//! Tests of attention and of rotary position embedding.
 
 use kernspec_kernels::{Attention, Rope, rope, sdpa};
 
 use crate::support::{Element, LENGTHS, assert_close, for_each_float, uniform};
 
 #[test]
-fn rope_turns_each_pair_by_its_tokens_angle() {
+fn rope_rotates_each_pair_by_its_tokens_angle() {
     fn check<T: Element>() {
         let sizes = LENGTHS.into_iter().map(|pairs| (3, pairs)).chain([(0, 4), (700, 33)]);
         for ((seq_len, pairs), interleaved) in sizes.flat_map(|size| [(size, false), (size, true)]) {

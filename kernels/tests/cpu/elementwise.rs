@@ -1,4 +1,4 @@
-//! Kernels that take each element alone.
+//! Tests of the elementwise kernels.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::fmt::Debug;
@@ -75,7 +75,7 @@ fn fused_matches_its_steps_where_exp_would_overflow() {
 
 pub const OPTIMISER: Adam = Adam { lr: 0.1, beta1: 0.9, beta2: 0.999, eps: 0.01, weight_decay: 0.2, step: 1 };
 
-/// Lays the three parts of the next state end to end in `y`.
+/// Runs one Adam step, and writes the next `param`, `exp_avg` and `exp_avg_sq` one after another in `y`.
 pub fn adam_into<T: Element>(cpu: Cpu, settings: &Adam, inputs: [&[T]; 4], y: &mut [T]) {
     let [grad, param, exp_avg, exp_avg_sq] = inputs;
     let now = AdamState { param, exp_avg, exp_avg_sq };

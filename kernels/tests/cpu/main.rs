@@ -1,4 +1,4 @@
-//! The CPU kernels against plain f64 loops.
+//! Tests the CPU kernels against plain f64 loops.
 
 mod attention;
 mod elementwise;
@@ -28,7 +28,7 @@ fn the_number_of_threads_changes_no_bit() {
     let positive: Vec<f32> = x.iter().map(|x| x.abs()).collect();
     let layer = Linear { rows: 300, in_features: 1000, out_features: 19 };
     let nibbles: &[u8] = &bytemuck::cast_slice(&x)[..19 * 500];
-    let turn = Rope { seq_len: 1001, head_dim: 30, interleaved: true, offset: 2 };
+    let rotary = Rope { seq_len: 1001, head_dim: 30, interleaved: true, offset: 2 };
     let (attention, queries, keys) = (Attention { heads: 9, ..ATTENTION }, 9 * 53 * 33, 9 * 70 * 33);
     let pooling = MaxPool2d { channels: 100, height: 39, width: 77, ..POOLING };
     let run_all = |cpu: Cpu| {
@@ -50,7 +50,7 @@ fn the_number_of_threads_changes_no_bit() {
             output(3 * x.len(), &|y| adam_into(cpu, &OPTIMISER, [&x, &x, &x, &positive], y)),
             output(300 * 19, &|y| linear(cpu, &layer, &x[..300_000], &x[..19_000], &x[..19], y)),
             output(300 * 19, &|y| int4_matmul(cpu, &layer, &x[..300_000], nibbles, &x[..19 * 20], y, 50)),
-            output(x.len(), &|y| rope(cpu, &turn, &x, &x, &positive, y)),
+            output(x.len(), &|y| rope(cpu, &rotary, &x, &x, &positive, y)),
             output(queries, &|y| sdpa(cpu, &attention, &x[..queries], &x[1..][..keys], &positive[..keys], y)),
             output(100 * 19 * 38, &|y| max_pool2d(cpu, &pooling, &x, y)),
         ]

@@ -1,4 +1,4 @@
-//! Matrix products.
+//! Tests of the matrix products.
 
 use half::{bf16, f16};
 use kernspec_kernels::{Float, Linear, int4_matmul, linear, matmul};

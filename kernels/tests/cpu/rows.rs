@@ -1,11 +1,11 @@
-//! Reductions and normalisations.
+//! Tests of the reductions and normalisations.
 
 use bytemuck::Pod;
 use kernspec_kernels::{dot, layernorm, pospop, rmsnorm, softmax, sum};
 
 use crate::support::{Element, LENGTHS, assert_close, cpus, for_each_float, random_bits, uniform};
 
-/// Rows and columns: the awkward lengths, no rows, and enough of either to need several blocks.
+/// `(rows, cols)` to test: every one of `LENGTHS`, no rows, and shapes tall or wide enough to need several blocks.
 fn row_shapes() -> impl Iterator<Item = (usize, usize)> {
     LENGTHS.into_iter().map(|cols| (3, cols)).chain([(0, 5), (1100, 131), (2, 20_011)])
 }
@@ -111,7 +111,7 @@ fn dot_matches_a_loop() {
 }
 
 #[test]
-fn pospop_counts_each_bit_past_what_a_lane_holds() {
+fn pospop_counts_past_the_range_of_an_8_bit_lane() {
     fn check<W: Pod + Into<u64>>(truncate: fn(u64) -> W) {
         for n in LENGTHS.into_iter().chain([70_001]) {
             for words in [random_bits(n, 1).map(truncate).collect(), vec![truncate(u64::MAX); n]] {

@@ -1,10 +1,10 @@
-//! Inputs, and comparison with a reference on every instruction set that the host has.
+//! Test helpers: random inputs, and comparison with a reference on every instruction set that the host has.
 
 use half::{bf16, f16};
 use kernspec_kernels::InstructionSet::{Avx2, Avx512, Neon, Scalar, Sse2};
 use kernspec_kernels::{Cpu, Float};
 
-/// Empty, either side of each vector width, and past a group of four of the widest.
+/// Lengths that exercise loop tails: zero, either side of each vector width, and past four of the widest vectors.
 pub const LENGTHS: [usize; 14] = [0, 1, 2, 3, 5, 7, 8, 9, 15, 17, 31, 33, 64, 131];
 
 pub fn cpus() -> impl Iterator<Item = Cpu> {
@@ -56,7 +56,7 @@ pub fn random_bits(len: usize, seed: u64) -> impl Iterator<Item = u64> {
     })
 }
 
-/// Values within `spread` of `centre`, both as `T` and as the `f64` that equal them.
+/// Random values within `spread` of `centre`: as `T`, and the same values as `f64`.
 pub fn uniform<T: Element>(len: usize, seed: u64, centre: f64, spread: f64) -> (Vec<T>, Vec<f64>) {
     let unit = random_bits(len, seed).map(|bits| bits as i64 as f64 / i64::MAX as f64);
     let values: Vec<T> = unit.map(|unit| T::nearest(centre + spread * unit)).collect();
@@ -64,7 +64,7 @@ pub fn uniform<T: Element>(len: usize, seed: u64, centre: f64, spread: f64) -> (
     (values, exact)
 }
 
-/// Runs `kernel` on an output of NaN. `scale` is how much the computation magnifies rounding errors.
+/// Runs `kernel` on an output filled with NaN, and compares. `scale` is how much the kernel magnifies rounding errors.
 #[track_caller]
 pub fn assert_close<T: Element>(case: &str, expected: &[f64], scale: f64, kernel: impl Fn(Cpu, &mut [T])) {
     for cpu in cpus() {

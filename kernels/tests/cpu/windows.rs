@@ -1,4 +1,4 @@
-//! Convolution and pooling.
+//! Tests of convolution and pooling.
 
 use kernspec_kernels::{Conv2d, MaxPool2d, conv2d, max_pool2d};
 
@@ -115,14 +115,14 @@ fn max_pool2d_matches_a_search_of_each_window() {
         ];
         for shape in kinds.into_iter().flat_map(|kind| LENGTHS.map(|length| MaxPool2d { width: length + 1, ..kind })) {
             let MaxPool2d { channels, height, width, .. } = shape;
-            // All negative, so that padding with zeros would show.
+            // The inputs are all negative, so that a kernel that pads with zeros fails.
             let (x, x64) = uniform::<T>(channels * height * width, 1, -2.0, 1.0);
             let mut expected = Vec::new();
             for channel in 0..channels {
                 for rows in pooling_windows(&shape, height) {
                     for cols in pooling_windows(&shape, width) {
-                        let places = rows.iter().flat_map(|row| cols.iter().map(move |col| row * width + col));
-                        expected.push(places.map(|at| x64[channel * height * width + at]).fold(f64::MIN, f64::max));
+                        let offsets = rows.iter().flat_map(|row| cols.iter().map(move |col| row * width + col));
+                        expected.push(offsets.map(|at| x64[channel * height * width + at]).fold(f64::MIN, f64::max));
                     }
                 }
             }

@@ -10,13 +10,13 @@ const VERSION: &str = "0.22.1";
 
 struct Opened {
     device: Device,
-    /// Empty for the processor, which the engine names.
+    /// Empty for the CPU, whose name the engine finds itself.
     name: String,
     driver: String,
     is_hardware: bool,
 }
 
-/// Fails with the remedy.
+/// Returns the device, and its description for the engine. An error says what to fix.
 pub fn open(backend: &str, index: usize) -> Result<(Device, Json), String> {
     let (plain, wants_fusion) = backend.strip_suffix("-fusion").map_or((backend, false), |plain| (plain, true));
     if plain != "burn-cpu" && wants_fusion != cfg!(feature = "fusion") {
@@ -73,7 +73,7 @@ fn wgpu(is_software: bool, index: usize) -> Result<Opened, String> {
     if (adapter.device_type == DeviceType::Cpu) != is_software {
         return Err(format!("Burn finds no {wanted}, only {}", adapter.name));
     }
-    // What follows the name of a software adapter is its compiler's version.
+    // Drop the compiler version from a software adapter's name, as in `llvmpipe (LLVM 15.0.6, 256 bits)`.
     let name = if is_software { adapter.name.split(" (").next().unwrap_or_default().into() } else { adapter.name };
     Ok(Opened { device, name, driver: adapter.driver_info, is_hardware: !is_software })
 }

@@ -1,4 +1,4 @@
-//! The primitives that work element by element.
+//! The elementwise primitives, as Burn operations.
 
 use burn::tensor::{DType, FloatDType, Int, IntDType, Tensor, TensorData, activation};
 
@@ -6,7 +6,7 @@ use crate::evaluate::Call;
 use crate::protocol::dtype;
 use crate::value::Flat::{self, Bool as B, Float as F, Int as I};
 
-/// Burn has no `expm1`, and `exp(x) - 1` is not one.
+/// `expm1` is missing: Burn has none, and `exp(x) - 1` loses its accuracy near zero.
 pub const OPERATIONS: &str = "constant cast detach where neg abs square sign floor ceil trunc round sqrt rsqrt exp exp2 \
     log log2 log1p sin cos tan tanh erf sigmoid logsigmoid invert popcount add sub mul div floor_div mod fmod pow atan2 minimum \
     maximum and or xor shift_left shift_right less less_equal equal not_equal";
@@ -69,7 +69,7 @@ fn unary(op: &str, x: Flat) -> Option<Flat> {
             "neg" => -x,
             "abs" => x.abs(),
             "square" => x.square(),
-            // Burn gives a NaN the sign 0.
+            // Burn's `sign` of NaN is 0, and a formula's is NaN.
             "sign" => x.clone().sign().mask_fill(x.is_nan(), f32::NAN),
             "floor" => x.floor(),
             "ceil" => x.ceil(),
@@ -95,7 +95,7 @@ fn unary(op: &str, x: Flat) -> Option<Flat> {
     })
 }
 
-/// Adds neighbouring runs of bits, each twice as long as the last.
+/// The SWAR population count: adds neighbouring fields of 1, 2, 4, 8, 16 and then 32 bits.
 fn popcount(x: Whole) -> Whole {
     let constant = |bits: u64| Whole::from_data([bits as i64], (&x.device(), x.dtype())).expand(x.dims());
     [1, 2, 4, 8, 16, 32].into_iter().fold(x.clone(), |counts, run: u64| {
@@ -104,7 +104,7 @@ fn popcount(x: Whole) -> Whole {
     })
 }
 
-/// Burn shifts by the remainder of 64, so a shift that may be longer is made of two halves.
+/// Burn takes a shift count modulo 64. Shifting twice, by half each time, lets a count of 64 or more drop every bit.
 fn in_two(x: Whole, places: Whole, shift: fn(Whole, Whole) -> Whole) -> Whole {
     let places = places.clamp_max(64);
     let half = places.clone() / 2;
@@ -143,7 +143,7 @@ fn binary(op: &str, a: Flat, b: Flat) -> Option<Flat> {
         }
         ("fmod", I(a), I(b)) => I(a.clone() - a / b.clone() * b),
         ("pow", I(a), I(b)) => I(a.powi(b)),
-        // Burn passes on a NaN only from the first operand.
+        // Burn propagates a NaN only from the first operand.
         ("minimum", F(a), F(b)) => F(a.min_pair(b.clone()).mask_fill(b.is_nan(), f32::NAN)),
         ("maximum", F(a), F(b)) => F(a.max_pair(b.clone()).mask_fill(b.is_nan(), f32::NAN)),
         ("minimum", I(a), I(b)) => I(a.min_pair(b)),

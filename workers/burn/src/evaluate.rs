@@ -1,4 +1,4 @@
-//! Evaluates a formula's steps, each when it is first needed.
+//! Evaluates the steps that a formula's outputs depend on, and takes gradients with Burn's autodiff.
 
 use burn::tensor::{Device, GradientCheckpointingStrategy, Tensor};
 
@@ -6,7 +6,7 @@ use crate::protocol::{Argument, Formula, Step};
 use crate::value::{Flat, Value};
 use crate::{elementwise, library, memory, structure};
 
-/// One step, with the values of the steps that it names.
+/// One step, with access to the values of its operands.
 pub struct Call<'a> {
     pub step: &'a Step,
     pub device: &'a Device,
@@ -41,12 +41,12 @@ pub fn run(formula: &Formula, device: &Device, buffers: &mut [Vec<u8>]) {
 }
 
 fn operands(step: &Step) -> impl Iterator<Item = usize> {
-    // A derivative evaluates its first argument for itself, with a tape.
+    // Skip the first argument of `vjp`: `pull_back` evaluates it, with autodiff on.
     step.args.iter().skip(usize::from(step.op == "vjp")).flat_map(Argument::items).filter_map(Argument::step)
 }
 
 impl Evaluator<'_> {
-    /// Each value is dropped after its last use, since Burn fuses only what nothing else holds.
+    /// Evaluates `roots`. Each value is dropped after its last use, since Burn fuses away only unreferenced tensors.
     fn values_of(&mut self, roots: &[usize]) -> Vec<Value> {
         let (steps, mut uses) = (&self.formula.steps, vec![0; self.values.len()]);
         roots.iter().for_each(|&root| uses[root] += 1);
@@ -71,7 +71,7 @@ impl Evaluator<'_> {
         let call = Call { step, device: &self.device, values: &self.values };
         match step.op.as_str() {
             "load" => self.formula.tensors[step.args[0].int() as usize].load(self.buffers, &self.device),
-            // Weights that go from step to step are kept on the processor.
+            // Carried weights make a round trip through a saved record on the CPU, as with a training checkpoint.
             "reload" => {
                 let kept = memory::reload(call.tensor(0).float().without_autodiff(), &Device::flex());
                 let back = memory::reload(kept, &self.device.clone().without_autodiff());
@@ -85,11 +85,12 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Each case is launched as two variants: one keeps every activation, and the other recomputes what it can.
+    /// Whether to use gradient checkpointing. Each case is launched as two variants, one with it and one without.
     fn has_checkpoints(&self) -> bool {
         self.formula.variant % 2 == 1
     }
 
+    /// `x` with autodiff on.
     fn taped(&self, x: Tensor<1>) -> Tensor<1> {
         match self.has_checkpoints() {
             true => x.autodiff().with_gradient_checkpointing_strategy(GradientCheckpointingStrategy::Balanced),
@@ -97,6 +98,7 @@ impl Evaluator<'_> {
         }
     }
 
+    /// Computes `vjp(y, x, dy)` as the gradient of `sum(y * dy)` with respect to `x`.
     fn pull_back(&self, call: &Call) -> Tensor<1> {
         let [result, variable] = [0, 1].map(|position| call.step.args[position].step().expect("these are tensors"));
         let x = self.taped(call.tensor(1).float()).require_grad();

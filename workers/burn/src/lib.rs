@@ -18,11 +18,11 @@ use serde_json::{Value as Json, json};
 
 use protocol::Request;
 
-/// Answers requests until the engine goes away.
+/// Answers requests until the engine closes the socket.
 pub fn serve() -> io::Result<()> {
     let mut socket = protocol::socket()?;
     let (mut incoming, (sender, requests)) = (BufReader::new(socket.try_clone()?), mpsc::channel());
-    // This thread sees the engine die even while a kernel spins.
+    // A separate thread reads the socket, so that the worker exits with the engine even while a kernel hangs.
     thread::spawn(move || {
         while next_request(&mut incoming).is_ok_and(|request| sender.send(request).is_ok()) {}
         process::exit(0)

@@ -1,4 +1,4 @@
-//! The formula functions that Burn has its own operation for.
+//! Maps formula functions, such as `softmax` and `conv2d`, to Burn's own operations.
 
 use burn::tensor::ops::{AttentionModuleOptions, AvgPoolOptions, ConvOptions, ConvTransposeOptions, MaxPoolOptions};
 use burn::tensor::{Bool, DType, Int, Tensor, activation, module};
@@ -11,7 +11,8 @@ pub const OPERATIONS: &str = "relu relu6 leaky_relu hardtanh hardsigmoid hardswi
     gelu softmax log_softmax layer_norm batch_norm linear embedding conv1d conv2d conv3d conv_transpose1d conv_transpose2d \
     conv_transpose3d max_pool2d avg_pool2d adaptive_avg_pool2d scaled_dot_product_attention";
 
-/// Burn's other operations compute in the dtype of their operands, and so round more than once.
+/// The operations that are tested on f16 and bf16 tensors, since each should round once. Burn's others keep their
+/// intermediate results in the operands' dtype.
 pub const NARROW: &str = "add sub mul div exp log sqrt sin cos tanh sigmoid relu max_pool2d";
 
 pub fn compute(call: &Call) -> Option<Tensor<1>> {
@@ -71,7 +72,7 @@ pub fn compute(call: &Call) -> Option<Tensor<1>> {
     })
 }
 
-/// Applies `function` to the first argument as rows, each of which runs along the axes that `named` gives.
+/// Merges the `named` axes of the first argument into rows, applies `function`, and restores the order of the axes.
 fn across(call: &Call, named: &Argument, function: impl Fn(Tensor<2>) -> Tensor<2>) -> Tensor<1> {
     let (x, all) = (call.tensor(0), count(&call.step.shape));
     let rank = x.shape.len();
@@ -90,12 +91,12 @@ fn across(call: &Call, named: &Argument, function: impl Fn(Tensor<2>) -> Tensor<
     })
 }
 
-/// An argument that has one number for each of `length` columns, if it is that.
+/// The argument at `position`, if it is a tensor of shape `[length]`.
 fn along_last_axis(call: &Call, position: usize, length: usize) -> Option<Tensor<1>> {
     call.value_of(&call.step.args[position]).filter(|value| value.shape == [length]).map(Value::float)
 }
 
-/// A tensor or a number, in the shape of the result.
+/// The tensor or number at `position`, broadcast to the shape of the result.
 fn spread(call: &Call, position: usize) -> Tensor<1> {
     let (argument, shape) = (&call.step.args[position], &call.step.shape);
     let number = || Tensor::full([count(shape)], argument.real(), (call.device, call.tensor(0).float().dtype()));
@@ -176,7 +177,7 @@ fn attention(call: &Call) -> Tensor<4> {
         Some(Flat::Float(bias)) => (None, Some(bias.reshape(scores))),
         _ => (None, None),
     };
-    // Burn's causal mask lines the last query up with the last key, so it serves only where they are as many.
+    // Burn aligns its causal mask to the bottom right, and a formula to the top left. They agree only on a square.
     let is_causal = args[5].flag() && queries == keys;
     if args[5].flag() && !is_causal {
         let places = |length: usize| Tensor::<1, Int>::arange(0..length as i64, (call.device, DType::I32));

@@ -8,7 +8,7 @@ use crate::protocol::{Place, dtype};
 use crate::value::{Flat, count};
 
 impl Place {
-    /// The bytes of each element, in row-major order.
+    /// The byte range of each element in its buffer, in row-major order.
     fn elements(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
         let size = dtype(&self.dtype).size();
         (0..count(&self.shape)).map(move |mut index| {
@@ -35,7 +35,7 @@ impl Place {
         let data = match flat {
             Flat::Float(x) => x.into_data(),
             Flat::Int(x) => x.into_data(),
-            // Each backend holds conditions in a type of its own.
+            // Each Burn backend stores booleans in its own dtype.
             Flat::Bool(x) => x.into_data().convert_dtype(dtype("bool")),
         };
         assert_eq!((data.dtype(), data.num_elements()), (dtype(&self.dtype), count(&self.shape)), "Burn's result");

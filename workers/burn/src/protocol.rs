@@ -1,4 +1,4 @@
-//! The requests that a framework's worker gets.
+//! The JSON requests that the engine sends to a framework's worker, as `docs/workers.md` describes them.
 
 use std::{fs, io};
 
@@ -46,7 +46,7 @@ pub enum Argument {
     Real { real: String },
 }
 
-/// Where a tensor lies in the buffers.
+/// A tensor's layout in the launch's buffers. `start` is in bytes, and `strides` are in elements.
 #[derive(Deserialize)]
 pub struct Place {
     pub dtype: String,
@@ -77,7 +77,7 @@ pub fn dtype(name: &str) -> DType {
 }
 
 impl Argument {
-    /// The items of a list, or the argument alone.
+    /// The items of a list. Any other argument counts as a list of one.
     pub fn items(&self) -> &[Argument] {
         if let Argument::List(items) = self { items } else { std::slice::from_ref(self) }
     }
@@ -107,7 +107,7 @@ impl Argument {
         self.items().iter().map(|item| item.int() as usize).collect()
     }
 
-    /// One size for all axes, or one for each.
+    /// One size for each of `N` axes. A single size applies to all.
     pub fn per_axis<const N: usize>(&self) -> [usize; N] {
         let sizes = self.sizes();
         std::array::from_fn(|axis| sizes[axis % sizes.len()])

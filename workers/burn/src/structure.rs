@@ -1,4 +1,4 @@
-//! The primitives that move, reduce and multiply.
+//! The primitives that are not elementwise, as Burn operations: views, gathers, reductions, sorts and matmul.
 
 use burn::tensor::kind::Ordered;
 use burn::tensor::{DType, IndexingUpdateOp, Int, IntDType, Slice, Tensor};
@@ -52,7 +52,7 @@ pub fn compute(call: &Call) -> Option<Flat> {
     })
 }
 
-/// Burn's sort is not stable, so the indices of each run of equal values are sorted again.
+/// A stable argsort. Burn's sort is not stable, so the indices within each run of equal values are sorted again.
 fn stable_order<K: Ordered>(rows: Tensor<2, K>) -> Tensor<2, Int> {
     let (length, (sorted, order)) = (rows.dims()[1] as i64, rows.sort_with_indices(1));
     let before = sorted.clone().roll_dim(1, 1);
@@ -81,7 +81,7 @@ fn along_rows(op: &str, x: &Value, all: [usize; 1]) -> Option<Flat> {
         }};
     }
     Some(match &x.flat {
-        // Burn sorts a NaN by its sign.
+        // Burn sorts a negative NaN first. Make every NaN positive, so that all sort last.
         F(flat) if op.ends_with("sort") => {
             let unsigned = flat.clone().mask_fill(flat.clone().is_nan(), f32::NAN);
             on_numbers!(F, unsigned)

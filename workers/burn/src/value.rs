@@ -1,4 +1,5 @@
-//! A tensor whose rank is known only as the worker runs. Burn's is part of the type, so values are held flat.
+//! Tensors whose rank is known only at run time. In Burn the rank is part of the type, so each value is a flat tensor
+//! with a separate shape.
 
 use burn::tensor::{Bool, Int, Tensor};
 
@@ -15,7 +16,7 @@ pub struct Value {
     pub shape: Vec<usize>,
 }
 
-/// Applies what is the same for every kind of tensor.
+/// Applies `$body` to a float, integer or boolean tensor, and keeps its kind.
 macro_rules! each_kind {
     ($flat:expr, $x:ident => $body:expr) => {
         match $flat {
@@ -26,7 +27,7 @@ macro_rules! each_kind {
     };
 }
 
-/// Gives the constant `$rank` the value of `$length`.
+/// Evaluates `$body` with the run-time `$length` as the compile-time constant `$rank`.
 macro_rules! with_rank {
     ($length:expr, $rank:ident => $body:expr) => {
         with_rank!($length, $rank => $body, 1 2 3 4 5 6 7 8)
@@ -65,12 +66,12 @@ impl Value {
         if let Flat::Bool(x) = &self.flat { x.clone() } else { panic!("expected conditions") }
     }
 
-    /// As `[before, axis, after]`.
+    /// The shape as `[before, axis, after]`, with the axes on each side of `axis` merged.
     pub fn around(&self, axis: usize) -> [usize; 3] {
         [count(&self.shape[..axis]), self.shape[axis], count(&self.shape[axis + 1..])]
     }
 
-    /// The floats in `N` axes: the first takes in any further ones, or is 1 where there are fewer.
+    /// The float tensor with rank `N`. Extra leading axes are merged into the first, and missing ones have length 1.
     pub fn ranked<const N: usize>(&self) -> Tensor<N> {
         let padded = [&vec![1; N][..], &self.shape].concat();
         let (leading, rest) = padded.split_at(padded.len() - (N - 1));
@@ -81,7 +82,7 @@ impl Value {
         if count(&self.shape) == count(shape) {
             return Value { flat: self.flat.clone(), shape: shape.into() };
         }
-        // Neighbouring axes that are alike count as one.
+        // Merge neighbouring axes that are both broadcast or both not, to keep the rank within `with_rank!`'s limit.
         let own = [&vec![1; shape.len() - self.shape.len()][..], &self.shape].concat();
         let pairs = Vec::from_iter(own.into_iter().zip(shape.iter().copied()).filter(|(_, to)| *to != 1));
         let runs = pairs.chunk_by(|a, b| (a.0 == 1) == (b.0 == 1));

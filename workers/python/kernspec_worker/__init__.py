@@ -1,1 +1,1 @@
-"""A kernspec worker. `docs/workers.md` has the protocol."""
+"""The kernspec worker for Python kernels, PyTorch and JAX. `docs/workers.md` has the protocol."""

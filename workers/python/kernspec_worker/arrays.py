@@ -1,4 +1,4 @@
-"""What a worker needs of an array library."""
+"""The interface that the worker needs from an array library: NumPy, PyTorch or JAX."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from .memory import DTYPES, Array, Memory, Place
 
 
 class Library(ABC):
-    # With its version.
+    # The library's name and version.
     title: str
-    # What a kernel's results must be, for messages.
+    # The type that a kernel must return, as error messages name it.
     array_type: str
-    # The functions that give memory as they find it, each as its owner and its name.
+    # The functions that return uninitialised memory, such as `np.empty`, as (module or class, attribute name).
     allocators: tuple[tuple[Any, str], ...] = ()
 
     def __init__(self, kind: str, index: int) -> None:
         if kind == "cpu" and index > 0:
             raise Fault("absent", "the processor is one device, with the index 0")
-        # The engine names the processor itself.
+        # The name stays empty for the CPU, whose name the engine finds itself.
         self.device_name, self.device_count = "", 1
         self.dtypes = list(DTYPES)
 
@@ -36,6 +36,7 @@ class Library(ABC):
         }
 
     def checked(self, value: object, place: Place) -> Array:
+        """`value` as an array. Raises a fault unless it has the type, shape and dtype of the output `place`."""
         array = self.as_result(value)
         if array is None:
             found = type(value).__name__ + (f" on {device}" if (device := getattr(value, "device", None)) else "")
@@ -52,31 +53,31 @@ class Library(ABC):
 
     @abstractmethod
     def upload(self, memory: Memory) -> dict[str, Array]:
-        """Each tensor by name, on the device."""
+        """Puts the launch's tensors on the device, and returns them by name."""
 
     @abstractmethod
     def download(self, memory: Memory, results: dict[str, Array]) -> bytes:
-        """Every buffer as a caller would see it now, with each result in its output's place."""
+        """The bytes of every buffer as a caller would see them now, with each of `results` stored in its output."""
 
     @abstractmethod
     def as_result(self, value: object) -> Array | None:
-        """None for what is no array of this library on this device."""
+        """`value` as an array, or None unless it is an array of this library on this device."""
 
     @abstractmethod
     def geometry(self, array: Array) -> object:
-        """All that a kernel can change of an array, but for its values."""
+        """The metadata that a kernel could change in place, such as the shape and the strides."""
 
     def replace(self, owner: Any, name: str, allocator: Any) -> None:
         setattr(owner, name, allocator)
 
     def fill(self, array: Array, byte: int) -> None:
-        """Sets every byte of what one of the `allocators` gave."""
+        """Sets every byte of an array that one of the `allocators` returned."""
         raise NotImplementedError
 
     def finish_other_streams(self) -> bool:
-        """Waits for the whole device. False where it has no streams."""
+        """Synchronises the device. Returns False if the device has no streams."""
         return False
 
     def wait_for(self, results: object) -> None:
-        """Returns once they have been computed."""
+        """Blocks until `results` have been computed."""
         self.finish_other_streams()

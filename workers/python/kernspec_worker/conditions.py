@@ -1,4 +1,4 @@
-"""What a kernel is called under, so that memory it never wrote and work it never waited for change its result."""
+"""Calls a kernel with poisoned allocations and delayed threads, to expose uninitialised reads and missing joins."""
 
 from __future__ import annotations
 
@@ -13,14 +13,15 @@ from typing import Any
 
 from .arrays import Library
 
+# glibc's `mallopt` option that fills newly allocated memory with a byte.
 M_PERTURB = -6
-# In seconds: how late a new thread starts, and how long one that is left running gets to show its work.
+# In seconds: the delay before a new thread starts, and the wait for a thread that the kernel left running.
 THREAD_DELAY = 0.002
 THREAD_GRACE = 0.25
 
 
 class Conditions:
-    """It must exist before a kernel is imported, since compilers note the allocators as they load."""
+    """Patches the allocators. Create this before importing a kernel: JIT compilers record them at import."""
 
     def __init__(self, library: Library) -> None:
         self.fill: int | None = None
@@ -42,7 +43,7 @@ class Conditions:
     def call(self, function: Callable[..., Any], arguments: list[Any], fill: int) -> Any:
         self.fill, self.known_threads = fill, set(threading.enumerate())
         threading.settrace(start_late)
-        # This reaches compiled code too. glibc fills with the complement of the low byte, and takes 0 for off.
+        # Poison `malloc` too, for compiled code. glibc fills with the low byte's complement, and 0 turns that off.
         if self.mallopt:
             self.mallopt(M_PERTURB, 0x100 | fill ^ 0xFF)
         try:
@@ -53,16 +54,16 @@ class Conditions:
                 self.mallopt(M_PERTURB, 0)
 
     def finish_other_threads(self) -> bool:
-        """Gives any that are still running the time to write. False if there are none."""
+        """Gives the threads that are still running time to write. Returns False if there are none."""
         others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
         deadline = time.monotonic() + THREAD_GRACE
         for thread in others:
-            # One that was there before is most likely an idle member of a pool.
+            # A thread that existed before the call is most likely idle in a pool, so wait only briefly.
             thread.join(THREAD_DELAY / len(others) if thread in self.known_threads else deadline - time.monotonic())
         return bool(others)
 
 
 def start_late(*_: object) -> None:
-    """A new thread's first and only trace event. Short work would otherwise be over before its starter goes on."""
+    """A trace hook that delays a new thread once. Otherwise short work would finish early and hide a missing join."""
     sys.settrace(None)
     time.sleep(THREAD_DELAY)

@@ -1,11 +1,11 @@
-"""What a worker answers with, where it has no result."""
+"""Faults: the errors that the worker reports to the engine instead of a result."""
 
 import os
 import shlex
 import sys
 import traceback
 
-# Where pip's name is not the module's.
+# Modules whose pip package has a different name.
 PACKAGES = {"cv2": "opencv-python", "sklearn": "scikit-learn", "PIL": "pillow", "yaml": "pyyaml", "jaxlib": "jax"}
 
 
@@ -20,13 +20,13 @@ def install_line(package: str) -> str:
 
 
 def fault_of(error: BaseException, kind: str) -> Fault:
-    """`kind` is for an exception that means nothing more particular."""
+    """Converts an exception to a fault of `kind`. A `Fault` keeps its own kind, and a missing module is `absent`."""
     if isinstance(error, Fault):
         return error
     if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
         remedy = install_line(PACKAGES.get(error.name, error.name))
         return Fault("absent", f"Python has no `{error.name}`: run `{remedy}`, or pick another with KERNSPEC_PYTHON")
     report = traceback.TracebackException.from_exception(error)
-    theirs = [frame for frame in report.stack if os.path.dirname(frame.filename) != os.path.dirname(__file__)]
-    report.stack = traceback.StackSummary.from_list(theirs or report.stack)
+    user_frames = [frame for frame in report.stack if os.path.dirname(frame.filename) != os.path.dirname(__file__)]
+    report.stack = traceback.StackSummary.from_list(user_frames or report.stack)
     return Fault(kind, "Python raised an exception\n" + "".join(report.format()).rstrip())

@@ -10,15 +10,16 @@ from .memory import Array, Memory
 
 Step = dict[str, Any]
 Operations = dict[str, Callable[..., Array]]
-# A function, its argument and the gradient of its result give the gradient of the argument.
+# A vector-Jacobian product: takes a function, its argument x and the gradient of its result, and returns x's gradient.
 PullBack = Callable[[Callable[[Array], Array], Array, Array], Array]
 
-# These also get their step, for its shape and dtype.
+# The operations that take their step as an extra first argument, to read its shape and dtype.
 SHAPED = ("constant", "arange", "cast", "reshape", "broadcast_to", "slice")
 DERIVATIVES = ("vjp", "higher_vjp")
 
 
 def named_steps(argument: Any) -> Iterator[int]:
+    """The numbers of the steps that an argument refers to."""
     if isinstance(argument, list):
         for item in argument:
             yield from named_steps(item)
@@ -27,6 +28,7 @@ def named_steps(argument: Any) -> Iterator[int]:
 
 
 def resolved(argument: Any, values: dict[int, Array]) -> Any:
+    """Decodes a JSON argument: a reference to a step becomes that step's value."""
     if isinstance(argument, list):
         return [resolved(item, values) for item in argument]
     if isinstance(argument, dict):
@@ -52,6 +54,7 @@ class Evaluator:
         op, arguments = step["op"], resolved(step["args"], values)
         if op not in DERIVATIVES:
             return self.operations[op](step, *arguments) if op in SHAPED else self.operations[op](*arguments)
+        # Differentiate the result as a function of the variable, reusing the values that do not depend on it.
         result, variable = (argument["step"] for argument in step["args"][:2])
         varying = {variable}
         for number in range(variable, result + 1):
@@ -66,7 +69,7 @@ def checked_results(memory: Memory, results: list[Array], library: Library) -> d
 
 
 def axes_of(x: Array, axis: Any) -> tuple[int, ...]:
-    """One axis, a list of them, or None for all."""
+    """The sorted, non-negative axes that `axis` names: one axis, a list of them, or None for all."""
     listed = range(x.ndim) if axis is None else axis if isinstance(axis, list) else [axis]
     return tuple(sorted(int(each) % x.ndim for each in listed))
 
@@ -76,5 +79,5 @@ def per_axis(sizes: Any, rank: int) -> tuple[int, ...]:
     return tuple(int(listed[axis % len(listed)]) for axis in range(rank))
 
 
-def box(step: Step, x: Array, starts: list[int]) -> Array:
+def slice_of(step: Step, x: Array, starts: list[int]) -> Array:
     return x[tuple(slice(start, start + length) for start, length in zip(starts, step["shape"]))]

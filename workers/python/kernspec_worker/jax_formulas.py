@@ -1,4 +1,4 @@
-"""Formulas as XLA computes them: each case is one function under `jax.jit`, with JAX's autodiff."""
+"""Runs formulas on XLA: each case is one function under `jax.jit`, with JAX's autodiff."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .formulas import DERIVATIVES, Evaluator, Operations, box, checked_results
+from .formulas import DERIVATIVES, Evaluator, Operations, checked_results, slice_of
 from .jax_arrays import Arrays
 from .jax_library import LIBRARY, NARROW
 from .memory import Array, Memory, numpy_dtype
@@ -50,7 +50,7 @@ PRIMITIVES: Operations = {
     "shift_right": jnp.right_shift,
     "reshape": lambda step, x: x.reshape(step["shape"]),
     "broadcast_to": lambda step, x: jnp.broadcast_to(x, step["shape"]),
-    "slice": box,
+    "slice": slice_of,
     "take": lambda x, at: x[at],
     "scatter_add": lambda x, at, terms: x.at[at].add(terms),
     "bmm": jnp.matmul,
@@ -76,7 +76,7 @@ def compiled(formula: str) -> Callable[[list[Array]], list[Array]]:
 class Formulas:
     def __init__(self, arrays: Arrays) -> None:
         self.arrays = arrays
-        # A formula's integers have 64 bits, and a spec promises f32 products where a GPU would use TF32.
+        # A formula's integers have 64 bits. A spec promises f32 matmuls, and by default a GPU would use TF32.
         jax.config.update("jax_enable_x64", True)
         jax.config.update("jax_default_matmul_precision", "highest")
 

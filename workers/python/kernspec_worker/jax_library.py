@@ -1,4 +1,4 @@
-"""The formula functions that JAX has its own operation for. Each takes the arguments of `docs/formulas.md`."""
+"""Maps formula functions to JAX's own operations. Each takes the arguments that `docs/formulas.md` lists."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from jax import lax, nn
 from .formulas import Operations, axes_of, per_axis
 from .memory import Array
 
-# Each is one operation of XLA's. JAX builds the rest from several, each of which rounds.
+# The operations that are tested on f16 and bf16 tensors. Each is one XLA operation, so it should round once.
+# JAX builds the others from several operations, each of which rounds.
 NARROW = (
     "add sub mul div neg abs sqrt rsqrt exp expm1 log log1p sin cos tan tanh erf minimum maximum sum max min mean "
     "matmul relu max_pool2d embedding"
@@ -24,30 +25,30 @@ def with_bias(y: Array, bias: Any, rank: int) -> Array:
 
 
 def batched(x: Array, rank: int, function: Any) -> Array:
-    """XLA's convolutions need an axis for the batch."""
+    """Applies `function`, adding a batch axis if `x` has none: XLA's convolutions need one."""
     return function(x) if x.ndim == rank + 2 else function(x[None])[0]
 
 
 def convolve(rank: int, x: Array, weight: Array, bias: Any, *options: Any) -> Array:
     stride, padding, dilation, groups = options
-    borders = padding.upper() if isinstance(padding, str) else [(size, size) for size in per_axis(padding, rank)]
-    slide = partial(
+    pads = padding.upper() if isinstance(padding, str) else [(size, size) for size in per_axis(padding, rank)]
+    conv = partial(
         lax.conv_general_dilated,
         rhs=weight,
         window_strides=per_axis(stride, rank),
-        padding=borders,
+        padding=pads,
         rhs_dilation=per_axis(dilation, rank),
         feature_group_count=groups,
     )
-    return with_bias(batched(x, rank, slide), bias, rank)
+    return with_bias(batched(x, rank, conv), bias, rank)
 
 
 def convolve_transposed(rank: int, x: Array, weight: Array, bias: Any, *options: Any) -> Array:
     stride, padding, extra, (groups, *_), dilation = (per_axis(option, rank) for option in options)
     sizes = weight.shape[2:]
     swapped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2).reshape(-1, len(weight) // groups, *sizes)
-    starts = [(size - 1) * step - border for size, step, border in zip(sizes, dilation, padding)]
-    slide = partial(
+    starts = [(size - 1) * step - pad for size, step, pad in zip(sizes, dilation, padding)]
+    conv = partial(
         lax.conv_general_dilated,
         rhs=jnp.flip(swapped, tuple(range(2, 2 + rank))),
         window_strides=(1,) * rank,
@@ -56,20 +57,20 @@ def convolve_transposed(rank: int, x: Array, weight: Array, bias: Any, *options:
         rhs_dilation=dilation,
         feature_group_count=groups,
     )
-    return with_bias(batched(x, rank, slide), bias, rank)
+    return with_bias(batched(x, rank, conv), bias, rank)
 
 
 def pool(x: Array, start: float, step: Any, window: Any, stride: Any, padding: Any, dilation: Any, ceil: bool) -> Array:
     window, stride, padding, dilation = (per_axis(each, 2) for each in (window, stride or window, padding, dilation))
-    borders = []
-    for length, size, move, border, gap in zip(x.shape[-2:], window, stride, padding, dilation):
+    pads = []
+    for length, size, move, pad, gap in zip(x.shape[-2:], window, stride, padding, dilation):
         reach = (size - 1) * gap + 1
-        last = (length + 2 * border - reach + (move - 1 if ceil else 0)) // move
-        last -= bool(ceil and last * move >= length + border)
-        borders.append((border, max(border, last * move + reach - length - border)))
+        last = (length + 2 * pad - reach + (move - 1 if ceil else 0)) // move
+        last -= bool(ceil and last * move >= length + pad)
+        pads.append((pad, max(pad, last * move + reach - length - pad)))
     ones = (1,) * (x.ndim - 2)
-    windows, strides, all_borders = ones + window, ones + stride, [(0, 0)] * len(ones) + borders
-    return lax.reduce_window(x, np.array(start, x.dtype), step, windows, strides, all_borders, None, ones + dilation)
+    windows, strides, all_pads = ones + window, ones + stride, [(0, 0)] * len(ones) + pads
+    return lax.reduce_window(x, np.array(start, x.dtype), step, windows, strides, all_pads, None, ones + dilation)
 
 
 def avg_pool2d(x: Array, window: Any, stride: Any, padding: Any, ceil: bool, counts_padding: bool) -> Array:
@@ -80,9 +81,9 @@ def avg_pool2d(x: Array, window: Any, stride: Any, padding: Any, ceil: bool, cou
 
 
 def attention(query: Array, key: Array, value: Array, mask: Any, _: float, *options: Any) -> Array:
-    """JAX wants exactly `[batch, position, head, feature]`, and one width for keys and values."""
-    is_causal, scale, has_groups = options
-    shared = -3 if has_groups else -2
+    """JAX requires the shape `[batch, position, head, feature]`, and the same head size for keys and values."""
+    is_causal, scale, enable_gqa = options
+    shared = -3 if enable_gqa else -2
     leading = jnp.broadcast_shapes(*(x.shape[:shared] for x in (query, key, value)))
     query, key, value = (jnp.broadcast_to(x, leading + x.shape[shared:]) for x in (query, key, value))
     shape, width = (*query.shape[:-1], value.shape[-1]), max(query.shape[-1], value.shape[-1])
@@ -99,14 +100,14 @@ def attention(query: Array, key: Array, value: Array, mask: Any, _: float, *opti
     y = nn.dot_product_attention(*(x.swapaxes(1, 2) for x in padded), scale=scale, is_causal=is_causal, **keywords)
     y = y.swapaxes(1, 2)
     if mask is not None:
-        # JAX gives a query that may see no key the mean of the values, where the formula has zeros.
+        # For a fully masked query, JAX returns the mean of the values. The formula gives zeros.
         visible = mask if mask.dtype == bool else mask != -np.inf
         y = jnp.where((jnp.tril(visible) if is_causal else visible).any(-1, keepdims=True), y, 0)
     return y[..., : shape[-1]].reshape(shape)
 
 
 def layer_norm(x: Array, weight: Any, bias: Any, eps: float, axis: Any) -> Array:
-    # Left to itself, `standardize` takes the variance as a difference of two means, which a large mean ruins.
+    # By default `standardize` computes the variance as E[x²] - E[x]², which cancels when the mean is large.
     axes = axes_of(x, axis)
     return nn.standardize(x, axes, variance=x.var(axes, keepdims=True), epsilon=eps) * weight + bias
 

@@ -1,4 +1,4 @@
-"""Calls a Python kernel, and takes its results as they are."""
+"""Launches a Python kernel and collects its results, with no conversion of shape or dtype."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Kernel:
         for place in memory.places:
             if self.library.geometry(arrays[place.name]) == before[place.name]:
                 continue
-            # These arrays no longer stand for their places.
+            # The kernel changed an array's metadata. Clear the layout, so that the next launch gets new arrays.
             memory.layout = []
             if place.buffer not in written and place.name in given:
                 raise Fault("input-modified", f"the input `{place.name}` was reshaped, donated or given other memory")
@@ -60,7 +60,11 @@ class Kernel:
         return state
 
     def results(self, returned: object, outputs: list[Place], missing: list[Place]) -> dict[str, Array]:
-        """A kernel returns all its outputs or those that it was not given: alone, in order, or by name."""
+        """Matches `returned` to the outputs.
+
+        A kernel returns all its outputs, or the `missing` ones that it was not passed: as a single array, a tuple or
+        list in order, or a dict by name.
+        """
         if isinstance(returned, dict):
             wanted = [place for place in outputs if place in missing or place.name in returned]
             values = [returned.get(place.name) for place in wanted]
@@ -77,7 +81,7 @@ class Kernel:
 
 
 def value_of(argument: dict[str, Any], arrays: dict[str, Array]) -> Any:
-    """A scalar is a plain Python number, which takes on the dtype of whatever it meets."""
+    """A kernel argument's value. A scalar is a plain Python number, so it does not promote an array's dtype."""
     scalar = argument["value"].get("scalar")
     if scalar is None:
         return arrays[argument["name"]]

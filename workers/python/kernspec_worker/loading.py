@@ -1,4 +1,4 @@
-"""Turns a kernel's text into its entry points."""
+"""Runs a Python kernel's source as a module, and finds its entry points."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from .faults import Fault
 
 
 def run_module(source: dict[str, Any], library: Library) -> ModuleType:
-    """The text may be a mutant of the file. Triton and tracebacks read it from the line cache."""
+    """The text may be a mutant that differs from the file, so it goes in `linecache`, for Triton and tracebacks."""
     path, text = os.path.abspath(source["path"]), source["text"]
     linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
-    # Last, so that a kernel in `select.py` or `triton.py` hides no library.
+    # Append, so that a kernel in `select.py` or `triton.py` does not shadow the library of that name.
     sys.path += [folder for folder in source["include"] if folder not in sys.path]
     module = ModuleType(f"kernel_under_test_{len(sys.modules)}")
     module.__file__ = path
@@ -36,14 +36,14 @@ def takes_arguments(parameters: ast.arguments) -> bool:
 
 
 def only_entry(source: dict[str, Any]) -> str:
-    """The public function that no other one uses, as a wrapper uses its Triton kernel."""
+    """The default entry point: the one public function that no other uses, such as a Triton kernel's wrapper."""
     statements = ast.parse(source["text"]).body
-    # One that takes nothing, such as a `main`, is no kernel, and using a function does not make that a helper.
+    # Ignore functions with no parameters, such as `main`: they are not kernels, and what they call is not a helper.
     functions = [node for node in statements if isinstance(node, ast.FunctionDef) and takes_arguments(node.args)]
     users = functions + [node for node in statements if isinstance(node, ast.ClassDef)]
     used = {node.id for user in users for node in ast.walk(user) if isinstance(node, ast.Name) and node.id != user.name}
     public = [function.name for function in functions if not function.name.startswith("_")]
-    # A plain function beside `fast = torch.compile(plain)` must not be tested in its place.
+    # With `fast = torch.compile(plain)`, `fast` is a candidate too, so that `plain` is not silently tested instead.
     wrappers = [
         target.id
         for node in statements

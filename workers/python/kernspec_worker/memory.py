@@ -1,4 +1,4 @@
-"""A launch's buffers on the host, and the tensors that lie in them."""
+"""A launch's buffers on the host, and the layouts of the tensors in them."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# Of NumPy, PyTorch or JAX.
+# An array of NumPy, PyTorch or JAX.
 Array = Any
 
-# As NumPy, PyTorch and JAX all spell them.
+# Maps kernspec's dtype names to the names that NumPy, PyTorch and JAX share.
 DTYPES = {
     **{f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
@@ -33,6 +33,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 class Place(NamedTuple):
+    """A tensor's layout in the launch's buffers. `start` is in bytes, and `strides` are in elements."""
+
     name: str
     dtype: str
     shape: list[int]
@@ -43,10 +45,10 @@ class Place(NamedTuple):
 
 
 def aligned(size: int) -> Array:
-    """Libraries pick their kernels by alignment, which must not differ between launches."""
-    room = np.zeros(size + ALIGNMENT, np.uint8)
-    start = -room.__array_interface__["data"][0] % ALIGNMENT
-    return room[start : start + size]
+    """`size` zeroed, aligned bytes. Libraries pick code paths by alignment, so it must not vary between launches."""
+    padded = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -padded.__array_interface__["data"][0] % ALIGNMENT
+    return padded[start : start + size]
 
 
 class Memory:
@@ -57,7 +59,7 @@ class Memory:
         # Every size is a multiple of the alignment.
         self.bytes = aligned(sum(sizes))
         self.buffers = [self.bytes[sum(sizes[:number]) :][:size] for number, size in enumerate(sizes)]
-        # What a library keeps on its device for this memory.
+        # The library's copy of these buffers on its device.
         self.mirror: Any = None
 
     def read(self, stream: BufferedReader) -> None:

@@ -1,4 +1,4 @@
-"""Tensors as NumPy arrays, which are the launch's buffers themselves."""
+"""Passes tensors as NumPy arrays, which are views of the launch's buffers."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Arrays(Library):
         return memory.views
 
     def download(self, memory: Memory, results: dict[str, Array]) -> bytes:
-        # A result may be a view of the buffer that another goes into.
+        # Copy first: one result may be a view of the buffer that another is stored in.
         copies = {name: result.copy() for name, result in results.items()} if len(results) > 1 else results
         for place in memory.outputs:
             if place.name in copies:

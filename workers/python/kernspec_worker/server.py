@@ -1,4 +1,4 @@
-"""Answers the engine's requests until it goes away."""
+"""The worker's main loop: answers the engine's requests until the socket closes."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-# By the start of a backend's name.
+# Maps the first word of a backend's name to the framework's module.
 FRAMEWORKS = {"xla": "jax", "torch": "torch"}
 
 
 class Worker:
-    """Nothing but the standard library is imported before `open`, which can say what is missing."""
+    """Imports only the standard library before `open`, so that a missing package is reported as a fault."""
 
     def __init__(self, incoming: BufferedReader) -> None:
         self.incoming = incoming
@@ -56,7 +56,7 @@ class Worker:
     def receive(self, request: Json) -> Memory:
         from .memory import Memory
 
-        # While the shapes stay, a kernel sees the same arrays with new values, as it would in a training loop.
+        # While the layouts are unchanged, reuse the arrays with new values, as a training loop would.
         if not self.memory or (self.memory.layout, self.memory.sizes) != (request["tensors"], request["sizes"]):
             self.memory = Memory(request["tensors"], request["sizes"])
         self.memory.read(self.incoming)
@@ -76,7 +76,7 @@ class Worker:
 
 
 def exit_with_the_engine(socket: int) -> None:
-    """Even in the middle of a launch. A poll for no event returns only when the other end has closed."""
+    """Exits once the engine has, even during a launch. A poll with no events returns only when the peer closes."""
     watch = select.poll()
     watch.register(socket, 0)
     watch.poll()
@@ -87,7 +87,7 @@ def serve() -> None:
     # Compilers that a kernel starts must not inherit the socket.
     socket = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    # Several workers share the processor, where threads that spin as they wait would starve each other.
+    # Several workers share the CPU, so OpenMP threads that spin-wait would starve each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     if sys.platform != "win32":
         _thread.start_new_thread(exit_with_the_engine, (socket,))

@@ -13,11 +13,11 @@ class Stopwatch:
     def __init__(self, request: dict[str, Any], library: Library) -> None:
         self.repeats: int | None = request.get("repeats")
         self.library = library
-        # What the answer adds.
+        # The fields to add to the `launched` answer. Empty unless the request is timed.
         self.reading: dict[str, Any] = {}
 
     def run(self, work: Callable[[], Any]) -> Any:
-        """Gives the last result."""
+        """Calls `work`, or times `repeats` calls of it, and returns the last result."""
         if self.repeats is None:
             return work()
         self.library.wait_for(None)

@@ -1,4 +1,4 @@
-"""Tensors as PyTorch's, with the spec's strides, between their guards."""
+"""Passes tensors as PyTorch tensors: views, with the spec's strides, of buffers that include the guards."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .arrays import Library
 from .faults import Fault, install_line
 from .memory import DTYPES, Array, Memory, Place
 
-MOST_COMPILATIONS = 1000
+RECOMPILE_LIMIT = 1000
 
 
 def blas() -> str:
@@ -45,11 +45,11 @@ class Arrays(Library):
         return elements.as_strided(place.shape, place.strides, place.start // elements.element_size()).detach()
 
     def upload(self, memory: Memory) -> dict[str, Array]:
-        # Past its limit `torch.compile` would quietly run the function uncompiled, and that is not the kernel.
+        # Past its recompile limit, `torch.compile` silently runs eagerly, and the compiled kernel would go untested.
         if dynamo := sys.modules.get("torch._dynamo.config"):
             for limit in ("recompile_limit", "accumulated_recompile_limit"):
                 if hasattr(dynamo, limit):
-                    setattr(dynamo, limit, MOST_COMPILATIONS)
+                    setattr(dynamo, limit, RECOMPILE_LIMIT)
         if memory.mirror is None:
             buffers = [torch.zeros(size, dtype=torch.uint8, device=self.device) for size in memory.sizes]
             hosts = [torch.from_numpy(buffer) for buffer in memory.buffers]
@@ -63,7 +63,7 @@ class Arrays(Library):
 
     def download(self, memory: Memory, results: dict[str, Array]) -> bytes:
         buffers, hosts, _ = memory.mirror
-        # A result may be a view of the buffer that it goes into.
+        # Copy first: a result may be a view of the buffer that it is stored in.
         copies = {name: result.detach().clone() for name, result in results.items()}
         for place in memory.outputs:
             if place.name in copies:
@@ -80,7 +80,7 @@ class Arrays(Library):
 
     def replace(self, owner: Any, name: str, allocator: Any) -> None:
         super().replace(owner, name, allocator)
-        # TorchScript knows its built-in functions by their identity.
+        # TorchScript recognises built-in functions by identity, so the replacement must be registered too.
         torch.jit._builtins._register_builtin(allocator, f"aten::{name}")
 
     def fill(self, array: Array, byte: int) -> None:

@@ -1,4 +1,4 @@
-"""Formulas as PyTorch computes them, eagerly, with its autograd."""
+"""Runs formulas on PyTorch, in eager mode and with its autograd."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .formulas import DERIVATIVES, Evaluator, Operations, Step, box, checked_results
+from .formulas import DERIVATIVES, Evaluator, Operations, Step, checked_results, slice_of
 from .memory import Array, Memory
 from .stopwatch import Stopwatch
 from .torch_arrays import Arrays
@@ -26,7 +26,7 @@ def popcount(x: Array) -> Array:
 PRIMITIVES: Operations = {
     **{name: getattr(torch, name) for name in SAME_NAME.split()},
     **{name: getattr(torch, f"bitwise_{name}") for name in ("and", "or", "xor")},
-    # PyTorch gives a NaN the sign 0.
+    # PyTorch's `sign` of NaN is 0, and a formula's is NaN.
     "sign": lambda x: torch.where(x.isnan(), x.detach(), x.sign()),
     "invert": torch.bitwise_not,
     "popcount": popcount,
@@ -38,7 +38,7 @@ PRIMITIVES: Operations = {
     "reshape": lambda step, x: x.reshape(step["shape"]),
     "broadcast_to": lambda step, x: x.expand(step["shape"]),
     "transpose": torch.permute,
-    "slice": box,
+    "slice": slice_of,
     "concatenate": torch.cat,
     "take": torch.take,
     "scatter_add": lambda x, at, terms: x.scatter_add(0, at, terms),
@@ -58,7 +58,7 @@ PRIMITIVES: Operations = {
 
 
 def pull_back(function: Callable[[Array], Array], x: Array, dy: Array) -> Array:
-    # Inside another derivative, this one must stay on the tape.
+    # Inside another derivative, autograd must record this one too.
     is_nested = torch.is_grad_enabled()
     with torch.enable_grad():
         variable = x.clone() if x.requires_grad else x.detach().requires_grad_()
@@ -71,9 +71,9 @@ def pull_back(function: Callable[[Array], Array], x: Array, dy: Array) -> Array:
 class Formulas:
     def __init__(self, arrays: Arrays) -> None:
         self.arrays = arrays
-        # PyTorch stores these, but has next to no arithmetic on them.
+        # PyTorch can store u64, but has almost no arithmetic on it.
         arrays.dtypes.remove("u64")
-        # A spec promises f32, so that is what PyTorch is asked for.
+        # A spec promises f32, and by default cuDNN convolves in TF32.
         torch.backends.cudnn.allow_tf32 = False
         self.operations: Operations = {
             **PRIMITIVES,

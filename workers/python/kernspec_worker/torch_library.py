@@ -1,4 +1,4 @@
-"""The formula functions that PyTorch has its own operation for. Each takes the arguments of `docs/formulas.md`."""
+"""Maps formula functions to PyTorch's own operations. Each takes the arguments that `docs/formulas.md` lists."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ SAME_ARGUMENTS = (
     "max_pool2d avg_pool2d adaptive_avg_pool2d adaptive_max_pool2d embedding"
 )
 
-# Each is one kernel, which is to compute in f32 and round once. PyTorch builds the rest from several.
+# The operations that are tested on f16 and bf16 tensors. Each is one kernel, which should compute in f32 and round
+# once. PyTorch builds the others from several kernels.
 NARROW = (
     "add sub mul div neg abs square sqrt rsqrt exp exp2 expm1 log log2 log1p sin cos tan tanh erf sigmoid minimum "
     "maximum sum max min cumsum mean var std matmul linear relu leaky_relu relu6 hardtanh hardsigmoid hardswish elu "
@@ -36,7 +37,7 @@ def is_number(value: Any, number: int) -> bool:
 
 
 def on_last_axes(x: Array, axis: Any, function: Callable[[Array, Any], Array]) -> Array:
-    """`function` gets the shape of the named axes, and `x` with those last."""
+    """Moves the named axes last, calls `function` with that tensor and their shape, and moves them back."""
     axes = axes_of(x, axis)
     last = tuple(range(x.ndim - len(axes), x.ndim))
     return function(x.movedim(axes, last), [x.shape[each] for each in axes]).movedim(last, axes)
@@ -78,14 +79,16 @@ def batch_norm(x: Array, mean: Any, var: Any, weight: Any, bias: Any, training: 
     return by_channel(x, weight, bias, lambda w, b: functional.batch_norm(x, mean, var, w, b, bool(training), eps=eps))
 
 
-def instance_norm(x: Array, mean: Any, var: Any, weight: Any, bias: Any, is_own: bool, _: float, eps: float) -> Array:
-    if not is_own:
+def instance_norm(
+    x: Array, mean: Any, var: Any, weight: Any, bias: Any, use_input_stats: bool, _: float, eps: float
+) -> Array:
+    if not use_input_stats:
         return batch_norm(x, mean, var, weight, bias, False, 0, eps)
     return by_channel(x, weight, bias, lambda w, b: functional.instance_norm(x, weight=w, bias=b, eps=eps))
 
 
 def promoted(*operands: Array) -> list[Array]:
-    """A product takes no mixture of real and complex operands."""
+    """The operands in one common dtype: PyTorch's matmuls refuse a mixture of real and complex."""
     present = [operand for operand in operands if operand is not None]
     return [operand.to(reduce(torch.promote_types, [each.dtype for each in present])) for operand in present]
 
@@ -105,13 +108,13 @@ def convolve(rank: int, x: Array, weight: Array, bias: Any, *options: Any) -> Ar
 
 
 def attention(query: Array, key: Array, value: Array, mask: Any, _: float, *options: Any) -> Array:
-    is_causal, scale, has_groups = options
+    is_causal, scale, enable_gqa = options
     # PyTorch takes a mask or `is_causal`, but not both.
     if mask is not None and is_causal:
-        earlier = torch.ones(query.shape[-2], key.shape[-2], dtype=torch.bool, device=query.device).tril()
-        mask, is_causal = mask & earlier if mask.dtype == torch.bool else mask.where(earlier, -torch.inf), False
+        causal = torch.ones(query.shape[-2], key.shape[-2], dtype=torch.bool, device=query.device).tril()
+        mask, is_causal = mask & causal if mask.dtype == torch.bool else mask.where(causal, -torch.inf), False
     return functional.scaled_dot_product_attention(
-        query, key, value, mask, is_causal=bool(is_causal), scale=scale, enable_gqa=bool(has_groups)
+        query, key, value, mask, is_causal=bool(is_causal), scale=scale, enable_gqa=bool(enable_gqa)
     )
 
 

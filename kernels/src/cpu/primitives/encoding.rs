@@ -1,4 +1,4 @@
-//! Elements as the bits that a buffer holds.
+//! Encodes and decodes the elements of a buffer, for the load and store primitives.
 
 use half::{bf16, f16};
 
@@ -6,27 +6,29 @@ use crate::cpu::convert::{Half, narrow, widen};
 use crate::cpu::dispatch::Cpu;
 use crate::primitives::Encoding;
 
-pub fn read(buffer: &[u8], width: usize, place: usize) -> u64 {
+/// The bits of the element at `index`, in a buffer whose elements have `width` bits.
+pub fn read(buffer: &[u8], width: usize, index: usize) -> u64 {
     match width {
-        4 => (buffer[place / 2] >> (place % 2 * 4) & 0xf).into(),
-        8 => buffer[place].into(),
-        16 => u16::from_le_bytes(buffer.as_chunks().0[place]).into(),
-        32 => u32::from_le_bytes(buffer.as_chunks().0[place]).into(),
-        _ => u64::from_le_bytes(buffer.as_chunks().0[place]),
+        4 => (buffer[index / 2] >> (index % 2 * 4) & 0xf).into(),
+        8 => buffer[index].into(),
+        16 => u16::from_le_bytes(buffer.as_chunks().0[index]).into(),
+        32 => u32::from_le_bytes(buffer.as_chunks().0[index]).into(),
+        _ => u64::from_le_bytes(buffer.as_chunks().0[index]),
     }
 }
 
-pub fn write(buffer: &mut [u8], width: usize, place: usize, bits: u64) {
+pub fn write(buffer: &mut [u8], width: usize, index: usize, bits: u64) {
     match width {
-        4 => buffer[place / 2] = buffer[place / 2] & 0xf0 >> (place % 2 * 4) | (bits as u8 & 0xf) << (place % 2 * 4),
-        8 => buffer[place] = bits as u8,
-        16 => buffer.as_chunks_mut().0[place] = (bits as u16).to_le_bytes(),
-        32 => buffer.as_chunks_mut().0[place] = (bits as u32).to_le_bytes(),
-        _ => buffer.as_chunks_mut().0[place] = bits.to_le_bytes(),
+        4 => buffer[index / 2] = buffer[index / 2] & 0xf0 >> (index % 2 * 4) | (bits as u8 & 0xf) << (index % 2 * 4),
+        8 => buffer[index] = bits as u8,
+        16 => buffer.as_chunks_mut().0[index] = (bits as u16).to_le_bytes(),
+        32 => buffer.as_chunks_mut().0[index] = (bits as u32).to_le_bytes(),
+        _ => buffer.as_chunks_mut().0[index] = bits.to_le_bytes(),
     }
 }
 
-pub fn wholes(encoding: Encoding, bits: Vec<u64>) -> Vec<i64> {
+/// Decodes integers, sign-extending the signed ones.
+pub fn integers(encoding: Encoding, bits: Vec<u64>) -> Vec<i64> {
     let spare = if let Encoding::Signed(width) = encoding { 64 - width } else { 0 };
     bits.into_iter().map(|bits| (bits as i64) << spare >> spare).collect()
 }

@@ -1,4 +1,4 @@
-//! A map's operation on whole slices, in vectors of the chosen instruction set.
+//! The map primitive: applies an elementwise operation to slices, in vectors of the chosen instruction set.
 
 use bytemuck::Pod;
 use fearless_simd::Select as _;
@@ -9,25 +9,25 @@ use crate::cpu::float::Real;
 use crate::cpu::vector::Scalar;
 use crate::primitives::Operation::{self, *};
 
-/// The f32 lanes of AVX-512.
+/// The most lanes in any vector: f32 in AVX-512.
 const MAX_LANES: usize = 16;
 
-/// A number as a slot holds it.
+/// The types that a slot can hold: `f32`, `f64`, `i64` and `u64`.
 pub trait Element: Pod + Default {
-    fn from_whole(value: i64) -> Self;
-    fn to_whole(self) -> i64;
-    /// The operands are as long as `y`. Those that the operation does not take may be anything.
+    fn from_integer(value: i64) -> Self;
+    fn to_integer(self) -> i64;
+    /// Computes `y = operation(operands)`. Each operand must be as long as `y`, even one that the operation ignores.
     fn map(cpu: Cpu, operation: Operation, operands: [&[Self]; 3], y: &mut [Self]);
 }
 
 macro_rules! elements {
     ($($element:ident in $vector:ident: $one:ident, $lanes:ident;)*) => {$(
         impl Element for $element {
-            fn from_whole(value: i64) -> Self {
+            fn from_integer(value: i64) -> Self {
                 value as Self
             }
 
-            fn to_whole(self) -> i64 {
+            fn to_integer(self) -> i64 {
                 self as i64
             }
 
@@ -65,15 +65,15 @@ macro_rules! elements {
 
 #[inline(always)]
 fn load<S: Simd, V: SimdBase<S, Element: Pod + Default>>(simd: S, values: &[V::Element]) -> V {
-    if let Some(whole) = values.get(..V::LEN) {
-        return V::from_slice(simd, whole);
+    if let Some(full) = values.get(..V::LEN) {
+        return V::from_slice(simd, full);
     }
     let mut padded = [V::Element::default(); MAX_LANES];
     padded[..values.len()].copy_from_slice(values);
     V::from_slice(simd, &padded[..V::LEN])
 }
 
-/// The operations that vectors of every kind have.
+/// The operations that float and integer vectors share. `None` for any other.
 #[inline(always)]
 fn shared<S: Simd, V: SimdBase<S>>(operation: Operation, [a, b, c]: [V; 3], zero: V, one: V) -> Option<V> {
     Some(match operation {
@@ -93,7 +93,7 @@ fn shared<S: Simd, V: SimdBase<S>>(operation: Operation, [a, b, c]: [V; 3], zero
     })
 }
 
-/// The operations on one element that only compare and choose.
+/// The scalar operations that only compare and select. `None` for any other.
 #[inline(always)]
 fn compared<E: PartialOrd + Pod>(operation: Operation, [a, b, c]: [E; 3], zero: E, one: E) -> Option<E> {
     let is_nan = |x: E| x.partial_cmp(&x).is_none();
@@ -112,13 +112,13 @@ fn compared<E: PartialOrd + Pod>(operation: Operation, [a, b, c]: [E; 3], zero: 
     Some(if holds { then } else { otherwise })
 }
 
-/// From 2^`FRACTION_BITS` up, a real's lowest bits count whole numbers. This is that, plus the exponent's bias.
-fn anchor<R: Real>() -> R {
+/// 2^`FRACTION_BITS` plus the exponent bias. Adding it to an exponent leaves the biased exponent in the low bits.
+fn exponent_magic<R: Real>() -> R {
     R::from_f64((1u64 << R::FRACTION_BITS) as f64 + f64::from(R::EXPONENT_BIAS))
 }
 
-/// Scalars and vectors name these alike.
-macro_rules! of_reals {
+/// The float operations. Scalars and vectors have the same method names, so one macro serves both.
+macro_rules! float_op {
     ($element:ident, $type:ty, $operation:ident, $a:ident, $b:ident) => {
         match $operation {
             Add => $a + $b,
@@ -132,21 +132,22 @@ macro_rules! of_reals {
             Sqrt => $a.sqrt(),
             Exponent => {
                 let counting = ((1u64 << $element::FRACTION_BITS) as $element).to_bits();
-                <$type>::from_bits($a.abs().to_bits() >> $element::FRACTION_BITS | counting) - anchor::<$element>()
+                <$type>::from_bits($a.abs().to_bits() >> $element::FRACTION_BITS | counting)
+                    - exponent_magic::<$element>()
             }
-            PowerOfTwo => <$type>::from_bits(($a + anchor::<$element>()).to_bits() << $element::FRACTION_BITS),
+            PowerOfTwo => <$type>::from_bits(($a + exponent_magic::<$element>()).to_bits() << $element::FRACTION_BITS),
             other => unreachable!("the processor has no {other:?} of reals"),
         }
     };
 }
 
-macro_rules! of_one_real {
+macro_rules! scalar_float_op {
     ($element:ident, $operation:ident, $a:ident, $b:ident) => {
-        of_reals!($element, $element, $operation, $a, $b)
+        float_op!($element, $element, $operation, $a, $b)
     };
 }
 
-macro_rules! of_one_whole {
+macro_rules! scalar_integer_op {
     ($element:ident, $operation:ident, $a:ident, $b:ident) => {
         match $operation {
             Add => $a.wrapping_add($b),
@@ -165,7 +166,7 @@ macro_rules! of_one_whole {
     };
 }
 
-macro_rules! of_wholes {
+macro_rules! integer_op {
     ($element:ident, $type:ty, $operation:ident, $a:ident, $b:ident) => {
         match $operation {
             And => $a & $b,
@@ -174,18 +175,18 @@ macro_rules! of_wholes {
             ShiftLeft => $a << ($b & 63),
             ShiftRight => $a >> ($b & 63),
             Popcount => $a.count_ones(),
-            // No instruction set divides integers in vectors.
+            // None of these instruction sets has SIMD integer division, so go lane by lane.
             _ => <$type>::from_fn($a.token(), |lane| {
                 let (a, b) = ($a[lane], $b[lane]);
-                of_one_whole!($element, $operation, a, b)
+                scalar_integer_op!($element, $operation, a, b)
             }),
         }
     };
 }
 
 elements! {
-    f32 in f32s: of_one_real, of_reals;
-    f64 in f64s: of_one_real, of_reals;
-    i64 in i64s: of_one_whole, of_wholes;
-    u64 in u64s: of_one_whole, of_wholes;
+    f32 in f32s: scalar_float_op, float_op;
+    f64 in f64s: scalar_float_op, float_op;
+    i64 in i64s: scalar_integer_op, integer_op;
+    u64 in u64s: scalar_integer_op, integer_op;
 }

@@ -1,4 +1,5 @@
-//! The primitives on the processor. Each packs its operands, computes in vectors, and puts the results in place.
+//! Runs a schedule of primitives on the CPU. Each step packs its operands, computes in vectors, and scatters the
+//! results to its target.
 
 mod encoding;
 mod lanes;
@@ -19,7 +20,7 @@ pub fn normal_tail(is_double: bool) -> Vec<f64> {
     if is_double { f64::NORMAL_TAIL.to_vec() } else { f32::NORMAL_TAIL.iter().map(|&term| term.into()).collect() }
 }
 
-/// Every slot but the constants starts with `stale` in each 64 bits.
+/// Runs `schedule` on `buffers`. Every slot but the constants starts poisoned, with `stale` in each 64-bit word.
 pub fn run(cpu: Cpu, schedule: &Schedule, buffers: &mut [&mut [u8]], stale: u64) {
     if schedule.is_double {
         run_in::<f64>(cpu, schedule, buffers, stale)
@@ -31,34 +32,34 @@ pub fn run(cpu: Cpu, schedule: &Schedule, buffers: &mut [&mut [u8]], stale: u64)
 fn run_in<R: Real + Element + Into<f64>>(cpu: Cpu, schedule: &Schedule, buffers: &mut [&mut [u8]], stale: u64) {
     let words = |is_real: bool, length: usize| if is_real { (length * size_of::<R>()).div_ceil(8) } else { length };
     let slots = schedule.slots.iter().map(|slot| vec![stale; words(slot.is_real, slot.length)]).collect();
-    let mut machine = Machine { cpu, slots };
-    for (constant, &bits) in machine.slot::<R>(0).iter_mut().zip(&schedule.reals) {
+    let mut interpreter = Interpreter { cpu, slots };
+    for (constant, &bits) in interpreter.slot::<R>(0).iter_mut().zip(&schedule.reals) {
         *constant = R::from_f64(f64::from_bits(bits));
     }
-    machine.slot(1).copy_from_slice(&schedule.wholes);
+    interpreter.slot(1).copy_from_slice(&schedule.wholes);
     for step in &schedule.steps {
         match (step.primitive, step.kind) {
-            (Primitive::Load(_) | Primitive::Store(_), _) => machine.transfer::<R>(step, buffers),
-            (Primitive::ToReal | Primitive::ToWhole, _) => machine.convert::<R>(step),
-            (Primitive::Contract, _) => machine.contract::<R>(step),
-            (_, Kind::Real) => machine.compute::<R>(step),
-            (_, Kind::Signed) => machine.compute::<i64>(step),
-            (_, Kind::Unsigned) => machine.compute::<u64>(step),
+            (Primitive::Load(_) | Primitive::Store(_), _) => interpreter.transfer::<R>(step, buffers),
+            (Primitive::ToReal | Primitive::ToWhole, _) => interpreter.convert::<R>(step),
+            (Primitive::Contract, _) => interpreter.contract::<R>(step),
+            (_, Kind::Real) => interpreter.compute::<R>(step),
+            (_, Kind::Signed) => interpreter.compute::<i64>(step),
+            (_, Kind::Unsigned) => interpreter.compute::<u64>(step),
         }
     }
 }
 
-struct Machine {
+struct Interpreter {
     cpu: Cpu,
     slots: Vec<Vec<u64>>,
 }
 
-impl Machine {
+impl Interpreter {
     fn slot<E: Element>(&mut self, number: usize) -> &mut [E] {
         cast_slice_mut(&mut self.slots[number])
     }
 
-    /// The elements of the operand at `position`, or its first `terms` terms.
+    /// Packs the first `terms` terms of each element of the operand at `position`. An elementwise step has one term.
     fn read<E: Element>(&self, step: &Step, position: usize, terms: usize) -> Vec<E> {
         let place = &step.places[position];
         Walk::by_terms(terms, &step.shape, place).read(cast_slice(&self.slots[place.slot]))
@@ -72,12 +73,13 @@ impl Machine {
         let (cpu, is_real) = (self.cpu, step.kind == Kind::Real);
         match step.primitive {
             Primitive::Load(format) => {
-                let (buffer, places) = (&buffers[step.places[1].slot], Walk::of(&step.shape, &step.places[1]).places());
-                let bits = places.into_iter().map(|place| encoding::read(buffer, format.bits(), place)).collect();
+                let (buffer, offsets) =
+                    (&buffers[step.places[1].slot], Walk::of(&step.shape, &step.places[1]).offsets());
+                let bits = offsets.into_iter().map(|offset| encoding::read(buffer, format.bits(), offset)).collect();
                 match is_real {
                     true => self
                         .write(step, &Vec::from_iter(encoding::reals(cpu, format, bits).into_iter().map(R::from_f64))),
-                    false => self.write(step, &encoding::wholes(format, bits)),
+                    false => self.write(step, &encoding::integers(format, bits)),
                 }
             }
             Primitive::Store(format) => {
@@ -85,8 +87,8 @@ impl Machine {
                     true => encoding::bits_of_reals(cpu, format, self.read::<R>(step, 1, 1).into_iter().map(R::into)),
                     false => self.read(step, 1, 1),
                 };
-                for (place, bits) in Walk::of(&step.shape, &step.places[0]).places().into_iter().zip(bits) {
-                    encoding::write(buffers[step.places[0].slot], format.bits(), place, bits);
+                for (offset, bits) in Walk::of(&step.shape, &step.places[0]).offsets().into_iter().zip(bits) {
+                    encoding::write(buffers[step.places[0].slot], format.bits(), offset, bits);
                 }
             }
             _ => unreachable!("only loads and stores reach buffers"),
@@ -94,15 +96,15 @@ impl Machine {
     }
 
     fn convert<R: Real + Element + Into<f64>>(&mut self, step: &Step) {
-        // Half of a large unsigned number is a signed one, and the bit that it loses only breaks ties.
-        let from_unsigned = |x: i64| R::from_whole((x as u64 >> 1 | x as u64 & 1) as i64) * R::from_whole(2);
+        // Convert a u64 above `i64::MAX` as twice its half. The dropped bit is kept as a sticky bit, for rounding.
+        let from_unsigned = |x: i64| R::from_integer((x as u64 >> 1 | x as u64 & 1) as i64) * R::from_integer(2);
         let is_unsigned = step.kind == Kind::Unsigned;
         if step.primitive == Primitive::ToReal {
-            let to_real = |x: i64| if is_unsigned && x < 0 { from_unsigned(x) } else { R::from_whole(x) };
+            let to_real = |x: i64| if is_unsigned && x < 0 { from_unsigned(x) } else { R::from_integer(x) };
             self.write(step, &Vec::from_iter(self.read(step, 1, 1).into_iter().map(to_real)));
         } else {
-            let to_whole = |x: R| if is_unsigned { x.into() as u64 as i64 } else { x.to_whole() };
-            self.write(step, &Vec::from_iter(self.read(step, 1, 1).into_iter().map(to_whole)));
+            let to_integer = |x: R| if is_unsigned { x.into() as u64 as i64 } else { x.to_integer() };
+            self.write(step, &Vec::from_iter(self.read(step, 1, 1).into_iter().map(to_integer)));
         }
     }
 
@@ -121,12 +123,12 @@ impl Machine {
 
     fn compute<E: Element>(&mut self, step: &Step) {
         let (cpu, count) = (self.cpu, step.shape.iter().product());
-        // Where an index leads, from the place that it is counted from.
-        let indexed = |machine: &Machine, position: usize, bound: usize, terms: usize| {
+        // The offset in its slot that each index of a gather or scatter points to, clamped to stay in bounds.
+        let indexed = |interpreter: &Interpreter, position: usize, bound: usize, terms: usize| {
             let (place, bound) = (&step.places[position], bound as i64);
-            let starts = Walk::of(&step.shape, place).places().into_iter().cycle();
+            let starts = Walk::of(&step.shape, place).offsets().into_iter().cycle();
             let within = |index: i64| (if index < 0 { index + bound } else { index }).clamp(0, bound - 1) as isize;
-            let indices = machine.read::<i64>(step, 2, terms).into_iter().zip(starts);
+            let indices = interpreter.read::<i64>(step, 2, terms).into_iter().zip(starts);
             Vec::from_iter(indices.map(|(index, start)| start.wrapping_add_signed(within(index) * place.inner)))
         };
         match step.primitive {
@@ -146,18 +148,18 @@ impl Machine {
                 self.write(step, &Vec::from_iter(rows.chunks(step.length).flat_map(|row| argsort(cpu, row))));
             }
             Primitive::Gather { bound } => {
-                let places = indexed(self, 1, bound, 1);
+                let offsets = indexed(self, 1, bound, 1);
                 let source = self.slot::<E>(step.places[1].slot);
-                let gathered: Vec<E> = places.into_iter().map(|place| source[place]).collect();
+                let gathered: Vec<E> = offsets.into_iter().map(|offset| source[offset]).collect();
                 self.write(step, &gathered);
             }
             Primitive::ScatterAdd { bound } => {
-                let (places, terms) = (indexed(self, 0, bound, step.length), self.read::<E>(step, 1, step.length));
+                let (offsets, terms) = (indexed(self, 0, bound, step.length), self.read::<E>(step, 1, step.length));
                 let (target, mut sums) = (self.slot::<E>(step.places[0].slot), vec![E::default(); count]);
-                for (places, terms) in places.chunks(count).zip(terms.chunks(count)) {
-                    let before: Vec<E> = places.iter().map(|&place| target[place]).collect();
+                for (offsets, terms) in offsets.chunks(count).zip(terms.chunks(count)) {
+                    let before: Vec<E> = offsets.iter().map(|&offset| target[offset]).collect();
                     E::map(cpu, Operation::Add, [&before, terms, terms], &mut sums);
-                    places.iter().zip(&sums).for_each(|(&place, &sum)| target[place] = sum);
+                    offsets.iter().zip(&sums).for_each(|(&offset, &sum)| target[offset] = sum);
                 }
             }
             other => unreachable!("{other:?} is not the same for every kind"),
@@ -165,7 +167,7 @@ impl Machine {
     }
 }
 
-/// Combines layers of `count` elements, one half of them with the other, until one is left.
+/// A tree reduction: combines one half of the layers with the other until one layer of `count` elements is left.
 fn fold<E: Element>(cpu: Cpu, operation: Operation, mut layers: Vec<E>, count: usize) -> Vec<E> {
     while layers.len() > count {
         let half = layers.len() / count / 2 * count;
@@ -176,9 +178,9 @@ fn fold<E: Element>(cpu: Cpu, operation: Operation, mut layers: Vec<E>, count: u
     layers
 }
 
-/// Counts, for each element, those that come before it.
+/// A stable argsort by ranking: an element's rank is the number of elements that sort before it.
 fn argsort<E: Element>(cpu: Cpu, row: &[E]) -> Vec<i64> {
-    let mut ranks: Vec<E> = (0..row.len() as i64).map(E::from_whole).collect();
+    let mut ranks: Vec<E> = (0..row.len() as i64).map(E::from_integer).collect();
     let (mut rivals, mut wins, mut next) = (row.to_vec(), row.to_vec(), row.to_vec());
     for (position, &rival) in row.iter().enumerate() {
         let (before, after) = (..position, position..);
@@ -191,6 +193,6 @@ fn argsort<E: Element>(cpu: Cpu, row: &[E]) -> Vec<i64> {
         std::mem::swap(&mut ranks, &mut next);
     }
     let mut order = vec![0; row.len()];
-    (0..).zip(ranks).for_each(|(position, rank)| order[rank.to_whole() as usize] = position);
+    (0..).zip(ranks).for_each(|(position, rank)| order[rank.to_integer() as usize] = position);
     order
 }

@@ -1,11 +1,11 @@
-//! Moves a step's elements between their places and packed order.
+//! Copies a step's elements between their strided layout in a slot and a packed array.
 
 use crate::primitives::Place;
 
-/// The places of a tensor, in row-major order.
+/// Walks the offsets of a strided tensor, in row-major order.
 pub struct Walk {
     start: isize,
-    /// Lengths and strides. There is at least one.
+    /// The length and stride of each axis. There is at least one axis.
     axes: Vec<(usize, isize)>,
 }
 
@@ -20,7 +20,7 @@ impl Walk {
         Walk::by_terms(1, shape, place)
     }
 
-    /// The first term of every thread, then the second of every thread, and so on.
+    /// Walks the first term of every thread, then the second of every thread, and so on.
     pub fn by_terms(terms: usize, shape: &[usize], place: &Place) -> Walk {
         let threads = shape.iter().copied().zip(place.strides.iter().copied());
         Walk::new(place.start, [(terms, place.inner)].into_iter().chain(threads))
@@ -42,12 +42,12 @@ impl Walk {
         self.axes.iter().map(|(length, _)| length).product()
     }
 
-    pub fn places(&self) -> Vec<usize> {
-        let mut places = Vec::with_capacity(self.count());
+    pub fn offsets(&self) -> Vec<usize> {
+        let mut offsets = Vec::with_capacity(self.count());
         self.runs(&mut |start, length, stride| {
-            places.extend((0..length as isize).map(|position| (start + position * stride) as usize))
+            offsets.extend((0..length as isize).map(|position| (start + position * stride) as usize))
         });
-        places
+        offsets
     }
 
     pub fn read<E: Copy>(&self, slot: &[E]) -> Vec<E> {
