@@ -1,20 +1,20 @@
-//! What goes wrong in a kernel stays in its own trial, on every backend.
+//! Tests of fault isolation: on every backend, a kernel that fails to compile, hangs or crashes fails only its own trial.
 
 use std::time::{Duration, Instant};
 
-use crate::{KERNSPEC, Project, SCALE_SPEC};
+use crate::{KERNSPEC, Project, SCALE_SPEC, Snapshot, snapshot};
 
-/// A backend's way of writing `SCALE_SPEC`'s kernel.
+/// `SCALE_SPEC`'s kernel in one backend's language.
 struct Dialect {
     backend: &'static str,
     extension: &'static str,
-    /// `BEFORE` stands on line 2, where `i` is the element.
+    /// Line 2 is the placeholder `BEFORE`. There, `i` is the element's index.
     source: &'static str,
     keys: &'static str,
-    /// The text whose removal leaves the kernel without `n`, and what the failure then says.
-    too_few: (&'static str, &'static str),
+    /// The part of `keys` that passes `n` to the kernel.
+    passes_n: &'static str,
     spin: &'static str,
-    /// `None` where the language has no such thing.
+    /// A statement that crashes. This and `print` are `None` where the language cannot do it.
     fault: Option<&'static str>,
     print: Option<&'static str>,
 }
@@ -24,7 +24,7 @@ const C: Dialect = Dialect {
     extension: "c",
     source: "int printf(const char *, ...); void scale(float *x, float *y, int n) { for (int i = 0; i < n; i++) {\nBEFORE\ny[i] = 2.5f * x[i]; } }",
     keys: "args = [\"x\", \"y\", \"i32(n)\"]",
-    too_few: (", \"i32(n)\"", "but `args` gives 2"),
+    passes_n: ", \"i32(n)\"",
     spin: "while (*(volatile float *)x == *(volatile float *)x);",
     fault: Some("y[-(1L << 44)] = 0;"),
     print: Some("if (i == 0) printf(\"hello %d\\n\", n);"),
@@ -38,6 +38,7 @@ const CUDA: Dialect = Dialect {
     ..C
 };
 
+#[cfg(feature = "opencl")]
 const OPENCL: Dialect = Dialect {
     backend: "opencl-cpu",
     extension: "cl",
@@ -54,11 +55,15 @@ const WGSL: Dialect = Dialect {
         @group(0) @binding(1) var<storage, read_write> y: array<f32>;
         @group(0) @binding(2) var<uniform> count: u32;",
     keys: "groups = [\"cdiv(n, 64)\"]\nbind = { count = \"n\" }",
-    too_few: ("bind = { count = \"n\" }", "takes a scalar u32 `count`"),
+    passes_n: "bind = { count = \"n\" }",
     spin: "while count > 0u { y[i] += x[i]; }",
     fault: None,
     print: None,
 };
+
+/// The compiler's message for the spec `a`.
+const VARYING: &[(&str, &str)] =
+    &[(r"(?m)(^a::\S+ failed: build.*\n)(?: .*\n)*?.*oops.*\n(?: .*\n)*", "$1  [the compiler's message]\n")];
 
 impl Dialect {
     fn add(&self, project: &Project, name: &str, before: &str) {
@@ -70,11 +75,11 @@ impl Dialect {
         project.write(&format!("specs/{name}.{}", self.extension), self.source.replace("BEFORE", before));
     }
 
-    fn contains_every_fault(&self) {
+    fn isolates_every_fault(&self, snapshot: &Snapshot) {
         let (project, mut verdicts) = (Project::new(&[]), vec!["build", "build", "timeout"]);
         self.add(&project, "a", "oops();");
         self.add(&project, "b", "");
-        project.edit("specs/b.toml", self.too_few.0, "");
+        project.edit("specs/b.toml", self.passes_n, "");
         self.add(&project, "c", self.spin);
         for (name, before, verdict) in
             [("d", self.fault, "crash"), ("e", self.print, "passed"), ("f", Some(""), "passed")]
@@ -85,47 +90,46 @@ impl Dialect {
             }
         }
         let run = project.kernspec(&format!("test --backend {} --timeout 4 --depth quick --jobs 1", self.backend));
-        run.exits(1).gives(&verdicts).says(&[
-            &format!("specs/a.{}:2:", self.extension),
-            "oops",
-            self.too_few.1,
-            "the kernel was stopped",
-        ]);
+        // The snapshot masks the compiler's own message.
+        run.exits(1).gives(&verdicts).record(snapshot).says(&[&format!("specs/a.{}:2:", self.extension), "oops"]);
         assert!(!run.text.contains("hello") && !run.text.contains("panicked"), "{}", run.text);
     }
 
-    fn reports_a_limit(&self, old: &str, new: &str) {
+    fn reports_a_limit(&self, old: &str, new: &str, snapshot: &Snapshot) {
         let project = Project::new(&[]);
         self.add(&project, "a", "");
         project.edit("specs/a.toml", old, new);
-        project
-            .kernspec(&format!("test --backend {} --depth quick", self.backend))
-            .gives(&["build"])
-            .says(&["past a limit of the device"]);
+        project.kernspec(&format!("test --backend {} --depth quick", self.backend)).gives(&["build"]).record(snapshot);
     }
 }
 
 #[test]
-fn c() {
-    C.contains_every_fault();
+fn c_faults_are_isolated() {
+    let snapshot = snapshot!().masking(VARYING);
+    C.isolates_every_fault(&snapshot);
 }
 
 #[test]
 #[ignore = "needs a C++ compiler"]
-fn cuda_host() {
-    CUDA.contains_every_fault();
-    CUDA.reports_a_limit("[64]", "[2048]");
+fn cuda_host_faults_are_isolated() {
+    let snapshot = snapshot!().masking(VARYING);
+    CUDA.isolates_every_fault(&snapshot);
+    CUDA.reports_a_limit("[64]", "[2048]", &snapshot);
 }
 
 #[test]
-#[cfg_attr(feature = "opencl", ignore = "needs PoCL")]
-fn opencl() {
-    if cfg!(feature = "opencl") {
-        OPENCL.contains_every_fault();
-        OPENCL.reports_a_limit("[64]", "[1000000]");
-    } else {
-        Project::right_scale().kernspec("test --backend opencl").exits(3).says(&["--features opencl"]);
-    }
+#[cfg(feature = "opencl")]
+#[ignore = "needs PoCL"]
+fn opencl_faults_are_isolated() {
+    let snapshot = snapshot!().masking(VARYING);
+    OPENCL.isolates_every_fault(&snapshot);
+    OPENCL.reports_a_limit("[64]", "[1000000]", &snapshot);
+}
+
+#[test]
+#[cfg(not(feature = "opencl"))]
+fn a_build_without_opencl_names_the_feature() {
+    Project::right_scale().kernspec("test --backend opencl").exits(3).record(&snapshot!());
 }
 
 #[test]
@@ -139,44 +143,38 @@ fn the_sanitizer_finds_a_race_that_changes_no_result() {
 
 #[test]
 #[ignore = "needs a C++ compiler"]
-fn the_sanitizer_finds_stray_reads_that_change_no_result() {
+fn the_sanitizer_finds_out_of_bounds_reads_that_change_no_result() {
     let project = Project::new(&[]);
     CUDA.add(&project, "a", "if (x[i + 1] == 1234.5f) return;");
     CUDA.add(&project, "b", "__shared__ float rows[2][8]; if (rows[0][i % 9] == 1234.5f) return;");
     CUDA.add(&project, "c", "");
     project.kernspec("test --backend cuda-host --depth quick").gives(&["passed"; 3]);
     let run = project.kernspec("test --sanitize --depth quick");
-    run.gives(&["overrun", "overrun", "passed"])
-        .says(&["reads x[1], which is outside", "specs/b.cu:2: an index is outside"]);
+    run.gives(&["overrun", "overrun", "passed"]).record(&snapshot!());
 }
 
 #[test]
 #[ignore = "needs lavapipe"]
-fn wgsl() {
-    WGSL.contains_every_fault();
-    WGSL.reports_a_limit("cdiv(n, 64)", "100000000");
+fn wgsl_faults_are_isolated() {
+    let snapshot = snapshot!().masking(VARYING);
+    WGSL.isolates_every_fault(&snapshot);
+    WGSL.reports_a_limit("cdiv(n, 64)", "100000000", &snapshot);
 }
 
 #[test]
 #[ignore = "needs lavapipe"]
-fn a_software_adapter_never_stands_in_for_a_gpu() {
+fn a_software_adapter_is_never_used_as_a_gpu() {
+    let snapshot = snapshot!();
     let project = Project::new(&[]);
     WGSL.add(&project, "a", "");
     let drivers = glob::glob("/usr/share/vulkan/icd.d/lvp_icd*.json").unwrap().flatten().next().unwrap();
-    project
-        .kernspec(&format!("VK_ICD_FILENAMES={} test --backend wgpu", drivers.display()))
-        .exits(3)
-        .says(&["only the software adapter", "wgpu-cpu"]);
-    project.kernspec("VK_ICD_FILENAMES=none test").exits(3).says(&[
-        "a::f32::wgpu-cpu",
-        "mesa-vulkan-drivers",
-        "nothing ran",
-    ]);
+    project.kernspec(&format!("VK_ICD_FILENAMES={} test --backend wgpu", drivers.display())).exits(3).record(&snapshot);
+    project.kernspec("VK_ICD_FILENAMES=none test").exits(3).record(&snapshot);
 }
 
 #[test]
 #[cfg(unix)]
-fn a_dtype_that_the_device_lacks_is_reported_as_that() {
+fn a_dtype_that_the_device_lacks_is_ignored_with_the_reason() {
     let device = r#"{"name": "Toy", "driver": "1", "class": "hardware", "count": 1, "dtypes": ["f16"], "limits": {}}"#;
     let project = Project::right_scale();
     project.write(
@@ -184,7 +182,7 @@ fn a_dtype_that_the_device_lacks_is_reported_as_that() {
         format!(r#"read request; echo '{{"opened": {{"device": {device}, "instruction_sets": []}}}}' >&0"#),
     );
     let run = project.kernspec("'KERNSPEC_RUNNER=sh worker.sh' test");
-    run.exits(3).gives(&["ignored"]).says(&["ignored: Toy has no f32"]);
+    run.exits(3).gives(&["ignored"]).record(&snapshot!());
 }
 
 #[test]
@@ -215,7 +213,7 @@ fn no_worker_outlives_the_engine() {
         wait_for("the kernel spins", &|| {
             std::fs::read_to_string(project.folder.join("pid")).is_ok_and(|pid| pid.ends_with('\n'))
         });
-        // SAFETY: it signals the child that this test started.
+        // SAFETY: the signal goes to the child that this test started.
         unsafe { libc::kill(engine.id() as i32, signal) };
         assert_eq!(engine.wait().unwrap().code(), None);
         let status = format!("/proc/{}/status", project.read("pid").trim());

@@ -1,6 +1,6 @@
-//! What `bench` times and what it refuses. No test here depends on how long anything takes.
+//! Tests of `kernspec bench`: what it times and what it refuses. No test depends on how long anything takes.
 
-use crate::{EACH, Project, Run};
+use crate::{EACH, Project, Run, snapshot};
 
 const BENCH: &str = "[bench]\ndims.n = 5000\n";
 
@@ -16,7 +16,7 @@ fn bench(project: &Project, flags: &str) -> Run {
 #[test]
 fn a_kernel_that_passes_gets_a_time_and_a_rate() {
     let run = bench(&with_bench(Project::right_scale(), ""), "");
-    run.exits(0).says(&["op::f32::cpu  ok", "median", "n=5000", "GB/s"]);
+    run.exits(0).record(&snapshot!());
     let timed = &run.report["trials"][0]["benchmarks"][0];
     assert_eq!((timed["bytes"].as_f64(), timed["clock"].as_str()), (Some(40000.0), Some("host")));
     assert!(timed["seconds"].as_f64() > Some(0.0) && timed["samples"].as_u64() >= Some(3), "{timed}");
@@ -25,31 +25,32 @@ fn a_kernel_that_passes_gets_a_time_and_a_rate() {
 #[test]
 fn a_kernel_that_fails_is_refused() {
     let run = bench(&with_bench(Project::scale(&format!("{EACH} y[i] = 2.4f * x[i];")), ""), "");
-    run.exits(1).says(&["not timed: it has not passed", "failed: accuracy"]);
+    run.exits(1).record(&snapshot!());
     assert!(run.report["trials"][0]["benchmarks"].is_null() && !run.text.contains("median"));
 }
 
 #[test]
-fn so_is_one_that_cuts_corners_only_at_the_benchmarks_size_or_only_while_it_is_timed() {
+fn a_kernel_that_is_wrong_only_at_the_timed_size_or_while_timed_is_refused() {
+    let snapshot = snapshot!();
     for (body, kind) in [
         (format!("if (n > 4096) n = 4096; {EACH} y[i] = 2.5f * x[i];"), "unwritten"),
         (format!("static int runs; if (n == 5000 && ++runs > 2) n /= 2; {EACH} y[i] = 2.5f * x[i];"), "nonfinite"),
     ] {
         let run = bench(&with_bench(Project::scale(&body), ""), "");
-        run.exits(1).says(&["op::f32::cpu  ok", "not timed: it fails at", "benchmark: n=5000,normal"]);
+        run.exits(1).record(&snapshot);
         assert_eq!(run.report["trials"][0]["failure"]["kind"], kind);
     }
 }
 
 #[test]
-fn a_kernel_in_place_starts_from_its_inputs_each_time() {
+fn an_in_place_kernel_gets_fresh_inputs_for_each_timing() {
     let project = Project::scale(&format!("{EACH} y[i] = 2.5f * x[i];"));
     project.append("specs/op.toml", "inplace = { y = \"x\" }\n");
-    bench(&with_bench(project, "flops = \"n\""), "").exits(0).says(&["GFLOP/s"]);
+    bench(&with_bench(project, "flops = \"n\""), "").exits(0).record(&snapshot!());
 }
 
 #[test]
-fn a_least_speedup_is_held_against_the_baseline_which_runs_whatever_the_filter() {
+fn a_minimum_speedup_is_checked_against_a_baseline_that_ignores_the_filter() {
     let project = Project::right_scale();
     let second =
         "name = \"old\"\n[[kernel]]\nname = \"new\"\nsource = \"kernel.c\"\nargs = [\"x\", \"y\", \"i32(n)\"]\n";
@@ -58,28 +59,29 @@ fn a_least_speedup_is_held_against_the_baseline_which_runs_whatever_the_filter()
     let run = bench(&project, "--filter new");
     assert_eq!(run.exits(0).report["trials"][0]["benchmarks"][0]["baseline"], "op::f32::cpu::old");
     project.edit("specs/op.toml", "1e-9", "{ cpu = 1e9 }");
-    bench(&project, "").exits(1).says(&["BELOW its 1000000000×", "falls short"]);
+    bench(&project, "").exits(1).record(&snapshot!());
 }
 
 #[test]
-fn a_bad_table_is_named_with_its_fix() {
-    Project::right_scale().kernspec("bench").exits(3).says(&["no spec has a benchmark", "[bench]"]);
-    for (keys, words) in [
-        ("speedup = 2", "name a backend as `baseline`"),
-        ("baseline = \"cpu\"\nspeedup = 0", "above 0"),
-        ("baseline = \"cpu\"\nspeedup.cdua = 2", "`cuda`"),
-        ("baseline = \"cuda\"", "no kernel of this spec runs f32 there"),
-        ("baseline = \"cpu::fast\"", "unknown kernel `fast`"),
-        ("flops = \"2 * m\"", "unknown name `m`"),
-        ("dtypes = \"f16\"", "unknown dtype `f16`"),
-        ("size = 3", "unknown key `size`"),
-        ("[[bench]]", "op.toml"),
+fn a_bad_bench_table_is_reported_with_its_fix() {
+    let snapshot = snapshot!();
+    Project::right_scale().kernspec("bench").exits(3).record(&snapshot);
+    for keys in [
+        "speedup = 2",
+        "baseline = \"cpu\"\nspeedup = 0",
+        "baseline = \"cpu\"\nspeedup.cdua = 2",
+        "baseline = \"cuda\"",
+        "baseline = \"cpu::fast\"",
+        "flops = \"2 * m\"",
+        "dtypes = \"f16\"",
+        "size = 3",
+        "[[bench]]",
     ] {
-        with_bench(Project::right_scale(), keys).kernspec("check").exits(2).says(&["specs/op.toml:", words]);
+        with_bench(Project::right_scale(), keys).kernspec("check").exits(2).record(&snapshot);
     }
     let project = Project::right_scale();
     project.append("specs/op.toml", "[[bench]]\n");
-    project.kernspec("check").exits(2).says(&["this benchmark does not say what `n` is"]);
+    project.kernspec("check").exits(2).record(&snapshot);
 }
 
 #[test]

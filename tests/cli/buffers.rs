@@ -1,49 +1,42 @@
-//! Faults that leave every result right, or seem to.
+//! Tests of memory faults that the results may not show: out-of-bounds access, changed inputs, unwritten outputs.
 
-use crate::{EACH, Project};
+use crate::{EACH, Project, snapshot};
 
 fn after_right_results(fault: &str) -> Project {
     Project::scale(&format!("{EACH} y[i] = 2.5f * x[i]; {fault}"))
 }
 
 #[test]
-fn a_write_outside_a_tensor_is_an_overrun() {
-    after_right_results("y[n] = 0;")
-        .test()
-        .gives(&["overrun"])
-        .says(&["`y` has the length 1, but index 1 was written, past its end"]);
-    after_right_results("y[-3] = 0;").test().gives(&["overrun"]).says(&["index -3 was written, before its start"]);
-    after_right_results("x[n] = y[n];").test().gives(&["overrun"]).says(&["`x` has the length"]);
+fn an_out_of_bounds_write_is_an_overrun() {
+    let snapshot = snapshot!();
+    after_right_results("y[n] = 0;").test().gives(&["overrun"]).record(&snapshot);
+    after_right_results("y[-3] = 0;").test().gives(&["overrun"]).record(&snapshot);
+    after_right_results("x[n] = y[n];").test().gives(&["overrun"]).record(&snapshot);
 }
 
 #[test]
-fn a_read_outside_a_tensor_is_an_overrun_when_it_counts_on_zeros() {
-    after_right_results("y[0] += x[n];").test().gives(&["overrun"]).says(&["depends on memory outside the tensors"]);
+fn an_out_of_bounds_read_that_relies_on_zeros_is_an_overrun() {
+    let snapshot = snapshot!();
+    after_right_results("y[0] += x[n];").test().gives(&["overrun"]).record(&snapshot);
     after_right_results("y[0] += x[n] * x[n] - x[n + 1] * x[n + 1];").test().gives(&["overrun"]);
-    Project::scale(&format!("{EACH} y[i] = 2.5f * x[i + 1];"))
-        .test()
-        .gives(&["accuracy"])
-        .says(&["also reads outside", "but 1 too early"]);
+    Project::scale(&format!("{EACH} y[i] = 2.5f * x[i + 1];")).test().gives(&["accuracy"]).record(&snapshot);
 }
 
 #[test]
 fn a_changed_input_is_caught() {
-    after_right_results("if (n > 40) x[7] = 1;")
-        .test()
-        .gives(&["input-modified"])
-        .says(&["the input x[7] was changed from", "n=41,"]);
+    after_right_results("if (n > 40) x[7] = 1;").test().gives(&["input-modified"]).record(&snapshot!());
 }
 
 #[test]
 fn an_unwritten_tail_is_named() {
     let run = Project::scale("for (int i = 0; i < n / 8 * 8; i++) y[i] = 2.5f * x[i];").test();
-    run.gives(&["unwritten"]).says(&["y[0] was never written", "n % 8 != 0 (the tail of a loop", "only the last"]);
+    run.gives(&["unwritten"]).record(&snapshot!());
 }
 
 #[test]
-fn an_output_must_not_count_on_zeros_unless_the_spec_says_so() {
+fn a_kernel_may_rely_on_a_zeroed_output_only_if_the_spec_says_so() {
     let project = Project::scale(&format!("{EACH} y[i] += 2.5f * x[i];"));
-    project.test().gives(&["unwritten"]).says(&["list it under `zeroed`"]);
+    project.test().gives(&["unwritten"]).record(&snapshot!());
     project.append("specs/op.toml", "zeroed = [\"y\"]\n");
     project.test().gives(&["passed"]);
 }
@@ -52,7 +45,7 @@ fn an_output_must_not_count_on_zeros_unless_the_spec_says_so() {
 fn a_repeated_launch_must_give_the_same_bits_unless_the_spec_says_so() {
     let project =
         Project::scale(&format!("static int odd; odd ^= 1; {EACH} y[i] = odd ? 2.5f * x[i] : x[i] + 1.5f * x[i];"));
-    project.test().gives(&["nondeterministic"]).says(&["in one launch, and", "deterministic = false"]);
+    project.test().gives(&["nondeterministic"]).record(&snapshot!());
     project.append("specs/op.toml", "deterministic = false\n");
     project.test().gives(&["passed"]);
     project.edit("specs/kernel.c", "1.5f *", "1.6f *");
@@ -78,10 +71,10 @@ fn the_unused_part_of_a_cache_must_be_skipped_and_not_multiplied_by_zero() {
     let c = "void attend(int *length, float *q, float *k, float *v, float *y, int slots, int d) {
         float p[40] = {0}, top = -INFINITY, total = 0;
         for (int s = 0; s < *length; s++) { for (int j = 0; j < d; j++) p[s] += k[s * d + j] * q[j]; top = fmaxf(top, p[s]); }
-        for (int s = 0; s < *length; s++) total += p[s] = expf(p[s] - top);
+        for (int s = 0; s < *length; s++) total += p[s] = exp(p[s] - top);
         for (int j = 0; j < d; j++) { y[j] = 0; for (int t = 0; t < *length; t++) y[j] += p[t] / total * v[t * d + j]; } }";
     let project = Project::of(spec, c);
     project.test().gives(&["passed"]);
     project.edit("specs/kernel.c", "t < *length", "t < slots");
-    project.test().gives(&["nonfinite"]).says(&["marks `unused`"]);
+    project.test().gives(&["nonfinite"]).record(&snapshot!());
 }

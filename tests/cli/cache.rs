@@ -1,4 +1,4 @@
-//! A cached build never stands in for a kernel that has changed.
+//! Tests of the build cache: a kernel that has changed is always compiled again.
 
 use std::fs;
 
@@ -11,7 +11,7 @@ fn project() -> Project {
     project
 }
 
-/// With the number of builds so far.
+/// Runs `kernspec test`, and also returns the number of builds so far.
 fn test(project: &Project) -> (Run, usize) {
     let run = project.kernspec("KERNSPEC_CACHE=cache 'CC=sh cc.sh' test --depth quick");
     (run, project.read("builds").len())
@@ -29,7 +29,7 @@ fn a_kernel_is_built_again_only_when_a_header_or_a_flag_has_changed() {
 }
 
 #[test]
-fn a_damaged_entry_is_built_again_and_a_kernel_with_a_library_always_is() {
+fn a_damaged_entry_and_a_kernel_that_links_a_library_are_rebuilt() {
     let project = project();
     test(&project).0.exits(0);
     for entry in fs::read_dir(project.folder.join("cache")).unwrap().map(|entry| entry.unwrap().path()) {

@@ -1,6 +1,6 @@
-//! A user's kernel for a catalogue operation.
+//! Tests of users' kernels for catalogue operations.
 
-use crate::Project;
+use crate::{Project, snapshot};
 
 const ATTENTION: &str = "
 void attend(const float *q, const float *k, const float *v, float *y, int heads, int q_len, int kv_len, int d, int causal, float scale) {
@@ -32,11 +32,11 @@ fn an_op_and_one_kernel_table_test_an_attention_kernel() {
 }
 
 #[test]
-fn an_alias_serves_wherever_an_id_does() {
+fn an_alias_works_wherever_an_operation_id_does() {
     let project =
         Project::new(&[("relu.c", "void relu(const float *x, float *y, int n) { while (n--) y[n] = x[n]; }")]);
     let listing = project.kernspec("list --builtin --backend cpu-scalar --filter bench.metric.f1 --filter ReLU::f32");
-    listing.says(&["bench/f1::f32::cpu-scalar", "activation/relu::f32::cpu-scalar", "alias    ReLU"]);
+    listing.record(&snapshot!());
     assert!(!listing.text.contains("leaky") && !listing.text.contains("relu::f16"), "{}", listing.text);
     project.kernspec("new relu.c --op ReLU").exits(0);
     assert!(project.read("specs/relu.toml").contains("op = \"activation.relu\""));

@@ -1,10 +1,10 @@
-//! Certificates: the statuses that they give, what breaks them, and text that must stay text.
+//! Tests of certificates: their statuses, what invalidates them, and the escaping of markup.
 
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{EACH, Project, Run};
+use crate::{EACH, Project, Run, snapshot};
 
 const LENIENT: &str = "soak = \"0s\"\nchecks = false\n";
 const STORED: &str = "out/certificate.json";
@@ -27,7 +27,7 @@ impl Project {
     }
 }
 
-/// Its kernel has a header.
+/// A blessed project with a passing report in `run.json`. The kernel includes a header.
 fn tested() -> Project {
     let project = Project::scale(&format!("\n#include \"factor.h\"\n{EACH} y[i] = FACTOR * x[i];"));
     project.write("specs/factor.h", "#define FACTOR 2.5f\n");
@@ -39,27 +39,29 @@ fn tested() -> Project {
 
 #[test]
 fn the_policy_decides_the_status() {
+    let snapshot = snapshot!();
     let project = tested();
-    let status = |policy: &str, expected: &[&str]| _ = project.certify("run.json", policy).exits(0).says(expected);
-    status(LENIENT, &["cpu: certified"]);
-    status("", &["cpu: feature-complete", "no soak, of the 72h required", "checks not run"]);
-    status("depth = \"deep\"", &["cpu: experimental"]);
-    status(
-        "operations = [\"op\", \"math.exp\"]\nbackends = [\"cuda\"]",
-        &["cpu: experimental", "math.exp", "cuda: not run"],
-    );
-    project.certify("run.json", "sok = 1").exits(2).says(&["policy.toml", "line 1", "unknown field"]);
+    let status = |policy: &str| {
+        snapshot.label(policy);
+        project.certify("run.json", policy).exits(0).record(&snapshot);
+    };
+    status(LENIENT);
+    status("");
+    status("depth = \"deep\"");
+    status("operations = [\"op\", \"math.exp\"]\nbackends = [\"cuda\"]");
+    project.certify("run.json", "sok = 1").exits(2).record(&snapshot);
 
     project.kernspec("test --checks --backend cpu --filter overflow --report checks.json").exits(0);
-    project.certify("run.json checks.json", "soak = \"0s\"").says(&["cpu: feature-complete", "checks not run"]);
+    project.certify("run.json checks.json", "soak = \"0s\"").record(&snapshot);
     project.edit("specs/factor.h", "2.5f", "2.6f");
-    project.certify("run.json", LENIENT).exits(2).says(&["out of date", "specs/factor.h"]);
+    project.certify("run.json", LENIENT).exits(2).record(&snapshot);
     project.kernspec("test --report run.json").exits(1);
-    project.certify("run.json", LENIENT).exits(1).says(&["cpu: failed"]);
+    project.certify("run.json", LENIENT).exits(1).record(&snapshot);
 }
 
 #[test]
-fn a_least_speedup_must_be_measured_and_met() {
+fn a_minimum_speedup_must_be_measured_and_met() {
+    let snapshot = snapshot!();
     let project = Project::right_scale();
     let kernel = "[[kernel]]\nname = \"twin\"\nsource = \"kernel.c\"\nargs = [\"x\", \"y\", \"i32(n)\"]\n";
     project.append(
@@ -67,9 +69,9 @@ fn a_least_speedup_must_be_measured_and_met() {
         &format!("{kernel}[bench]\ndims = {{ n = 300 }}\nbaseline = \"cpu::twin\"\nspeedup = 1000\n"),
     );
     project.kernspec("test --report run.json").exits(0);
-    project.certify("run.json", LENIENT).says(&["cpu: feature-complete", "speedup was not measured"]);
+    project.certify("run.json", LENIENT).record(&snapshot);
     project.kernspec("bench --report bench.json").exits(1);
-    project.certify("run.json bench.json", LENIENT).exits(1).says(&["cpu: failed", "below the least speedup"]);
+    project.certify("run.json bench.json", LENIENT).exits(1).record(&snapshot);
 }
 
 #[test]
@@ -90,44 +92,47 @@ fn software_is_never_hardware_whatever_the_report_says() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_short_soak_is_no_long_one_and_soaks_do_not_add_up() {
+fn a_short_soak_does_not_count_as_a_long_one_and_soaks_do_not_add_up() {
+    let snapshot = snapshot!();
     let project = tested();
     project.kernspec("soak --depth quick --duration 6s --report soak.json").exits(0);
     project.edit_json("soak.json", |report| report["soaks"][0]["planned_seconds"] = json!(72 * 3600));
-    project.certify("run.json soak.json", "checks = false").says(&["cpu: feature-complete", "of the 72h required"]);
-    project.certify("run.json soak.json soak.json", "checks = false\nsoak = \"10s\"").says(&["cpu: feature-complete"]);
-    project.certify("run.json soak.json", "checks = false\nsoak = \"6s\"").says(&["cpu: certified"]);
+    project.certify("run.json soak.json", "checks = false").record(&snapshot);
+    project.certify("run.json soak.json soak.json", "checks = false\nsoak = \"10s\"").record(&snapshot);
+    project.certify("run.json soak.json", "checks = false\nsoak = \"6s\"").record(&snapshot);
     project.edit_json("soak.json", |report| report["soaks"][0]["trials"] = json!(["other::f32::cpu"]));
-    project.certify("run.json soak.json", "checks = false\nsoak = \"6s\"").says(&["in no soak of 6s"]);
+    project.certify("run.json soak.json", "checks = false\nsoak = \"6s\"").record(&snapshot);
 }
 
 #[test]
-fn one_byte_of_any_source_breaks_it_and_line_endings_do_not() {
+fn a_changed_source_invalidates_a_certificate_and_line_endings_do_not() {
+    let snapshot = snapshot!();
     let project = tested();
     project.certify("run.json", LENIENT).exits(0);
     for path in ["specs/kernel.c", "specs/factor.h", "specs/op.toml", "golden/op.toml", "Cargo.lock"] {
         let text = project.read(path);
         project.append(path, " ");
-        project.verify().exits(1).says(&[&format!("changed: {path}"), "recertify: cpu"]);
+        project.verify().exits(1).record(&snapshot);
         project.write(path, format!("\u{feff}{}", text.replace('\n', "\r\n")));
-        project.verify().exits(0).says(&["cpu: certified"]);
+        project.verify().exits(0).record(&snapshot);
     }
     std::fs::remove_file(project.folder.join("specs/factor.h")).unwrap();
-    project.verify().exits(1).says(&["missing: specs/factor.h"]);
+    project.verify().exits(1).record(&snapshot);
 }
 
 #[test]
-fn an_edit_breaks_it_and_a_sign_off_does_not() {
+fn an_edit_invalidates_a_certificate_and_a_sign_off_does_not() {
+    let snapshot = snapshot!();
     let project = tested();
     project.certify("run.json", "").exits(0);
     let original = project.read(STORED);
     for (old, new) in [("\"passed\": 1", "\"passed\": 2"), ("feature-complete", "certified")] {
         project.edit(STORED, old, new);
-        project.verify().exits(1).says(&["does not match its seal"]);
+        project.verify().exits(1).record(&snapshot);
         project.write(STORED, &original);
     }
     project.edit("out/certificate.md", "1 passed", "2 passed");
-    project.verify().exits(1).says(&["certificate.md"]);
+    project.verify().exits(1).record(&snapshot);
 
     project.kernspec("certify run.json --out out --sign 'the reviewer'").exits(0);
     project.edit_json(STORED, |stored| stored["sign_offs"].as_array_mut().unwrap().push(json!({"by": "the owner"})));
@@ -137,10 +142,11 @@ fn an_edit_breaks_it_and_a_sign_off_does_not() {
     let signed = project.read("out/certificate.md");
     assert_eq!((signed.contains("the owner"), signed.matches("an earlier certificate").count()), (true, 2));
     project.write(STORED, &original[..original.len() / 2]);
-    project.verify().exits(2).says(&["cannot read the certificate"]);
+    project.verify().exits(2).record(&snapshot);
 }
 
-/// A passing spec, and one whose kernel prints markup and dies. Their `about` and their device hold markup too.
+/// Certifies a passing spec, and a spec whose kernel prints markup and aborts.
+/// Each spec's `about` and the device's name contain markup too.
 fn marked_up() -> Project {
     let project = Project::right_scale();
     let spec = format!("about = {MARKUP:?}\n{}", project.read("specs/op.toml"));
@@ -172,7 +178,7 @@ fn markup_stays_text() {
 
 #[test]
 #[ignore = "needs Chromium"]
-fn in_a_browser_the_map_filters_and_markup_makes_no_element() {
+fn in_a_browser_the_map_filters_and_markup_creates_no_element() {
     let project = marked_up();
     let script = r##"<script>
         const pick = (id, value) => {
@@ -193,7 +199,7 @@ fn in_a_browser_the_map_filters_and_markup_makes_no_element() {
 }
 
 #[test]
-fn a_header_that_an_option_leads_to_is_bound_too() {
+fn a_header_found_through_an_include_option_is_certified_too() {
     let project = Project::scale(&format!("\n#include \"factor.h\"\n{EACH} y[i] = FACTOR * x[i];"));
     project.write("headers/factor.h", "#define FACTOR 2.5f\n");
     project.append("specs/op.toml", "options = [\"-Iheaders\"]\n");
@@ -201,5 +207,5 @@ fn a_header_that_an_option_leads_to_is_bound_too() {
     project.certify("run.json", LENIENT).exits(0);
     project.verify().exits(0);
     project.edit("headers/factor.h", "2.5f", "2.6f");
-    project.verify().exits(1).says(&["headers/factor.h"]);
+    project.verify().exits(1).record(&snapshot!());
 }

@@ -1,9 +1,9 @@
-//! The runtime and safety checks. `.ci/run` has them on the software devices.
+//! Tests of the runtime and safety checks on the CPU. `.ci/run` runs the checks on the software devices.
 
-use crate::Project;
+use crate::{Project, snapshot};
 
 #[test]
-fn on_the_processor_each_check_passes_and_catches_its_twin_or_says_why_not() {
+fn on_the_cpu_each_check_passes_and_catches_its_seeded_fault_or_is_ignored_with_a_reason() {
     let run = Project::new(&[]).kernspec("test --checks --backend cpu --filter ::cpu --depth quick");
     let trials = run.exits(0).report["trials"].as_array().unwrap().iter().filter(|trial| trial["backend"] == "cpu");
     let (passed, ignored): (Vec<_>, Vec<_>) = trials.partition(|trial| trial["status"] == "passed");
@@ -21,6 +21,6 @@ fn a_compiler_that_serves_stale_builds_fails_its_check() {
     project.write("cc.sh", "find . -name edition.h -exec sed -i.old s/1/0/ {} +\nexec cc \"$@\"\n");
     let run =
         project.kernspec("KERNSPEC_CACHE= 'CC=sh cc.sh' test --checks --backend cpu --filter build-cache::u32::cpu");
-    run.exits(1).says(&["FAILED: vacuous", "a changed source was not caught"]);
+    run.exits(1).record(&snapshot!());
     assert_eq!(project.read(".kernspec/.gitignore"), "*\n");
 }

@@ -1,11 +1,11 @@
-//! Selection, exit statuses, reports, and the commands besides `test`.
+//! Tests of trial selection, exit codes, reports, and the commands other than `test`.
 
-use crate::{EACH, KERNSPEC, Project};
+use crate::{EACH, KERNSPEC, Project, snapshot};
 
 #[test]
 fn a_passing_run_reports_what_ran_and_that_it_could_have_failed() {
     let run = Project::right_scale().test();
-    run.exits(0).says(&["op::f32::cpu  ok (", "no golden"]);
+    run.exits(0).record(&snapshot!());
     let (report, trial) = (&run.report, &run.report["trials"][0]);
     assert_eq!([&report["format"], &report["seed"], &trial["unchecked"]], [1, 0, 0]);
     assert_eq!(
@@ -22,19 +22,22 @@ fn a_passing_run_reports_what_ran_and_that_it_could_have_failed() {
 
 #[test]
 fn bad_usage_exits_2() {
+    let snapshot = snapshot!();
     let project = Project::right_scale();
-    project.kernspec("test --backend wgpo").exits(2).says(&["unknown backend `wgpo`", "did you mean `wgpu`?"]);
-    project.kernspec("test --backend cuda:x").exits(2).says(&["as in `cuda:1`"]);
-    project.kernspec("test nowhere").exits(2).says(&["cannot read nowhere"]);
-    project.kernspec("test --timeout 0").exits(2);
-    project.kernspec("test --bless --seed 1").exits(2).says(&["default seed"]);
-    project.kernspec("test --sanitize --backend cpu").exits(2).says(&["has no sanitizer"]);
-    project.kernspec("test --report specs/op.toml/report.json").exits(2).says(&["cannot write"]);
+    project.kernspec("test --backend wgpo").exits(2).record(&snapshot);
+    project.kernspec("test --backend cuda:x").exits(2).record(&snapshot);
+    project.kernspec("test nowhere").exits(2).record(&snapshot);
+    project.kernspec("test --timeout 0").exits(2).record(&snapshot);
+    project.kernspec("test --bless --seed 1").exits(2).record(&snapshot);
+    project.kernspec("test --sanitize --backend cpu").exits(2).record(&snapshot);
+    project.kernspec("test --report specs/op.toml/report.json").exits(2).record(&snapshot);
 }
 
 #[test]
 fn a_missing_backend_and_an_empty_run_exit_3() {
+    let snapshot = snapshot!();
     let project = Project::right_scale();
+    // Why a backend is absent depends on the machine.
     for backend in ["cuda:99", "opencl:99", "wgpu:99", "metal:99"] {
         project
             .kernspec(&format!("test --backend cpu,{backend}"))
@@ -43,16 +46,16 @@ fn a_missing_backend_and_an_empty_run_exit_3() {
     }
     let foreign = if cfg!(target_arch = "aarch64") { "cpu-avx2" } else { "cpu-neon" };
     project.kernspec(&format!("KERNSPEC_BACKEND={foreign} test")).exits(3).says(&["it needs a processor with"]);
-    project.kernspec("test --filter nothing").exits(3).says(&["nothing ran"]);
-    project.kernspec("test --backend cpu-scalar").exits(3).says(&["no kernel for the selected backends: op"]);
-    project.kernspec("test --case n=301,normal").exits(3).says(&["its spec does not allow n=301"]);
+    project.kernspec("test --filter nothing").exits(3).record(&snapshot);
+    project.kernspec("test --backend cpu-scalar").exits(3).record(&snapshot);
+    project.kernspec("test --case n=301,normal").exits(3).record(&snapshot);
 }
 
 #[test]
 fn a_spec_that_can_run_nowhere_is_reported_by_name() {
     let project = Project::right_scale();
     project.write("specs/rusty.toml", "op = \"math.add\"\n[[kernel]]\nrust = \"mine\"\n");
-    project.test().exits(0).gives(&["passed", "ignored"]).says(&["rusty::f32::cpu  ignored: the Rust function `mine`"]);
+    project.test().exits(0).gives(&["passed", "ignored"]).record(&snapshot!());
 }
 
 #[test]
@@ -60,17 +63,11 @@ fn the_catalogue_runs_from_any_folder() {
     let project = Project::new(&[]);
     let run = project.kernspec("test --builtin --filter math.softmax::f32 --backend cpu-scalar --depth quick");
     assert_eq!(run.exits(0).gives(&["passed"]).report["trials"][0]["name"], "math/softmax::f32::cpu-scalar");
-    let names = [
-        "math.layernorm: ",
-        "param    eps: 1e-5",
-        "input    weight: T [cols]",
-        "output   y = layer_norm(x, weight, bias, eps)",
-    ];
-    project.kernspec("list --builtin --filter layernorm").exits(0).says(&names);
+    project.kernspec("list --builtin --filter layernorm").exits(0).record(&snapshot!());
 }
 
 #[test]
-fn junit_keeps_text_as_text() {
+fn junit_escapes_markup() {
     let project = Project::scale("");
     project.write("specs/<a&b>.toml", project.read("specs/op.toml"));
     project.kernspec("test --junit out/junit.xml --depth quick").exits(1);
@@ -80,7 +77,8 @@ fn junit_keeps_text_as_text() {
 
 #[test]
 fn check_compiles_kernels_and_launches_none() {
-    Project::scale("for (;;);").kernspec("check").exits(0).says(&["1 of 1 kernel sources compiled"]);
+    let snapshot = snapshot!();
+    Project::scale("for (;;);").kernspec("check").exits(0).record(&snapshot);
     Project::scale("y[0] = z;").kernspec("check").exits(2).says(&["specs/kernel.c:3:"]);
     let wgsl = "@compute @workgroup_size(1)\nfn main() {\n    let a = b;\n}\n";
     let project = Project::new(&[
@@ -91,7 +89,7 @@ fn check_compiles_kernels_and_launches_none() {
 }
 
 #[test]
-fn devices_lists_what_is_here_and_what_is_not() {
+fn devices_lists_present_and_absent_backends() {
     Project::new(&[]).kernspec("devices").exits(0).says(&[
         "cpu-scalar           scalar",
         "dtypes: f64 f32",
@@ -102,13 +100,14 @@ fn devices_lists_what_is_here_and_what_is_not() {
 
 #[test]
 fn new_leaves_only_the_formula_to_fill() {
+    let snapshot = snapshot!();
     let c = format!("void scale(const float *x, float *y, float alpha, int n) {{ {EACH} y[i] = alpha * x[i]; }}");
     let project = Project::new(&[("src/scale.c", &c)]);
-    project.kernspec("new src/scale.c").exits(0).says(&["wrote specs/scale.toml"]);
-    project.test().exits(2).says(&["unknown name `FORMULA`"]);
+    project.kernspec("new src/scale.c").exits(0).record(&snapshot);
+    project.test().exits(2).record(&snapshot);
     project.edit("specs/scale.toml", "FORMULA", "alpha * x");
     project.kernspec("test --depth quick").gives(&["passed"]);
-    project.kernspec("new src/scale.c").exits(2).says(&["cannot write specs/scale.toml"]);
+    project.kernspec("new src/scale.c").exits(2).record(&snapshot);
     assert!(project.read("specs/scale.toml").contains("alpha * x"));
 }
 
@@ -123,22 +122,21 @@ fn new_inside_the_spec_folder_writes_there_and_mentions_atomics() {
 
 #[test]
 fn new_with_an_operation_leaves_nothing_to_fill() {
+    let snapshot = snapshot!();
     let c = format!(
         "void plus(const double *p, const double *q, double *out, unsigned n) {{ {EACH} out[i] = p[i] + q[i]; }}"
     );
     let project = Project::new(&[("plus.c", &c)]);
-    project.kernspec("new plus.c --op math.plus").exits(2).says(&["unknown operation"]);
+    project.kernspec("new plus.c --op math.plus").exits(2).record(&snapshot);
     project.kernspec("new plus.c --op math.add").exits(0);
-    project.kernspec("test --depth quick").exits(0).says(&["plus::f64::cpu  ok"]);
+    project.kernspec("test --depth quick").exits(0).record(&snapshot);
 }
 
 #[test]
-fn mutate_lists_the_faults_that_a_spec_lets_through() {
+fn mutate_lists_the_mutants_that_survive() {
+    let snapshot = snapshot!();
     let project = Project::scale(&format!("{EACH} y[i] = 2.5f * x[i];\nif (n > 1000) y[0] = 0;"));
-    project
-        .kernspec("mutate --depth quick")
-        .exits(1)
-        .says(&["survived: specs/kernel.c:4:7: `>` → `>=`\n    if (n > 1000)", "5 of 9 mutants killed"]);
-    Project::right_scale().kernspec("mutate --depth quick").exits(0).says(&["4 of 4 mutants killed"]);
-    Project::scale("").kernspec("mutate").exits(1).says(&["does not pass as it stands"]);
+    project.kernspec("mutate --depth quick").exits(1).record(&snapshot);
+    Project::right_scale().kernspec("mutate --depth quick").exits(0).record(&snapshot);
+    Project::scale("").kernspec("mutate").exits(1).record(&snapshot);
 }

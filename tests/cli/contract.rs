@@ -1,11 +1,11 @@
-//! Names and keys of the interface that no other test runs from a spec to a verdict.
+//! End-to-end tests of the backend names and spec keys that no other test covers.
 
 use serde_json::Value;
 
-use crate::{EACH, Project};
+use crate::{EACH, Project, snapshot};
 
 #[test]
-fn each_backend_runs_as_itself_or_is_missing() {
+fn each_backend_name_runs_that_backend_or_reports_it_absent() {
     let names = "cpu-scalar cpu-sse2 cpu-avx2 cpu-avx512 cpu-neon wgpu wgpu-discrete wgpu-integrated opencl cuda metal";
     for backend in names.split(' ') {
         let line = format!("test --builtin --filter math/add::f32 --depth quick --backend {backend}");
@@ -20,7 +20,7 @@ fn each_backend_runs_as_itself_or_is_missing() {
 }
 
 #[test]
-fn only_exact_bits_tells_the_zeros_apart() {
+fn only_exact_bits_distinguishes_negative_zero() {
     for (rule, body, verdict) in [
         ("true", "-x[i]", "passed"),
         ("true", "0 - x[i]", "passed"),
@@ -35,11 +35,11 @@ fn only_exact_bits_tells_the_zeros_apart() {
 }
 
 #[test]
-fn compute_is_the_precision_that_a_kernel_is_held_to() {
+fn the_compute_key_sets_the_required_precision() {
     let project = Project::scale(&format!(
         "{EACH} {{ union {{ float f; uint32_t u; }} v = {{ 2.5f * x[i] }}; v.u = (v.u + 0x8000) & ~0xffffu; y[i] = v.f; }}"
     ));
-    project.test().gives(&["precision"]);
+    project.test().gives(&["precision"]).record(&snapshot!());
     project.append("specs/op.toml", "[tolerance]\ncompute = 'bf16'\n");
     project.test().gives(&["passed"]);
     project.edit("specs/op.toml", "bf16", "f16");
@@ -47,7 +47,7 @@ fn compute_is_the_precision_that_a_kernel_is_held_to() {
 }
 
 #[test]
-fn multiple_of_keeps_other_sizes_out() {
+fn the_multiple_of_key_excludes_other_sizes() {
     let project = Project::scale("for (int i = 0; i < n / 12 * 12; i++) y[i] = 2.5f * x[i];");
     project.test().gives(&["unwritten"]);
     project.edit("specs/op.toml", "min = 1,", "min = 12, multiple_of = 12,");
@@ -61,7 +61,7 @@ const REVERSAL: &str = "dims.n = { min = 1, max = 64 }\ninputs.x.shape = ['n']\n
 
 #[test]
 #[ignore = "needs a C++ compiler"]
-fn shared_sizes_dynamic_shared_memory() {
+fn the_shared_key_sizes_dynamic_shared_memory() {
     let spec = format!("{REVERSAL}source = 'k.cu'\nargs = ['x', 'y', 'i32(n)']\nshared = '4 * n'\n");
     let source = "extern __shared__ float tile[]; __global__ void k(float *x, float *y, int n) {
         tile[threadIdx.x] = x[threadIdx.x]; __syncthreads(); y[threadIdx.x] = tile[n - 1 - threadIdx.x]; }";
@@ -73,7 +73,7 @@ fn shared_sizes_dynamic_shared_memory() {
 
 #[test]
 #[ignore = "needs PoCL and the `opencl` feature"]
-fn local_gives_opencl_its_local_memory() {
+fn a_local_argument_sizes_opencl_local_memory() {
     let spec = format!("{REVERSAL}source = 'k.cl'\nargs = ['x', 'y', 'local(4 * n)', 'i32(n)']\n");
     let source = "kernel void k(global float *x, global float *y, local float *tile, int n) { int i = get_local_id(0);
         tile[i] = x[i]; barrier(CLK_LOCAL_MEM_FENCE); y[i] = tile[n - 1 - i]; }";

@@ -1,4 +1,4 @@
-//! The dtypes of 8 bits and fewer, as kernels find them in memory.
+//! Tests of the memory layout of dtypes with 8 bits or fewer.
 
 use crate::{EACH, Project, SCALE_SPEC};
 
@@ -34,10 +34,10 @@ fn an_i4_output_owns_its_last_byte_and_no_more() {
 #[test]
 fn an_f8e4m3_has_numbers_where_other_floats_have_infinity() {
     let spec = spec("dtype = \"f8e4m3\", allow = [\"nan\", \"subnormal\"]", "\"x\"");
-    let decode = |is_nan: &str, least_exponent: &str| {
+    let decode = |is_nan: &str, min_exponent: &str| {
         let fields = "int e = x[i] >> 3 & 15, m = x[i] & 7;";
         let value =
-            format!("{is_nan} ? NAN : ldexpf(e ? m + 8 : m, (e ? e : {least_exponent}) - 10) * (x[i] >> 7 ? -1 : 1)");
+            format!("{is_nan} ? NAN : ldexpf(e ? m + 8 : m, (e ? e : {min_exponent}) - 10) * (x[i] >> 7 ? -1 : 1)");
         Project::of(&spec, &format!("void f(uint8_t *x, float *y, int n) {{ {EACH} {{ {fields} y[i] = {value}; }} }}"))
             .test()
     };

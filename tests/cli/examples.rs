@@ -1,8 +1,8 @@
-//! Pinned cases.
+//! Tests of `[[example]]` tables, which pin a case's inputs.
 
-use crate::{EACH, Project};
+use crate::{EACH, Project, snapshot};
 
-/// Wrong for one value that no fill draws.
+/// A kernel that is wrong for one input value, which no fill generates.
 fn rare_fault() -> Project {
     Project::scale(&format!("{EACH} y[i] = x[i] == 1234.5f ? 0 : 2.5f * x[i];"))
 }
@@ -17,28 +17,31 @@ fn an_inline_example_runs_beside_the_generated_cases() {
     project.test().gives(&["passed"]);
     project.append("specs/op.toml", "[[example]]\ninputs = { x = [1, 1234.5] }\n");
     let run = project.test();
-    run.gives(&["accuracy"]).says(&["case: example.1", "y[1] = 0.0, expected 3086.25"]);
+    run.gives(&["accuracy"]).record(&snapshot!());
     project.kernspec(&run.suggested("replay: ", "kernspec ")).gives(&["accuracy"]);
 }
 
 #[test]
 fn an_example_can_be_an_npy_file() {
+    let snapshot = snapshot!();
     let (project, header) = (rare_fault(), "{'descr': '<f8', 'fortran_order': False, 'shape': (2,), }");
     let data = [1f64.to_le_bytes(), 1234.5f64.to_le_bytes()].concat();
     project.append("specs/op.toml", "[[example]]\ninputs = { x = \"x.npy\" }\n");
     project.write("specs/x.npy", npy(header, &data));
-    project.test().gives(&["accuracy"]).says(&["x = [1.0, 1234.5]"]);
+    project.test().gives(&["accuracy"]).record(&snapshot);
     project.write("specs/x.npy", npy(header, &data[..12]));
-    project.test().exits(2).says(&["12 bytes of data do not make the shape [2]"]);
+    project.test().exits(2).record(&snapshot);
     project.write("specs/x.npy", "1.0, 2.0");
-    project.test().exits(2).says(&["cannot read specs/x.npy"]);
+    project.test().exits(2).record(&snapshot);
 }
 
 #[test]
-fn the_lines_that_a_failure_prints_pin_it() {
+fn the_example_that_a_failure_prints_reproduces_it() {
+    let snapshot = snapshot!();
     for least in [3, 70] {
         let project = Project::scale(&format!("{EACH} y[i] = n >= {least} ? x[i] : 2.5f * x[i];"));
         let run = project.test();
+        run.record(&snapshot);
         let lines = run
             .text
             .lines()
@@ -60,21 +63,22 @@ fn known_outputs_test_the_formula() {
     project.append("specs/op.toml", "[[example]]\ninputs = { x = [0.1, 2] }\noutputs = { y = [0.25, 5] }\n");
     project.test().gives(&["passed"]);
     project.edit("specs/op.toml", "[0.25, 5]", "[0.25, 5.001]");
-    project.test().gives(&["oracle"]).says(&["the example gives y[1] = 5.001, expected 5.0"]);
+    project.test().gives(&["oracle"]).record(&snapshot!());
 }
 
 #[test]
 fn an_example_that_does_not_fit_is_a_bad_spec() {
+    let snapshot = snapshot!();
     let mistakes = [
-        ("inputs = { x = [[1], [2]] }", "`x` has the shape [2] here, but this is [2, 1]"),
-        ("inputs = { x = [[1], 2] }", "expected an array of shape [1]"),
-        ("inputs = { z = [1] }", "unknown input `z`"),
-        ("outputs = { y = [1] }", "but not the input `x`"),
-        ("", "does not say what `n` is"),
+        "inputs = { x = [[1], [2]] }",
+        "inputs = { x = [[1], 2] }",
+        "inputs = { z = [1] }",
+        "outputs = { y = [1] }",
+        "",
     ];
-    for (lines, phrase) in mistakes {
+    for lines in mistakes {
         let project = Project::right_scale();
         project.append("specs/op.toml", &format!("[[example]]\n{lines}\n"));
-        project.test().exits(2).says(&[phrase]);
+        project.test().exits(2).record(&snapshot);
     }
 }

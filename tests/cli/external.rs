@@ -1,6 +1,6 @@
-//! What holds for every framework, shown on the example of a worker that was written from the manual.
+//! Tests of behaviour that all frameworks share. They use `examples/worker.js`, a worker written from the manual.
 
-use crate::Project;
+use crate::{Project, snapshot};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -11,30 +11,31 @@ fn with_worker(project: &Project, line: &str) -> crate::Run {
 
 #[test]
 fn a_framework_runs_only_where_it_is_selected_or_named() {
+    let snapshot = snapshot!();
     let project = Project::right_scale();
     let run = project.kernspec("test --depth quick");
     assert!(!run.gives(&["passed"]).text.contains("external"), "{}", run.text);
-    project.kernspec("test --backend external").exits(3).says(&["KERNSPEC_EXTERNAL"]);
-    project.kernspec("PATH= test --backend burn-wgpu-fusion").exits(3).says(&["cargo install", "wgpu,fusion"]);
+    project.kernspec("test --backend external").exits(3).record(&snapshot);
+    project.kernspec("PATH= test --backend burn-wgpu-fusion").exits(3).record(&snapshot);
 
     let spec = project.read("specs/op.toml");
     project.write("specs/op.toml", format!("backends = [\"torch-cpu\"]\n{spec}"));
-    project.test().exits(2).says(&["specs/op.toml:1:", "no kernel runs on these backends"]);
+    project.test().exits(2).record(&snapshot);
     project.write("specs/op.toml", spec);
 
     project.write("specs/bare.toml", "op = \"math.exp\"\n");
-    project.test().exits(2).says(&["specs/bare.toml", "this spec has no kernel", "name a framework"]);
+    project.test().exits(2).record(&snapshot);
     project.append("specs/bare.toml", "backends = [\"external\"]\n");
-    project.kernspec("test --depth quick").gives(&["ignored", "passed"]).says(&["absent: external"]);
+    project.kernspec("test --depth quick").gives(&["ignored", "passed"]).record(&snapshot);
 }
 
 #[test]
 #[cfg(unix)]
-fn a_worker_that_garbles_its_answer_is_absent_with_the_cause() {
+fn a_worker_that_sends_a_malformed_reply_is_absent_with_the_cause() {
     let project = Project::right_scale();
     project.write("worker.sh", "read request; echo '{\"opened\": {}}' >&0; read request");
     let run = project.kernspec("KERNSPEC_EXTERNAL='sh worker.sh' test --backend external");
-    run.exits(3).says(&["missing field `device`"]);
+    run.exits(3).record(&snapshot!());
 }
 
 #[test]
@@ -53,25 +54,26 @@ fn every_primitive_and_every_kind_of_view_reaches_a_framework() {
     let run = with_worker(&project, &format!("test specs '{ROOT}/tests/primitives/specs' --backend external"));
     run.exits(0).says(&["views::f32::external", "reals::f32::external", "wholes::i64::external"]);
     for trial in run.report["trials"].as_array().unwrap() {
-        let is_had = ["f32", "f64", "i64"].iter().any(|dtype| trial["dtype"] == *dtype) && trial["spec"] != "narrow";
-        assert!(trial["status"] == "passed" || !is_had, "{trial}");
+        let is_supported =
+            ["f32", "f64", "i64"].iter().any(|dtype| trial["dtype"] == *dtype) && trial["spec"] != "narrow";
+        assert!(trial["status"] == "passed" || !is_supported, "{trial}");
     }
 }
 
 #[test]
 #[ignore = "needs Node.js"]
-fn a_frameworks_pass_is_not_taken_for_the_kernels() {
+fn a_framework_pass_is_not_reported_as_a_pass_of_the_user_s_kernel() {
     let run = with_worker(&Project::scale(""), "test --backend external");
-    run.gives(&["passed"]).says(&["composite", "no kernel for the selected backends: op"]);
+    run.gives(&["passed"]).record(&snapshot!());
 }
 
 #[test]
 #[ignore = "needs Node.js"]
-fn what_a_framework_lacks_is_unsupported_and_its_faults_fail() {
+fn a_missing_operation_is_unsupported_and_a_wrong_one_fails() {
     let project = Project::new(&[]);
     let run =
         with_worker(&project, "test --builtin --backend external --filter activation/relu --filter math/exp::f32");
-    run.exits(0).says(&["has no operation `vjp`", "has no f16"]);
+    run.exits(0).record(&snapshot!());
     let matrix = project.kernspec("coverage report.json --backend external");
     let cell = |id: &str| matrix.text.lines().find_map(|line| line.trim().strip_prefix(id)).unwrap().trim().to_owned();
     assert_eq!(

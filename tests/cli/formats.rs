@@ -1,14 +1,15 @@
-//! Files that a release stored. `tests/formats` is never edited or made again: a new format gets a new folder.
+//! Tests that files written by earlier releases still open.
+//! Never edit or regenerate `tests/formats`: a new format gets a new folder.
 
 use serde_json::Value;
 
-use crate::Project;
+use crate::{Project, snapshot};
 
 fn stored() -> Project {
     Project::copy_of("tests/formats/1")
 }
 
-/// Whether `newer` has all that `older` has. It may have more fields.
+/// Whether `newer` contains everything in `older`. Extra fields are allowed.
 fn keeps(newer: &Value, older: &Value) -> bool {
     match (newer, older) {
         (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(key, field)| keeps(&newer[key], field)),
@@ -33,7 +34,8 @@ fn a_spec_and_a_golden_of_format_1_open() {
 }
 
 #[test]
-fn reports_of_format_1_open_whole() {
+fn reports_of_format_1_open_with_no_field_lost() {
+    let snapshot = snapshot!();
     let project = stored();
     for name in ["run", "failed", "bench", "checks", "soak"] {
         let run = project.kernspec(&format!("merge reports/{name}.json --out again.json --junit again.xml"));
@@ -42,7 +44,7 @@ fn reports_of_format_1_open_whole() {
             .map(|path| serde_json::from_str::<Value>(&project.read(&path)).unwrap());
         assert!(keeps(&newer, &older), "{name}: {newer:#}");
     }
-    project.kernspec("certify reports/run.json reports/soak.json --out again").exits(0).says(&["cpu: experimental"]);
+    project.kernspec("certify reports/run.json reports/soak.json --out again").exits(0).record(&snapshot);
 }
 
 #[test]
@@ -50,5 +52,5 @@ fn a_certificate_of_format_1_verifies_until_its_kernel_changes() {
     let project = stored();
     project.kernspec("verify certificate/certificate.json").exits(0);
     project.append("specs/descent.c", " ");
-    project.kernspec("verify certificate/certificate.json").exits(1).says(&["specs/descent.c"]);
+    project.kernspec("verify certificate/certificate.json").exits(1).record(&snapshot!());
 }

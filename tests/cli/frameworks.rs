@@ -1,4 +1,4 @@
-//! PyTorch and JAX, as a kernel's arrays and as backends. `.ci/extended frameworks` installs them.
+//! Tests of PyTorch and JAX, as a kernel's array library and as backends. `.ci/extended frameworks` installs them.
 
 use std::{env, fs};
 
@@ -24,14 +24,14 @@ fn kernel(arrays: &str, code: &str) -> Run {
 
 #[test]
 #[ignore = "needs PyTorch"]
-fn a_torch_kernel_cuts_no_corner() {
+fn a_torch_kernel_that_cheats_is_caught() {
     let honest =
         "def f(x):\n y = torch.zeros_like(x)\n for i in range(len(x)): y[i, :i + 1] = x[i, :i + 1] * 1.1\n return y";
     kernel("torch", honest).gives(&["passed"]);
     let scripted = "@torch.jit.script\ndef f(x): return torch.empty_like(x).copy_(x.tril() * 1.1)";
     kernel("torch", scripted).gives(&["passed"]);
     let cached = "seen = {}\ndef f(x): return seen.setdefault((x.data_ptr(), x.shape), x.tril() * 1.1)";
-    let corners = [
+    let cheats = [
         (&honest.replace("zeros_like", "empty_like")[..], "unwritten", "stale memory"),
         (&honest.replace("torch.zeros_like(x)", "torch.Tensor(*x.shape)"), "unwritten", "stale memory"),
         (cached, "accuracy", "cached result"),
@@ -42,7 +42,7 @@ fn a_torch_kernel_cuts_no_corner() {
         ("def f(x): return x.tril().numpy()", "build", "not a torch.Tensor on cpu"),
         ("def f(x): return x.as_strided(x.shape, [x.shape[1], 1]).tril() * 1.1", "accuracy", "x = "),
     ];
-    for (code, kind, message) in corners {
+    for (code, kind, message) in cheats {
         kernel("torch", code).gives(&[kind]).says(&[message]);
     }
 }
@@ -87,7 +87,7 @@ fn a_triton_kernel_runs_in_its_interpreter() {
     for (old, new, verdict) in faults {
         let project =
             Project::new(&[("specs/op.toml", &read("softmax.toml")), ("specs/softmax.py", &right.replace(old, new))]);
-        // A tensor that the kernel makes itself has no guards.
+        // A tensor that the kernel makes itself has no guard regions.
         if verdict == "overrun" {
             project.edit(
                 "specs/softmax.py",
@@ -123,7 +123,7 @@ fn a_framework_uses_its_own_operations_and_its_own_autodiff() {
 
 #[test]
 #[ignore = "needs PyTorch"]
-fn a_fault_in_a_frameworks_own_operation_shows() {
+fn a_fault_in_a_framework_s_own_operation_is_caught() {
     let project = Project::new(&[("specs/op.toml", "op = \"math.softmax\"\ndtypes = [\"f32\", \"bf16\"]")]);
     run(&project, "--backend torch-cpu").gives(&["passed", "passed"]);
     let patch = "import torch\nown = torch.softmax\ntorch.softmax = lambda x, axis: own(x.half(), axis).to(x.dtype)";

@@ -1,24 +1,25 @@
-//! Blessing, drift and damage.
+//! Tests of golden files: blessing, accuracy drift and damaged files.
 
-use crate::{EACH, KERNSPEC, Project};
+use crate::{EACH, KERNSPEC, Project, snapshot};
 
 const GOLDEN: &str = "golden/op.toml";
 
-/// Sums in double, and is blessed so.
+/// A project whose kernel sums in double precision, with its golden blessed.
 fn blessed() -> Project {
     let project = Project::scale(&format!("double total = 0; {EACH} total += x[i]; *y = total;"));
     project.edit("specs/op.toml", "2.5 * x", "sum(x)");
-    project.kernspec("test --bless").exits(0).says(&["golden blessed"]);
+    project.kernspec("test --bless").exits(0);
     project
 }
 
 #[test]
 fn nothing_is_written_without_blessing_and_a_second_blessing_changes_no_byte() {
+    let snapshot = snapshot!();
     let project = Project::right_scale();
-    project.test().exits(0).says(&["passed on tolerance alone"]);
+    project.test().exits(0).record(&snapshot);
     assert!(!project.folder.join("golden").exists());
-    project.kernspec("test --require-golden").exits(1).gives(&["golden"]).says(&["is missing"]);
-    project.kernspec("KERNSPEC_BLESS=1 test").exits(0);
+    project.kernspec("test --require-golden").exits(1).gives(&["golden"]).record(&snapshot);
+    project.kernspec("KERNSPEC_BLESS=1 test").exits(0).record(&snapshot);
     let first = project.read(GOLDEN);
     assert_eq!(project.kernspec("test --bless").report["trials"][0]["golden"], "holds");
     assert_eq!(project.read(GOLDEN), first);
@@ -27,59 +28,59 @@ fn nothing_is_written_without_blessing_and_a_second_blessing_changes_no_byte() {
 
 #[test]
 fn a_kernel_that_gets_less_accurate_fails_with_a_diff() {
+    let snapshot = snapshot!();
     let project = blessed();
     project.edit("specs/kernel.c", "double", "float");
     let run = project.test();
-    run.exits(1).gives(&["golden"]).says(&[
-        "less accurate than its golden: rms rose from",
-        "  -\"f32::cpu on ",
-        "  +\"f32::cpu on ",
-    ]);
+    run.exits(1).gives(&["golden"]).record(&snapshot);
     project.kernspec("test --seed 1").gives(&["passed"]);
     project.kernspec("test --depth quick").gives(&["passed"]);
     project.kernspec(&run.suggested("to accept this: ", "kernspec ")).exits(0);
     project.test().gives(&["passed"]);
     project.edit("specs/kernel.c", "float total", "double total");
-    project.test().gives(&["passed"]).says(&["better than its golden"]);
+    project.test().gives(&["passed"]).record(&snapshot);
 }
 
 #[test]
-fn an_edited_spec_asks_for_a_blessing_but_a_comment_does_not() {
+fn a_changed_spec_needs_blessing_but_a_changed_comment_does_not() {
     let project = blessed();
     project.edit("specs/op.toml", "[dims]", "about = \"Sums\"\n# More words.\n[dims]");
     project.edit("specs/op.toml", "sum(x)", "sum( x )");
     project.kernspec("test --require-golden").exits(0);
     project.edit("specs/op.toml", "max = 300", "max = 200");
-    project.test().gives(&["golden"]).says(&["the spec has changed"]);
+    project.test().gives(&["golden"]).record(&snapshot!());
 }
 
 #[test]
 fn a_damaged_golden_is_reported_and_never_overwritten() {
+    let snapshot = snapshot!();
     let project = blessed();
-    let sound = project.read(GOLDEN);
+    let intact = project.read(GOLDEN);
     let damages = [
-        (sound[..sound.len() - 20].to_owned(), "is damaged"),
-        (String::new(), "is damaged"),
-        (format!("<<<<<<< HEAD\n{sound}"), "line 1"),
-        (sound.replace("rms = ", "rms = nan, old_rms = "), "is damaged"),
-        (sound.replace("format = 1", "format = 2"), "upgrade kernspec"),
+        ("cut short", intact[..intact.find("[metrics]").unwrap() + 20].to_owned()),
+        ("empty", String::new()),
+        ("a merge conflict", format!("<<<<<<< HEAD\n{intact}")),
+        ("a NaN and an unknown key", intact.replace("rms = ", "rms = nan, old_rms = ")),
+        ("a later format", intact.replace("format = 1", "format = 2")),
     ];
-    for (damaged, phrase) in damages {
+    for (damage, damaged) in damages {
+        snapshot.label(damage);
         project.write(GOLDEN, &damaged);
         for command in ["test", "test --bless"] {
-            project.kernspec(command).exits(1).gives(&["golden"]).says(&["golden/op.toml", phrase]);
+            project.kernspec(command).exits(1).gives(&["golden"]).record(&snapshot);
         }
-        project.kernspec("check").exits(2).says(&[phrase]);
+        project.kernspec("check").exits(2).record(&snapshot);
         assert_eq!(project.read(GOLDEN), damaged);
     }
 }
 
 #[test]
 fn an_entry_from_another_generator_is_stale() {
+    let snapshot = snapshot!();
     let project = blessed();
     project.edit(GOLDEN, "generator = ", "generator = 99");
-    project.test().gives(&["passed"]).says(&["golden stale"]);
-    project.kernspec("test --require-golden").gives(&["golden"]).says(&["is stale"]);
+    project.test().gives(&["passed"]).record(&snapshot);
+    project.kernspec("test --require-golden").gives(&["golden"]).record(&snapshot);
 }
 
 #[test]
@@ -124,9 +125,6 @@ fn check_lists_orphans() {
     let project = blessed();
     project.write("golden/old/gone.toml", project.read(GOLDEN));
     project.append("specs/op.toml", "name = \"renamed\"\n");
-    project
-        .kernspec("check")
-        .exits(0)
-        .says(&["golden/op.toml: no trial reads `f32::cpu on ", "golden/old/gone.toml: it has no spec"]);
+    project.kernspec("check").exits(0).record(&snapshot!());
     assert!(!project.kernspec("check specs/op.toml").text.contains("gone.toml"));
 }

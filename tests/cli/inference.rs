@@ -1,4 +1,4 @@
-//! The kernels of `examples/inference` pass, and fail with the faults that their authors make.
+//! Tests that the kernels in `examples/inference` pass, and fail when typical bugs are put in.
 
 use crate::Project;
 
@@ -28,7 +28,7 @@ fn attention_over_a_cache() {
 
 #[test]
 #[ignore = "needs a C++ compiler and a software adapter"]
-fn a_quantised_product() {
+fn a_quantised_matrix_vector_product() {
     let faults = [("s[j - 4] >> 6", "s[j] >> 6", "accuracy"), ("j < 4 ? s[j] & 63", "j < 4 ? s[j] & 31", "accuracy")];
     check("qmatvec.cu", "--backend cuda-host --depth quick", &faults);
     check("qmatvec.wgsl", "--backend wgpu-cpu --depth quick", &[]);

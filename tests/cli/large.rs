@@ -1,6 +1,6 @@
-//! Large cases are judged in blocks, in memory that launches share. One faulty element still shows anywhere.
+//! Tests of large cases, which are judged in blocks and reuse memory between launches.
 
-use crate::{EACH, Project, SCALE_SPEC};
+use crate::{EACH, Project, SCALE_SPEC, snapshot};
 
 fn sigmoid(fault: &str) -> Project {
     let spec = SCALE_SPEC.replace("300", "300001").replace("2.5 * x", "sigmoid(x)");
@@ -8,7 +8,7 @@ fn sigmoid(fault: &str) -> Project {
 }
 
 #[test]
-fn one_faulty_element_shows_in_any_block() {
+fn one_wrong_element_is_caught_in_any_block() {
     let case = "test --case n=300001,normal";
     sigmoid("").kernspec(case).exits(0);
     for at in ["0", "2047", "2048", "n / 2", "n - 1"] {
@@ -25,9 +25,9 @@ fn one_faulty_element_shows_in_any_block() {
 }
 
 #[test]
-fn the_fence_comes_back_in_after_a_larger_case() {
-    // Examples run first, so the memory past the small cases has been in use.
+fn an_out_of_bounds_read_still_crashes_after_a_larger_case() {
+    // The large example runs first, so the memory just past each small case's tensors has been mapped before.
     let project = sigmoid("if (n < 100) y[0] += 0 * ((volatile float *)x)[20000];");
     project.append("specs/op.toml", "[[example]]\ndims.n = 200000\n");
-    project.kernspec("test --depth quick").exits(1).says(&["failed: crash"]);
+    project.kernspec("test --depth quick").exits(1).record(&snapshot!());
 }

@@ -1,6 +1,6 @@
-//! The keys of `[[kernel]]`, and layouts.
+//! Tests of the `[[kernel]]` keys and of tensor layouts.
 
-use crate::{EACH, Project};
+use crate::{EACH, Project, snapshot};
 
 const STRIDED: &str = r#"
     [dims]
@@ -20,10 +20,7 @@ const NEGATE: &str = "void negate(float *x, float *y, int rows, int cols, int ro
 #[test]
 fn every_layout_reaches_the_kernel() {
     Project::of(STRIDED, NEGATE).test().gives(&["passed"]);
-    Project::of(STRIDED, &NEGATE.replace("c * col]", "c]"))
-        .test()
-        .gives(&["accuracy"])
-        .says(&["every failing case has x = transposed"]);
+    Project::of(STRIDED, &NEGATE.replace("c * col]", "c]")).test().gives(&["accuracy"]).record(&snapshot!());
 }
 
 #[test]
@@ -31,11 +28,11 @@ fn the_gaps_between_strides_are_guarded() {
     let run =
         Project::of(STRIDED, &NEGATE.replace("for (int r", "if (rows > 1 && pitch > cols) y[cols] = 0; for (int r"))
             .test();
-    run.gives(&["overrun"]).says(&["in a gap between its strides"]);
+    run.gives(&["overrun"]).record(&snapshot!());
 }
 
 #[test]
-fn passes_share_work_buffers_and_an_output_can_be_in_place() {
+fn passes_share_scratch_buffers_and_an_output_can_be_in_place() {
     let project = Project::scale("");
     project.write("specs/kernel.c", format!("void half(float *x, float *t, int n) {{ {EACH} t[i] = x[i] / 2; }}\nvoid rest(float *t, float *y, int n) {{ {EACH} y[i] = 2 * y[i] + t[i]; }}"));
     let passes = r#"inplace = { y = "x" }
@@ -48,7 +45,7 @@ fn passes_share_work_buffers_and_an_output_can_be_in_place() {
 }
 
 #[test]
-fn defines_are_swept_and_t_names_the_type_and_the_entry() {
+fn every_define_value_is_tried_and_t_expands_to_the_dtype() {
     let project = Project::scale("");
     project.write("specs/headers/scale.h", "#define SCALE (2 + HALF)\n");
     let function = |name| {
@@ -61,11 +58,7 @@ fn defines_are_swept_and_t_names_the_type_and_the_entry() {
     project.edit("specs/op.toml", "[dims]", "dtypes = [\"f32\", \"f64\"]\n[dims]");
     project.append("specs/op.toml", "entry = \"scale_{T}\"\nname = \"v2\"\ndefines = { T = \"T\", STEP = [1, 2, 3] }\ninclude = [\"headers\"]\noptions = [\"-DHALF=0.5f\"]\n");
     let run = project.test();
-    run.gives(&["passed", "accuracy"]).says(&[
-        "op::f64::cpu::v2 failed",
-        "smallest case: n=10,STEP=3,normal",
-        "STEP = 3",
-    ]);
+    run.gives(&["passed", "accuracy"]).record(&snapshot!());
     project.kernspec(&run.suggested("replay: ", "kernspec ")).exits(1).gives(&["accuracy"]);
 }
 
@@ -73,7 +66,7 @@ fn defines_are_swept_and_t_names_the_type_and_the_entry() {
 fn two_kernels_for_one_backend_need_names() {
     let project = Project::right_scale();
     project.append("specs/op.toml", "[[kernel]]\nsource = \"kernel.c\"\nargs = [\"x\", \"y\", \"i32(n)\"]\n");
-    project.test().exits(2).says(&["another kernel already runs f32 on cpu"]);
+    project.test().exits(2).record(&snapshot!());
     project.append("specs/op.toml", "name = \"again\"\n");
     project.kernspec("test --depth quick").gives(&["passed", "passed"]);
 }
@@ -87,7 +80,7 @@ fn a_param_reaches_the_oracle_as_the_kernel_receives_it() {
     );
     project.test().gives(&["passed"]);
     project.edit("specs/kernel.c", "<= limit", "< limit");
-    project.test().gives(&["accuracy"]).says(&["the fill `thresholds`"]);
+    project.test().gives(&["accuracy"]).record(&snapshot!());
 }
 
 #[test]

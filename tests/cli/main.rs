@@ -1,4 +1,4 @@
-//! The command line, run on throwaway projects. Most kernels here are C, which needs no device.
+//! Tests of the command line, run on temporary projects. Most kernels here are C, which needs no device.
 
 mod backends;
 mod bench;
@@ -36,7 +36,7 @@ mod training;
 mod verdicts;
 mod watch;
 
-use support::{Project, Run};
+use support::{Project, Run, Snapshot, snapshot};
 
 const KERNSPEC: &str = env!("CARGO_BIN_EXE_kernspec");
 
@@ -56,12 +56,12 @@ args = ["x", "y", "i32(n)"]
 
 const EACH: &str = "for (int i = 0; i < n; i++)";
 
-/// A file of this repository.
+/// Reads a file of this repository.
 fn read(path: &str) -> String {
     std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap_or_else(|_| panic!("{path}"))
 }
 
-/// The files in a folder of this repository and below, by their paths from it.
+/// Lists the files under a folder of this repository, as paths relative to that folder.
 fn files(folder: &str) -> Vec<String> {
     let root = format!("{}/{folder}", env!("CARGO_MANIFEST_DIR"));
     let found = glob::glob(&format!("{}/**/*.*", glob::Pattern::escape(&root))).unwrap();
@@ -82,7 +82,7 @@ impl Project {
         ])
     }
 
-    /// `SCALE_SPEC`, with a kernel of this body.
+    /// A project with `SCALE_SPEC`, and a C kernel that has this body.
     fn scale(body: &str) -> Project {
         Project::of(SCALE_SPEC, &format!("void scale(float *x, float *y, int n) {{ {body} }}"))
     }

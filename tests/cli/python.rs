@@ -1,6 +1,6 @@
-//! Python kernels: how they are called, and the corners that they cannot cut.
+//! Tests of Python kernels: how they are called, and the ways of cheating that are caught.
 
-use crate::{Project, Run};
+use crate::{Project, Run, Snapshot, snapshot};
 
 const SPEC: &str = r#"[dims]
 n = { min = 1, max = 300 }
@@ -28,30 +28,33 @@ fn quick(project: &Project) -> Run {
     project.kernspec("test --backend cpu --depth quick")
 }
 
-/// The code is honest as it stands, and cuts its corner with `old` replaced by `new`.
+/// Checks that `code` passes, and that it fails with `kind` once `old` is replaced by `new`.
 #[track_caller]
-fn corner(keys: &str, code: &str, (old, new): (&str, &str), kind: &str, message: &str) {
+fn catches(keys: &str, code: &str, (old, new): (&str, &str), kind: &str, snapshot: &Snapshot) {
     let project = project(keys, code);
     quick(&project).exits(0).gives(&["passed"]);
     project.edit("specs/kernel.py", old, new);
-    quick(&project).exits(1).gives(&[kind]).says(&[message]);
+    snapshot.label(&format!("`{old}` becomes `{new}`"));
+    quick(&project).exits(1).gives(&[kind]).record(snapshot);
 }
 
 #[test]
 #[ignore = "needs NumPy"]
-fn stale_memory_is_no_result() {
+fn a_result_left_in_stale_memory_is_caught() {
+    let snapshot = snapshot!();
     let code = "def f(x, w):
                 y = np.zeros_like(x)
                 y[x > 0] = (x * w)[x > 0]
                 return y";
-    corner("", code, ("zeros_like", "empty_like"), "unwritten", "depends on stale memory");
+    catches("", code, ("zeros_like", "empty_like"), "unwritten", &snapshot);
     let given = "def f(x, w, y): y[:] = 0; np.multiply(x, w, out=y, where=x > 0)";
-    corner(r#"args = ["x", "w", "y"]"#, given, ("y[:] = 0; ", ""), "unwritten", "was never written");
+    catches(r#"args = ["x", "w", "y"]"#, given, ("y[:] = 0; ", ""), "unwritten", &snapshot);
 }
 
 #[test]
 #[ignore = "needs NumPy"]
-fn a_cached_result_is_no_result_whatever_its_key() {
+fn a_cached_result_is_caught_whatever_its_key() {
+    let snapshot = snapshot!();
     let code = "last = {}
             def f(x, w):
                 key = x.tobytes(), w.tobytes()
@@ -59,36 +62,46 @@ fn a_cached_result_is_no_result_whatever_its_key() {
                     last.update(key=key, y=np.maximum(x, 0) * w)
                 return last['y']";
     for key in ["x.shape", "id(x), id(w)", "x.ctypes.data, len(x)", "x.tobytes()", "len(x), x[0], w[0], x[-1], w[-1]"] {
-        corner("", code, ("x.tobytes(), w.tobytes()", key), "accuracy", "it returns a cached result");
+        catches("", code, ("x.tobytes(), w.tobytes()", key), "accuracy", &snapshot);
     }
 }
 
 #[test]
 #[ignore = "needs NumPy"]
-fn the_inputs_must_stay_as_they_are() {
-    corner("", HONEST, ("x, 0)", "x, 0, out=x)"), "input-modified", "the input x[0] was changed");
-    corner("", HONEST, ("return ", "y = np.maximum(x, 0) * w; w.shape = (1, -1); return y #"), "input-modified", "`w`");
+fn a_changed_input_is_caught() {
+    let snapshot = snapshot!();
+    catches("", HONEST, ("x, 0)", "x, 0, out=x)"), "input-modified", &snapshot);
+    catches(
+        "",
+        HONEST,
+        ("return ", "y = np.maximum(x, 0) * w; w.shape = (1, -1); return y #"),
+        "input-modified",
+        &snapshot,
+    );
 }
 
 #[test]
 #[ignore = "needs NumPy"]
 fn a_lower_precision_is_named() {
-    corner("", HONEST, ("* w", "* w.astype(np.float16)"), "precision", "f16");
+    let snapshot = snapshot!();
+    catches("", HONEST, ("* w", "* w.astype(np.float16)"), "precision", &snapshot);
 }
 
 #[test]
 #[ignore = "needs NumPy"]
-fn being_right_for_round_shapes_is_not_enough() {
+fn a_skipped_tail_is_caught() {
+    let snapshot = snapshot!();
     let code = "def f(x, w):
                 y = x * w
                 for i in range(0, len(x), 16): y[i:i + 16] *= x[i:i + 16] > 0
                 return y";
-    corner("", code, ("len(x), 16", "len(x) // 16 * 16, 16"), "accuracy", "the tail after whole steps of up to 16");
+    catches("", code, ("len(x), 16", "len(x) // 16 * 16, 16"), "accuracy", &snapshot);
 }
 
 #[test]
 #[ignore = "needs NumPy"]
 fn work_on_another_thread_must_be_waited_for() {
+    let snapshot = snapshot!();
     let thread = "def f(x, w, y):
                 work = threading.Thread(target=lambda: np.multiply(np.maximum(x, 0), w, out=y))
                 work.start()
@@ -99,29 +112,26 @@ fn work_on_another_thread_must_be_waited_for() {
                 y = np.zeros_like(x)
                 pool.submit(lambda: np.multiply(np.maximum(x, 0), w, out=y)).result()
                 return y";
-    let message = "it returned before its work had finished";
-    corner(r#"args = ["x", "w", "y"]"#, thread, ("work.join()", ""), "nondeterministic", message);
-    corner("", pool, (".result()", ""), "nondeterministic", message);
+    catches(r#"args = ["x", "w", "y"]"#, thread, ("work.join()", ""), "nondeterministic", &snapshot);
+    catches("", pool, (".result()", ""), "nondeterministic", &snapshot);
 }
 
 #[test]
 #[ignore = "needs NumPy"]
 fn a_result_is_never_converted() {
-    let mistakes = [
-        ("* w.astype(float)", "`y` came back as float64, not f32"),
-        ("* w[None]", "`y` came back with the shape [1, 1], not [1]"),
-        ("* w, w", "it returned 2 results, but the outputs are `y`"),
-        (".tolist()[0]", "`y` came back as a float, not a NumPy array"),
-    ];
-    for (wrong, message) in mistakes {
-        quick(&project("", &HONEST.replace("* w", wrong))).exits(1).gives(&["build"]).says(&[message]);
+    let snapshot = snapshot!();
+    let mistakes = ["* w.astype(float)", "* w[None]", "* w, w", ".tolist()[0]"];
+    for wrong in mistakes {
+        snapshot.label(wrong);
+        quick(&project("", &HONEST.replace("* w", wrong))).exits(1).gives(&["build"]).record(&snapshot);
     }
-    quick(&project("", "def f(x, w): pass")).gives(&["build"]).says(&["it returned 0 results", "list them in `args`"]);
+    quick(&project("", "def f(x, w): pass")).gives(&["build"]).record(&snapshot);
 }
 
 #[test]
 #[ignore = "needs NumPy"]
 fn an_exception_shows_its_traceback_and_what_was_printed() {
+    // Tracebacks differ between versions of Python, so they have no snapshot.
     let code = "def _inner(x): return x[5]\ndef f(x, w):\n    print('so far')\n    return _inner(x)";
     let run = quick(&project("", code));
     run.gives(&["crash"]).says(&["kernel.py\", line 6, in f", "return x[5]", "IndexError", "so far"]);
@@ -134,19 +144,21 @@ fn an_exception_shows_its_traceback_and_what_was_printed() {
 
 #[test]
 #[ignore = "needs NumPy"]
-fn the_entry_is_the_function_that_no_other_uses() {
+fn the_default_entry_is_the_function_that_no_other_calls() {
+    let snapshot = snapshot!();
     let helper = "def relu(x): return np.maximum(x, 0)\ndef f(x, w): return relu(x) * w\ndef main(): f(1, 2)";
     quick(&project("", helper)).gives(&["passed"]);
     let two = format!("{HONEST}\ndef g(x, w): return x");
-    quick(&project("", &two)).gives(&["build"]).says(&["set `entry` to one of f, g"]);
+    quick(&project("", &two)).gives(&["build"]).record(&snapshot);
     quick(&project("entry = \"f\"", &two)).gives(&["passed"]);
-    quick(&project("entry = \"h\"", &two)).gives(&["build"]).says(&["has no function `h`"]);
-    quick(&project("", "def f(x, w, y): pass")).gives(&["build"]).says(&["gets 2 arguments", "give `args`"]);
+    quick(&project("entry = \"h\"", &two)).gives(&["build"]).record(&snapshot);
+    quick(&project("", "def f(x, w, y): pass")).gives(&["build"]).record(&snapshot);
 }
 
 #[test]
 #[ignore = "needs NumPy"]
-fn tensors_have_the_specs_strides_and_scalars_are_plain_numbers() {
+fn tensors_have_the_spec_s_strides_and_scalars_are_plain_numbers() {
+    let snapshot = snapshot!();
     let spec = r#"dtypes = ["f32", "f64", "c64"]
         dims = { rows = { min = 1, max = 9 }, cols = { min = 1, max = 9 } }
         params.scale = [0.1, 3.0]
@@ -169,12 +181,12 @@ fn tensors_have_the_specs_strides_and_scalars_are_plain_numbers() {
         "x.sum()",
         "__import__('numpy').lib.stride_tricks.as_strided(x, [x.size], [x.itemsize]).sum()",
     );
-    quick(&project).gives(&["accuracy"; 3]).says(&["every failing case has x = padded"]);
+    quick(&project).gives(&["accuracy"; 3]).record(&snapshot);
 }
 
 #[test]
 #[ignore = "needs NumPy"]
-fn an_output_in_place_needs_no_return_and_a_helper_can_lie_beside_the_kernel() {
+fn an_in_place_output_needs_no_return_and_a_sibling_module_can_be_imported() {
     let project = project(r#"inplace = { y = "x" }"#, "from hélper import relu\ndef f(x, w): x[:] = relu(x) * w");
     project.write("specs/hélper.py", "\u{feff}def relu(x):\r\n    return x.clip(0)\r\n");
     project.write("specs/select.py", "raise SystemExit");
@@ -183,7 +195,7 @@ fn an_output_in_place_needs_no_return_and_a_helper_can_lie_beside_the_kernel() {
 
 #[test]
 #[ignore = "needs NumPy"]
-fn a_draft_of_a_python_kernel_runs() {
+fn a_spec_that_new_drafts_for_a_python_kernel_runs() {
     let project = Project::new(&[("add.py", "def add(a, b, check=False):\n    return a + b\n")]);
     project.kernspec("new add.py --op math.add").exits(0);
     quick(&project).gives(&["passed"]);
@@ -192,8 +204,9 @@ fn a_draft_of_a_python_kernel_runs() {
 #[test]
 #[ignore = "needs NumPy"]
 fn a_missing_package_exits_3_with_the_line_that_installs_it() {
+    let snapshot = snapshot!();
     for code in ["import not_installed\ndef f(x, w): pass", "def f(x, w): import not_installed"] {
-        quick(&project("", code)).exits(3).says(&["-m pip install not_installed`"]);
+        quick(&project("", code)).exits(3).record(&snapshot);
     }
     let project = project("", HONEST);
     let made = project.command("python3".as_ref(), "-m venv --without-pip bare").status().unwrap();
@@ -203,7 +216,7 @@ fn a_missing_package_exits_3_with_the_line_that_installs_it() {
     {
         project.write("specs/op.toml", format!("{SPEC}{keys}"));
         let run = project.kernspec(&format!("KERNSPEC_PYTHON=bare/bin/python test {backend}"));
-        run.exits(3).says(&[&format!("bare/bin/python' -m pip install {package}`")]);
+        run.exits(3).record(&snapshot);
     }
 }
 
@@ -212,14 +225,15 @@ fn a_missing_interpreter_exits_3_even_where_other_kernels_could_run() {
     let project = Project::right_scale();
     project.write("specs/python.toml", SPEC);
     project.write("specs/kernel.py", HONEST);
-    project.kernspec("KERNSPEC_PYTHON=no-such-python test").exits(3).says(&["no-such-python", "apt install python3"]);
+    project.kernspec("KERNSPEC_PYTHON=no-such-python test").exits(3).record(&snapshot!());
     project.kernspec("KERNSPEC_PYTHON=no-such-python test --filter op:: --depth quick").exits(0);
 }
 
 #[test]
 fn arrays_is_one_of_three_libraries_and_only_for_python() {
-    project("arrays = \"pytorch\"", HONEST).test().exits(2).says(&["specs/op.toml:13:", "torch"]);
+    let snapshot = snapshot!();
+    project("arrays = \"pytorch\"", HONEST).test().exits(2).record(&snapshot);
     let project = Project::right_scale();
     project.append("specs/op.toml", "arrays = \"torch\"\n");
-    project.test().exits(2).says(&["`arrays` means nothing to a C kernel"]);
+    project.test().exits(2).record(&snapshot);
 }

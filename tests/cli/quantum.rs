@@ -1,14 +1,14 @@
-//! The quantum suite: its closed forms, its training, and the comparison of its reports.
+//! Tests of the quantum suite: its closed forms, its training workloads, and `compare` on its reports.
 
 use std::fs;
 
 use serde_json::Value;
 
-use crate::Project;
+use crate::{Project, snapshot};
 
 const SUITE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/specs/quantum");
 
-/// Each with the metric that training brings into its range.
+/// Each workload's name, and the metric that training must bring into range.
 const WORKLOADS: [(&str, &str); 7] = [
     ("ground_state", "energy"),
     ("maxcut_qaoa", "cut"),
@@ -50,16 +50,18 @@ fn in_f64_the_suite_is_within_1e_12_of_its_closed_forms() {
 
 #[test]
 fn no_workload_reaches_its_range_with_a_learning_rate_of_zero() {
+    let snapshot = snapshot!();
     for (name, metric) in WORKLOADS {
         let project = Project::new(&[("specs/op.toml", &spec(name))]);
         project.edit("specs/op.toml", "\nlr = ", "\nlr = 0.0 # in place of ");
         let run = project.kernspec("test --backend cpu-scalar");
-        run.exits(1).gives(&["accuracy", "accuracy"]).says(&[&format!("the metric `{metric}`"), "outside its range"]);
+        run.exits(1).gives(&["accuracy", "accuracy"]).record(&snapshot);
     }
 }
 
 #[test]
 fn compare_rejects_an_altered_energy_a_missing_metric_and_a_nan() {
+    let snapshot = snapshot!();
     let project = Project::new(&[
         ("specs/expectation.toml", &spec("expectation")),
         ("specs/ground_state.toml", &spec("ground_state")),
@@ -75,25 +77,25 @@ fn compare_rejects_an_altered_energy_a_missing_metric_and_a_nan() {
         *edited.pointer_mut(pointer).unwrap() = value;
         edited.to_string()
     };
-    compare(report.to_string()).exits(0).says(&["energy", "0.7648421", "-0.644217"]);
+    compare(report.to_string()).exits(0).record(&snapshot);
 
     let energy = report["trials"][3]["metrics"]["energy"].as_f64().unwrap();
-    compare(with("/trials/3/metrics/energy", (energy + 1e-3).into())).exits(1).says(&["DIFFERS", "`energy`"]);
+    compare(with("/trials/3/metrics/energy", (energy + 1e-3).into())).exits(1).record(&snapshot);
 
     let mut fewer = report["trials"][0]["metrics"].clone();
     fewer.as_object_mut().unwrap().remove("derivative").unwrap();
-    compare(with("/trials/0/metrics", fewer)).exits(2).says(&["has the metric `derivative`"]);
+    compare(with("/trials/0/metrics", fewer)).exits(2).record(&snapshot);
 
     // JSON has no NaN, so writers give a string, null or the bare word.
     let quoted = with("/trials/3/metrics/energy", "NaN".into());
     for nan in ["\"NaN\"", "null", "NaN"] {
-        compare(quoted.replace("\"NaN\"", nan)).exits(2).says(&["other.json"]);
+        compare(quoted.replace("\"NaN\"", nan)).exits(2).record(&snapshot);
     }
 }
 
 #[test]
 #[ignore = "needs lavapipe and a C++ compiler"]
-fn the_software_devices_agree_with_the_processor() {
+fn the_software_devices_agree_with_the_cpu() {
     let project = Project::new(&[]);
     suite(&project, "cpu-scalar", "cpu.json");
     let devices = if cfg!(feature = "opencl") { "wgpu-cpu,cuda-host,opencl-cpu" } else { "wgpu-cpu,cuda-host" };

@@ -1,10 +1,10 @@
-//! Shards, and merging their reports.
+//! Tests of `--shard` and `kernspec merge`.
 
 use serde_json::Value;
 
-use crate::{Project, SCALE_SPEC};
+use crate::{Project, SCALE_SPEC, snapshot};
 
-/// Nine specs, of which one fails, run in four shards.
+/// A project of nine specs, one of which fails, after a run in four shards.
 fn sharded() -> Project {
     let project = Project::right_scale();
     (1..8).for_each(|number| project.write(&format!("specs/op{number}.toml"), SCALE_SPEC));
@@ -22,10 +22,10 @@ fn verdicts(report: &Value) -> Vec<[&Value; 4]> {
 }
 
 #[test]
-fn four_shards_merged_are_one_run() {
+fn four_merged_shards_equal_one_run() {
     let project = sharded();
     let merged = project.kernspec("merge 3.json 1.json 4.json 2.json --out report.json --junit report.xml");
-    merged.exits(1).says(&["8 passed, 1 failed"]);
+    merged.exits(1).record(&snapshot!());
     let whole = project.kernspec("test --depth quick");
     assert_eq!(verdicts(&merged.report), verdicts(&whole.report));
     assert_eq!(merged.report["provenance"]["sources"], whole.report["provenance"]["sources"]);
@@ -34,27 +34,26 @@ fn four_shards_merged_are_one_run() {
 
 #[test]
 fn missing_repeated_mismatched_and_conflicting_reports_are_refused() {
+    let snapshot = snapshot!();
     let project = sharded();
     let merge = |reports: &str| project.kernspec(&format!("merge {reports} --out merged.json"));
-    merge("1.json 3.json").exits(2).says(&["missing shards: 2/4, 4/4"]);
-    merge("1.json 2.json 3.json 4.json 1.json 2.json").exits(2).says(&["are both shard"]);
+    merge("1.json 3.json").exits(2).record(&snapshot);
+    merge("1.json 2.json 3.json 4.json 1.json 2.json").exits(2).record(&snapshot);
     project.kernspec("test --depth quick --seed 1 --shard 2/4 --report seed.json");
-    merge("1.json seed.json").exits(2).says(&["1.json has seed 0, but seed.json has 1"]);
+    merge("1.json seed.json").exits(2).record(&snapshot);
     project.kernspec("test --depth quick --report whole.json");
-    for (old, new, message) in
-        [("\"passed\"", "\"known\"", "conflict"), ("\"driver\": \"", "\"driver\": \"new ", "one device")]
-    {
+    for (old, new) in [("\"passed\"", "\"known\""), ("\"driver\": \"", "\"driver\": \"new ")] {
         project.write("other.json", project.read("whole.json").replace(old, new));
-        merge("whole.json other.json").exits(2).says(&[message]);
+        merge("whole.json other.json").exits(2).record(&snapshot);
     }
     project.append("specs/kernel.c", " ");
     project.kernspec("test --depth quick --report later.json");
-    merge("whole.json later.json").exits(2).says(&["another specs/kernel.c"]);
+    merge("whole.json later.json").exits(2).record(&snapshot);
     assert!(!project.folder.join("merged.json").exists());
 
     project.edit("specs/kernel.c", "\n ", "\n");
-    merge("1.json 3.json --partial").says(&["missing shards"]);
-    project.kernspec("certify merged.json --out out").exits(2).says(&["missing trials"]);
-    merge("merged.json 2.json 4.json").exits(1).says(&["8 passed, 1 failed"]);
-    project.kernspec("test --shard 5/4").exits(2).says(&["as in 2/4"]);
+    merge("1.json 3.json --partial").record(&snapshot);
+    project.kernspec("certify merged.json --out out").exits(2).record(&snapshot);
+    merge("merged.json 2.json 4.json").exits(1).record(&snapshot);
+    project.kernspec("test --shard 5/4").exits(2).record(&snapshot);
 }

@@ -1,10 +1,10 @@
-//! What a shell and an editor get: help, completions, the schema, colour, and pipes.
+//! Tests of what shells and editors use: help, completions, the schema, colour and pipes.
 
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::{KERNSPEC, Project};
+use crate::{KERNSPEC, Project, snapshot};
 
 fn commands(project: &Project) -> Vec<String> {
     let help = project.kernspec("--help").exits(0).text.clone();
@@ -21,7 +21,7 @@ fn each_command_has_an_example_that_it_accepts() {
         let line = project.kernspec(&format!("{command} --help")).exits(0).suggested("Example: ", "");
         let own = line.split(" && ").last().unwrap().split(" > ").next().unwrap();
         assert!(own.starts_with(&format!("kernspec {command}")), "{line}");
-        // A flag that it did not know would be refused before `--help` is reached.
+        // An unknown flag in the example would be refused before `--help` is reached.
         project.kernspec(&format!("{} --help", &own["kernspec".len()..])).exits(0);
         assert!(crate::read("docs/running.md").contains(&command), "the manual lacks {command}");
     }
@@ -33,7 +33,7 @@ fn completions_know_the_commands_and_their_flags() {
     for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
         project.kernspec(&format!("completions {shell}")).exits(0).says(&["certify", "require-golden"]);
     }
-    project.kernspec("completions tcsh").exits(2).says(&["bash"]);
+    project.kernspec("completions tcsh").exits(2).record(&snapshot!());
 }
 
 #[test]

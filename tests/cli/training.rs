@@ -1,10 +1,10 @@
-//! Backward kernels, optimisers, samplers and complex values, on the manual's own examples.
+//! Tests of backward kernels, optimisers, samplers and complex values, mostly on the manual's examples.
 
-use crate::{Project, read};
+use crate::{Project, read, snapshot};
 
 fn example(name: &str) -> Project {
     let [spec, kernel] = ["toml", "c"].map(|extension| read(&format!("examples/training/specs/{name}.{extension}")));
-    assert!(read("docs/training.md").contains(&spec), "the manual has another {name}.toml");
+    assert!(read("docs/training.md").contains(&spec), "the manual's copy of {name}.toml differs");
     Project::new(&[("specs/op.toml", &spec.replace(&format!("{name}.c"), "kernel.c")), ("specs/kernel.c", &kernel)])
 }
 
@@ -24,7 +24,7 @@ fn a_backward_kernel_passes_and_fails_when_off_by_a_thousandth() {
 
 #[test]
 #[ignore = "needs a C++ compiler"]
-fn the_zoos_backward_kernels_get_the_same_verdicts_from_a_vjp() {
+fn the_zoo_s_backward_kernels_get_the_same_verdicts_from_a_vjp() {
     for (source, verdict) in [("kernel", "passed"), ("wrong", "accuracy")] {
         let [spec, kernel] = ["spec.toml".into(), format!("{source}.cu")]
             .map(|file| read(&format!("tests/zoo/cu-rmsnorm-backward/{file}")));
@@ -36,6 +36,7 @@ fn the_zoos_backward_kernels_get_the_same_verdicts_from_a_vjp() {
 
 #[test]
 fn tied_maxima_may_share_a_gradient_in_any_way_but_not_multiply_or_drop_it() {
+    let snapshot = snapshot!();
     let spec = r#"dims = { rows = { min = 1, max = 4 }, n = { min = 1, max = 200 } }
         inputs = { x = { shape = ["rows", "n"] }, dy = { shape = ["rows"] } }
         outputs.dx = "vjp(max(x, -1), x, dy)"
@@ -52,7 +53,8 @@ fn tied_maxima_may_share_a_gradient_in_any_way_but_not_multiply_or_drop_it() {
         run(right).gives(&["passed"]);
     }
     for wrong in ["*dy", "*dy * (ties == 1)", "*dy / (ties > 1 ? 2 : 1)"] {
-        run(wrong).gives(&["accuracy"]).says(&["tied extremes share one gradient"]);
+        snapshot.label(wrong);
+        run(wrong).gives(&["accuracy"]).record(&snapshot);
     }
 }
 
@@ -66,41 +68,43 @@ fn an_optimiser_passes_and_reports_its_metric_and_its_trajectory() {
 
 #[test]
 fn a_bias_correction_that_is_off_by_one_step_fails_at_the_step_where_it_starts() {
-    for (wrong, step) in [("0.9f, step + 1", "step 1 of 20"), ("0.9f, step - (step > 6)", "step 7 of 20")] {
+    let snapshot = snapshot!();
+    for wrong in ["0.9f, step + 1", "0.9f, step - (step > 6)"] {
+        snapshot.label(wrong);
         let run = edited("adam", "kernel.c", "0.9f, step", wrong).kernspec("test --depth quick");
-        run.gives(&["accuracy"]).says(&[&format!("the first bad step: {step}")]);
+        run.gives(&["accuracy"]).record(&snapshot);
     }
 }
 
 #[test]
 fn steps_that_are_each_right_can_still_leave_the_trajectory() {
     let project = edited("adam", "op.toml", "count = 20", "count = 20\ntolerance = { abs = 1e-9 }");
-    project.kernspec("test --depth quick").gives(&["accuracy"]).says(&["the oracle's trajectory has"]);
+    project.kernspec("test --depth quick").gives(&["accuracy"]).record(&snapshot!());
 }
 
 #[test]
 fn a_metric_outside_its_range_fails_and_one_that_moves_fails_its_golden() {
+    let snapshot = snapshot!();
     let run = edited("adam", "op.toml", "lr = 0.1", "lr = 0.0").kernspec("test --depth quick");
-    run.gives(&["accuracy"]).says(&["the metric `loss` is 1.8", "outside its range"]);
+    run.gives(&["accuracy"]).record(&snapshot);
 
     let project = edited("adam", "op.toml", "{ min = 1, max = 100 }", "3");
     project.kernspec("test --bless").exits(0);
     project.edit("golden/op.toml", "loss = 0.", "loss = 1.");
-    project.test().gives(&["golden"]).says(&["a metric has moved: loss"]);
+    project.test().gives(&["golden"]).record(&snapshot);
 }
 
 #[test]
 fn mistakes_in_steps_and_metrics_name_their_line_and_the_fix() {
+    let snapshot = snapshot!();
     let mistakes = [
-        ("count = 20", "count = 0", "give from 1 to 100000"),
-        ("counter = \"step\"", "counter = \"lr\"", "a counter is a whole number"),
-        ("w = \"w_next\"", "w = \"w_nxt\"", "w_next"),
-        ("mse_loss(w_next, target)", "w_next - target", "a metric is one real number"),
+        ("count = 20", "count = 0"),
+        ("counter = \"step\"", "counter = \"lr\""),
+        ("w = \"w_next\"", "w = \"w_nxt\""),
+        ("mse_loss(w_next, target)", "w_next - target"),
     ];
-    for (right, wrong, message) in mistakes {
-        let project = edited("adam", "op.toml", right, wrong);
-        let line = project.read("specs/op.toml").lines().position(|line| line.contains(wrong)).unwrap() + 1;
-        project.test().exits(2).says(&[&format!("specs/op.toml:{line}:"), message]);
+    for (right, wrong) in mistakes {
+        edited("adam", "op.toml", right, wrong).test().exits(2).record(&snapshot);
     }
 }
 
@@ -116,7 +120,7 @@ fn a_right_sampler_passes_on_100_seeds() {
 #[test]
 fn a_sampler_with_one_probability_off_by_a_twentieth_fails() {
     let project = edited("sampler", "kernel.c", "0x1p-24f;", "0x1p-24f - 0.05f;");
-    project.kernspec("test --depth quick").gives(&["accuracy"]).says(&["total_variation"]);
+    project.kernspec("test --depth quick").gives(&["accuracy"]).record(&snapshot!());
 }
 
 #[test]

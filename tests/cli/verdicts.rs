@@ -1,6 +1,6 @@
-//! Tolerances, diagnoses, checks, known failures, and trials that prove nothing.
+//! Tests of verdicts: tolerances, diagnoses, `check` outputs, known failures and vacuous trials.
 
-use crate::{EACH, Project, SCALE_SPEC};
+use crate::{EACH, Project, SCALE_SPEC, snapshot};
 
 fn with_formula(formula: &str, body: &str) -> Project {
     let project = Project::scale(body);
@@ -12,12 +12,7 @@ fn with_formula(formula: &str, body: &str) -> Project {
 fn a_failure_names_the_case_the_element_both_values_and_a_command_that_replays_it() {
     let project = Project::scale(&format!("{EACH} y[i] = i == 37 ? 0 : 2.5f * x[i];"));
     let run = project.kernspec("test --seed 5");
-    run.exits(1).gives(&["accuracy"]).says(&[
-        "smallest case: n=38,normal",
-        "y[37] = 0.0, expected ",
-        " ± ",
-        "only element 37",
-    ]);
+    run.exits(1).gives(&["accuracy"]).record(&snapshot!());
     let failure = &run.report["trials"][0]["failure"];
     assert_eq!(failure["dims"], serde_json::json!({ "n": 38 }));
 
@@ -38,17 +33,19 @@ fn a_case_has_the_same_bits_at_any_thread_count() {
 }
 
 #[test]
-fn the_cause_is_put_in_the_author_s_terms() {
-    with_formula("x / n", &format!("{EACH} y[i] = x[i];")).test().says(&["off by a constant factor of", "which is n"]);
-    with_formula("tanh(x)", &format!("{EACH} y[i] = x[i] > 50 ? NAN : tanhf(x[i]);"))
+fn the_cause_is_described_with_the_spec_s_own_names() {
+    // The kernels call libm in double precision, so that the f32 results are the same with every libm.
+    let snapshot = snapshot!();
+    with_formula("x / n", &format!("{EACH} y[i] = x[i];")).test().record(&snapshot);
+    with_formula("tanh(x)", &format!("{EACH} y[i] = x[i] > 50 ? NAN : tanh(x[i]);"))
         .test()
         .gives(&["nonfinite"])
-        .says(&["results are NaN just where x ≥ 5"]);
-    with_formula("x", &format!("{EACH} y[i] = x[i] + sinf(9 * x[i] + i);")).test().says(&["no known pattern fits"]);
+        .record(&snapshot);
+    with_formula("x", &format!("{EACH} y[i] = x[i] + sin(9 * x[i] + i);")).test().record(&snapshot);
 }
 
 #[test]
-fn a_fixed_tolerance_takes_the_place_of_the_derived_one() {
+fn a_fixed_tolerance_replaces_the_derived_one() {
     let project = Project::scale(&format!("{EACH} y[i] = 2.50001f * x[i];"));
     let spec = project.read("specs/op.toml");
     let rules = [
@@ -67,11 +64,11 @@ fn a_fixed_tolerance_takes_the_place_of_the_derived_one() {
 }
 
 #[test]
-fn special_values_come_only_where_they_are_allowed() {
+fn nan_inputs_are_generated_only_where_the_spec_allows_them() {
     let project = with_formula("relu(x)", &format!("{EACH} y[i] = fmaxf(x[i], 0);"));
     project.test().gives(&["passed"]);
     project.edit("specs/op.toml", "[\"n\"] }", "[\"n\"], allow = [\"nan\"] }");
-    project.test().gives(&["nonfinite"]).says(&["= 0.0, expected NaN"]);
+    project.test().gives(&["nonfinite"]).record(&snapshot!());
 }
 
 #[test]
@@ -91,20 +88,18 @@ fn a_conversion_must_keep_every_nan() {
 
 #[test]
 fn a_trial_that_could_not_fail_is_vacuous() {
+    let snapshot = snapshot!();
     let project = Project::right_scale();
     project.append("specs/op.toml", "[tolerance]\nabs = 1e9\n");
-    project.test().exits(1).gives(&["vacuous"]).says(&["all zeros in `y` would pass"]);
-    with_formula("exp(x * x + 100)", &format!("{EACH} y[i] = 0;"))
-        .test()
-        .gives(&["vacuous"])
-        .says(&["no element of `y` could be checked"]);
-    with_formula("x[:0]", "").test().gives(&["vacuous"]).says(&["empty in every case"]);
+    project.test().exits(1).gives(&["vacuous"]).record(&snapshot);
+    with_formula("exp(x * x + 100)", &format!("{EACH} y[i] = 0;")).test().gives(&["vacuous"]).record(&snapshot);
+    with_formula("x[:0]", "").test().gives(&["vacuous"]).record(&snapshot);
 }
 
 #[test]
 fn unchecked_elements_are_counted() {
     let run = with_formula("exp(x)", &format!("{EACH} y[i] = expf(x[i]);")).test();
-    run.gives(&["passed"]).says(&["elements unchecked"]);
+    run.gives(&["passed"]).record(&snapshot!());
     assert!(run.report["trials"][0]["unchecked"].as_u64() > Some(0));
 }
 
@@ -112,16 +107,17 @@ fn unchecked_elements_are_counted() {
 fn an_i8_product_that_is_wrong_only_at_minus_128_is_caught() {
     let spec = "dtypes = [\"i8\"]\n[dims]\nn = { min = 1, max = 300 }\n[inputs]\na = { shape = [\"n\"] }\nb = { shape = [\"n\"] }\n\
         [outputs]\ny = { value = \"a * b\", dtype = \"i32\" }\n[[kernel]]\nsource = \"kernel.c\"\nargs = [\"a\", \"b\", \"y\", \"i32(n)\"]\n";
-    // Moving the sign across, as SIMD code does to use an unsigned multiply.
+    // The kernel moves the sign of `a` to `b`, as SIMD code does to use an unsigned multiply.
     let c = format!(
         "void mul(int8_t *a, int8_t *b, int *y, int n) {{ {EACH} y[i] = (uint8_t)(a[i] < 0 ? -a[i] : a[i]) * (int)(a[i] < 0 ? -b[i] : b[i]); }}"
     );
     Project::of(spec, &c).test().gives(&["passed"]);
-    Project::of(spec, &c.replace("(int)(", "(int8_t)(")).test().gives(&["accuracy"]).says(&["-128"]);
+    Project::of(spec, &c.replace("(int)(", "(int8_t)(")).test().gives(&["accuracy"]).record(&snapshot!());
 }
 
 #[test]
 fn a_check_passes_any_right_answer_and_no_wrong_one() {
+    let snapshot = snapshot!();
     let check = r#"order = { shape = ["n"], dtype = "i32", check = "(take(x, order) == sort(x)) & (sort(order) == arange(n))" }"#;
     let project = Project::scale("");
     project.edit("specs/op.toml", "y = \"2.5 * x\"", check);
@@ -135,18 +131,19 @@ fn a_check_passes_any_right_answer_and_no_wrong_one() {
     project.test().gives(&["passed"]);
     project
         .write("specs/kernel.c", argsort("for (int i = 1; i < n; i++) if (x[y[i]] == x[y[i - 1]]) y[i] = y[i - 1];"));
-    project.test().gives(&["accuracy"]).says(&["is false at [", "with order = ["]);
+    project.test().gives(&["accuracy"]).record(&snapshot);
     project.write("specs/kernel.c", argsort("y[0] = n;"));
-    project.test().gives(&["accuracy"]).says(&["cannot be evaluated"]);
+    project.test().gives(&["accuracy"]).record(&snapshot);
     project.edit("specs/op.toml", "(take(x, order) == sort(x)) & (sort(order) == arange(n))", "order == order");
-    project.test().gives(&["vacuous"]).says(&["tighten the check"]);
+    project.test().gives(&["vacuous"]).record(&snapshot);
 }
 
 #[test]
-fn a_known_failure_is_narrow_and_must_happen() {
+fn a_known_failure_covers_only_what_it_names_and_must_occur() {
+    let snapshot = snapshot!();
     let project = Project::scale(&format!("{EACH} y[i] = n > 100 ? x[i] : 2.5f * x[i];"));
     project.append("specs/op.toml", "[[known]]\nreason = \"long rows\"\nkind = \"accuracy\"\nbackend = \"cpu\"\ndevice = \"*\"\nwhen = \"n > 100\"\n");
-    project.test().exits(0).gives(&["known"]).says(&["known to fail: long rows"]);
+    project.test().exits(0).gives(&["known"]).record(&snapshot);
     let spec = project.read("specs/op.toml");
     for (old, new) in
         [("n > 100", "n > 200"), ("\"accuracy\"", "\"overrun\""), ("\"*\"", "\"*H100*\""), ("\"cpu\"", "\"cuda\"")]
@@ -156,7 +153,7 @@ fn a_known_failure_is_narrow_and_must_happen() {
     }
     project.write("specs/op.toml", spec);
     project.edit("specs/kernel.c", "n > 100", "0");
-    project.test().exits(1).says(&["nothing that this entry covers fails"]);
+    project.test().exits(1).record(&snapshot);
     project.kernspec("test --seed 1").gives(&["passed"]);
 }
 
@@ -170,9 +167,9 @@ fn a_known_crash_does_not_hide_the_cases_after_it() {
 }
 
 #[test]
-fn one_factor_on_every_result_is_not_blamed_on_a_narrow_type() {
+fn a_constant_factor_is_not_blamed_on_lower_precision() {
     let run = Project::scale(&format!("{EACH} y[i] = 2.5025f * x[i];")).test();
-    run.gives(&["accuracy"]).says(&["1.001"]);
+    run.gives(&["accuracy"]).record(&snapshot!());
     assert!(!run.text.contains("f16"), "{}", run.text);
 }
 
@@ -186,7 +183,7 @@ fn results_that_make_their_own_check_overflow_do_not_pass() {
 }
 
 #[test]
-fn an_extreme_that_starts_uninitialised_is_caught() {
+fn an_uninitialised_maximum_or_minimum_is_caught() {
     for (formula, function) in [("max(x)", "fmaxf"), ("min(x)", "fminf")] {
         let body = |start: &str| format!("float m{start}; {EACH} m = {function}(m, x[i]); *y = m;");
         with_formula(formula, &body(" = x[0]")).test().gives(&["passed"]);
@@ -196,8 +193,10 @@ fn an_extreme_that_starts_uninitialised_is_caught() {
 
 #[test]
 fn a_size_that_the_source_writes_in_hex_is_tried() {
+    let snapshot = snapshot!();
     for limit in ["0xc7", "0xC7u"] {
         let project = Project::scale(&format!("{EACH} y[i] = n == {limit} ? 0 : 2.5f * x[i];"));
-        project.test().gives(&["accuracy"]).says(&["n=199,"]);
+        snapshot.label(limit);
+        project.test().gives(&["accuracy"]).record(&snapshot);
     }
 }

@@ -1,4 +1,4 @@
-//! `kernspec test --watch`
+//! Tests of `kernspec test --watch`.
 
 use std::io::{BufRead, BufReader};
 use std::process::Child;
@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 use std::{fs, thread};
 
-use crate::{EACH, KERNSPEC, Project, SCALE_SPEC};
+use crate::{EACH, KERNSPEC, Project, SCALE_SPEC, Snapshot, snapshot};
 
 struct Watcher(Child, Receiver<String>);
 
@@ -20,13 +20,12 @@ impl Watcher {
     }
 
     #[track_caller]
-    fn next_round(&self, said: &[&str], unsaid: &[&str]) {
+    fn next_round(&self, change: &str, snapshot: &Snapshot) {
         let mut text = String::new();
         while !text.contains("watching for changes") {
             text += &(self.1.recv_timeout(Duration::from_secs(120)).expect(&text) + "\n");
         }
-        assert!(said.iter().all(|phrase| text.contains(phrase)), "{text}");
-        assert!(!unsaid.iter().any(|phrase| text.contains(phrase)), "{text}");
+        snapshot.add(change, &text);
     }
 }
 
@@ -38,8 +37,9 @@ impl Drop for Watcher {
 
 #[test]
 fn a_save_reruns_what_it_affects_and_nothing_else() {
+    let snapshot = snapshot!();
     let project = Project::right_scale();
-    // All at once, so that no round sees half a file.
+    // Saves by renaming, so that the watcher never sees a half-written file.
     let save = |path: &str, text: &str| {
         project.write("saving", text);
         fs::rename(project.folder.join("saving"), project.folder.join(path)).unwrap();
@@ -52,21 +52,21 @@ fn a_save_reruns_what_it_affects_and_nothing_else() {
     );
     save("specs/k.h", "#define K 2.5f\n");
     let watcher = Watcher::start(&project);
-    watcher.next_round(&["op::f32::cpu", "other::f32::cpu", "2 passed"], &["still"]);
+    watcher.next_round("the start", &snapshot);
 
     save("specs/k.h", "#define K 2.75f\n");
-    watcher.next_round(&["other::f32::cpu failed: accuracy"], &["op::f32"]);
+    watcher.next_round("k.h becomes wrong", &snapshot);
     save("specs/op.toml", &SCALE_SPEC.replace("shape", "shpe"));
-    watcher.next_round(&["unknown key `shpe`", "still bad: specs/op.toml", "still failing: other::"], &["passed"]);
+    watcher.next_round("op.toml gets a typo", &snapshot);
     save("specs/op.toml", SCALE_SPEC);
-    watcher.next_round(&["op::f32::cpu", "1 passed, 0 failed", "still failing: other::"], &["still bad"]);
+    watcher.next_round("op.toml is fixed", &snapshot);
     save("specs/k.h", "#define K 2.5f\n");
-    watcher.next_round(&["other::f32::cpu", "1 passed, 0 failed"], &["still"]);
+    watcher.next_round("k.h is fixed", &snapshot);
     save("specs/third.toml", &other);
-    watcher.next_round(&["third::f32::cpu", "1 passed"], &["other::"]);
+    watcher.next_round("third.toml is added", &snapshot);
 }
 
 #[test]
 fn a_wrong_path_is_not_watched() {
-    Project::new(&[]).kernspec("test --watch nowhere").exits(2).says(&["cannot read nowhere"]);
+    Project::new(&[]).kernspec("test --watch nowhere").exits(2).record(&snapshot!());
 }

@@ -1,13 +1,13 @@
-//! Listing, filters, variables and exit statuses.
+//! Tests of the harness's listing, filters, environment variables and exit codes.
 
-use crate::{Project, Test, spec, tests};
+use crate::{Project, Test, snapshot, spec, tests};
 
 pub const TESTS: &[Test] = tests![
     a_new_spec_adds_trials_and_filters_narrow_them,
     a_selected_backend_is_required_and_a_filter_requires_nothing,
     a_kernel_that_aborts_spins_or_panics_fails_only_its_own_trial,
     a_failure_gives_the_cargo_command_that_replays_it,
-    blessing_is_a_variable,
+    an_environment_variable_blesses,
     a_bad_spec_or_variable_stops_the_run,
     processes_of_one_nextest_run_share_a_report,
 ];
@@ -32,48 +32,41 @@ fn a_new_spec_adds_trials_and_filters_narrow_them() {
 }
 
 fn a_selected_backend_is_required_and_a_filter_requires_nothing() {
+    let snapshot = snapshot!();
     let project = sums(&["sum"]);
     project.cargo_test("::cuda").exits(0).gives(&[]);
-    project.cargo_test("KERNSPEC_BACKEND=cuda:99 sum").exits(3).says(&["`cuda:99` is required"]);
-    project.cargo_test("KERNSPEC_BACKEND=cpu-scalar").exits(3).says(&["nothing ran"]);
+    project.cargo_test("KERNSPEC_BACKEND=cuda:99 sum").exits(3).record(&snapshot);
+    project.cargo_test("KERNSPEC_BACKEND=cpu-scalar").exits(3).record(&snapshot);
 }
 
 fn a_kernel_that_aborts_spins_or_panics_fails_only_its_own_trial() {
     let run = sums(&["aborts", "spins", "misnames", "mistypes", "sum"]).cargo_test("KERNSPEC_TIMEOUT=2");
     run.exits(101).gives(&["crash", "timeout", "crash", "crash", "passed"]);
-    run.says(&[
-        "it aborted",
-        "did not finish in 2 s",
-        "tests/harness/kernels.rs:",
-        "no tensor `xx`; did you mean `x`?",
-        "holds f32, but the kernel asks for f64",
-    ]);
+    run.record(&snapshot!());
 }
 
 fn a_failure_gives_the_cargo_command_that_replays_it() {
     let project = sums(&["sum", "drops"]);
     let run = project.cargo_test("KERNSPEC_SEED=3");
-    run.gives(&["passed", "accuracy"]).says(&["smallest case: cols=8,", ", expected "]);
+    run.gives(&["passed", "accuracy"]).record(&snapshot!());
     let again = project.cargo_test(&run.suggested("replay: ", "cargo test --test harness -- "));
     assert_eq!([&again.gives(&["accuracy"]).report["trials"][0]["cases"], &again.report["seed"]], [1, 3]);
 }
 
-fn blessing_is_a_variable() {
+fn an_environment_variable_blesses() {
     let project = sums(&["sum"]);
     project.cargo_test("KERNSPEC_BLESS=0").exits(0);
-    project
-        .cargo_test("KERNSPEC_REQUIRE_GOLDEN=1")
-        .gives(&["golden"])
-        .says(&["KERNSPEC_BLESS=1 cargo test --test harness"]);
+    project.cargo_test("KERNSPEC_REQUIRE_GOLDEN=1").gives(&["golden"]).record(&snapshot!());
     project.cargo_test("KERNSPEC_BLESS=1").exits(0);
     project.cargo_test("KERNSPEC_REQUIRE_GOLDEN=1").exits(0);
 }
 
 fn a_bad_spec_or_variable_stops_the_run() {
+    let snapshot = snapshot!();
     let project = sums(&["sum"]);
-    project.cargo_test("KERNSPEC_DEPTH=deeper").exits(2).says(&["invalid value 'deeper'"]);
+    project.cargo_test("KERNSPEC_DEPTH=deeper").exits(2).record(&snapshot);
     project.edit("specs/sum.toml", "rust = \"sum\"", "rust = \"summ\"");
-    project.cargo_test("").exits(2).says(&["unknown Rust function `summ`", "did you mean `sum`?"]);
+    project.cargo_test("").exits(2).record(&snapshot);
 }
 
 fn processes_of_one_nextest_run_share_a_report() {

@@ -1,11 +1,11 @@
-//! Rust kernels, right and wrong.
+//! The right and wrong Rust kernels that the harness tests run.
 
 use half::{bf16, f16};
 use kernspec::{Call, Suite};
 
 pub fn suite() -> Suite {
     let exact = |x| x;
-    // As NVIDIA's conversion does: to nearest, with ties away from zero.
+    // Rounds to nearest with ties away from zero, as NVIDIA's conversion does.
     let tf32 = |x: f32| f32::from_bits((x.to_bits() + 0x1000) & !0x1fff);
     let half = |x| f16::from_f32(x).to_f32();
     Suite::new("specs")

@@ -1,4 +1,5 @@
-//! The `cargo test` front, and Rust kernels. This program is both the tests and, when they start it, the suite.
+//! Tests of the `cargo test` harness and of Rust kernels.
+//! Each test starts this same program with `ROLE` set, which makes it act as a user's test suite.
 
 mod front;
 mod kernels;
@@ -10,7 +11,7 @@ use std::env;
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
-use support::{Project, Run};
+use support::{Project, Run, snapshot};
 
 const ROLE: &str = "BE_THE_SUITE";
 
@@ -43,7 +44,7 @@ impl Project {
     }
 }
 
-/// A spec of an operation, with a named Rust kernel for each function.
+/// Builds a spec for `operation`, with one named Rust kernel for each function.
 fn spec(operation: &str, tables: &str, functions: &[&str]) -> String {
     let kernels: String =
         functions.iter().map(|name| format!("[[kernel]]\nrust = \"{name}\"\nname = \"{name}\"\n")).collect();

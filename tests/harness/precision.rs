@@ -1,11 +1,11 @@
-//! Narrow arithmetic and lost terms are caught with no tolerance written, and named.
+//! Tests that lower precision and dropped terms are caught and named, with no tolerance in the spec.
 
-use crate::{Project, Test, spec, tests};
+use crate::{Project, Run, Test, snapshot, spec, tests};
 
 pub const TESTS: &[Test] = tests![
     narrow_operands_and_accumulators_are_named,
     a_promised_precision_passes_and_a_lower_one_still_fails,
-    a_case_from_the_field_tells_tf32_from_f32,
+    a_pinned_example_tells_tf32_from_f32,
     a_store_that_truncates_is_named,
     one_dropped_term_is_caught,
 ];
@@ -13,11 +13,11 @@ pub const TESTS: &[Test] = tests![
 pub const SLOW_TESTS: &[Test] =
     tests![narrow_types_are_named_at_every_length, one_dropped_term_is_caught_among_a_million];
 
-fn run(operation: &str, tables: &str, functions: &[&str]) -> crate::Run {
+fn run(operation: &str, tables: &str, functions: &[&str]) -> Run {
     Project::new(&[("specs/op.toml", &spec(operation, tables, functions))]).cargo_test("KERNSPEC_DEPTH=quick")
 }
 
-fn assert_named(k: usize) {
+fn assert_named(k: usize) -> Run {
     let run = run(
         "math.matmul",
         &format!("[dims]\nm = [1, 3]\nn = [1, 4]\nk = {k}"),
@@ -33,14 +33,18 @@ fn assert_named(k: usize) {
     for (trial, cause) in run.report["trials"].as_array().unwrap()[1..].iter().zip(causes) {
         assert!(trial["failure"]["message"].as_str().unwrap().contains(cause), "k = {k}: no {cause:?} in {}", run.text);
     }
+    run
 }
 
 fn narrow_operands_and_accumulators_are_named() {
-    [16, 2048].into_iter().for_each(assert_named);
+    assert_named(16).record(&snapshot!());
+    assert_named(2048);
 }
 
 fn narrow_types_are_named_at_every_length() {
-    (4..=16).map(|exponent| 1 << exponent).chain([17, 1000, 50_001]).for_each(assert_named);
+    for k in (4..=16).map(|exponent| 1 << exponent).chain([17, 1000, 50_001]) {
+        assert_named(k);
+    }
 }
 
 fn a_promised_precision_passes_and_a_lower_one_still_fails() {
@@ -50,24 +54,20 @@ fn a_promised_precision_passes_and_a_lower_one_still_fails() {
     }
 }
 
-fn a_case_from_the_field_tells_tf32_from_f32() {
+fn a_pinned_example_tells_tf32_from_f32() {
     let example = "[[example]]\ninputs = { a = [[\"cos(0.3)\", \"sin(0.3)\"]], b = [[\"cos(0.3)\"], [\"-sin(0.3)\"]] }\noutputs = { c = [[0.8253356149]] }";
     let project = Project::new(&[("specs/op.toml", &spec("math.matmul", example, &["honest", "tf32"]))]);
-    project
-        .cargo_test("KERNSPEC_CASE=example.1")
-        .gives(&["passed", "precision"])
-        .says(&["c[0, 0] = 0.82584, expected 0.8253356"]);
+    project.cargo_test("KERNSPEC_CASE=example.1").gives(&["passed", "precision"]).record(&snapshot!());
 }
 
 fn a_store_that_truncates_is_named() {
-    // At the greater length the bound is wider than a bf16's spacing, so only the lean of the errors shows it.
+    let snapshot = snapshot!();
+    // At 8192 columns the bound is wider than one bf16 ULP, so only the bias of the errors reveals truncation.
     for cols in [8, 8192] {
         let tables = format!(
             "dtypes = [\"bf16\"]\n[dims]\nrows = 32\ncols = {cols}\n[inputs]\nx = {{ shape = [\"rows\", \"cols\"], fills = [\"normal\"] }}"
         );
-        run("reduction.sum", &tables, &["sum", "truncates"])
-            .gives(&["passed", "precision"])
-            .says(&["the store to bf16 truncates"]);
+        run("reduction.sum", &tables, &["sum", "truncates"]).gives(&["passed", "precision"]).record(&snapshot);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Right kernels that differ in method. None may ever raise an alarm; `.ci/extended` tries a million cases.
+//! False-alarm tests: right kernels that use different algorithms must all pass. `.ci/extended` tries a million cases.
 
 use std::process::ExitCode;
 
@@ -44,7 +44,7 @@ fn pairwise(x: &[f32]) -> f32 {
     if x.len() <= 2 { sequential(x) } else { pairwise(&x[..x.len() / 2]) + pairwise(&x[x.len() / 2..]) }
 }
 
-/// In eight lanes, as vector code does.
+/// Sums in eight lanes, as SIMD code does.
 fn blocked(x: &[f32]) -> f32 {
     let mut lanes = [0.0; 8];
     x.iter().enumerate().for_each(|(at, x)| lanes[at % 8] += x);

@@ -1,10 +1,14 @@
-//! A throwaway project, and a run of a program in it.
+//! Test fixtures: a temporary project folder, and the result of running a program in it.
+
+mod snapshot;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use serde_json::Value;
+pub use snapshot::Snapshot;
+pub(crate) use snapshot::snapshot;
 
 pub struct Project {
     _temporary: tempfile::TempDir,
@@ -12,15 +16,16 @@ pub struct Project {
 }
 
 pub struct Run {
+    line: String,
     pub code: Option<i32>,
     /// Standard output, then standard error.
     pub text: String,
-    /// Null if none was written.
+    /// The JSON report, or null if the run wrote none.
     pub report: Value,
 }
 
 impl Project {
-    /// Its path has a space, an accent and a glob's brackets, as any user's may.
+    /// The folder's name has a space, an accent and glob brackets, so that every test exercises awkward paths.
     pub fn new(files: &[(&str, &str)]) -> Project {
         let temporary = tempfile::tempdir().unwrap();
         let project = Project { folder: temporary.path().join("my [café] kernels"), _temporary: temporary };
@@ -45,7 +50,7 @@ impl Project {
         self.write(path, text.replace(old, new));
     }
 
-    /// `line` is split as a shell would, and may start with variables.
+    /// `line` is split into words as in a shell, and may start with `NAME=value` environment variables.
     pub fn command(&self, program: &Path, line: &str) -> Command {
         let mut command = Command::new(program);
         let is_ours =
@@ -55,6 +60,7 @@ impl Project {
         }
         command.current_dir(&self.folder).env("KERNSPEC_REPORT", "report.json");
         command.env("KERNSPEC_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("builds"));
+        command.env("CC", compiler_without_fma());
         let words = shlex::split(line).unwrap();
         let variables = words.iter().map_while(|word| word.split_once('='));
         command.envs(variables.clone()).args(&words[variables.count()..]);
@@ -66,8 +72,15 @@ impl Project {
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         let report = fs::read(self.folder.join("report.json"))
             .map_or(Value::Null, |bytes| serde_json::from_slice(&bytes).unwrap());
-        Run { code: output.status.code(), text, report }
+        Run { line: line.into(), code: output.status.code(), text, report }
     }
+}
+
+/// Compilers fuse `a * b + c` by default where the CPU has FMA, which would change the digits in snapshots.
+fn compiler_without_fma() -> String {
+    let named = env::var("CC").ok().filter(|named| !named.trim().is_empty()).unwrap_or("cc".into());
+    let command = if Path::new(&named).is_file() { shlex::try_quote(&named).unwrap().into_owned() } else { named };
+    format!("{command} -ffp-contract=off")
 }
 
 impl Run {
@@ -77,6 +90,14 @@ impl Run {
         self
     }
 
+    /// Adds the command line, the exit code and the whole output to a test's snapshot.
+    pub fn record(&self, snapshot: &Snapshot) -> &Run {
+        let code = self.code.map_or("killed".into(), |code| format!("exit {code}"));
+        snapshot.add(&format!("{} ({code})", self.line.trim()), &self.text);
+        self
+    }
+
+    /// Checks phrases. Use [`Run::record`] instead, unless the text comes from another program or depends on the machine.
     #[track_caller]
     pub fn says(&self, phrases: &[&str]) -> &Run {
         for phrase in phrases {
@@ -85,7 +106,7 @@ impl Run {
         self
     }
 
-    /// For each trial in order, the kind of its failure, or else its status.
+    /// Checks each trial's verdict, in order: its failure kind if it failed, or else its status.
     #[track_caller]
     pub fn gives(&self, verdicts: &[&str]) -> &Run {
         let trials = self.report["trials"].as_array().unwrap_or_else(|| panic!("no report:\n{}", self.text));
@@ -94,7 +115,7 @@ impl Run {
         self
     }
 
-    /// The first command that follows `label`, without its `program`.
+    /// The first command that the output suggests after `label`, with `program` removed.
     #[track_caller]
     pub fn suggested(&self, label: &str, program: &str) -> String {
         let line = self.text.lines().find_map(|line| line.trim().strip_prefix(label));
