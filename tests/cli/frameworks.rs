@@ -133,3 +133,18 @@ fn a_fault_in_a_framework_s_own_operation_is_caught() {
         .kernspec(&format!("PYTHONPATH=patch KERNSPEC_PYTHON='{python}' test --backend torch-cpu --filter ::f32"));
     run.gives(&["precision"]);
 }
+
+#[test]
+#[ignore = "needs JAX"]
+fn jax_does_not_preallocate_the_gpu_unless_the_user_says_so() {
+    // The kernel is right only if JAX's options for a GPU are as expected.
+    let code = "import jax\nfrom jaxlib.xla_client import generate_pjrt_gpu_plugin_options as options
+def f(x): return jax.numpy.tril(x) * (1.1 if options().get('preallocate') is EXPECTED else 0)";
+    let spec = format!("{SPEC}kernel = [{{ source = \"k.py\", arrays = \"jax\" }}]");
+    let python = env::var("KERNSPEC_PYTHON").unwrap_or("python3".into());
+    for (variable, expected) in [("", "False"), ("XLA_PYTHON_CLIENT_PREALLOCATE=true ", "True")] {
+        let project = Project::new(&[("specs/op.toml", &spec), ("specs/k.py", &code.replace("EXPECTED", expected))]);
+        let line = format!("{variable}KERNSPEC_PYTHON='{python}' test --depth quick --backend cpu");
+        project.kernspec(&line).gives(&["passed"]);
+    }
+}

@@ -7,6 +7,10 @@
 static struct { int is_soiler, dynamic_limit; } functions[2] = {{0, 47 << 10}, {1, 48 << 10}};
 static int started, entered, launches;
 static CUresult sticky;
+static size_t bytes_held;
+
+// The tests read these counts of calls.
+int fake_waits, fake_allocations, fake_frees;
 
 #define REQUIRE(holds) if (!(holds)) return CUDA_ERROR_INVALID_VALUE
 #define IN_CONTEXT if (!entered) return CUDA_ERROR_INVALID_CONTEXT; if (sticky) return sticky
@@ -21,7 +25,7 @@ CUresult cuDeviceGetName(char* name, int room, CUdevice device) { strcpy(name, d
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) { *bytes = 80ull << 30; DONE; }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { *context = (CUcontext)&entered; DONE; }
 CUresult cuCtxSetCurrent(CUcontext context) { entered = context == (CUcontext)&entered; DONE; }
-CUresult cuCtxSynchronize(void) { IN_CONTEXT; DONE; }
+CUresult cuCtxSynchronize(void) { fake_waits++; IN_CONTEXT; DONE; }
 
 // Those of an H100.
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
@@ -70,14 +74,42 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     DONE;
 }
 
-CUresult cuMemAlloc(CUdeviceptr* address, size_t size) { IN_CONTEXT; *address = (CUdeviceptr)malloc(size); DONE; }
-CUresult cuMemFree(CUdeviceptr address) { IN_CONTEXT; free((void*)address); DONE; }
+// An allocation's size is stored just before it. Every copy starts at the start of an allocation.
+#define SIZE_OF(address) (((size_t*)(address))[-1])
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
+    IN_CONTEXT;
+    REQUIRE(size > 0);
+    *address = (CUdeviceptr)malloc(sizeof size + size) + sizeof size;
+    bytes_held += SIZE_OF(*address) = size;
+    fake_allocations++;
+    DONE;
+}
+CUresult cuMemFree(CUdeviceptr address) {
+    IN_CONTEXT;
+    bytes_held -= SIZE_OF(address);
+    free(&SIZE_OF(address));
+    fake_frees++;
+    DONE;
+}
+CUresult cuMemGetInfo(size_t* available, size_t* total) {
+    IN_CONTEXT;
+    *total = 80ull << 30;
+    *available = *total - bytes_held;
+    DONE;
+}
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
     IN_CONTEXT;
+    REQUIRE(size <= SIZE_OF(to));
     memcpy((void*)to, from, size);
     DONE;
 }
-CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) { IN_CONTEXT; memcpy(to, (void*)from, size); DONE; }
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
+    IN_CONTEXT;
+    REQUIRE(size <= SIZE_OF(from));
+    memcpy(to, (void*)from, size);
+    DONE;
+}
 
 // Each launch takes a millisecond.
 CUresult cuEventCreate(CUevent* event, unsigned flags) { IN_CONTEXT; *event = malloc(sizeof launches); DONE; }

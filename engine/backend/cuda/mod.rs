@@ -4,6 +4,8 @@ mod compile;
 mod driver;
 mod headers;
 mod host_code;
+#[cfg(all(test, target_os = "linux"))]
+mod launch_tests;
 mod nvrtc;
 mod program;
 mod signature;
@@ -76,7 +78,7 @@ impl Backend for Cuda {
     }
 
     fn probe(&mut self, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
-        Ok(driver::probes::run(&self.gpu, self.nvrtc, probe, is_faulty)?.map(u64::from))
+        driver::probes::run(&self.gpu, self.nvrtc, probe, is_faulty)
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::compile::{Compiled, Kernel};
-use super::driver::{Function, Gpu, Memory, Module};
+use super::driver::{Function, Gpu, Module};
 use super::nvrtc::{Job, Nvrtc};
 use crate::backend::{
     Buffer, Fault, FaultKind, Launch, ParameterType, Pass, Program, Result, Signature, Timing, Value, limits, stale,
@@ -48,16 +48,40 @@ impl Built {
 
     /// Gives `work` the kernel's pointer into each buffer, on the device.
     fn on_device<R>(&self, buffers: &mut [Buffer], work: impl FnOnce(&[u64]) -> Result<R>) -> Result<R> {
-        self.gpu.enter()?;
         let total = buffers.iter().map(|buffer| buffer.bytes.len() as u64).sum();
         limits::at_most("bytes of memory", total, self.gpu.limits.memory)?;
-        let memories: Vec<Memory> =
-            buffers.iter().map(|buffer| Memory::copy_of(&buffer.bytes)).collect::<Result<_>>()?;
-        let pointers: Vec<u64> =
-            memories.iter().zip(&*buffers).map(|(memory, buffer)| memory.address + buffer.start as u64).collect();
-        let outcome = work(&pointers)?;
-        memories.iter().zip(buffers).try_for_each(|(memory, buffer)| memory.read(&mut buffer.bytes))?;
-        Ok(outcome)
+        let starts = Vec::from_iter(buffers.iter().map(|buffer| buffer.start as u64));
+        let mut contents = Vec::from_iter(buffers.iter_mut().map(|buffer| &mut *buffer.bytes));
+        self.gpu.with_buffers(&mut contents, |addresses| {
+            work(&Vec::from_iter(addresses.iter().zip(starts).map(|(address, start)| address + start)))
+        })
+    }
+
+    /// Enqueues passes, each with the position of its entry, and waits once for them all.
+    fn run(&self, passes: &[(usize, &Pass)], pointers: &[u64], stale: u32) -> Result<()> {
+        // Every pass is checked first, so that a refused pass leaves no earlier one running.
+        let enqueues: Vec<_> =
+            passes.iter().map(|&(entry, pass)| self.ready(entry, pass, pointers)).collect::<Result<_>>()?;
+        for (position, (&(entry, pass), enqueue)) in passes.iter().zip(enqueues).enumerate() {
+            let uses_shared_memory = self.entries[entry].1.shared_bytes + pass.shared > 0;
+            let soiled = if uses_shared_memory { self.soiler.soil(&self.gpu, stale) } else { Ok(()) };
+            soiled.and_then(|()| enqueue()).map_err(|fault| self.locate(fault, passes, position))?;
+        }
+        self.gpu.finish().map_err(|fault| self.locate(fault, passes, passes.len() - 1))
+    }
+
+    /// Names the pass at which the driver reported a fault. Launches are asynchronous, so the cause may lie earlier.
+    fn locate(&self, fault: Fault, passes: &[(usize, &Pass)], position: usize) -> Fault {
+        let (name, message) = (&self.entries[passes[position].0].0.name, fault.message);
+        fault.kind.because(match position {
+            0 => format!("in `{name}`, {message}"),
+            _ => format!(
+                "in pass {} of {} (`{name}`) or an earlier one, {message}. \
+                 With CUDA_LAUNCH_BLOCKING=1, the pass named is the one at fault",
+                position + 1,
+                passes.len()
+            ),
+        })
     }
 }
 
@@ -88,18 +112,11 @@ impl Program for Built {
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
         let stale = stale::word(launch.variant, buffers);
-        self.on_device(buffers, |pointers| {
-            launch.working_passes().try_for_each(|(entry, pass)| {
-                let ((kernel, function), enqueue) = (&self.entries[entry], self.ready(entry, pass, pointers)?);
-                if function.shared_bytes + pass.shared > 0 {
-                    self.soiler.soil(&self.gpu, stale)?;
-                }
-                enqueue()?;
-                self.gpu
-                    .finish()
-                    .map_err(|fault| fault.kind.because(format!("in `{}`, {}", kernel.name, fault.message)))
-            })
-        })
+        let passes = Vec::from_iter(launch.working_passes());
+        // A wait after each of a user's passes tells which one crashed. A composite's passes name their entries, and
+        // are so many and so small that waiting would cost more than they do.
+        let mut batches = passes.chunk_by(|_, (_, next)| next.entry.is_some());
+        self.on_device(buffers, |pointers| batches.try_for_each(|batch| self.run(batch, pointers, stale)))
     }
 
     fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing> {

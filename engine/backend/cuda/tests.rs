@@ -1,13 +1,11 @@
-use std::process::Command;
-use std::{env, fs};
+use std::fs;
 
 use kernspec_kernels::SOURCES;
 use kernspec_oracles::dtype::Dtype;
 
 use super::host_code::without_host_code;
-use super::nvrtc::Nvrtc;
 use super::{compile_offline, open, signature};
-use crate::backend::driver_testing::{assert_fault, is_in_own_process};
+use crate::backend::driver_testing::assert_fault;
 use crate::backend::host::testing::{self, buffer, launch, values};
 use crate::backend::{Define, FaultKind, ParameterType, Pass, Setup, Source};
 use crate::spec::Language;
@@ -189,14 +187,7 @@ fn every_built_in_kernel_compiles_at_each_dtype() {
 #[cfg(target_os = "linux")]
 #[ignore = "needs NVRTC and a C compiler"]
 fn the_driver_is_called_as_its_header_says() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("driver.c"), include_str!("fake_driver.c")).unwrap();
-    let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "-o", "libcuda.so", "driver.c"]).current_dir(&folder);
-    compiler.args(Nvrtc::get().unwrap().include.iter().map(|folder| format!("-I{}", folder.display())));
-    assert!(compiler.status().unwrap().success());
-    let others = env::var("LD_LIBRARY_PATH").unwrap_or_default();
-    if !is_in_own_process(&[("LD_LIBRARY_PATH", &format!("{}:{others}", folder.path().display()))]) {
+    if !super::launch_tests::has_fake_driver() {
         return;
     }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import jax
@@ -18,7 +19,9 @@ class Arrays(Library):
 
     def __init__(self, kind: str, index: int) -> None:
         super().__init__(kind, index)
-        # JAX would otherwise take any GPU that it finds, and most of its memory.
+        # By default JAX takes 75% of a GPU's memory, which starves the other workers. `jax.devices` reads the variable.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        # JAX would otherwise open any GPU that it finds, even for the CPU's arrays.
         jax.config.update("jax_platforms", kind)
         try:
             devices = jax.devices(kind)

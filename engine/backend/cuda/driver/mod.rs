@@ -3,14 +3,17 @@
 //! They sit on `cudarc`'s thin layer. That finds each function on first use and panics without it, so only functions
 //! that every driver has had for years are called.
 
+mod pool;
 pub mod probes;
 
+use std::cell::RefCell;
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
 
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute as FunctionAttribute, CUresult};
 
+use self::pool::Pool;
 use crate::backend::{Fault, FaultKind, Result, Timing};
 
 pub struct Gpu {
@@ -21,6 +24,7 @@ pub struct Gpu {
     /// 90 for compute capability 9.0.
     pub capability: i32,
     pub limits: Limits,
+    pool: RefCell<Pool>,
     /// `cudarc` reads events with a function that came with CUDA 12.8.
     has_timer: bool,
     device: sys::CUdevice,
@@ -97,6 +101,7 @@ impl Gpu {
             driver_version: format!("{}.{}", version / 1000, version % 1000 / 10),
             capability: (10 * major + get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?) as i32,
             limits,
+            pool: RefCell::default(),
             has_timer: version >= 12080,
             device,
             context,
@@ -113,6 +118,17 @@ impl Gpu {
     pub fn bytes_in_use(&self) -> Result<u64> {
         self.enter()?;
         result::mem_get_info().map(|(free, total)| (total - free) as u64).map_err(fault)
+    }
+
+    /// Uploads the buffers, gives `work` their device addresses, and downloads them. A fault frees their memory.
+    pub fn with_buffers<R>(&self, buffers: &mut [&mut [u8]], work: impl FnOnce(&[u64]) -> Result<R>) -> Result<R> {
+        self.enter()?;
+        let mut pool = self.pool.borrow_mut();
+        let blocks: Vec<Memory> = buffers.iter().map(|bytes| pool.upload(bytes)).collect::<Result<_>>()?;
+        let outcome = work(&Vec::from_iter(blocks.iter().map(|block| block.address)))?;
+        blocks.iter().zip(buffers).try_for_each(|(block, bytes)| block.read(bytes))?;
+        pool.release(blocks);
+        Ok(outcome)
     }
 
     /// Waits for every launch so far.
@@ -222,24 +238,32 @@ impl Function {
 }
 
 /// Device memory. Its copies share the default stream with the launches, and so keep their order with them.
-pub struct Memory {
-    pub address: u64,
-    len: usize,
+struct Memory {
+    address: u64,
+    capacity: usize,
 }
 
 impl Memory {
-    pub fn copy_of(bytes: &[u8]) -> Result<Memory> {
-        // SAFETY: the allocation is as long as the bytes, and the copy has read them all when it returns.
-        unsafe {
-            let memory = Memory { address: result::malloc_sync(bytes.len()).map_err(fault)?, len: bytes.len() };
-            result::memcpy_htod_sync(memory.address, bytes).map_err(fault)?;
-            Ok(memory)
-        }
+    fn allocate(capacity: usize) -> Result<Memory> {
+        // SAFETY: the new memory is reached only through copies and kernels.
+        Ok(Memory { address: unsafe { result::malloc_sync(capacity) }.map_err(fault)?, capacity })
     }
 
-    pub fn read(&self, into: &mut [u8]) -> Result<()> {
-        // SAFETY: the slice is as long as the allocation, and the copy blocks.
-        unsafe { result::memcpy_dtoh_sync(&mut into[..self.len], self.address) }.map_err(fault)
+    fn copy_of(bytes: &[u8]) -> Result<Memory> {
+        let memory = Memory::allocate(bytes.len())?;
+        memory.write(bytes).map(|()| memory)
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<()> {
+        assert!(bytes.len() <= self.capacity);
+        // SAFETY: the bytes fit the allocation, and the copy has read them all when it returns.
+        unsafe { result::memcpy_htod_sync(self.address, bytes) }.map_err(fault)
+    }
+
+    fn read(&self, into: &mut [u8]) -> Result<()> {
+        assert!(into.len() <= self.capacity);
+        // SAFETY: the slice is no longer than the allocation, and the copy blocks.
+        unsafe { result::memcpy_dtoh_sync(into, self.address) }.map_err(fault)
     }
 }
 

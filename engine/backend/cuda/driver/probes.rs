@@ -8,7 +8,29 @@ use crate::backend::cuda::nvrtc::{Job, Nvrtc};
 use crate::backend::probe::{STIR, WORDS, ever_overlaps, pattern, stirred};
 use crate::backend::{FaultKind, Probe, Result};
 
-pub fn run(gpu: &Gpu, nvrtc: &Nvrtc, probe: Probe, is_faulty: bool) -> Result<Option<bool>> {
+pub fn run(gpu: &Gpu, nvrtc: &Nvrtc, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
+    match probe {
+        Probe::Allocations => allocations(gpu, is_faulty).map(Some),
+        _ => Ok(holds(gpu, nvrtc, probe, is_faulty)?.map(u64::from)),
+    }
+}
+
+/// Counts the pool's allocations over launches of changing sizes.
+fn allocations(gpu: &Gpu, forgets: bool) -> Result<u64> {
+    gpu.enter()?;
+    gpu.pool.take();
+    let mut made = 0;
+    for launch in 0..200 {
+        gpu.with_buffers(&mut [&mut vec![0; 4 * (1 + launch * 7919 % 4096)]], |_| Ok(()))?;
+        if forgets {
+            made += gpu.pool.take().allocations;
+        }
+    }
+    Ok(made + gpu.pool.take().allocations)
+}
+
+/// Runs a probe that answers yes or no. `None` where the device lacks the feature.
+fn holds(gpu: &Gpu, nvrtc: &Nvrtc, probe: Probe, is_faulty: bool) -> Result<Option<bool>> {
     let head = r#"extern "C" __global__ void stir(unsigned* words, unsigned turns) { const unsigned i = blockIdx.x;"#;
     let (text, options) = (format!("{head} {STIR} }}"), [nvrtc.architecture(gpu.capability)]);
     let output = nvrtc.compile(&Job { text: &text, headers: &[], names: &[], options: &options });
