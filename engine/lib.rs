@@ -20,7 +20,7 @@ mod cli;
 pub mod fuzzing;
 mod harness;
 mod judge;
-mod lexer;
+mod language;
 mod plan;
 mod report;
 mod run;

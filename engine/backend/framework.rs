@@ -3,38 +3,40 @@
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use serde::{Deserialize, Serialize};
 
-use super::{FaultKind, Registered};
-use crate::spec::Language;
+use super::{Registered, Server};
+use crate::language::{self, Arithmetic};
 
-const fn framework(name: &'static str, family: &'static str) -> Registered {
-    let open = |_: &_| Err(FaultKind::Absent.because("a framework has a worker of its own"));
-    Registered { runs_unselected: false, ..Registered::new(name, family, &[Language::Formula], open) }
-}
+const CPU: Arithmetic = Arithmetic::CPU;
+const CUDA: Arithmetic = language::cuda::ARITHMETIC;
+const WGSL: Arithmetic = language::wgsl::ARITHMETIC;
+const BURN: Server =
+    Server::Installed { program: "kernspec-burn", install: "cargo install --path workers/burn --features wgpu" };
+const BURN_FUSION: Server = Server::Installed {
+    program: "kernspec-burn-fusion",
+    install: "cargo install --path workers/burn --features wgpu,fusion --bin kernspec-burn-fusion",
+};
 
 pub const BACKENDS: &[Registered] = &[
-    framework("xla-cpu", "xla"),
-    framework("xla-cuda", "xla"),
-    framework("torch-cpu", "torch"),
-    framework("torch-cuda", "torch"),
-    framework("burn-cpu", "burn"),
-    framework("burn-wgpu", "burn"),
-    framework("burn-wgpu-fusion", "burn"),
-    framework("burn-cuda", "burn"),
-    framework("burn-cuda-fusion", "burn"),
-    framework("burn-wgpu-cpu", "burn"),
-    framework("burn-wgpu-cpu-fusion", "burn"),
-    framework("external", "external"),
+    row("xla-cpu", "xla", Server::Python, CPU),
+    row("xla-cuda", "xla", Server::Python, CUDA),
+    row("torch-cpu", "torch", Server::Python, CPU),
+    row("torch-cuda", "torch", Server::Python, CUDA),
+    row("burn-cpu", "burn", BURN, CPU),
+    row("burn-wgpu", "burn", BURN, WGSL),
+    row("burn-wgpu-fusion", "burn", BURN_FUSION, WGSL),
+    row("burn-cuda", "burn", BURN, CUDA),
+    row("burn-cuda-fusion", "burn", BURN_FUSION, CUDA),
+    row("burn-wgpu-cpu", "burn", BURN, WGSL),
+    row("burn-wgpu-cpu-fusion", "burn", BURN_FUSION, WGSL),
+    row("external", "external", Server::External, CPU),
 ];
 
-impl Registered {
-    pub fn is_framework(&self) -> bool {
-        self.languages == [Language::Formula]
-    }
-
-    /// The language that a library's own kernels are in, on this backend.
-    pub fn library_language(&self) -> Language {
-        let devices = [("cuda", Language::Cuda), ("wgpu", Language::Wgsl)];
-        devices.into_iter().find(|(device, _)| self.name.contains(device)).map_or(Language::C, |(_, language)| language)
+const fn row(name: &'static str, family: &'static str, server: Server, library_arithmetic: Arithmetic) -> Registered {
+    Registered {
+        runs_unselected: false,
+        languages: &[language::FORMULA],
+        library_arithmetic,
+        ..Registered::new(name, family, server)
     }
 }
 

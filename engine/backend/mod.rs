@@ -5,37 +5,33 @@
 
 mod bytes;
 mod c;
-#[cfg(feature = "cuda")]
+#[cfg_attr(not(feature = "cuda"), path = "cuda/registered.rs")]
 mod cuda;
 mod cuda_host;
-mod cuda_types;
-mod declarations;
 mod device;
 #[cfg(test)]
 mod driver_testing;
 mod framework;
 mod host;
-pub mod includes;
 mod launch;
 mod limits;
-#[cfg(feature = "wgpu")]
+#[cfg_attr(not(feature = "wgpu"), path = "metal/registered.rs")]
 mod metal;
-#[cfg(feature = "opencl")]
+#[cfg_attr(not(feature = "opencl"), path = "opencl/registered.rs")]
 mod opencl;
-mod preprocessor;
 pub mod primitives;
 mod probe;
-mod python;
 mod registry;
 mod rust;
-mod source;
 mod stale;
 mod timing;
-#[cfg(feature = "wgpu")]
+#[cfg_attr(not(feature = "wgpu"), path = "wgpu/registered.rs")]
 mod wgpu;
 
+use crate::language::{Arrays, Signature, Source, SourceError};
 use serde::{Deserialize, Serialize};
 
+pub use self::wgpu::signatures as wgsl_entry_points;
 pub use bytes::Bytes;
 pub use device::{Class, Device};
 pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};
@@ -44,12 +40,9 @@ pub use host::{FENCE, Fenced};
 pub use launch::{Argument, Buffer, Launch, Pass, Place, START_ALIGNMENT, Value};
 pub use primitives::Primitives;
 pub use probe::Probe;
-pub use registry::{Registered, all, entry_points};
+pub use registry::{Registered, Server, all, named};
 pub use rust::{Call, Element, FUNCTIONS, Function, function_names, instruction_sets};
-pub use source::{ArgumentType, Define, Entry, Parameter, ParameterType, Signature, Source};
 pub use timing::{Clock, Timing};
-
-use crate::spec::Arrays;
 
 /// An open device.
 pub trait Backend {
@@ -121,6 +114,12 @@ pub enum FaultKind {
 impl FaultKind {
     pub fn because(self, message: impl Into<String>) -> Fault {
         Fault { kind: self, message: message.into() }
+    }
+}
+
+impl From<SourceError> for Fault {
+    fn from(SourceError(message): SourceError) -> Fault {
+        FaultKind::Build.because(message)
     }
 }
 

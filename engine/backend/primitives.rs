@@ -1,10 +1,10 @@
 //! Runs a schedule on a device, as one launch with a pass for each step.
 
-use kernspec_kernels::primitives::{self, Encoding, Kind, Operation, Primitive, Schedule, Step};
+use kernspec_kernels::primitives::{Encoding, Kind, Operation, Primitive, Schedule, Step};
 use kernspec_oracles::dtype::Dtype;
 
-use super::{Argument, Backend, Buffer, Define, Entry, Launch, Pass, Program, Result, Source, Value, limits, stale};
-use crate::spec::Language;
+use super::{Argument, Backend, Buffer, Launch, Pass, Program, Result, Value, limits, stale};
+use crate::language::{Define, Entry, Language, Source};
 
 const THREADS: usize = 64;
 /// What a thread takes of a step that has no terms.
@@ -46,12 +46,8 @@ pub trait Primitives {
 }
 
 pub fn source(language: Language, is_double: bool) -> Source {
-    let text = match (language, is_double) {
-        (Language::Opencl, _) => primitives::OPENCL,
-        (Language::Cuda, _) => primitives::CUDA,
-        (_, true) => primitives::WGSL_F64,
-        (_, false) => primitives::WGSL_F32,
-    };
+    let library = language.primitives.as_ref().expect("only a language that has primitives has composites");
+    let text = (library.source)(is_double);
     let shouted = |letter: char| format!("{}{}", if letter.is_uppercase() { "_" } else { "" }, letter.to_uppercase());
     let name =
         |operation: &Operation| format!("OP{}", String::from_iter(format!("{operation:?}").chars().map(shouted)));
@@ -60,7 +56,7 @@ pub fn source(language: Language, is_double: bool) -> Source {
     let dtype = if is_double { Dtype::F64 } else { Dtype::F32 };
     Source {
         language,
-        path: format!("the {} primitives", language.name()),
+        path: format!("the {} primitives", language.name),
         text: text.into(),
         entries: ENTRIES.map(|name| Entry { name: Some(name.into()), dtype, arguments: None }).into(),
         defines: numbered.chain(sizes).map(|(name, value)| (name, Define::Int(value))).collect(),

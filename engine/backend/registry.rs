@@ -1,19 +1,31 @@
-//! Every backend's name. The names exist in every build, so that one without a feature can say so.
+//! The backends, as a table. Each backend's folder declares its own rows, and other code asks a row for its properties.
+//!
+//! The rows exist in every build, so that a backend whose Cargo feature is off can say so.
 
-#![cfg_attr(not(all(feature = "wgpu", feature = "cuda", feature = "opencl")), allow(unused_variables))]
+use super::{Backend, Result, Setup, cuda, cuda_host, framework, metal, opencl, rust, wgpu};
+use crate::language::{Arithmetic, Language, Signature, Source};
 
-#[cfg(feature = "cuda")]
-use super::cuda;
-#[cfg(feature = "opencl")]
-use super::opencl;
-use super::{
-    Backend, Fault, FaultKind, Result, Setup, Signature, Source, cuda_host, declarations, framework, python, rust,
-};
-#[cfg(feature = "wgpu")]
-use super::{metal, wgpu};
-use crate::spec::Language;
+/// Every backend, in the order in which trials are listed.
+pub fn all() -> impl Iterator<Item = &'static Registered> {
+    [
+        rust::BACKENDS,
+        wgpu::BACKENDS,
+        opencl::BACKENDS,
+        cuda::BACKENDS,
+        cuda_host::BACKENDS,
+        metal::BACKENDS,
+        framework::BACKENDS,
+    ]
+    .into_iter()
+    .flatten()
+}
 
-type Open = fn(&Setup) -> Result<Box<dyn Backend>>;
+/// The backend of a trial's name, which may end in a device index, as `cuda:1` does.
+pub fn named(name: &str) -> Option<&'static Registered> {
+    all().find(|known| Some(known.name) == name.split(':').next())
+}
+
+pub type Open = fn(&Setup) -> Result<Box<dyn Backend>>;
 type OfflineCompiler = fn(&Source) -> Result<Vec<Signature>>;
 
 /// A backend that can be asked for by name.
@@ -21,106 +33,94 @@ pub struct Registered {
     pub name: &'static str,
     /// The name that stands for this backend and its variants in a spec's `backends`.
     pub family: &'static str,
-    pub languages: &'static [Language],
-    /// False for a framework, and for a name that only narrows another, such as `wgpu-discrete`, which would run the same device twice.
+    /// Selecting it also selects, but does not require, the rest of its family. So it may have no trial of its own.
+    pub selects_family: bool,
+    /// False for a framework, and for a name such as `wgpu-discrete` that only narrows another and would run its
+    /// device twice.
     pub runs_unselected: bool,
-    /// Kernels run in the worker's own memory, so one that a user wrote may leave it in any state.
-    pub shares_memory: bool,
-    /// It stands in for hardware, whatever a report says of its class.
+
+    /// Empty for a framework, which runs a spec's formulas instead of its kernels.
+    pub languages: &'static [Language],
+    /// Those of `languages` that run only where the spec has no kernel of the same name in one of the others.
+    pub fallback_languages: &'static [Language],
+    /// The arithmetic of library code on this device, which Python kernels and frameworks are held to.
+    pub library_arithmetic: Arithmetic,
+
+    /// Kernels run as native code on the host's CPU.
+    pub is_cpu: bool,
+    /// It stands in for hardware, whatever a report says of its device class.
     pub is_software: bool,
-    pub has_sanitizer: bool,
-    /// Fails with [`FaultKind::Absent`] and the remedy, at once, where there is no such device.
-    pub open: Open,
-    /// Checks a source with no device. Fails with [`FaultKind::Absent`] where the compiler is not installed.
+    /// Kernels run in the worker's own memory, so a user's kernel may leave the worker in any state.
+    pub shares_memory: bool,
+    /// Each buffer is copied through a staging buffer, even on hardware.
+    pub stages_buffers: bool,
+    pub sanitizer: Option<Sanitizer>,
+
+    pub server: Server,
+    /// Checks a source with no device. Fails with [`super::FaultKind::Absent`] where the compiler is not installed.
     pub compile_offline: Option<OfflineCompiler>,
 }
 
-/// `call` in a build that has the `feature`, and otherwise a fault that names the feature.
-macro_rules! with {
-    ($feature:literal, $call:expr) => {{
-        #[cfg(feature = $feature)]
-        let outcome = $call;
-        #[cfg(not(feature = $feature))]
-        let outcome = Err(left_out($feature));
-        outcome
-    }};
+/// A checker of races and out-of-bounds accesses, which `--sanitize` turns on.
+pub struct Sanitizer {
+    /// It runs kernels about a thousand times slower, so it gets only small cases.
+    pub is_slow: bool,
+    /// What a run without it should tell the user.
+    pub advice: Option<&'static str>,
 }
 
-const DEVICES: &[Registered] = &[
-    wgpu("wgpu", |setup| with!("wgpu", wgpu::open(wgpu::Kind::Gpu, setup))),
-    wgpu("wgpu-discrete", |setup| with!("wgpu", wgpu::open(wgpu::Kind::Discrete, setup))).narrowing(),
-    wgpu("wgpu-integrated", |setup| with!("wgpu", wgpu::open(wgpu::Kind::Integrated, setup))).narrowing(),
-    wgpu("wgpu-cpu", |setup| with!("wgpu", wgpu::open(wgpu::Kind::Software, setup))).software(),
-    opencl("opencl", |setup| with!("opencl", opencl::open(opencl::Kind::Gpu, setup))),
-    opencl("opencl-cpu", |setup| with!("opencl", opencl::open(opencl::Kind::Cpu, setup))).software().sanitizing(),
-    Registered {
-        compile_offline: Some(|source| with!("cuda", cuda::compile_offline(source))),
-        ..Registered::new("cuda", "cuda", &[Language::Cuda, Language::Python], |setup| with!("cuda", cuda::open(setup)))
-    },
-    Registered {
-        shares_memory: true,
-        ..Registered::new("cuda-host", "cuda", &[Language::Cuda], cuda_host::open).software().sanitizing()
-    },
-    Registered::new("metal", "metal", &[Language::Metal, Language::Wgsl], |setup| with!("wgpu", metal::open(setup))),
-];
-
-pub fn all() -> impl Iterator<Item = &'static Registered> {
-    [rust::BACKENDS, DEVICES, framework::BACKENDS].into_iter().flatten()
-}
-
-/// The entry points in a source's text, read with no device.
-pub fn entry_points(language: Language, path: &str, text: &str) -> Result<Vec<Signature>> {
-    match language {
-        Language::Wgsl => with!("wgpu", wgpu::signatures(path, text)),
-        Language::Python => Ok(python::signatures(text)),
-        _ => Ok(declarations::signatures(language, text)),
-    }
-}
-
-const fn wgpu(name: &'static str, open: Open) -> Registered {
-    let compile_offline: OfflineCompiler = |source| with!("wgpu", wgpu::compile_offline(source));
-    Registered { compile_offline: Some(compile_offline), ..Registered::new(name, "wgpu", &[Language::Wgsl], open) }
-}
-
-const fn opencl(name: &'static str, open: Open) -> Registered {
-    Registered::new(name, "opencl", &[Language::Opencl], open)
-}
-
-#[allow(dead_code, reason = "a build with every feature leaves nothing out")]
-fn left_out(feature: &str) -> Fault {
-    FaultKind::Absent
-        .because(format!("this build has no `{feature}` feature: build kernspec with `--features {feature}`"))
+/// The program that a backend's worker runs.
+#[derive(Clone, Copy)]
+pub enum Server {
+    /// This program, which opens the device with this function. The function fails at once with
+    /// [`super::FaultKind::Absent`] and the fix where there is no such device.
+    Own(Open),
+    /// The Python worker that is embedded in this program.
+    Python,
+    /// A program on the `PATH`, and the command that installs it.
+    Installed { program: &'static str, install: &'static str },
+    /// The user's own program, named by an environment variable.
+    External,
 }
 
 impl Registered {
-    pub(super) const fn new(
-        name: &'static str,
-        family: &'static str,
-        languages: &'static [Language],
-        open: Open,
-    ) -> Registered {
+    /// The defaults that each row starts from.
+    pub(super) const fn new(name: &'static str, family: &'static str, server: Server) -> Registered {
         Registered {
             name,
             family,
-            languages,
+            selects_family: false,
             runs_unselected: true,
-            shares_memory: false,
+            languages: &[],
+            fallback_languages: &[],
+            library_arithmetic: Arithmetic::CPU,
+            is_cpu: false,
             is_software: false,
-            has_sanitizer: false,
-            open,
+            shares_memory: false,
+            stages_buffers: false,
+            sanitizer: None,
+            server,
             compile_offline: None,
         }
     }
 
-    const fn narrowing(self) -> Registered {
-        Registered { runs_unselected: false, ..self }
-    }
-
-    const fn software(self) -> Registered {
-        Registered { is_software: true, ..self }
-    }
-
-    const fn sanitizing(self) -> Registered {
-        Registered { has_sanitizer: true, ..self }
+    pub fn is_framework(&self) -> bool {
+        self.languages == [crate::language::FORMULA]
     }
 }
+
+/// `call` in a build that has the Cargo `feature`, and otherwise a fault that names the feature.
+macro_rules! with_feature {
+    ($feature:literal, |$argument:ident| $call:expr) => {{
+        #[cfg(feature = $feature)]
+        let function = |$argument: &_| $call;
+        #[cfg(not(feature = $feature))]
+        let function = |_: &_| {
+            let fix =
+                concat!("this build has no `", $feature, "` feature: build kernspec with `--features ", $feature, "`");
+            Err($crate::backend::FaultKind::Absent.because(fix))
+        };
+        function
+    }};
+}
+pub(super) use with_feature;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Policy, Standing};
-use crate::backend::Class;
+use crate::backend::{self, Class};
 use crate::plan::Depth;
 use crate::report::merge::some_of;
 use crate::report::{Benchmark, DeviceReport, Soak, Status, TrialReport, spell};
@@ -62,7 +62,7 @@ impl Evidence<'_> {
         let is_named_so = |device: &DeviceReport| {
             SOFTWARE_DEVICES.iter().any(|name| device.to_string().to_lowercase().contains(name))
         };
-        crate::backend::all().any(|known| known.is_software && Some(known.name) == self.name.split(':').next())
+        backend::named(self.name).is_some_and(|known| known.is_software)
             || self.device.is_none_or(|device| device.class == Class::Diagnostic || is_named_so(device))
     }
 

@@ -9,7 +9,7 @@ use super::{Specs, say};
 use crate::backend::FaultKind;
 use crate::plan::{Depth, Plan};
 use crate::run::{self, Listing, Options, Refusal, in_parallel};
-use crate::spec::{Language, Spec};
+use crate::spec::Spec;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,7 +39,7 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
     let sources = listing
         .trials
         .iter()
-        .filter(|trial| !trial.kernel().language.is_rust() && trial.kernel().language != Language::Formula);
+        .filter(|trial| !trial.kernel().language.is_compiled_in && trial.kernel().language != crate::language::FORMULA);
     let trials = Vec::from_iter(
         IndexMap::<_, _>::from_iter(sources.map(|trial| (run::what_is_compiled(trial), trial))).into_values(),
     );

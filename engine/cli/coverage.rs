@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use indexmap::IndexSet;
 
 use super::{Specs, say};
+use crate::backend;
 use crate::report::{Coverage, Report, Scope, Status};
 use crate::run::{self, Refusal};
 use crate::spec::{catalogue, read_text};
@@ -56,7 +57,10 @@ pub fn run(Arguments { reports, format, require, ids, specs, backends }: &Argume
     let trials = || reports.iter().flat_map(|report| &report.trials);
     let in_use: IndexSet<&String> = kernels.iter().chain(trials()).map(|trial| &trial.backend).collect();
     let mut shown: IndexSet<&String> = selected.iter().map(|wanted| &wanted.name).collect();
-    shown.retain(|name| in_use.contains(name) || backends.contains(name) && *name != "cpu");
+    shown.retain(|name| {
+        in_use.contains(name)
+            || backends.contains(name) && !backend::named(name).is_some_and(|known| known.selects_family)
+    });
     shown.extend(in_use.into_iter().filter(|_| backends.is_empty()));
     let has_run = |name: &String| trials().any(|trial| trial.backend == *name && trial.status != Status::Ignored);
     let shown: Vec<String> = shown.into_iter().cloned().collect();

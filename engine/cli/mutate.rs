@@ -54,11 +54,11 @@ pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Argument
             Ok(_) if trial.kernel().is_composite => {
                 say!("{}: not mutated: a composite has no source of its own", trial.name)
             }
-            Ok(_) if trial.kernel().language.is_rust() => {
+            Ok(_) if trial.kernel().language.is_compiled_in => {
                 say!("{}: not mutated: a Rust kernel has no source here", trial.name)
             }
-            Ok(_) if trial.kernel().arrays.is_some() => {
-                say!("{}: not mutated: there are no mutations for Python", trial.name)
+            Ok(_) if !trial.kernel().language.can_mutate => {
+                say!("{}: not mutated: there are no mutations for {}", trial.name, trial.kernel().language.name)
             }
             Ok(_) => kernels.entry((trial.spec.name(), trial.kernel)).or_default().push(trial),
             Err(reason) => say!("{}: not mutated: {reason}", trial.name),
@@ -76,7 +76,7 @@ pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Argument
         let trials = stages
             .map(|(trial, options)| Ok((trial, with_time_limit(trial, options)?)))
             .collect::<Result<Vec<_>, _>>()?;
-        let mutants = mutants(&kernel.text, kernel.language.dialect());
+        let mutants = mutants(&kernel.text, kernel.language.dialect);
         let bar = super::progress_bar(mutants.len(), "mutants").with_message(kernel.path.clone());
         let own = in_parallel(&mutants, jobs.map_or(super::threads(), usize::from), |mutant| {
             (mutant.fate(&trials), bar.inc(1)).0

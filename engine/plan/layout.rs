@@ -7,7 +7,7 @@ use kernspec_oracles::strided::Strided;
 
 use super::Tensor;
 use super::instance::MAX_ELEMENTS;
-use crate::spec::{Kernel, Language, Layout};
+use crate::spec::{Kernel, Layout};
 
 /// `key` picks the sizes of the gaps.
 pub fn resolve(layout: &Layout, tensor: &Tensor, kernel: &Kernel, scope: &mut Scope, key: Key) -> Result<Strided> {
@@ -61,7 +61,7 @@ fn padded_axes(name: &str, rank: usize, kernel: &Kernel, scope: &mut Scope) -> R
     }
     // Only a vector has gaps between single elements.
     let has_gaps = |axis: &usize| (axis + 1 < rank || rank == 1) && (told.is_empty() || told.contains(axis));
-    let sees_strides = kernel.language.is_rust() || matches!(kernel.language, Language::Python | Language::Formula);
+    let sees_strides = kernel.language.tensors_carry_strides;
     Ok((0..rank).filter(has_gaps).filter(|_| rank > 1 || !told.is_empty() || sees_strides).collect())
 }
 

@@ -30,7 +30,8 @@ pub use huge::Huge;
 pub use instance::Instance;
 pub use tensor::Tensor;
 
-use crate::spec::{Kernel, Language, Spec};
+use crate::language::Arithmetic;
+use crate::spec::{Kernel, Spec};
 
 /// Raised by any change that gives a spec other cases or other data, which makes golden entries stale.
 pub const GENERATOR: u32 = 2;
@@ -65,8 +66,8 @@ pub struct Plan<'a> {
     pub fills: Vec<&'static Fill>,
     /// The format in which the kernel receives each param, where it receives one as it is.
     pub received: IndexMap<String, Format>,
-    /// The language whose arithmetic the kernel is held to: its own, unless a library in between decides that.
-    pub arithmetic: Language,
+    /// What the kernel is held to: its language's arithmetic, unless a library in between decides that.
+    pub arithmetic: Arithmetic,
     /// A new shape costs a hundred times what a new fill does.
     pub compiles_each_shape: bool,
     /// In any one tensor, the formulas' own included.
@@ -91,7 +92,7 @@ impl<'a> Plan<'a> {
             axes,
             fills,
             received: IndexMap::new(),
-            arithmetic: kernel.language,
+            arithmetic: kernel.language.arithmetic.unwrap_or(Arithmetic::CPU),
             compiles_each_shape: false,
             most_elements: instance::MAX_ELEMENTS,
         })

@@ -6,7 +6,7 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::syntax::Form;
 
 use super::{Axis, Depth, Role, Setting};
-use crate::lexer::{self, Token};
+use crate::language::lexer::{self, Token};
 use crate::spec::{DefineValue, Kernel};
 
 /// Past this, one size costs as much as all the small ones together, so fewer are tried.
@@ -72,7 +72,7 @@ pub fn edges(kernel: &Kernel) -> Vec<usize> {
     for value in kernel.defines.values().flatten() {
         numbers.extend(if let DefineValue::Number(number) = value { number.to_int() } else { None });
     }
-    numbers.extend(written_numbers(&lexer::tokens(&kernel.text, kernel.language.dialect())));
+    numbers.extend(written_numbers(&lexer::tokens(&kernel.text, kernel.language.dialect)));
     let edges: indexmap::IndexSet<usize> =
         numbers.into_iter().filter(|number| (3..1 << 31).contains(number)).map(|number| number as usize).collect();
     edges.into_iter().take(MOST).collect()

@@ -35,8 +35,7 @@ type Timed<T> = std::result::Result<T, Untimed>;
 impl Trial {
     /// Those of its spec's benchmarks that are for it, not counting those that it is only the baseline of.
     pub fn benches(&self) -> impl Iterator<Item = &Bench> {
-        let name = self.backend.split(':').next();
-        let registered = backend::all().find(|known| Some(known.name) == name);
+        let registered = backend::named(&self.backend);
         let is_for = move |bench: &&Bench| registered.is_some_and(|known| is_listed(known, &bench.backends));
         self.spec.benches.iter().filter(|bench| bench.dtypes.contains(&self.dtype)).filter(is_for)
     }

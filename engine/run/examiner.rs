@@ -14,7 +14,6 @@ use super::{buffers, decoy, standard};
 use crate::backend::FaultKind;
 use crate::judge::Standard;
 use crate::plan::{Case, Inputs, Instance, Plan};
-use crate::spec::Language;
 
 pub struct Examiner<'a> {
     pub plan: &'a Plan<'a>,
@@ -139,7 +138,7 @@ impl<'a> Examiner<'a> {
         examination: &mut Examination,
         prepared: &Prepared,
     ) -> Launched<Option<(Inputs, Vec<Written>)>> {
-        if self.plan.kernel.language != Language::Python || examination.step > 1 {
+        if !self.plan.kernel.language.keeps_state || examination.step > 1 {
             return Ok(None);
         }
         let Some(mut inputs) = decoy::inputs(&mut examination.instance, &examination.inputs, prepared.key)? else {
@@ -238,9 +237,7 @@ impl<'a> Examiner<'a> {
     }
 
     fn flushes_f16(&self, instance: &Instance) -> Launched<bool> {
-        // The other languages define their halves with subnormals.
-        let may_flush = matches!(self.plan.kernel.language, Language::Wgsl | Language::Opencl | Language::Metal);
-        if !may_flush || instance.tensors().all(|tensor| tensor.dtype != Dtype::F16) {
+        if !self.plan.arithmetic.may_flush_f16 || instance.tensors().all(|tensor| tensor.dtype != Dtype::F16) {
             return Ok(false);
         }
         Ok(self.launcher.target.habits()?.flushes_f16)

@@ -16,7 +16,7 @@ use crate::backend::{Class, FaultKind};
 use crate::judge;
 use crate::plan::{Huge, Tensor};
 use crate::report::HugeReport;
-use crate::spec::{FailureKind, Language};
+use crate::spec::FailureKind;
 
 /// There is seldom memory for two.
 static TURN: Mutex<()> = Mutex::new(());
@@ -26,7 +26,7 @@ pub type Verdict = std::result::Result<HugeReport, (FailureKind, String)>;
 
 pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
     let (plan, not_run) = (examiner.plan, |reason: &str| Ok(Ok(HugeReport::NotRun(reason.into()))));
-    if plan.kernel.is_composite || plan.kernel.language == Language::Python {
+    if plan.kernel.is_composite || plan.kernel.arrays.is_some() {
         return not_run("composites, frameworks and Python kernels have none");
     }
     let Some(huge) = plan.huge_case()? else {
@@ -49,10 +49,9 @@ pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
     );
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let target = examiner.launcher.target;
-    // A driver that runs on the processor keeps a copy of its own, and another to read back. So does wgpu.
+    // A driver that runs on the processor keeps a copy of its own, and another to read back.
     let registered = target.wanted.registered;
-    let is_staged =
-        target.device.class != Class::Hardware || registered.languages.contains(&crate::spec::Language::Wgsl);
+    let is_staged = target.device.class != Class::Hardware || registered.stages_buffers;
     let copies = if is_staged && !registered.shares_memory { 3 } else { 1 };
     let bytes: usize = before
         .iter()

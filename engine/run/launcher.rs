@@ -12,7 +12,8 @@ use super::poison::Poisons;
 use super::source::{defines, source};
 use super::wiring::{self, Wiring};
 use super::{Target, bind, composite, framework};
-use crate::backend::{self, Buffer, Define, Fault, FaultKind, Formula, Launch, Pass, Place, Timing};
+use crate::backend::{self, Buffer, Fault, FaultKind, Formula, Launch, Pass, Place, Timing};
+use crate::language::Define;
 use crate::plan::Instance;
 use crate::worker::{Task, Worker};
 

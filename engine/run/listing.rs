@@ -9,9 +9,10 @@ use kernspec_oracles::dtype::Dtype;
 use super::targets::{self, Wanted, is_listed};
 use super::{Front, Options, Refusal, Target, Trial, composite, framework, sources};
 use crate::backend::Registered;
+use crate::language::{self, Arrays};
 use crate::plan::Plan;
 use crate::report::{Report, TrialReport};
-use crate::spec::{Arrays, Kernel, Language, Spec};
+use crate::spec::{Kernel, Spec};
 
 #[derive(Default)]
 pub struct Listing {
@@ -32,15 +33,16 @@ pub struct Listing {
 }
 
 pub(super) fn runs(spec: &Spec, kernel: &Kernel, registered: &Registered) -> bool {
-    // WGSL goes to Metal only for want of a kernel that was written for it.
-    let is_native = |other: &Kernel| other.language == Language::Metal && other.name == kernel.name;
-    let gives_way =
-        kernel.language == Language::Wgsl && registered.family == "metal" && spec.kernels.iter().any(is_native);
+    let is_fallback = |kernel: &Kernel| registered.fallback_languages.contains(&kernel.language);
+    let is_preferred = |other: &Kernel| {
+        other.name == kernel.name && registered.languages.contains(&other.language) && !is_fallback(other)
+    };
+    let gives_way = is_fallback(kernel) && spec.kernels.iter().any(is_preferred);
     registered.languages.contains(&kernel.language)
         && is_listed(registered, &spec.backends)
         && is_listed(registered, &kernel.backends)
         && !gives_way
-        && (kernel.arrays != Some(Arrays::Numpy) || registered.family == "cpu")
+        && (registered.is_cpu || !kernel.arrays.is_some_and(Arrays::is_cpu_only))
 }
 
 pub(super) fn trial_name(spec: &Spec, kernel: &Kernel, dtype: Dtype, backend: &str) -> String {
@@ -145,7 +147,7 @@ impl Listing {
                 kept.iter().filter(|(used, _)| *used == position).map(|(_, trial)| trial.kernel().arrays),
             );
             let is_idle = used.is_empty() && backend.is_required;
-            listing.idle.extend((is_idle && backend.name != "cpu").then(|| backend.name.clone()));
+            listing.idle.extend((is_idle && !backend.registered.selects_family).then(|| backend.name.clone()));
             let ways = used.into_iter().chain(is_idle.then_some(None));
             needed.extend(ways.map(|arrays| ((position, arrays), backend.through(arrays))));
         }
@@ -219,9 +221,8 @@ impl Listing {
     pub fn notes(&self) -> Vec<String> {
         let absent = self.absent.iter().map(|(name, reason)| format!("absent: {name}: {reason}"));
         let idle = self.idle.iter().map(|name| format!("{name} is selected and here, but no trial is for it"));
-        let runs_in_turn = |trial: &Trial| trial.backend == "opencl-cpu" && trial.target.is_ok();
-        let races = (!self.is_sanitized && self.trials.iter().any(runs_in_turn))
-            .then(|| "opencl-cpu runs a group's threads in turn, which hides some races: --sanitize finds them".into());
+        let advice = self.targets().filter_map(|target| target.wanted.registered.sanitizer.as_ref()?.advice);
+        let races = BTreeSet::from_iter(advice.filter(|_| !self.is_sanitized).map(String::from));
         absent.chain(idle).chain(self.unselected_note()).chain(races).collect()
     }
 }
@@ -229,7 +230,7 @@ impl Listing {
 /// Why a trial cannot run on a device that is here.
 fn obstacle(trial: &Trial, target: &Target, options: &Options) -> Option<String> {
     let kernel = trial.kernel();
-    if kernel.language == Language::Rust && options.front == Front::CommandLine {
+    if kernel.language == language::RUST && options.front == Front::CommandLine {
         return Some(format!("the Rust function `{}` is in your crate: run it with `cargo test`", kernel.path));
     }
     // A mistake in the spec is the trial's to report.

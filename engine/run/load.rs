@@ -10,8 +10,9 @@ use super::listing::{runs, trial_name};
 use super::targets::{self, is_listed};
 use super::{Front, Refusal};
 use crate::backend;
+use crate::language::{self};
 use crate::plan::Plan;
-use crate::spec::{Bench, Kernel, Language, Layout, Location, Spec, Word};
+use crate::spec::{Bench, Kernel, Layout, Location, Spec, Word};
 
 /// Reads and validates specs. The refusal shows every bad one.
 pub fn load(locations: Vec<Location>, front: &Front) -> std::result::Result<Vec<Arc<Spec>>, Refusal> {
@@ -49,7 +50,7 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
         {
             return Err(kernel
                 .span
-                .error(format!("none of its `backends` runs {}", kernel.language.name()))
+                .error(format!("none of its `backends` runs {}", kernel.language.name))
                 .help("remove the list"));
         }
         for &dtype in &kernel.dtypes {
@@ -65,15 +66,15 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
                 }
             }
             let (function, known) = (kernel.function(dtype), backend::function_names(kernel.language));
-            let must_exist = kernel.language == Language::BuiltinRust
-                || kernel.language == Language::Rust && *front != Front::CommandLine;
+            let must_exist = kernel.language == language::BUILTIN_RUST
+                || kernel.language == language::RUST && *front != Front::CommandLine;
             if must_exist && !kernel.is_composite && !known.contains(&function.as_str()) {
                 let error = Error::unknown(kernel.span, "Rust function", &function, known);
                 let help = format!(
                     "{}\nregister it in the test, with Suite::kernel({function:?}, …)",
                     error.help.clone().unwrap_or_default()
                 );
-                return Err(if kernel.language == Language::Rust { error.help(help) } else { error });
+                return Err(if kernel.language == language::RUST { error.help(help) } else { error });
             }
         }
         validate_offsets(spec, kernel)?;

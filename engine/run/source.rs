@@ -5,7 +5,8 @@ use kernspec_oracles::error::Error;
 
 use super::launcher::Stop;
 use super::{Trial, bind, composite, wiring};
-use crate::backend::{self, ArgumentType, Define, Entry, FaultKind, Source};
+use crate::backend::{self, FaultKind};
+use crate::language::{ArgumentType, Define, Entry, Source};
 use crate::plan::{Instance, Plan, Role, Setting};
 use crate::spec::{Arg, DefineValue};
 
@@ -53,7 +54,7 @@ pub fn source(instance: &Instance, defines: Vec<(String, Define)>) -> Source {
     });
     Source {
         language: kernel.language,
-        path: if kernel.language.is_rust() { kernel.function(dtype) } else { kernel.path.clone() },
+        path: if kernel.language.is_compiled_in { kernel.function(dtype) } else { kernel.path.clone() },
         text: kernel.text.clone(),
         entries: entries.collect(),
         defines,

@@ -7,18 +7,13 @@ use std::time::SystemTime;
 use std::{env, fs};
 
 use super::{Options, Trial, checks, golden};
-use crate::backend::{includes, primitives};
+use crate::language::{self, Language};
 use crate::report::{Provenance, Source, Sources, sha256, text_sha256};
-use crate::spec::{Kernel, Language, catalogue};
+use crate::spec::{Kernel, catalogue};
 
 const LOCKFILES: [&str; 4] = ["Cargo.lock", "uv.lock", "poetry.lock", "pixi.lock"];
 const BUILTIN_RUST: &str = "builtin:kernels/src";
 const CHECKS: &str = "builtin:checks";
-const PRIMITIVES: [(Language, &str); 3] = [
-    (Language::Wgsl, "builtin:primitives/wgsl"),
-    (Language::Opencl, "builtin:primitives/opencl"),
-    (Language::Cuda, "builtin:primitives/cuda"),
-];
 
 /// With `goldens`, the trials are held to those that these options find.
 pub fn provenance(trials: &[Trial], goldens: Option<&Options>) -> Provenance {
@@ -68,10 +63,12 @@ pub fn changes<'a>(sources: &'a Sources, root: &Path) -> (Vec<String>, BTreeSet<
 }
 
 fn digest(name: &str, root: &Path) -> Option<String> {
-    if let Some((language, _)) = PRIMITIVES.iter().find(|(_, known)| *known == name) {
-        return Some(text_sha256(
-            &[false, true].map(|is_double| primitives::source(*language, is_double).text).concat(),
-        ));
+    if let Some(library) = language::ALL
+        .iter()
+        .find(|language| primitives_name(**language) == name)
+        .and_then(|language| language.primitives.as_ref())
+    {
+        return Some(text_sha256(&[false, true].map(library.source).concat()));
     }
     match name.strip_prefix("builtin:") {
         _ if name == BUILTIN_RUST => Some(text_sha256(kernspec_kernels::RUST)),
@@ -85,6 +82,10 @@ fn digest(name: &str, root: &Path) -> Option<String> {
     }
 }
 
+fn primitives_name(language: Language) -> String {
+    format!("builtin:primitives/{}", language.id)
+}
+
 /// The files, and the names of what is embedded.
 fn dependencies(trial: &Trial) -> (Vec<PathBuf>, Vec<String>) {
     let (spec, kernel) = (&trial.spec, trial.kernel());
@@ -92,13 +93,13 @@ fn dependencies(trial: &Trial) -> (Vec<PathBuf>, Vec<String>) {
     files.extend(spec.examples.iter().flat_map(|example| example.files.clone()));
     let mut builtin = Vec::from_iter(spec.builtin_files().map(String::from));
     match kernel.language {
-        Language::Formula => {}
-        Language::BuiltinRust => builtin.push(BUILTIN_RUST.into()),
+        language if language == language::FORMULA => {}
+        language if language == language::BUILTIN_RUST => builtin.push(BUILTIN_RUST.into()),
         language if kernel.is_composite => {
-            builtin.extend(PRIMITIVES.iter().filter(|(known, _)| *known == language).map(|(_, name)| (*name).into()));
+            builtin.push(primitives_name(language));
         }
         // Nothing says which of the crate's files a function comes from.
-        Language::Rust => {
+        language if language.is_compiled_in => {
             let patterns = ["Cargo.toml", "build.rs", "src/**/*.rs", "tests/**/*.rs"];
             files.extend(patterns.into_iter().flat_map(glob::glob).flatten().flatten());
         }
@@ -112,38 +113,11 @@ fn dependencies(trial: &Trial) -> (Vec<PathBuf>, Vec<String>) {
 
 fn files_of(kernel: &Kernel) -> Vec<PathBuf> {
     let mut files = vec![PathBuf::from(&kernel.path)];
-    if kernel.language == Language::Python {
-        follow_imports(&kernel.text, &kernel.include, &mut files);
-    } else {
-        files.extend(
-            includes::in_text(&kernel.text, &kernel.include, &kernel.options).into_iter().map(|header| header.path),
-        );
-    }
+    files.extend((kernel.language.dependencies)(&kernel.text, &kernel.include, &kernel.options));
     let folders = || kernel.include.iter().map(PathBuf::as_path).chain([Path::new(".")]);
     let named = kernel.options.iter().flat_map(|option| folders().map(move |folder| folder.join(option)));
     files.extend(named.filter(|path| path.is_file()));
     files
-}
-
-/// Takes every module in `folders` that a word of an import could name.
-fn follow_imports(text: &str, folders: &[PathBuf], found: &mut Vec<PathBuf>) {
-    for line in text.lines().map(str::trim).filter(|line| line.starts_with("import ") || line.starts_with("from ")) {
-        let mut places = folders.to_vec();
-        for word in
-            line.split(|letter: char| !letter.is_alphanumeric() && letter != '_').filter(|word| !word.is_empty())
-        {
-            let stems = Vec::from_iter(places.iter().map(|place| place.join(word)));
-            for path in stems.iter().flat_map(|stem| [stem.with_extension("py"), stem.join("__init__.py")]) {
-                if let Some(text) = fs::read_to_string(&path).ok().filter(|_| !found.contains(&path)) {
-                    found.push(path.clone());
-                    let own =
-                        path.parent().filter(|own| folders.iter().all(|folder| folder != own)).map(Path::to_owned);
-                    follow_imports(&text, &Vec::from_iter(folders.iter().cloned().chain(own)), found);
-                }
-            }
-            places.extend(stems.into_iter().filter(|stem| stem.is_dir()));
-        }
-    }
 }
 
 /// The last part is not resolved, so that a link which comes to lead elsewhere counts as a change.

@@ -1,37 +1,33 @@
 //! What each output of a case is held to, and its reference.
 
 use kernspec_oracles::dtype::{Dtype, Values};
-use kernspec_oracles::eval::{Elements, MathLibrary, Model, Oracle};
+use kernspec_oracles::eval::{Elements, Model, Oracle};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::Checked;
 
 use crate::judge::Standard;
 use crate::plan::Instance;
-use crate::spec::{Language, Output, Rule};
+use crate::spec::{Output, Rule};
 
 /// One for each output. `flushes_f16` is what the device was seen to do.
 pub fn standards(instance: &Instance, flushes_f16: bool) -> Vec<Standard> {
     let (spec, kernel, t) = (instance.plan.spec, instance.plan.kernel, instance.plan.dtype);
-    let library = match instance.plan.arithmetic {
-        Language::Wgsl => MathLibrary::Wgsl,
-        Language::Opencl => MathLibrary::OpenCl,
-        Language::Cuda => MathLibrary::Cuda,
-        Language::Metal => MathLibrary::Metal,
-        Language::C | Language::Python | Language::Rust | Language::BuiltinRust | Language::Formula => MathLibrary::Cpu,
-    };
+    let arithmetic = instance.plan.arithmetic;
     let allows = || spec.inputs.values().map(|input| input.allow);
     let takes_subnormals = allows().any(|allow| allow.subnormal);
     let standard = |(output, dtype): (&Output, Dtype)| {
         let compute = output.tolerance.compute.and_then(|compute| compute.at(t.format()));
-        let mut model =
-            Model::new(compute.unwrap_or(if t.part() == Dtype::F64 { Format::F64 } else { Format::F32 }), library);
+        let mut model = Model::new(
+            compute.unwrap_or(if t.part() == Dtype::F64 { Format::F64 } else { Format::F32 }),
+            arithmetic.library,
+        );
         model.matmul = output.tolerance.matmul.and_then(|matmul| matmul.at(t.format()));
-        model.fast_math = kernel.shortcuts.math;
-        model.fast_tanh = kernel.shortcuts.tanh;
+        model.fast_math = kernel.fast_math.math;
+        model.fast_tanh = kernel.fast_math.tanh;
         model.keeps_exact = !matches!(output.tolerance.rule, Rule::Derived { slack } if slack > 1.0);
         model.flushes = !takes_subnormals;
         model.flushes_f16 = flushes_f16 && !takes_subnormals;
-        let has_nonfinite = library != MathLibrary::Wgsl || allows().any(|allow| allow.is_nonfinite());
+        let has_nonfinite = !arithmetic.assumes_finite || allows().any(|allow| allow.is_nonfinite());
         Standard { dtype, rule: output.tolerance.rule, model, has_nonfinite }
     };
     spec.outputs.values().zip(instance.outputs.iter().map(|output| output.dtype)).map(standard).collect()

@@ -7,12 +7,13 @@ use kernspec_oracles::error::{self, suggest};
 use super::habits::Habits;
 use super::{Refusal, in_parallel};
 use crate::backend::{self, Device, Framework, Registered, Setup};
+use crate::language::Arrays;
 use crate::report::DeviceReport;
-use crate::spec::{Arrays, Word};
+use crate::spec::Word;
 use crate::worker::{Opened, Worker};
 
 pub fn sanitized() -> Vec<&'static str> {
-    backend::all().filter(|known| known.has_sanitizer).map(|known| known.name).collect()
+    backend::all().filter(|known| known.sanitizer.is_some()).map(|known| known.name).collect()
 }
 
 /// A backend that a run may use, not yet looked for.
@@ -40,7 +41,7 @@ impl Wanted {
     /// The same device, as a Python kernel with these `arrays` reaches it. The processor is always here, so whatever
     /// is missing for it is the user's to install.
     pub fn through(&self, arrays: Option<Arrays>) -> Wanted {
-        let is_required = self.is_required || arrays.is_some() && self.registered.family == "cpu";
+        let is_required = self.is_required || arrays.is_some() && self.registered.is_cpu;
         Wanted { setup: Setup { arrays, ..self.setup }, is_required, ..self.clone() }
     }
 
@@ -88,8 +89,8 @@ pub fn wanted(selection: &[String], sanitize: bool) -> Result<Vec<Wanted>, Refus
         let index = index.parse().map_err(|_| unknown(format!("pick a device by number, as in `{name}:1`")))?;
         chosen.push(want(registered, index, true));
     }
-    if selection.contains(&"cpu") {
-        chosen.extend(backend::all().filter(|known| known.family == "cpu").map(|known| want(known, 0, false)));
+    for head in backend::all().filter(|known| known.selects_family && selection.contains(&known.name)) {
+        chosen.extend(backend::all().filter(|known| known.family == head.family).map(|known| want(known, 0, false)));
     }
     let by_name: indexmap::IndexMap<String, Wanted> =
         chosen.into_iter().fold(Default::default(), |mut unique, wanted| {

@@ -16,7 +16,7 @@ use super::{Options, Target, explain, framework, golden, huge, known, metrics};
 use crate::backend::FaultKind;
 use crate::plan::{Case, Cases, Plan};
 use crate::report::{Failure, Status, TrialReport};
-use crate::spec::{FailureKind, Kernel, Known, Language, Spec};
+use crate::spec::{FailureKind, Kernel, Known, Spec};
 
 /// One kernel, at one dtype, on one backend.
 #[derive(Clone)]
@@ -79,8 +79,8 @@ impl Trial {
 
     pub(super) fn plan(&self, target: &Target) -> Result<Plan<'_>> {
         let mut plan = Plan::new(&self.spec, self.kernel(), self.dtype)?;
-        if matches!(plan.kernel.language, Language::Python | Language::Formula) {
-            plan.arithmetic = target.wanted.registered.library_language();
+        if plan.kernel.language.arithmetic.is_none() {
+            plan.arithmetic = target.wanted.registered.library_arithmetic;
         }
         plan.compiles_each_shape = target.framework.as_ref().is_some_and(|framework| framework.build.fusion);
         Ok(plan)
@@ -101,7 +101,7 @@ impl Trial {
             Err(Stop::Fault(_)) if known.iter().any(|known| known.kind == FailureKind::Build) => {}
             Err(Stop::Fault(fault)) => return Ok(Some(Failure::new(kind_of(&fault), explain::fault(&fault, "")))),
         }
-        let cases = cases(&plan, options)?;
+        let cases = cases(&plan, target, options)?;
         let mut examiner = Examiner { plan: &plan, launcher, seed: options.seed };
         let tally = run_cases(&mut examiner, &cases, &known, options)?;
         (report.cases, report.elements, report.unchecked) = (tally.records.len(), tally.elements, tally.unchecked);
@@ -162,15 +162,14 @@ impl Trial {
     }
 }
 
-fn cases(plan: &Plan, options: &Options) -> Result<Cases> {
+fn cases(plan: &Plan, target: &Target, options: &Options) -> Result<Cases> {
+    let sanitizer = target.wanted.registered.sanitizer.as_ref().filter(|_| options.sanitize);
     match &options.case {
         Some(id) => {
             let case = plan.parse_id(id).map_err(|reason| plan.kernel.span.error(reason))?;
             Ok(Cases { core: Vec::new(), extra: vec![case] })
         }
-        None if options.sanitize && plan.kernel.language == Language::Opencl => {
-            plan.small_cases(options.seed, options.depth)
-        }
+        None if sanitizer.is_some_and(|sanitizer| sanitizer.is_slow) => plan.small_cases(options.seed, options.depth),
         None => plan.cases(options.seed, options.depth),
     }
 }

@@ -6,9 +6,10 @@ use kernspec_oracles::error::{Error, Result, Span, suggest};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::syntax::{Expr, Form};
 
-use crate::backend::{Fault, FaultKind, Parameter, ParameterType, Signature};
+use crate::backend::{Fault, FaultKind};
+use crate::language::{Parameter, ParameterType, Signature};
 use crate::plan::Instance;
-use crate::spec::{Arg, Language, Pass};
+use crate::spec::{Arg, Pass};
 
 #[derive(Clone, Debug, Default)]
 pub struct Wiring {
@@ -55,7 +56,7 @@ impl Wirer<'_> {
         let (spec, kernel) = (self.instance.plan.spec, self.instance.plan.kernel);
         for (pass, signature) in kernel.passes.iter().zip(signatures) {
             let supplies = match (&pass.args, &signature.parameters) {
-                _ if kernel.language.is_rust() => self.everything(),
+                _ if kernel.language.is_compiled_in => self.everything(),
                 (Some((span, args)), _) => self.positional(*span, args, signature)?,
                 (None, Some(parameters)) => {
                     parameters.iter().map(|parameter| self.by_name(pass, parameter)).collect::<Result<_>>()?
@@ -84,13 +85,13 @@ impl Wirer<'_> {
                 && let (Some(name), Some(format)) = (formula.as_name(), dtype.format())
                 && spec.params.contains_key(name)
             {
-                let is_single = kernel.language.is_rust() && self.instance.plan.dtype.part() != Dtype::F64;
+                let is_single = kernel.language.is_compiled_in && self.instance.plan.dtype.part() != Dtype::F64;
                 self.wiring.received.insert(name.into(), if is_single { Format::F32 } else { format });
             }
         }
         for tensor in self.instance.inputs.iter().chain(&self.instance.outputs) {
             let is_given = |(_, supply): &(String, Supply)| matches!(supply, Supply::Tensor(name) if kernel.buffer_of(name) == kernel.buffer_of(tensor.name));
-            let may_be_returned = kernel.language == Language::Python && spec.outputs.contains_key(tensor.name);
+            let may_be_returned = kernel.language.returns_outputs && spec.outputs.contains_key(tensor.name);
             if !may_be_returned && !self.wiring.passes.iter().flatten().any(is_given) {
                 self.wiring.hints.push(format!("no parameter that the kernel uses takes `{}`", tensor.name));
             }
@@ -181,9 +182,8 @@ impl Wirer<'_> {
             (ParameterType::Buffer { .. }, None) if !parameter.optional => {
                 return Err(unsupplied("tensor", suggest(name, tensors()), tensors().next().unwrap_or("x")));
             }
-            // A lone `var<storage> total: f32` may as well be a tensor of one element.
             (ParameterType::Scalar { .. }, bound)
-                if kernel.language == Language::Wgsl
+                if kernel.language.scalars_bind_to_tensors
                     && tensors().any(|tensor| Some(tensor) == bound.as_ref().map_or(Some(name), Expr::as_name)) =>
             {
                 Supply::Tensor(bound.as_ref().and_then(Expr::as_name).unwrap_or(name).into())

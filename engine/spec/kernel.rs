@@ -9,9 +9,10 @@ use kernspec_oracles::syntax::{Argument, Expr, Form};
 
 use super::file::{File, Word, is_identifier, is_word, read_text};
 use super::item::{Item, Spanned};
-use super::shortcuts::Shortcuts;
 use super::wire::{self, Loose};
-use super::{Arg, Arrays, ElementType, Language, Pass, Spec, catalogue};
+use super::{Arg, ElementType, Pass, Spec, catalogue};
+use crate::language::FastMath;
+use crate::language::{self, Arrays, Language};
 
 #[derive(Clone, Debug)]
 pub struct Kernel {
@@ -35,7 +36,7 @@ pub struct Kernel {
     pub zeroed: Vec<String>,
     pub scratch: IndexMap<String, Scratch>,
     pub deterministic: bool,
-    pub shortcuts: Shortcuts,
+    pub fast_math: FastMath,
     /// It is the spec's own formulas, run as the primitive kernels of its language or by a framework.
     pub is_composite: bool,
 }
@@ -82,7 +83,7 @@ impl Kernel {
         let tensors: Vec<&String> = spec.inputs.keys().chain(written.iter().copied()).collect();
         let zeroed = file.words(&wire.zeroed)?.into_iter();
         let zeroed = zeroed.map(|word| word.among("output or work buffer", written.iter().copied()));
-        let mut include = Vec::from_iter(Path::new(&path).parent().filter(|_| !language.is_rust()).map(folder));
+        let mut include = Vec::from_iter(Path::new(&path).parent().filter(|_| !language.is_compiled_in).map(folder));
         for word in file.words(&wire.include)? {
             let path = folder(&spec.location.resolve(&word.text));
             if !path.is_dir() {
@@ -92,9 +93,9 @@ impl Kernel {
         }
         let options: Vec<String> = file.words(&wire.options)?.into_iter().map(|word| word.text).collect();
         let (mut passes, mut arrays) = (super::pass::read(file, table, language, &tensors)?, None);
-        if language == Language::Python {
+        if language.accepts("arrays") {
             let named = wire.arrays.as_ref().map(|name| file.word(name).choose("array library", Arrays::NAMED));
-            arrays = Some(named.transpose()?.unwrap_or(Arrays::Numpy));
+            arrays = Some(named.transpose()?.unwrap_or_default());
             let inputs = || spec.inputs.keys().map(|name| Arg::Tensor(Word { text: name.clone(), span })).collect();
             passes.iter_mut().filter(|pass| pass.args.is_none()).for_each(|pass| pass.args = Some((span, inputs())));
         }
@@ -105,7 +106,7 @@ impl Kernel {
             language,
             passes,
             defines: defines(file, wire, spec)?,
-            shortcuts: Shortcuts::of(language, &text, &options),
+            fast_math: FastMath::of(language, &text, &options),
             options,
             include,
             dtypes: dtypes(file, &wire.dtypes, spec)?,
@@ -128,8 +129,8 @@ impl Kernel {
             };
             Kernel::composite(span, language, dtypes.iter().copied().filter(is_left).collect())
         };
-        let all = [Language::BuiltinRust, Language::Wgsl, Language::Opencl, Language::Cuda].map(composite);
-        all.into_iter().filter(|kernel| !kernel.dtypes.is_empty()).collect()
+        let all = language::ALL.iter().copied().filter(|language| language.primitives.is_some()).map(composite);
+        all.filter(|kernel| !kernel.dtypes.is_empty()).collect()
     }
 
     pub(super) fn composite(span: Span, language: Language, dtypes: Vec<Dtype>) -> Kernel {
@@ -138,7 +139,7 @@ impl Kernel {
             name: None,
             language,
             arrays: None,
-            path: format!("the {} primitives", language.name()),
+            path: format!("the {} primitives", language.name),
             text: String::new(),
             passes: Vec::new(),
             defines: IndexMap::new(),
@@ -150,8 +151,8 @@ impl Kernel {
             zeroed: Vec::new(),
             scratch: IndexMap::new(),
             // No framework promises the same bits twice.
-            deterministic: language != Language::Formula,
-            shortcuts: Shortcuts::of(language, "", &[]),
+            deterministic: language != crate::language::FORMULA,
+            fast_math: FastMath::of(language, "", &[]),
             is_composite: true,
         }
     }
@@ -168,7 +169,7 @@ impl Kernel {
 
     /// Whether its buffers can start at any element, as pointers can and bindings cannot.
     pub fn takes_pointers(&self) -> bool {
-        matches!(self.language, Language::C | Language::Cuda | Language::Python) || self.language.is_rust()
+        self.language.takes_pointers
     }
 
     pub fn is_told_offset(&self, tensor: &str) -> bool {
@@ -221,12 +222,12 @@ fn code(file: &File, table: &Spanned<wire::Kernel>, spec: &Spec) -> Result<(Span
     match (&table.get_ref().source, &table.get_ref().rust) {
         (None, Some(function)) => {
             let language =
-                if function.get_ref().starts_with("builtin::") { Language::BuiltinRust } else { Language::Rust };
+                if function.get_ref().starts_with("builtin::") { language::BUILTIN_RUST } else { language::RUST };
             Ok((file.span(function), language, function.get_ref().clone(), String::new()))
         }
         (Some(source), None) => {
             let (span, path) = (file.span(source), spec.location.resolve(source.get_ref()));
-            let unknown = span.error("the extension names no language").help(Language::extensions());
+            let unknown = span.error("the extension names no language").help(Language::extensions_help());
             let language = Language::of(&path).ok_or(unknown)?;
             let text = match catalogue::source(source.get_ref()).filter(|_| spec.location.path.is_none()) {
                 Some(embedded) => embedded.into(),

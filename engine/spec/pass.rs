@@ -5,10 +5,11 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::syntax::{Expr, Form};
 
+use super::ElementType;
 use super::file::{File, Word};
 use super::item::Spanned;
 use super::wire::{self, Loose};
-use super::{ElementType, Language};
+use crate::language::Language;
 
 #[derive(Clone, Debug)]
 pub struct Pass {
@@ -28,23 +29,6 @@ pub enum Arg {
     Scalar(ElementType, Expr),
     /// Bytes of local memory.
     Local(Expr),
-}
-
-/// The keys that a language cannot do without, and the others that it takes.
-fn keys(language: Language) -> (&'static [&'static str], &'static [&'static str]) {
-    match language {
-        Language::Wgsl => (&["groups"], &["entry", "bind", "defines", "passes"]),
-        Language::Opencl => {
-            (&["groups"], &["entry", "block", "bind", "args", "defines", "options", "include", "passes"])
-        }
-        Language::Cuda => {
-            (&["groups", "block", "args"], &["entry", "shared", "defines", "options", "include", "passes"])
-        }
-        Language::Metal => (&["groups", "block", "args"], &["entry", "defines", "options", "include", "passes"]),
-        Language::C => (&["args"], &["entry", "defines", "options", "include", "passes"]),
-        Language::Python => (&[], &["entry", "args", "arrays", "defines", "include", "passes"]),
-        Language::Rust | Language::BuiltinRust | Language::Formula => (&[], &[]),
-    }
 }
 
 fn advice(key: &str) -> &'static str {
@@ -101,15 +85,14 @@ fn one(
         ("include", place(kernel.include.as_ref())),
         ("passes", kernel.passes.as_ref().map(|passes| file.span(passes))),
     ];
-    let (needed, optional) = keys(language);
     for (key, place) in given {
-        let language = language.name();
+        let name = language.name;
         match place {
-            None if needed.contains(&key) => {
-                return Err(span.error(format!("a {language} kernel needs `{key}`")).help(advice(key)));
+            None if language.required_keys.contains(&key) => {
+                return Err(span.error(format!("a {name} kernel needs `{key}`")).help(advice(key)));
             }
-            Some(place) if !needed.contains(&key) && !optional.contains(&key) => {
-                return Err(place.error(format!("`{key}` means nothing to a {language} kernel")).help("remove it"));
+            Some(place) if !language.accepts(key) => {
+                return Err(place.error(format!("`{key}` means nothing to a {name} kernel")).help("remove it"));
             }
             _ => {}
         }

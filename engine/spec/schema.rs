@@ -10,7 +10,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use super::item::{Item, NoTable, Spanned};
-use super::{Allow, Arrays, FailureKind, Layout, catalogue, wire};
+use super::{Allow, FailureKind, Layout, catalogue, wire};
+use crate::language::Arrays;
 
 /// `backends` and `fills` are the names that later stages know.
 pub fn schema(backends: &[&str], fills: &[&str]) -> Value {

@@ -6,14 +6,15 @@ use std::time::Duration;
 use kernspec_kernels::primitives::Schedule;
 
 use super::process::{self, Process, Socket};
-use super::program::{self, Program};
+use super::program;
 use super::protocol::{self, Reply, Request};
 use super::shared::Arena;
 use super::usage::{self, Usage};
 use crate::backend::{
     self, Buffer, Bytes, Class, Device, Fault, FaultKind, Formula, Framework, Launch, Place, Probe, Registered, Result,
-    Setup, Signature, Source, Timing,
+    Server, Setup, Timing,
 };
+use crate::language::{Signature, Source};
 
 /// For opening a device, and for one build.
 const SETUP_LIMIT: Duration = Duration::from_secs(300);
@@ -58,10 +59,11 @@ pub struct Opened {
 impl Worker {
     /// Every failure is [`FaultKind::Absent`].
     pub fn open(backend: &Registered, setup: Setup) -> Result<(Worker, Opened)> {
-        let (absent, program) = (|message: String| FaultKind::Absent.because(message), Program::of(backend, setup));
-        let (process, socket) = process::start(program).map_err(|error| absent(program.remedy(&error)))?;
-        let (arena, memory) = (program == Program::Own).then(|| Arena::new().ok()).flatten().unzip();
-        let (socket, is_own) = (BufReader::with_capacity(1 << 16, socket), program == Program::Own);
+        let (absent, server) = (|message: String| FaultKind::Absent.because(message), program::server(backend, setup));
+        let is_own = matches!(server, Server::Own(_));
+        let (process, socket) = process::start(server).map_err(|error| absent(program::remedy(server, &error)))?;
+        let (arena, memory) = is_own.then(|| Arena::new().ok()).flatten().unzip();
+        let socket = BufReader::with_capacity(1 << 16, socket);
         let mut worker = Worker { process, socket, limit: Duration::ZERO, arena, is_own };
         let request = Request::Open { protocol: protocol::VERSION, backend: backend.name.into(), setup, memory };
         match worker.ask(&request, &[], SETUP_LIMIT) {
@@ -74,7 +76,7 @@ impl Worker {
                 if is_own && !program::has_runner() && instruction_sets != ours {
                     return Err(absent("its worker has escaped the emulator: name that in KERNSPEC_RUNNER".into()));
                 }
-                if is_own && program::has_runner() && backend.family == "cpu" {
+                if is_own && program::has_runner() && backend.is_cpu {
                     device.class = Class::Diagnostic;
                 }
                 if device.name.is_empty() {

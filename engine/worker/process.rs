@@ -12,7 +12,8 @@ pub use std::os::unix::net::UnixStream as Socket;
 #[cfg(windows)]
 pub use uds_windows::UnixStream as Socket;
 
-use super::program::Program;
+use super::program;
+use crate::backend::Server;
 
 const KEPT_BYTES: usize = 4096;
 const KEPT_LINES: usize = 12;
@@ -28,8 +29,8 @@ pub struct Process {
 }
 
 /// The socket is the worker's standard input, so kernels are free to print.
-pub fn start(program: Program) -> io::Result<(Process, Socket)> {
-    let (mut command, scripts) = program.command()?;
+pub fn start(server: Server) -> io::Result<(Process, Socket)> {
+    let (mut command, scripts) = program::command(server)?;
     let ((ours, theirs), (mut output, output_writer)) = (Socket::pair()?, io::pipe()?);
     let child = command.stdin(into_stdio(theirs)).stdout(output_writer.try_clone()?).stderr(output_writer).spawn()?;
     let (printed, (is_draining, drained)) = (Arc::new(Mutex::new(VecDeque::new())), mpsc::channel());

@@ -6,7 +6,7 @@ use std::{env, fs, io};
 
 use tempfile::TempDir;
 
-use crate::backend::{Registered, Setup};
+use crate::backend::{Registered, Server, Setup};
 
 /// A command that this program's own workers are started through, such as an emulator.
 const RUNNER_VARIABLE: &str = "KERNSPEC_RUNNER";
@@ -14,14 +14,6 @@ const PYTHON_VARIABLE: &str = "KERNSPEC_PYTHON";
 const EXTERNAL_VARIABLE: &str = "KERNSPEC_EXTERNAL";
 /// Each with its path.
 const SCRIPTS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python.rs"));
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Program {
-    Own,
-    Python,
-    Burn { fusion: bool },
-    External,
-}
 
 pub fn has_runner() -> bool {
     env::var(RUNNER_VARIABLE).is_ok_and(|runner| !runner.trim().is_empty())
@@ -40,49 +32,41 @@ fn python() -> OsString {
     env::var_os(PYTHON_VARIABLE).filter(|path| !path.is_empty()).unwrap_or("python3".into())
 }
 
-impl Program {
-    pub fn of(backend: &Registered, setup: Setup) -> Program {
-        match backend.family {
-            "burn" => Program::Burn { fusion: backend.name.ends_with("-fusion") },
-            "external" => Program::External,
-            _ if backend.is_framework() || setup.arrays.is_some() => Program::Python,
-            _ => Program::Own,
-        }
-    }
+/// The program that serves `backend`. Python kernels need the Python worker, whichever device they are for.
+pub fn server(backend: &Registered, setup: Setup) -> Server {
+    if setup.arrays.is_some() { Server::Python } else { backend.server }
+}
 
-    /// With the folder that must last as long as the process.
-    pub fn command(self) -> io::Result<(Command, Option<TempDir>)> {
-        let folder = (self == Program::Python).then(unpack_scripts).transpose()?;
-        let words = match self {
-            Program::Own => [words_of(RUNNER_VARIABLE)?, vec![env::current_exe()?.into()]].concat(),
-            Program::Python => [python()].into_iter().chain(folder.iter().map(|folder| folder.path().into())).collect(),
-            Program::Burn { fusion } => vec![if fusion { "kernspec-burn-fusion" } else { "kernspec-burn" }.into()],
-            Program::External => words_of(EXTERNAL_VARIABLE)?,
-        };
-        let (program, arguments) = words.split_first().ok_or_else(|| io::Error::other("no command is given"))?;
-        let mut command = Command::new(program);
-        command.args(arguments).envs((self == Program::Own).then_some((super::ROLE_VARIABLE, "1")));
-        Ok((command, folder))
-    }
+/// The command that starts a worker, and a folder that must last as long as the process.
+pub fn command(server: Server) -> io::Result<(Command, Option<TempDir>)> {
+    let folder = matches!(server, Server::Python).then(unpack_scripts).transpose()?;
+    let words = match server {
+        Server::Own(_) => [words_of(RUNNER_VARIABLE)?, vec![env::current_exe()?.into()]].concat(),
+        Server::Python => [python()].into_iter().chain(folder.iter().map(|folder| folder.path().into())).collect(),
+        Server::Installed { program, .. } => vec![program.into()],
+        Server::External => words_of(EXTERNAL_VARIABLE)?,
+    };
+    let (program, arguments) = words.split_first().ok_or_else(|| io::Error::other("no command is given"))?;
+    let mut command = Command::new(program);
+    command.args(arguments).envs(matches!(server, Server::Own(_)).then_some((super::ROLE_VARIABLE, "1")));
+    Ok((command, folder))
+}
 
-    /// What to say where it does not start.
-    pub fn remedy(self, error: &io::Error) -> String {
-        match self {
-            Program::Own => {
-                format!("its worker cannot start: {error}; under an emulator, name that in {RUNNER_VARIABLE}")
-            }
-            Program::Python => format!(
-                "{} cannot start: {error}; run `apt install python3 python3-pip` or `brew install python`, or name an \
-                 interpreter in {PYTHON_VARIABLE}",
-                python().display()
-            ),
-            Program::Burn { fusion } => format!(
-                "its worker is not on the PATH ({error}): in kernspec's repository, run `cargo install --path \
-                 workers/burn --features {}`",
-                if fusion { "wgpu,fusion --bin kernspec-burn-fusion" } else { "wgpu" }
-            ),
-            Program::External => format!("its worker cannot start: {error}; put its command in {EXTERNAL_VARIABLE}"),
+/// The message for a worker that does not start, with the fix.
+pub fn remedy(server: Server, error: &io::Error) -> String {
+    match server {
+        Server::Own(_) => {
+            format!("its worker cannot start: {error}; under an emulator, name that in {RUNNER_VARIABLE}")
         }
+        Server::Python => format!(
+            "{} cannot start: {error}; run `apt install python3 python3-pip` or `brew install python`, or name an \
+             interpreter in {PYTHON_VARIABLE}",
+            python().display()
+        ),
+        Server::Installed { install, .. } => {
+            format!("its worker is not on the PATH ({error}): in kernspec's repository, run `{install}`")
+        }
+        Server::External => format!("its worker cannot start: {error}; put its command in {EXTERNAL_VARIABLE}"),
     }
 }
 

@@ -7,9 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Usage;
-use crate::backend::{
-    Buffer, Bytes, Device, Fault, Formula, Framework, Launch, Place, Probe, Setup, Signature, Source, Timing,
-};
+use crate::backend::{Buffer, Bytes, Device, Fault, Formula, Framework, Launch, Place, Probe, Setup, Timing};
+use crate::language::{Signature, Source};
 
 pub const VERSION: u32 = 1;
 const MAX_LINE_BYTES: u64 = 64 << 20;

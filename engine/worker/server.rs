@@ -93,7 +93,10 @@ impl State {
             Request::Open { protocol, backend, setup, memory } => {
                 let registered = backend::all().find(|known| known.name == backend && protocol == protocol::VERSION);
                 let replaced = || FaultKind::Absent.because("the program was replaced while it ran: run it again");
-                let backend = self.backend.insert((registered.ok_or_else(replaced)?.open)(&setup)?);
+                let Some(backend::Server::Own(open)) = registered.map(|known| known.server) else {
+                    return Err(replaced());
+                };
+                let backend = self.backend.insert(open(&setup)?);
                 self.arena = memory.and_then(|path| Arena::open(&path).ok());
                 let (device, instruction_sets) = (backend.device().clone(), backend::instruction_sets());
                 Ok((

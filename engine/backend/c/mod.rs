@@ -6,11 +6,11 @@ mod tests;
 
 use std::ffi::OsString;
 
-use super::declarations::{choose, functions};
 use super::host::{Compiler, FloatMode, Memory, Start, Workspace, dirty_stack, dirty_vector_registers, twins};
-use super::preprocessor::{defines, line_directive};
-use super::{Buffer, Launch, Program, Result, Signature, Source, Timing};
-use crate::spec::Language;
+use super::{Buffer, Fault, Launch, Program, Result, Timing};
+use crate::language::c_family::declarations::{choose, functions};
+use crate::language::c_family::preprocessor::{defines, line_directive};
+use crate::language::{self, Signature, Source};
 
 type Call = unsafe extern "C" fn(arguments: *const *const u8);
 
@@ -29,15 +29,16 @@ fn compile(compiler: &Compiler, source: &Source, start: Start) -> Result<Box<dyn
     // The file goes first, since a linker looks only in the libraries that follow it.
     let command = |text: &str| Ok([vec![workspace.write("kernspec-source.c", text)?.into()], flags.clone()].concat());
 
-    let mut text = defines(&source.defines, shim::type_name) + &line_directive(&source.path) + &source.text;
+    let mut text = defines(&source.defines, language::c::type_name) + &line_directive(&source.path) + &source.text;
     let preprocess: Result<Vec<OsString>> = command(&text);
     // The macros say what `-march=native` has meant here.
     let preprocessed = workspace.run([preprocess?, ["-E", "-dD", "-w"].map(OsString::from).into()].concat())?;
-    let functions = functions(Language::C, &preprocessed);
+    let functions = functions(language::C, &preprocessed);
     let mut signatures = Vec::new();
     for (pass, entry) in source.entries.iter().enumerate() {
         let arguments = entry.arguments.as_deref().unwrap_or_default();
         let signature = choose(&functions, entry.name.as_deref(), &source.path)
+            .map_err(Fault::from)
             .and_then(|function| shim::fit(&function.signature, arguments, &source.path));
         // A syntax error can hide a function from the reader, and then the compiler's message is the useful one.
         let signature = signature.or_else(|fault| {

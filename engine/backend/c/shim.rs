@@ -1,31 +1,10 @@
 //! Checks a spec's `args` against a C function, and writes the code that calls it with them.
 
-use kernspec_oracles::dtype::Dtype;
-
 use crate::backend::host::carries;
-use crate::backend::preprocessor::line_directive;
-use crate::backend::{ArgumentType, FaultKind, ParameterType, Result, Signature};
-
-/// The same types as `<stdint.h>` names, with no need of it.
-pub fn type_name(dtype: Dtype) -> &'static str {
-    match dtype {
-        Dtype::F64 => "double",
-        Dtype::F32 => "float",
-        Dtype::F16 => "_Float16",
-        Dtype::Bf16 => "__bf16",
-        Dtype::I64 => "__INT64_TYPE__",
-        Dtype::I32 => "__INT32_TYPE__",
-        Dtype::I16 => "__INT16_TYPE__",
-        Dtype::I8 => "__INT8_TYPE__",
-        Dtype::U64 => "__UINT64_TYPE__",
-        Dtype::U32 => "__UINT32_TYPE__",
-        Dtype::U16 => "__UINT16_TYPE__",
-        Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 => "__UINT8_TYPE__",
-        Dtype::Bool => "_Bool",
-        Dtype::C64 => "float _Complex",
-        Dtype::C128 => "double _Complex",
-    }
-}
+use crate::backend::{FaultKind, Result};
+use crate::language::c::type_name;
+use crate::language::c_family::preprocessor::line_directive;
+use crate::language::{ArgumentType, ParameterType, Signature};
 
 /// The signature as the shim offers it: each scalar has the spec's dtype, which the call converts.
 pub fn fit(declared: &Signature, arguments: &[ArgumentType], path: &str) -> Result<Signature> {

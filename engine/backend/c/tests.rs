@@ -3,9 +3,10 @@ use std::hint::black_box;
 use kernspec_oracles::dtype::Dtype::{Bf16, F32, F64, I32};
 
 use super::*;
-use crate::backend::ArgumentType::{self, Buffer as Tensor, Scalar};
+use crate::backend::FaultKind;
 use crate::backend::host::testing::{buffer, launch, source, values};
-use crate::backend::{Define, FaultKind};
+use crate::language::ArgumentType::{self, Buffer as Tensor, Scalar};
+use crate::language::Define;
 
 const ARGUMENTS: &[ArgumentType] = &[Tensor(F32), Scalar(I32)];
 
@@ -16,7 +17,7 @@ fn run(source: &Source, variant: u32) -> Vec<f32> {
 }
 
 fn refusal(text: &str, entry: Option<&str>, arguments: &[ArgumentType]) -> String {
-    let fault = build(&source(Language::C, text, entry, Some(arguments))).err().unwrap();
+    let fault = build(&source(language::C, text, entry, Some(arguments))).err().unwrap();
     assert_eq!(fault.kind, FaultKind::Build);
     fault.message
 }
@@ -25,7 +26,7 @@ fn refusal(text: &str, entry: Option<&str>, arguments: &[ArgumentType]) -> Strin
 fn calls_a_static_function_with_defines_and_converted_scalars() {
     let text = "#include <math.h>\r\n#include <stddef.h>\r\n\
         static void f(T* x, size_t n) { for (size_t i = 0; i < n; i++) x[i] = powf(x[i], POWER); } // \\";
-    let mut source = source(Language::C, text, Some("f"), Some(ARGUMENTS));
+    let mut source = source(language::C, text, Some("f"), Some(ARGUMENTS));
     source.defines = vec![("T".into(), Define::Type(F32)), ("POWER".into(), Define::Float(3.0))];
     source.options = ["-Wall", "-Wextra", "-Wno-comment", "-Werror"].map(String::from).to_vec();
     assert_eq!(run(&source, 0), [1.0, 8.0, 27.0]);
@@ -43,7 +44,7 @@ fn arguments_that_do_not_fit_are_named() {
         let message = refusal(text, None, arguments);
         assert!(message.ends_with(expected), "{message}");
     }
-    let bits = source(Language::C, "#include <stdint.h>\nvoid f(uint16_t* x) {}", None, Some(&[Tensor(Bf16)]));
+    let bits = source(language::C, "#include <stdint.h>\nvoid f(uint16_t* x) {}", None, Some(&[Tensor(Bf16)]));
     assert!(build(&bits).is_ok());
 }
 
@@ -64,19 +65,19 @@ fn faults_in_the_source_name_its_path_and_line() {
 #[test]
 fn an_uninitialised_accumulator_spoils_the_result() {
     let text = "void f(float* x, int n) { float total; for (int i = 0; i < n; i++) total += x[i]; x[0] = total; }";
-    assert_ne!(run(&source(Language::C, text, None, Some(ARGUMENTS)), 0)[0], 6.0);
+    assert_ne!(run(&source(language::C, text, None, Some(ARGUMENTS)), 0)[0], 6.0);
 }
 
 #[test]
 fn the_stack_differs_between_variants() {
     let text = "void f(float* x, int n) { x[0] = ((volatile float*)__builtin_frame_address(0))[-1024 * n]; }";
-    let source = source(Language::C, text, None, Some(ARGUMENTS));
+    let source = source(language::C, text, None, Some(ARGUMENTS));
     assert!(run(&source, 0)[0].is_nan() && run(&source, 1)[0] > 1e30);
 }
 
 #[test]
 fn fast_math_leaves_the_process_its_subnormals() {
-    let mut source = source(Language::C, "void f(float* x, int n) { x[0] = n; }", None, Some(ARGUMENTS));
+    let mut source = source(language::C, "void f(float* x, int n) { x[0] = n; }", None, Some(ARGUMENTS));
     source.options = vec!["-ffast-math".into()];
     assert_eq!(run(&source, 0)[0], 3.0);
     assert_ne!((black_box(f32::MIN_POSITIVE) / black_box(2.0)).to_bits(), 0);

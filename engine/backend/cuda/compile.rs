@@ -3,10 +3,10 @@
 use super::host_code::without_host_code;
 use super::nvrtc::{Job, Nvrtc, Output};
 use super::{headers, signature};
-use crate::backend::cuda_types::{implied_includes, type_name};
-use crate::backend::{
-    Entry, Fault, FaultKind, Parameter, ParameterType, Result, Signature, Source, declarations, preprocessor,
-};
+use crate::backend::{Fault, FaultKind, Result};
+use crate::language::c_family::{declarations, preprocessor};
+use crate::language::cuda::{implied_includes, type_name};
+use crate::language::{Entry, Parameter, ParameterType, Signature, Source};
 
 pub struct Compiled {
     pub image: Vec<u8>,

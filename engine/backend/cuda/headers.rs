@@ -1,7 +1,8 @@
 //! Stand-ins for the headers that a file written for `nvcc` includes, and NVRTC lacks.
 
 use super::host_code::without_host_code;
-use crate::backend::{Source, includes, preprocessor};
+use crate::language::Source;
+use crate::language::c_family::{includes, preprocessor};
 
 /// What device code uses of the C and C++ libraries.
 pub const STANDARD: &str = "kernspec_standard.h";

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use crate::lexer::{Dialect, Token, tokens};
+use crate::language::lexer::{Dialect, Token, tokens};
 
 const FOR_DEVICE: [&str; 4] = ["__global__", "__device__", "constexpr", "consteval"];
 /// Names from libraries that exist only on the host.

@@ -11,7 +11,7 @@ use super::open;
 use crate::backend::driver_testing::{assert_fault, is_in_own_process};
 use crate::backend::host::testing::{buffer, launch, source, values};
 use crate::backend::{Backend, Buffer, FaultKind, Launch, Pass, Probe, Program, Setup};
-use crate::spec::Language;
+use crate::language;
 
 /// Runs the calling test again in a process whose `libcuda` is the stand-in. True only in that process.
 pub fn has_fake_driver() -> bool {
@@ -35,7 +35,7 @@ fn calls(counter: &str) -> i32 {
 fn opened() -> Option<(Box<dyn Backend>, Box<dyn Program>)> {
     has_fake_driver().then(|| {
         let mut backend = open(&Setup::default()).unwrap();
-        let mut source = source(Language::Cuda, "__global__ void k(int* y, int n) {}", None, None);
+        let mut source = source(language::CUDA, "__global__ void k(int* y, int n) {}", None, None);
         source.entries.push(source.entries[0].clone());
         let program = backend.build(&source).unwrap();
         (backend, program)

@@ -8,6 +8,7 @@ mod host_code;
 mod launch_tests;
 mod nvrtc;
 mod program;
+mod registered;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -19,10 +20,9 @@ use kernspec_oracles::dtype::Dtype;
 use self::driver::Gpu;
 use self::nvrtc::Nvrtc;
 use self::program::{Built, Soiler};
-use super::{
-    Backend, Class, Device, FaultKind, Primitives, Probe, Program, Result, Setup, Signature, Source, primitives,
-};
-use crate::spec::Language;
+pub use self::registered::BACKENDS;
+use super::{Backend, Class, Device, FaultKind, Primitives, Probe, Program, Result, Setup, primitives};
+use crate::language::{self, Signature, Source};
 
 /// The compute capability that a source is checked for where there is no device.
 const OFFLINE_CAPABILITY: i32 = 90;
@@ -82,7 +82,7 @@ impl Backend for Cuda {
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
-        primitives::build(self, Language::Cuda, is_double)
+        primitives::build(self, language::CUDA, is_double)
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {

@@ -5,9 +5,8 @@ use std::rc::Rc;
 use super::compile::{Compiled, Kernel};
 use super::driver::{Function, Gpu, Module};
 use super::nvrtc::{Job, Nvrtc};
-use crate::backend::{
-    Buffer, Fault, FaultKind, Launch, ParameterType, Pass, Program, Result, Signature, Timing, Value, limits, stale,
-};
+use crate::backend::{Buffer, Fault, FaultKind, Launch, Pass, Program, Result, Timing, Value, limits, stale};
+use crate::language::{ParameterType, Signature};
 
 pub struct Built {
     entries: Vec<(Kernel, Function)>,

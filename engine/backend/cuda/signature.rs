@@ -5,8 +5,8 @@
 
 use kernspec_oracles::dtype::Dtype;
 
-use crate::backend::ParameterType;
-use crate::backend::cuda_types::type_name;
+use crate::language::ParameterType;
+use crate::language::cuda::type_name;
 
 /// A number's five lowest bits are 1 + the place of the lane's dtype, or 0 for any other type.
 const LANES_SHIFT: u32 = 5;

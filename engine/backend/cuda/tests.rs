@@ -7,11 +7,11 @@ use super::host_code::without_host_code;
 use super::{compile_offline, open, signature};
 use crate::backend::driver_testing::assert_fault;
 use crate::backend::host::testing::{self, buffer, launch, values};
-use crate::backend::{Define, FaultKind, ParameterType, Pass, Setup, Source};
-use crate::spec::Language;
+use crate::backend::{FaultKind, Pass, Setup};
+use crate::language::{self, Define, ParameterType, Source};
 
 fn source(text: &str, entry: Option<&str>) -> Source {
-    testing::source(Language::Cuda, text, entry, None)
+    testing::source(language::CUDA, text, entry, None)
 }
 
 #[track_caller]

@@ -7,7 +7,8 @@ use kernspec_oracles::dtype::Dtype;
 
 use super::fiber::Transfer;
 use crate::backend::host::{Arguments, carries};
-use crate::backend::{ArgumentType, FaultKind, ParameterType, Result};
+use crate::backend::{FaultKind, Result};
+use crate::language::{ArgumentType, ParameterType};
 
 /// How many of one thread's updates are noted between two of its waits.
 pub const UPDATES: usize = 1024;

@@ -8,12 +8,11 @@ use super::abi::Kernel;
 use super::rewrite::{DYNAMIC_SHARED, PTX_SYMBOL, cannot_emulate, look_up, rewrite};
 use super::shared::SharedMemory;
 use super::{headers, options};
-use crate::backend::cuda_types;
-use crate::backend::declarations::{Function, choose, functions};
 use crate::backend::host::{Compiler, Start, Workspace};
-use crate::backend::preprocessor::{defines, line_directive};
-use crate::backend::{Entry, Fault, FaultKind, Parameter, Result, Signature, Source};
-use crate::spec::Language;
+use crate::backend::{Fault, FaultKind, Result};
+use crate::language::c_family::declarations::{Function, choose, functions};
+use crate::language::c_family::preprocessor::{defines, line_directive};
+use crate::language::{self, Entry, Parameter, Signature, Source};
 
 /// One kernel for each of the source's entries, and their shared memory.
 pub fn compile(
@@ -25,7 +24,7 @@ pub fn compile(
     let options = options::read(&source.options)?;
     let workspace = Workspace::new(compiler)?;
     let mut text = headers::install(&workspace, options.architecture)?;
-    text += &cuda_types::implied_includes(source);
+    text += &language::cuda::implied_includes(source);
     // After the prelude, whose own names they might otherwise replace.
     text += &defines(&source.defines, type_name);
     text += &(line_directive("options") + &options.directives);
@@ -45,7 +44,7 @@ pub fn compile(
         let files = vec!["-c".into(), workspace.write("kernel.ii", text)?.into()];
         workspace.make(&object, [files, flags.clone()].concat(), Some(text))
     };
-    let functions = functions(Language::Cuda, &text);
+    let functions = functions(language::CUDA, &text);
     let mut entries = Vec::new();
     for (pass, entry) in source.entries.iter().enumerate() {
         // A syntax error can hide a kernel from the reader, and then the compiler's message is the useful one.
@@ -131,7 +130,7 @@ fn type_name(dtype: Dtype) -> &'static str {
     match dtype {
         Dtype::I64 => "int64_t",
         Dtype::U64 => "uint64_t",
-        _ => cuda_types::type_name(dtype),
+        _ => language::cuda::type_name(dtype),
     }
 }
 

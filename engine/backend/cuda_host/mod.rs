@@ -23,11 +23,19 @@ use self::abi::Kernel;
 use self::fiber::Stacks;
 use self::shared::SharedMemory;
 use super::host::{Compiler, FloatMode, Memory, twins};
+use super::registry::{Registered, Sanitizer, Server};
 use super::{
-    Backend, Buffer, Class, Device, FaultKind, Launch, Primitives, Program, Result, Setup, Signature, Source, Timing,
-    primitives,
+    Backend, Buffer, Class, Device, FaultKind, Launch, Primitives, Program, Result, Setup, Timing, primitives,
 };
-use crate::spec::Language;
+use crate::language::{self, Signature, Source};
+
+pub const BACKENDS: &[Registered] = &[Registered {
+    languages: &[language::CUDA],
+    is_software: true,
+    shares_memory: true,
+    sanitizer: Some(Sanitizer { is_slow: false, advice: None }),
+    ..Registered::new("cuda-host", "cuda", Server::Own(open))
+}];
 
 pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
     if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
@@ -61,7 +69,7 @@ impl Backend for Emulator {
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
-        primitives::build(self, Language::Cuda, is_double)
+        primitives::build(self, language::CUDA, is_double)
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::backend::{FaultKind, Result, preprocessor};
+use crate::backend::{FaultKind, Result};
+use crate::language::c_family::preprocessor;
 
 /// These change the GPU's code or the compiler's messages, and not what a right kernel may compute.
 const WITHOUT_EFFECT: &str = "use_fast_math lineinfo generate-line-info G g device-debug restrict w disable-warnings \

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::shared::GUARD;
 use crate::backend::{Fault, FaultKind, Result};
-use crate::lexer::{Dialect, Token, outermost, past_group, split_at_commas, tokens};
+use crate::language::lexer::{Dialect, Token, outermost, past_group, split_at_commas, tokens};
 
 /// With a number after it, a function that is never defined: the link fails only if an entry point can reach the PTX.
 pub const PTX_SYMBOL: &str = "kernspec_inline_ptx_";

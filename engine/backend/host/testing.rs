@@ -3,8 +3,8 @@
 use bytemuck::Pod;
 use kernspec_oracles::dtype::Dtype;
 
-use crate::backend::{Argument, ArgumentType, Buffer, Entry, Launch, Pass, Source, Value};
-use crate::spec::Language;
+use crate::backend::{Argument, Buffer, Launch, Pass, Value};
+use crate::language::{ArgumentType, Entry, Language, Source};
 
 const GUARD: usize = 1024;
 

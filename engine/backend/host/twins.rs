@@ -3,8 +3,10 @@
 //! No one value would do: zero is right for a sum, and the compilers' own pattern is right for a maximum.
 
 use super::{Compiler, Start};
-use crate::backend::{Buffer, Launch, Program, Result, Signature, Source, Timing, includes};
-use crate::lexer::{Dialect, Token, past_group, tokens};
+use crate::backend::{Buffer, Launch, Program, Result, Timing};
+use crate::language::c_family::includes;
+use crate::language::lexer::{Dialect, Token, past_group, tokens};
+use crate::language::{Signature, Source};
 
 /// One for each variant.
 struct Twins([Box<dyn Program>; 2]);

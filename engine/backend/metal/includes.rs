@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::backend::preprocessor::line_marker;
-use crate::backend::{FaultKind, Result, includes};
-use crate::lexer::{Dialect, tokens};
+use crate::backend::{FaultKind, Result};
+use crate::language::c_family::includes;
+use crate::language::c_family::preprocessor::line_marker;
+use crate::language::lexer::{Dialect, tokens};
 
 /// A header that is in none of `folders` is left to the compiler, which has the standard ones.
 pub fn expand(path: &str, text: &str, folders: &[PathBuf]) -> Result<String> {

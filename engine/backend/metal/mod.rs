@@ -4,14 +4,16 @@
 
 mod includes;
 mod program;
+mod registered;
 mod unit;
 
 #[cfg(test)]
 mod tests;
 
+pub use self::registered::BACKENDS;
 use super::wgpu::{Kind, Wgpu};
-use super::{Backend, Device, FaultKind, Primitives, Program, Result, Setup, Source};
-use crate::spec::Language;
+use super::{Backend, Device, FaultKind, Primitives, Program, Result, Setup};
+use crate::language::{self, Source};
 
 struct Metal(Wgpu);
 
@@ -32,9 +34,9 @@ impl Backend for Metal {
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
-        match source.language {
-            Language::Metal => Ok(Box::new(program::Msl::build(&self.0.gpu, source)?)),
-            _ => self.0.build(source),
+        if source.language == language::METAL {
+            return Ok(Box::new(program::Msl::build(&self.0.gpu, source)?));
         }
+        self.0.build(source)
     }
 }

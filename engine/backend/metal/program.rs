@@ -10,9 +10,8 @@ use super::unit::{self, Name, refusal};
 use crate::backend::wgpu::dispatch::{self, Binding, Content, Dispatch, WORD, Window};
 use crate::backend::wgpu::gpu::{Gpu, Pipeline, Slot};
 use crate::backend::wgpu::stopwatch;
-use crate::backend::{
-    ArgumentType, Buffer, FaultKind, Launch, Pass, Program, Result, Signature, Source, Timing, Value,
-};
+use crate::backend::{Buffer, FaultKind, Launch, Pass, Program, Result, Timing, Value};
+use crate::language::{ArgumentType, Signature, Source};
 
 /// Metal reads a `uint3` as 16 bytes.
 const CONSTANT_ALIGNMENT: usize = 16;

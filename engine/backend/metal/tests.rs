@@ -9,13 +9,13 @@ use super::unit::assemble;
 use super::{includes, program};
 use crate::backend::wgpu::dispatch::{Content, Window};
 use crate::backend::wgpu::gpu::Slot;
-use crate::backend::{Argument, ArgumentType, Buffer, Define, Entry, Pass, Source, Value};
-use crate::spec::Language;
+use crate::backend::{Argument, Buffer, Pass, Value};
+use crate::language::{self, ArgumentType, Define, Entry, Source};
 
 fn source(text: &str, entries: &[Option<&str>]) -> Source {
     let entry = |name: &Option<&str>| Entry { name: name.map(String::from), dtype: Dtype::F16, arguments: None };
     Source {
-        language: Language::Metal,
+        language: language::METAL,
         path: "kernel.metal".into(),
         text: text.into(),
         entries: entries.iter().map(entry).collect(),

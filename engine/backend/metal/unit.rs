@@ -3,8 +3,9 @@
 use kernspec_oracles::dtype::Dtype;
 
 use super::includes;
-use crate::backend::{Define, Fault, FaultKind, Result, Source, declarations, preprocessor};
-use crate::spec::Language;
+use crate::backend::{Fault, FaultKind, Result};
+use crate::language::c_family::{declarations, preprocessor};
+use crate::language::{self, Define, Source};
 
 pub struct Unit {
     pub text: String,
@@ -41,7 +42,7 @@ pub fn assemble(source: &Source) -> Result<Unit> {
     let body = includes::expand(&source.path, &source.text, &source.include)?;
     text += &body;
 
-    let functions = declarations::functions(Language::Metal, &body);
+    let functions = declarations::functions(language::METAL, &body);
     let mut kernels: Vec<Name> = Vec::new();
     for entry in &source.entries {
         let written = match &entry.name {
@@ -68,20 +69,5 @@ pub fn refusal(source: &Source, problem: String) -> Fault {
 }
 
 fn type_name(source: &Source, dtype: Dtype) -> Result<&'static str> {
-    Ok(match dtype {
-        Dtype::F32 => "float",
-        Dtype::F16 => "half",
-        Dtype::Bf16 => "bfloat",
-        Dtype::I64 => "long",
-        Dtype::I32 => "int",
-        Dtype::I16 => "short",
-        Dtype::I8 => "char",
-        Dtype::U64 => "ulong",
-        Dtype::U32 => "uint",
-        Dtype::U16 => "ushort",
-        Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 => "uchar",
-        Dtype::Bool => "bool",
-        Dtype::C64 => "float2",
-        Dtype::F64 | Dtype::C128 => return Err(refusal(source, format!("Metal has no type for {dtype}"))),
-    })
+    language::metal::type_name(dtype).ok_or_else(|| refusal(source, format!("Metal has no type for {dtype}")))
 }

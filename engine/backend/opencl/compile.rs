@@ -9,25 +9,10 @@ use tempfile::TempDir;
 
 use super::Session;
 use super::api::{Program, Queue};
-use crate::backend::{Define, Fault, FaultKind, Result, Source, preprocessor};
-
-pub fn type_name(dtype: Dtype) -> &'static str {
-    match dtype {
-        Dtype::F64 => "double",
-        Dtype::F32 => "float",
-        Dtype::C64 => "float2",
-        Dtype::C128 => "double2",
-        Dtype::F16 => "half",
-        Dtype::I64 => "long",
-        Dtype::I32 => "int",
-        Dtype::I16 => "short",
-        Dtype::I8 => "char",
-        Dtype::U64 => "ulong",
-        Dtype::U32 => "uint",
-        Dtype::U16 | Dtype::Bf16 => "ushort",
-        Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 | Dtype::Bool => "uchar",
-    }
-}
+use crate::backend::{Fault, FaultKind, Result};
+use crate::language::c_family::preprocessor;
+use crate::language::opencl::type_name;
+use crate::language::{Define, Source};
 
 pub struct Compiler<'a> {
     queue: &'a Queue,

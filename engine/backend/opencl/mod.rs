@@ -7,6 +7,7 @@ mod oclgrind;
 mod probes;
 mod program;
 mod reflect;
+mod registered;
 #[cfg(test)]
 mod tests;
 mod variants;
@@ -18,10 +19,9 @@ use ocl::ffi;
 
 use self::api::{DeviceId, Queue};
 use self::oclgrind::Oclgrind;
-use crate::backend::{
-    Backend, Class, Device, FaultKind, Primitives, Probe, Program, Result, Setup, Source, primitives,
-};
-use crate::spec::Language;
+pub use self::registered::BACKENDS;
+use crate::backend::{Backend, Class, Device, FaultKind, Primitives, Probe, Program, Result, Setup, primitives};
+use crate::language::{self, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -63,7 +63,7 @@ impl Backend for Opencl {
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
-        primitives::build(self, Language::Opencl, is_double)
+        primitives::build(self, language::OPENCL, is_double)
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {

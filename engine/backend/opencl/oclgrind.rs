@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use tempfile::NamedTempFile;
 
-use crate::backend::{Fault, FaultKind, Result, Source};
+use crate::backend::{Fault, FaultKind, Result};
+use crate::language::Source;
 
 /// Makes Oclgrind the platform that the loader finds, and returns its log. No OpenCL call may come before this.
 pub fn select() -> Result<NamedTempFile> {

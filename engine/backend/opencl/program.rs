@@ -10,10 +10,8 @@ use super::memory::Resident;
 use super::reflect::{self, Declared, Types};
 use super::variants::{self, Soiler, Variant};
 use super::{Kind, Session};
-use crate::backend::{
-    Buffer, Fault, FaultKind, Launch, Parameter, ParameterType, Pass, Program, Result, Signature, Source, Timing,
-    Value, limits, stale,
-};
+use crate::backend::{Buffer, Fault, FaultKind, Launch, Pass, Program, Result, Timing, Value, limits, stale};
+use crate::language::{Parameter, ParameterType, Signature, Source};
 
 pub struct Built {
     entries: Vec<EntryPoint>,

@@ -4,9 +4,10 @@ use kernspec_oracles::dtype::Dtype;
 use ocl::ffi;
 
 use super::api::{self, Kernel, Program};
-use super::compile::{Compiler, type_name};
-use crate::backend::source::choose_entry;
-use crate::backend::{Entry, FaultKind, Parameter, ParameterType, Result};
+use super::compile::Compiler;
+use crate::backend::{FaultKind, Result};
+use crate::language::opencl::type_name;
+use crate::language::{Entry, Parameter, ParameterType, choose_entry};
 
 /// The dtypes that OpenCL C has a type for.
 const NUMBERS: [Dtype; 11] = {

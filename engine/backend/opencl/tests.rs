@@ -10,8 +10,8 @@ use kernspec_oracles::dtype::Dtype;
 use super::{Kind, open, pocl_name};
 use crate::backend::driver_testing::{assert_fault, is_in_own_process};
 use crate::backend::host::testing::{self, buffer, launch, values};
-use crate::backend::{Argument, Define, FaultKind, ParameterType, Program, Result, Setup, Source, Value};
-use crate::spec::Language;
+use crate::backend::{Argument, FaultKind, Program, Result, Setup, Value};
+use crate::language::{self, Define, ParameterType, Source};
 
 /// A worker has one thread, and the loader relies on that as it starts.
 fn alone() -> MutexGuard<'static, ()> {
@@ -20,7 +20,7 @@ fn alone() -> MutexGuard<'static, ()> {
 }
 
 fn source(text: &str) -> Source {
-    testing::source(Language::Opencl, text, None, None)
+    testing::source(language::OPENCL, text, None, None)
 }
 
 fn build(source: &Source) -> Result<Box<dyn Program>> {

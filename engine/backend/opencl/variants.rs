@@ -2,7 +2,8 @@
 
 use super::Session;
 use super::api::{self, Kernel, Slot};
-use crate::backend::{Source, includes};
+use crate::language::Source;
+use crate::language::c_family::includes;
 
 #[derive(Clone, Copy)]
 pub struct Variant {

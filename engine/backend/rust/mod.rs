@@ -16,19 +16,19 @@ pub use call::{Call, Element};
 pub use processor::instruction_sets;
 
 use super::host::{Memory, dirty_stack, dirty_vector_registers};
+use super::registry::{Open, Server};
 use super::{
-    Backend, Buffer, Device, FaultKind, Launch, Primitives, Program, Registered, Result, Setup, Signature, Source,
-    Timing, stale,
+    Backend, Buffer, Device, FaultKind, Launch, Primitives, Program, Registered, Result, Setup, Timing, stale,
 };
-use crate::spec::Language;
+use crate::language::{self, Language, Signature, Source};
 
 pub type Function = Arc<dyn Fn(&Call) + Send + Sync>;
 
 /// The user's functions by name. A worker is the same program again, so it registers the same ones.
 pub static FUNCTIONS: OnceLock<IndexMap<String, Function>> = OnceLock::new();
 
-const fn builtin(name: &'static str, open: fn(&Setup) -> Result<Box<dyn Backend>>) -> Registered {
-    Registered::new(name, "cpu", &[Language::BuiltinRust], open)
+const fn builtin(name: &'static str, open: Open) -> Registered {
+    Registered { languages: &[language::BUILTIN_RUST], is_cpu: true, ..Registered::new(name, "cpu", Server::Own(open)) }
 }
 
 pub const BACKENDS: &[Registered] = &[
@@ -38,7 +38,8 @@ pub const BACKENDS: &[Registered] = &[
     builtin("cpu-avx512", |setup| open(setup, InstructionSet::Avx512)),
     builtin("cpu-neon", |setup| open(setup, InstructionSet::Neon)),
     Registered {
-        languages: &[Language::Rust, Language::C, Language::Python],
+        languages: &[language::RUST, language::C, language::PYTHON],
+        selects_family: true,
         shares_memory: true,
         ..builtin("cpu", |setup| open(setup, processor::widest()))
     },
@@ -46,10 +47,10 @@ pub const BACKENDS: &[Registered] = &[
 
 /// The names of the Rust functions in `language` that a spec can ask for.
 pub fn function_names(language: Language) -> Vec<&'static str> {
-    match language {
-        Language::BuiltinRust => builtin::FUNCTIONS.iter().map(|(name, ..)| *name).collect(),
-        _ => FUNCTIONS.get().into_iter().flat_map(IndexMap::keys).map(String::as_str).collect(),
+    if language == language::BUILTIN_RUST {
+        return builtin::FUNCTIONS.iter().map(|(name, ..)| *name).collect();
     }
+    FUNCTIONS.get().into_iter().flat_map(IndexMap::keys).map(String::as_str).collect()
 }
 
 struct Processor {
@@ -91,8 +92,8 @@ impl Backend for Processor {
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
         let (name, dtype, cpu) = (source.path.as_str(), source.entries[0].dtype, self.cpu);
         let function = match source.language {
-            Language::C => return super::c::build(source),
-            Language::BuiltinRust => {
+            _ if source.language == language::C => return super::c::build(source),
+            _ if source.language == language::BUILTIN_RUST => {
                 builtin::find(name, dtype)?.map(|run| Arc::new(move |call: &Call| run(cpu, call)) as Function)
             }
             _ => FUNCTIONS.get().and_then(|functions| functions.get(name)).cloned(),

@@ -6,8 +6,9 @@ use std::ops::Range;
 use kernspec_oracles::dtype::Dtype;
 
 use super::edits::Edits;
-use crate::backend::{Define, FaultKind, Result};
-use crate::lexer::{Dialect, Token, tokens};
+use crate::backend::{FaultKind, Result};
+use crate::language::Define;
+use crate::language::lexer::{Dialect, Token, tokens};
 
 pub struct Defined {
     pub text: String,

@@ -14,7 +14,7 @@ use super::edits::Edits;
 use super::gpu::Slot;
 use super::shader::{self, EntryPoint, Shader};
 use crate::backend::{FaultKind, Result};
-use crate::lexer::{Dialect, Token, tokens};
+use crate::language::lexer::{Dialect, Token, tokens};
 
 pub const ENTRY: &str = "kernspec_main";
 const BODY: &str = "kernspec_body";

@@ -10,6 +10,7 @@ mod primitives;
 mod probes;
 mod program;
 mod reflect;
+mod registered;
 mod shader;
 pub(super) mod stopwatch;
 mod usage;
@@ -24,9 +25,10 @@ use gpu::Gpu;
 use instrument::Watch;
 use shader::Shader;
 
+pub use self::registered::BACKENDS;
 use super::primitives::OnDevice;
-use super::{Backend, Device, Primitives, Probe, Program, Result, Setup, Signature, Source};
-use crate::spec::Language;
+use super::{Backend, Device, Primitives, Probe, Program, Result, Setup};
+use crate::language::{self, Signature, Source};
 
 pub(super) struct Wgpu {
     pub gpu: Rc<Gpu>,
@@ -60,7 +62,7 @@ impl Backend for Wgpu {
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
-        let source = super::primitives::source(Language::Wgsl, is_double);
+        let source = super::primitives::source(language::WGSL, is_double);
         Ok(Box::new(OnDevice(Box::new(primitives::Pipelines::build(&self.gpu, &source)?))))
     }
 

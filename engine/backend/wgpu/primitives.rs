@@ -10,7 +10,8 @@ use wgpu::{BufferBinding, BufferBindingType};
 use super::dispatch::{self, Recorder, WORD};
 use super::gpu::{Gpu, within};
 use super::shader::Shader;
-use crate::backend::{Buffer, FaultKind, Launch, Pass, Program, Result, Signature, Source, Timing, Value};
+use crate::backend::{Buffer, FaultKind, Launch, Pass, Program, Result, Timing, Value};
+use crate::language::{Signature, Source};
 
 /// The cells, the table, the step's entry in it, and the tensor.
 const BINDINGS: [BufferBindingType; 4] = [

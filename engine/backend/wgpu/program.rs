@@ -13,9 +13,8 @@ use super::instrument::{self, Alarms, BARRIER_WATCH_BYTES, Instrumented, Watch, 
 use super::reflect::{Field, Resource};
 use super::shader::{self, EntryPoint, Shader};
 use super::stopwatch;
-use crate::backend::{
-    Argument, Buffer, Fault, FaultKind, Launch, ParameterType, Pass, Program, Result, Signature, Timing, Value,
-};
+use crate::backend::{Argument, Buffer, Fault, FaultKind, Launch, Pass, Program, Result, Timing, Value};
+use crate::language::{ParameterType, Signature};
 
 pub struct Wgsl {
     gpu: Rc<Gpu>,

@@ -8,7 +8,8 @@ use super::dispatch::WORD;
 use super::gpu::Slot;
 use super::shader::Shader;
 use super::usage::{Place, Usage};
-use crate::backend::{Parameter, ParameterType, Result};
+use crate::backend::Result;
+use crate::language::{Parameter, ParameterType};
 
 /// An array of more numbers is a tensor wherever it is. This many hold a 4x4 matrix, or the shape of any tensor.
 const MOST_LANES: usize = 16;

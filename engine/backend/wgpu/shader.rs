@@ -11,8 +11,9 @@ use naga::{AddressSpace, Module, ScalarKind, ShaderStage, Span, WithSpan};
 use super::reflect::{Resource, resources};
 use super::usage::Usage;
 use super::{defines, gpu};
-use crate::backend::source::choose_entry;
-use crate::backend::{Define, Entry, Fault, FaultKind, Result, Signature};
+use crate::backend::{Fault, FaultKind, Result};
+use crate::language::choose_entry;
+use crate::language::{Define, Entry, Signature};
 
 pub struct Shader {
     pub path: String,
@@ -118,7 +119,7 @@ impl Shader {
     fn find(&self, wanted: Option<&str>) -> Result<(usize, &str)> {
         let all: Vec<_> = self.compute_entries().collect();
         let names: Vec<&str> = all.iter().map(|found| found.1).collect();
-        choose_entry(&names, wanted, &self.path).map(|position| all[position])
+        Ok(all[choose_entry(&names, wanted, &self.path)?])
     }
 
     /// `module` with only `entry` and what it uses, and a constant for each `override`.

@@ -3,8 +3,8 @@
 use kernspec_oracles::dtype::Dtype;
 
 use super::{launch, operation};
-use crate::backend::{Parameter, ParameterType, Signature};
-use crate::spec::{Language, Spec};
+use crate::language::{Language, Parameter, ParameterType, Signature};
+use crate::spec::Spec;
 
 pub struct Draft<'a> {
     pub language: Language,
@@ -67,7 +67,7 @@ impl<'a> Draft<'a> {
         lines.push(format!("entry = {}", quoted(&self.signature.entry)));
         lines.extend(launch::guess(self, &operation));
         let supplied = self.parameters.iter().zip(&operation.supplies);
-        if matches!(self.language, Language::Wgsl | Language::Opencl) {
+        if self.language.accepts("bind") {
             let renamed: Vec<String> = supplied
                 .filter(|(parameter, supply)| parameter.name != **supply)
                 .map(|(parameter, supply)| format!("{} = {}", key(&parameter.name), quoted(supply)))
@@ -146,7 +146,7 @@ impl<'a> Draft<'a> {
             }
             operation.supplies.push(supply);
         }
-        if outputs.is_empty() && self.language == Language::Python {
+        if outputs.is_empty() && self.language.returns_outputs {
             outputs += "result = \"FORMULA\"\n";
         }
         if !dims.contains(&shape) {

@@ -1,26 +1,16 @@
 //! Guesses how a kernel is launched, from the indices that its source uses.
 
 use super::draft::{Draft, Operation, quoted};
-use crate::spec::Language;
-
-const GROUP_INDICES: [&str; 4] = ["workgroup_id", "get_group_id", "blockIdx", "threadgroup_position_in_grid"];
-const GLOBAL_INDICES: [&str; 5] = [
-    "global_invocation_id",
-    "get_global_id",
-    "blockIdx.x*blockDim.x",
-    "blockDim.x*blockIdx.x",
-    "thread_position_in_grid",
-];
-const SECOND_AXES: [&str; 3] = ["threadIdx.y", "get_global_id(1)", "get_local_id(1)"];
 
 pub fn guess(draft: &Draft, operation: &Operation) -> Vec<String> {
-    if draft.language == Language::C {
-        return Vec::new();
-    }
-    if draft.language == Language::Python {
+    if draft.language.accepts("arrays") {
         let arrays = ["torch", "jax"].into_iter().find(|library| draft.text.contains(&format!("import {library}")));
         return Vec::from_iter(arrays.map(|library| format!("arrays = {}", quoted(library))));
     }
+    if !draft.language.accepts("groups") {
+        return Vec::new();
+    }
+    let indices = &draft.language.index_names;
     let code: String = draft.text.split_whitespace().collect();
     let uses = |names: &[&str]| names.iter().any(|name| code.contains(name));
     // A loop that steps by whole warps most likely steps by the block.
@@ -30,13 +20,13 @@ pub fn guess(draft: &Draft, operation: &Operation) -> Vec<String> {
         .filter_map(|rest| rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok());
     let threads = steps.find(|step: &u32| (32..=1024).contains(step) && step.is_multiple_of(32)).unwrap_or(256);
     let [width, height, depth] =
-        draft.signature.block.unwrap_or(if uses(&SECOND_AXES) { [16, 16, 1] } else { [threads, 1, 1] });
+        draft.signature.block.unwrap_or(if uses(indices.second_axis) { [16, 16, 1] } else { [threads, 1, 1] });
     let (groups, meaning) = match operation.output_shape.as_slice() {
         [rows, columns] if height > 1 => (
             vec![format!("cdiv({columns}, {width})"), format!("cdiv({rows}, {height})")],
             "one thread for each element",
         ),
-        [rows, ..] if uses(&GROUP_INDICES) && !uses(&GLOBAL_INDICES) => (vec![rows.clone()], "one group for each row"),
+        [rows, ..] if uses(indices.group) && !uses(indices.global) => (vec![rows.clone()], "one group for each row"),
         _ => (
             vec![format!("cdiv(numel({}), {})", operation.output, width * height * depth)],
             "one thread for each element",
@@ -44,7 +34,7 @@ pub fn guess(draft: &Draft, operation: &Operation) -> Vec<String> {
     };
     let mut lines = vec![format!("# A guess: {meaning}. Make it the launch that your host code makes.")];
     lines.push(format!("groups = [{}]", groups.iter().map(|axis| quoted(axis)).collect::<Vec<_>>().join(", ")));
-    if draft.language != Language::Wgsl {
+    if draft.language.accepts("block") {
         let block = [width, height, depth];
         lines.push(format!("block = {:?}", &block[..block.iter().rposition(|&threads| threads > 1).unwrap_or(0) + 1]));
     }

@@ -12,9 +12,9 @@ use std::process::ExitCode;
 use kernspec_oracles::error::{Span, suggest};
 
 use super::say;
-use crate::backend;
+use crate::language::Language;
 use crate::run::Refusal;
-use crate::spec::{Language, Spec, Word, catalogue, read_text};
+use crate::spec::{Spec, Word, catalogue, read_text};
 use draft::Draft;
 
 #[derive(clap::Args)]
@@ -38,11 +38,10 @@ pub fn run(Arguments { file, op, entry, output }: &Arguments) -> Result<ExitCode
     let refuse = |problem: String, help: &str| Refusal::with_help((problem, help));
     let shown = file.display().to_string();
     let language = Language::of(file)
-        .ok_or_else(|| refuse(format!("the extension of {shown} names no language"), &Language::extensions()))?;
+        .ok_or_else(|| refuse(format!("the extension of {shown} names no language"), &Language::extensions_help()))?;
     let text = read_text(file)
         .map_err(|error| refuse(format!("cannot read {shown}: {error}"), "give a kernel's source, saved as UTF-8"))?;
-    let signatures =
-        backend::entry_points(language, &shown, &text).map_err(|fault| Refusal::bad_input(fault.message))?;
+    let signatures = (language.entry_points)(&shown, &text).map_err(|error| Refusal::bad_input(error.0))?;
     let names = || signatures.iter().map(|signature| signature.entry.as_str());
     let signature = match (entry, &signatures[..]) {
         (_, []) => return Err(refuse(format!("{shown} has no entry point"), "give the file that defines the kernel")),

@@ -1,9 +1,9 @@
 //! Matches a kernel's parameters with the names of a catalogue operation.
 
 use super::draft::{Draft, Operation, quoted};
-use crate::backend::ParameterType;
+use crate::language::ParameterType;
 use crate::plan::Plan;
-use crate::spec::{Language, Spec, catalogue};
+use crate::spec::{Spec, catalogue};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
@@ -52,7 +52,7 @@ pub fn inherit(draft: &Draft, spec: &Spec, dtypes: &str) -> Operation {
     let (output, input) = (spec.outputs.keys()[0].clone(), spec.inputs.keys().next());
     let is_unsupplied = |name: &String| free.iter().any(|(free, _)| *free == name);
     let in_place = input.filter(|input| is_unsupplied(input) != is_unsupplied(&output) && spec.inputs.len() == 1);
-    let in_place = in_place.filter(|_| draft.language != Language::Python);
+    let in_place = in_place.filter(|_| !draft.language.returns_outputs);
     let id = catalogue::id(spec.name());
     let mut tables = format!(
         "# See its dims and formula with `kernspec list --builtin --filter {id}`. An entry here replaces one there.\n"

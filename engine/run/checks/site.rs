@@ -8,7 +8,7 @@ use crate::backend::Class;
 use crate::plan::Depth;
 use crate::report::{Failure, Status, TrialReport, make_scratch};
 use crate::run::{Front, Options, Target, Trial, listing, load};
-use crate::spec::{FailureKind, Language, discover};
+use crate::spec::{FailureKind, discover};
 
 /// Each with its name.
 pub const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/checks.rs"));
@@ -55,7 +55,7 @@ impl<'a> Site<'a> {
             Err(refusal) => return Ok(Err(refusal.message)),
         };
         // A framework would compute the formula, and so show nothing of the kernel.
-        let is_own = |trial: &Trial| trial.kernel().language != Language::Formula || !spec.is_for_own_kernels();
+        let is_own = |trial: &Trial| trial.kernel().language != crate::language::FORMULA || !spec.is_for_own_kernels();
         let trial = listing::trials_on(&spec, self.target, &self.options).into_iter().find(is_own);
         let trial = trial.ok_or_else(|| Unmet::Ignored("it runs no kernel that could use this".into()))?;
         trial.target.as_ref().map_err(|reason| Unmet::Ignored(reason.clone()))?;

@@ -2,11 +2,10 @@
 
 use std::cell::RefCell;
 
+use crate::language::Language;
 use kernspec_kernels::primitives::{Kind, Operation, Place, Primitive, Schedule, Slot, Step};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::strided::{Strided, count};
-
-use crate::spec::Language;
 
 const CONSTANT_SLOTS: usize = 2;
 

@@ -9,7 +9,6 @@ use kernspec_kernels::primitives::normal_tail;
 use kernspec_oracles::format::power_of_two;
 
 use super::builder::{Builder, Tensor};
-use crate::spec::Language;
 
 /// π/2 and ln 2, times 2^127.
 const HALF_PI_BITS: u128 = 0xc90f_daa2_2168_c234_c4c6_628b_80dc_1cd1;
@@ -17,11 +16,7 @@ const LN_2_BITS: u128 = 0x58b9_0bfb_e8e7_bcd5_e4f1_d9cc_01f9_7b57;
 
 impl Builder {
     fn has(&self, operation: Operation) -> bool {
-        match self.language {
-            Language::Opencl | Language::Cuda => true,
-            Language::Wgsl if !self.is_double() => matches!(operation, Rsqrt | Exp | Exp2 | Log | Log2 | Sin | Cos),
-            _ => false,
-        }
+        self.language.primitives.as_ref().is_some_and(|library| (library.has_function)(operation, self.is_double()))
     }
 }
 

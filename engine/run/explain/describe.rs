@@ -5,10 +5,10 @@ use kernspec_oracles::eval::Elements;
 
 use crate::backend::{Fault, FaultKind};
 use crate::judge::{element_name, least_typical, show};
+use crate::language::Language;
 use crate::run::buffers;
 use crate::run::examination::{Defect, Examination, Influence};
 use crate::run::inspect::Trespass;
-use crate::spec::Language;
 
 /// Tensors of more elements than this are only saved, not shown.
 pub const MOST_SHOWN: usize = 12;
@@ -184,7 +184,7 @@ pub fn defect(examination: &Examination) -> Vec<String> {
 
 fn influence(cause: Influence, language: Language) -> &'static str {
     match cause {
-        Influence::Unwritten if language == Language::Python => {
+        Influence::Unwritten if language.returns_outputs => {
             "the result depends on stale memory: look for elements of an output, or of an `empty` array, that are never written"
         }
         Influence::Chance => {

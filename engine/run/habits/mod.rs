@@ -6,17 +6,11 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::format::power_of_two;
 
 use super::Target;
-use crate::backend::{Argument, ArgumentType, Buffer, Define, Entry, FaultKind, Launch, Pass, Result, Source, Value};
-use crate::spec::Language;
+use crate::backend::{Argument, Buffer, FaultKind, Launch, Pass, Result, Value};
+use crate::language::QuirkProbe;
+use crate::language::{ArgumentType, Define, Entry, Language, Source};
 use crate::worker::Task;
 
-/// Each takes one buffer. They read all their operands from it, so that no compiler can fold them.
-const PROBES: [(Language, &str); 4] = [
-    (Language::Wgsl, include_str!("probe.wgsl")),
-    (Language::Opencl, include_str!("probe.cl")),
-    (Language::Cuda, include_str!("probe.cu")),
-    (Language::C, include_str!("probe.c")),
-];
 const START: usize = crate::backend::START_ALIGNMENT;
 const LONG_LOOP: f32 = 100_000.0;
 
@@ -51,21 +45,20 @@ impl Target {
         self.habits.get_or_init(|| self.observe()).clone()
     }
 
-    fn probe(&self) -> Option<(Language, &'static str)> {
-        PROBES.into_iter().find(|(language, _)| self.wanted.registered.languages.contains(language))
+    fn probe(&self) -> Option<(Language, &QuirkProbe)> {
+        self.wanted.registered.languages.iter().find_map(|language| Some((*language, language.quirk_probe.as_ref()?)))
     }
 
     fn observe(&self) -> Result<Habits> {
-        let Some((language, text)) = self.probe() else { return Ok(Habits::default()) };
+        let Some((language, probe)) = self.probe() else { return Ok(Habits::default()) };
         let half = if self.device.dtypes.contains(&Dtype::F16) { Dtype::F16 } else { Dtype::F32 };
-        let is_wgsl = language == Language::Wgsl;
-        let arguments = (!is_wgsl).then(|| vec![ArgumentType::Buffer(Dtype::F32)]);
+        let arguments = language.accepts("args").then(|| vec![ArgumentType::Buffer(Dtype::F32)]);
         let source = Source {
             language,
             path: "the probe of habits".into(),
-            text: text.into(),
+            text: probe.source.into(),
             entries: vec![Entry { name: Some("probe".into()), dtype: Dtype::F32, arguments }],
-            defines: Vec::from_iter(is_wgsl.then(|| ("Half".into(), Define::Type(half)))),
+            defines: Vec::from_iter(probe.half_define.map(|name| (name.into(), Define::Type(half)))),
             options: Vec::new(),
             include: Vec::new(),
         };
@@ -90,7 +83,7 @@ impl Target {
             let pass = Pass {
                 entry: None,
                 groups: [1; 3],
-                block: (!is_wgsl).then_some([1; 3]),
+                block: language.accepts("block").then_some([1; 3]),
                 axes: 1,
                 shared: 0,
                 arguments,

@@ -2,7 +2,7 @@
 
 use super::Mutant;
 use super::tokens::{Token, is_word, tokens};
-use crate::lexer::Dialect;
+use crate::language::lexer::Dialect;
 
 /// Each binary operator, and the slips that it is open to.
 const OPERATORS: [(&str, &[&str]); 22] = [

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::lexer::{self, Dialect};
+use crate::language::lexer::{self, Dialect};
 
 const LONG_OPERATORS: [&str; 22] = [
     "<<=", ">>=", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "++", "--", "<<",

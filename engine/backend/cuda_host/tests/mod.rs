@@ -6,15 +6,15 @@ mod sources;
 use kernspec_oracles::dtype::Dtype;
 
 use crate::backend::host::testing::{buffer, launch, source, values};
-use crate::backend::{Launch, Program, Result, Setup, Source};
-use crate::spec::Language;
+use crate::backend::{Launch, Program, Result, Setup};
+use crate::language::{self, Source};
 
 fn build(source: &Source) -> Result<Box<dyn Program>> {
     super::open(&Setup::default())?.build(source)
 }
 
 fn program(text: &str, entry: &str) -> Box<dyn Program> {
-    build(&source(Language::Cuda, text, Some(entry), None)).unwrap_or_else(|fault| panic!("{}", fault.message))
+    build(&source(language::CUDA, text, Some(entry), None)).unwrap_or_else(|fault| panic!("{}", fault.message))
 }
 
 /// Runs a kernel whose first argument is `x`, which starts as 0, 1, 2 and so on.

@@ -1,7 +1,8 @@
 //! Entries, options, and sources that do not build.
 
 use super::*;
-use crate::backend::{ArgumentType, FaultKind, ParameterType};
+use crate::backend::FaultKind;
+use crate::language::{ArgumentType, ParameterType};
 
 #[test]
 #[ignore = "needs a C++ compiler"]
@@ -9,7 +10,7 @@ fn a_template_instance_has_the_types_of_its_parameters() {
     let text = "namespace ops { struct Shape { int a[3]; };\r\n template <class E, int N>\r\n\
         __global__ void f(const E* x, float4* y, void* z, size_t n, int2 p, Shape s) {} }\r\n\
         static_assert(__CUDA_ARCH__ == 900 && size == 3, \"\");";
-    let mut source = source(Language::Cuda, text, Some("ops::f<{T}, 2>"), None);
+    let mut source = source(language::CUDA, text, Some("ops::f<{T}, 2>"), None);
     source.entries[0].dtype = Dtype::Bf16;
     source.options = ["--use_fast_math", "-arch", "sm_90a", "-Dsize=3", "--std=c++14"].map(String::from).to_vec();
     let signature = build(&source).unwrap().signatures().remove(0);
@@ -30,7 +31,7 @@ fn a_template_instance_has_the_types_of_its_parameters() {
 fn a_pointer_to_words_may_carry_narrower_numbers() {
     let text = "__global__ void f(float4* a, int* b, unsigned short* c, float* d, long long* e) {}";
     let given = [Dtype::F16, Dtype::I8, Dtype::Bf16, Dtype::F16, Dtype::I32].map(ArgumentType::Buffer);
-    let signature = build(&source(Language::Cuda, text, None, Some(&given))).unwrap().signatures().remove(0);
+    let signature = build(&source(language::CUDA, text, None, Some(&given))).unwrap().signatures().remove(0);
     let expected = [Dtype::F16, Dtype::I8, Dtype::Bf16, Dtype::F32, Dtype::I64];
     let expected = expected.map(|dtype| ParameterType::Buffer { element: Some(dtype), writable: true });
     assert_eq!(Vec::from_iter(signature.parameters.iter().flatten().map(|found| found.takes)), expected);
@@ -55,7 +56,7 @@ fn build_faults_give_the_cause_and_the_line() {
         ("template <int N> __global__ void k() {}", Some("k<1>;"), "is not the name of a function"),
         ("__global__ void k() {}", Some("j"), "no entry point `j`; it has `k`"),
     ] {
-        let fault = build(&source(Language::Cuda, text, entry, None)).err().expect(text);
+        let fault = build(&source(language::CUDA, text, entry, None)).err().expect(text);
         assert!(fault.kind == FaultKind::Build && fault.message.contains(expected), "{text}: {}", fault.message);
     }
 }

@@ -40,7 +40,7 @@ fn every_kernel_translates_to_msl_as_it_is_launched() {
 
 #[test]
 fn the_primitives_translate_to_msl() {
-    let source = crate::backend::primitives::source(Language::Wgsl, false);
+    let source = crate::backend::primitives::source(language::WGSL, false);
     let shader = Shader::parse(&source.path, &source.text, &source.defines).unwrap();
     let (text, names) = to_msl(&shader.module);
     assert_eq!(names.len(), source.entries.len());

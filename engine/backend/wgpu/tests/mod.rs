@@ -12,17 +12,15 @@ use bytemuck::Pod;
 use kernspec_oracles::dtype::Dtype;
 
 use super::{Kind, Wgpu};
-use crate::backend::{
-    Argument, Backend, Buffer, Define, Entry, Launch, ParameterType, Pass, Program, Result, Setup, Source, Value,
-};
-use crate::spec::Language;
+use crate::backend::{Argument, Backend, Buffer, Launch, Pass, Program, Result, Setup, Value};
+use crate::language::{self, Define, Entry, ParameterType, Source};
 
 const GUARD: usize = 1024;
 const GUARD_BYTE: u8 = 0x7b;
 
 fn source(text: &str, defines: &[(&str, Define)]) -> Source {
     Source {
-        language: Language::Wgsl,
+        language: language::WGSL,
         path: "my kernel.wgsl".into(),
         text: text.into(),
         entries: vec![entry(None)],

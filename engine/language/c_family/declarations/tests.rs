@@ -1,5 +1,5 @@
 use super::*;
-use crate::backend::ParameterType;
+use crate::language::ParameterType;
 
 fn read(language: Language, text: &str) -> Vec<String> {
     let line = |signature: Signature| {
@@ -37,7 +37,7 @@ fn c_lists_the_functions_that_others_can_call() {
         "h(?* w)",
         "none()",
     ];
-    assert_eq!(read(Language::C, text), expected);
+    assert_eq!(read(language::C, text), expected);
 }
 
 #[test]
@@ -50,15 +50,15 @@ fn cuda_entries_are_qualified_by_their_namespaces() {
         __device__ float scale(float x) { return x; }
         extern \"C\" { __global__ void scale(half const*, std::int64_t n) {} }";
     let expected = ["ops::fast::add(const ?* a, bf16* y, u32 n, ? p, f32x2 s)", "scale(const f16* , i64 n)"];
-    assert_eq!(read(Language::Cuda, text), expected);
+    assert_eq!(read(language::CUDA, text), expected);
 }
 
 #[test]
 fn opencl_has_address_spaces_and_may_state_its_block() {
     let text = "__kernel __attribute__((reqd_work_group_size(8, 4, 1)))
         void k(__global const float4* restrict x, constant char* c, __local float* tile, const uint n) {}";
-    assert_eq!(read(Language::Opencl, text), ["k(const f32* x, const i8* c, local tile, u32 n)"]);
-    assert_eq!(signatures(Language::Opencl, text)[0].block, Some([8, 4, 1]));
+    assert_eq!(read(language::OPENCL, text), ["k(const f32* x, const i8* c, local tile, u32 n)"]);
+    assert_eq!(signatures(language::OPENCL, text)[0].block, Some([8, 4, 1]));
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn metal_leaves_out_what_the_device_supplies() {
     let text = "using namespace metal;
         [[kernel]] void k(device const half* x [[buffer(0)]], constant uint& n [[buffer(1)]], device float& total,
             threadgroup float* tile [[threadgroup(0)]], uint2 id [[thread_position_in_grid]]) {}";
-    assert_eq!(read(Language::Metal, text), ["k(const f16* x, u32 n, f32* total, local tile)"]);
+    assert_eq!(read(language::METAL, text), ["k(const f16* x, u32 n, f32* total, local tile)"]);
 }
 
 #[test]
@@ -74,6 +74,6 @@ fn a_source_cut_short_lists_only_what_is_whole() {
     let text = "/* é */ namespace a { __global__ void k(int n, float x[R\"(é)\"]) { \"é\\é\"; } operator { } }";
     let body = text.find("{ \"").unwrap();
     for end in (0..=text.len()).filter(|&end| text.is_char_boundary(end)) {
-        assert_eq!(signatures(Language::Cuda, &text[..end]).len(), usize::from(end > body), "{}", &text[..end]);
+        assert_eq!(signatures(language::CUDA, &text[..end]).len(), usize::from(end > body), "{}", &text[..end]);
     }
 }

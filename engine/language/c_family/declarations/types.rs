@@ -5,9 +5,8 @@ use std::ffi::c_long;
 
 use kernspec_oracles::dtype::Dtype;
 
-use crate::backend::{Parameter, ParameterType};
-use crate::lexer::{Token, outermost, past_group, split_at_commas};
-use crate::spec::Language;
+use crate::language::lexer::{Token, outermost, past_group, split_at_commas};
+use crate::language::{self, Language, Parameter, ParameterType};
 
 /// Words that say nothing of what a type holds, less their underscores.
 const QUALIFIERS: [&str; 15] = [
@@ -96,7 +95,7 @@ impl<'a> Types<'a> {
     }
 
     fn read(&self, declaration: &[Token<'a>]) -> (&'a str, Type) {
-        let has_address_spaces = matches!(self.language, Language::Opencl | Language::Metal);
+        let has_address_spaces = [language::OPENCL, language::METAL].contains(&self.language);
         let (mut found, mut words, mut is_array) = (Type::default(), Vec::new(), false);
         for index in outermost(declaration) {
             let token = declaration[index];
@@ -137,7 +136,7 @@ impl<'a> Types<'a> {
     fn number(&self, words: &[&str]) -> Option<(Dtype, usize)> {
         let count = |word| words.iter().filter(|&&other| other == word).count();
         let signed = |signed, unsigned| Some((if count("unsigned") > 0 { unsigned } else { signed }, 1));
-        let is_host = matches!(self.language, Language::C | Language::Cuda);
+        let is_host = [language::C, language::CUDA].contains(&self.language);
         match words {
             _ if count("_Complex") + count("__int128") > 0 || count("long") * count("double") > 0 => None,
             ["enum", ..] => Some((Dtype::I32, 1)),
@@ -149,7 +148,7 @@ impl<'a> Types<'a> {
             _ if count("long") > 0 => signed(Dtype::I64, Dtype::U64),
             _ if count("int") + count("signed") + count("unsigned") > 0 => signed(Dtype::I32, Dtype::U32),
             // In C, any other name is the user's own, and means what its definition says.
-            [word] if self.language == Language::C && self.aliases.contains_key(word) => None,
+            [word] if self.language == language::C && self.aliases.contains_key(word) => None,
             _ => words.iter().find_map(|word| scalar(word).map(|dtype| (dtype, 1)).or_else(|| vector(word))),
         }
     }

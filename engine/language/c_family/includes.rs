@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::Source;
-use crate::lexer::{Dialect, tokens};
+use crate::language::Source;
+use crate::language::lexer::{Dialect, tokens};
 
 pub struct Header {
     /// As the `#include` wrote it. A file appears once for each name that it goes by.

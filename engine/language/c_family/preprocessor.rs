@@ -2,7 +2,7 @@
 
 use kernspec_oracles::dtype::Dtype;
 
-use super::Define;
+use crate::language::Define;
 
 /// Makes messages count what follows from this `line` of `path`.
 pub fn line_marker(line: usize, path: &str) -> String {

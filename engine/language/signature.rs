@@ -1,60 +1,9 @@
-//! What a backend is asked to build, and what it finds in it.
-
-use std::path::PathBuf;
+//! The entry points that a source has, and the parameters that they take.
 
 use kernspec_oracles::dtype::Dtype;
 use serde::{Deserialize, Serialize};
 
-use super::{FaultKind, Result};
-use crate::spec::Language;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Source {
-    pub language: Language,
-    /// Names the source in messages. Build `text`, never this file: it may be embedded, or a mutant of the file.
-    pub path: String,
-    /// With no byte order mark. Empty for Rust.
-    pub text: String,
-    /// One for each pass.
-    pub entries: Vec<Entry>,
-    /// Each name is an identifier.
-    pub defines: Vec<(String, Define)>,
-    /// Compiler flags, one argument each.
-    pub options: Vec<String>,
-    /// Header folders, the source's own first.
-    pub include: Vec<PathBuf>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    /// `None` asks for the only entry point. In C++ it may be qualified or a template's instance: `ops::add<{T}>`.
-    /// Whatever is left of `{T}` here is inside angle brackets, where it takes the language's name for `dtype`.
-    pub name: Option<String>,
-    pub dtype: Dtype,
-    /// The types of the spec's `args`, where it gives them.
-    pub arguments: Option<Vec<ArgumentType>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ArgumentType {
-    Buffer(Dtype),
-    Scalar(Dtype),
-    Local,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Define {
-    Bool(bool),
-    Int(i64),
-    /// Finite.
-    Float(f64),
-    /// The language's name for a dtype.
-    Type(Dtype),
-    /// One word of letters, digits and underscores.
-    Word(String),
-}
+use super::{Result, SourceError};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
@@ -99,5 +48,5 @@ pub fn choose_entry(names: &[&str], wanted: Option<&str>, path: &str) -> Result<
             None => format!("has no entry point `{name}`; it has {listed}"),
         },
     };
-    Err(FaultKind::Build.because(format!("{path} {problem}")))
+    Err(SourceError(format!("{path} {problem}")))
 }

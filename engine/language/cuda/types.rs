@@ -1,8 +1,7 @@
 //! The names that CUDA has for dtypes, on a GPU and in the emulator alike.
 
+use crate::language::{Define, Source};
 use kernspec_oracles::dtype::Dtype;
-
-use crate::backend::{Define, Source};
 
 pub fn type_name(dtype: Dtype) -> &'static str {
     match dtype {

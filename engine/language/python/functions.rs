@@ -1,8 +1,8 @@
-//! Reads the functions of a Python source, for a draft of its spec. Its worker is in `workers/python`.
+//! Reads the functions of a Python source, for a draft of its spec.
 
 use kernspec_oracles::dtype::Dtype;
 
-use super::{Parameter, ParameterType, Signature};
+use crate::language::{Parameter, ParameterType, Signature};
 
 /// The public functions at the top level, but for those that only a wrapper can launch.
 pub fn signatures(text: &str) -> Vec<Signature> {

@@ -6,14 +6,13 @@ mod types;
 
 use std::collections::HashSet;
 
-use crate::lexer::{Dialect, Token, outermost, past_group, split_at_commas, tokens};
+use crate::language::lexer::{Dialect, Token, outermost, past_group, split_at_commas, tokens};
 use types::{ATTRIBUTES, Types};
 
-use super::{Result, Signature};
-use crate::spec::Language;
+use crate::language::{self, Language, Result, Signature, choose_entry};
 
 /// A function that a source defines.
-pub(super) struct Function {
+pub struct Function {
     /// Its `entry` is qualified by its namespaces.
     pub signature: Signature,
     pub is_entry_point: bool,
@@ -27,7 +26,7 @@ pub fn signatures(language: Language, text: &str) -> Vec<Signature> {
 }
 
 /// Those of system headers are left out.
-pub(super) fn functions(language: Language, text: &str) -> Vec<Function> {
+pub fn functions(language: Language, text: &str) -> Vec<Function> {
     let mut types = Types::new(language);
     for definition in text.lines().filter_map(|line| line.trim_start().strip_prefix("#define ")) {
         if let [name, target @ ..] = &tokens(definition, Dialect::C)[..] {
@@ -69,13 +68,13 @@ pub(super) fn functions(language: Language, text: &str) -> Vec<Function> {
 }
 
 /// The function that a pass names, or else the only entry point.
-pub(super) fn choose<'a>(functions: &'a [Function], name: Option<&str>, path: &str) -> Result<&'a Function> {
+pub fn choose<'a>(functions: &'a [Function], name: Option<&str>, path: &str) -> Result<&'a Function> {
     if let Some(function) = functions.iter().find(|function| Some(function.signature.entry.as_str()) == name) {
         return Ok(function);
     }
     let entry_points = Vec::from_iter(functions.iter().filter(|function| function.is_entry_point));
     let names = Vec::from_iter(entry_points.iter().map(|function| function.signature.entry.as_str()));
-    super::source::choose_entry(&names, name, path).map(|position| entry_points[position])
+    choose_entry(&names, name, path).map(|position| entry_points[position])
 }
 
 /// What a brace after this statement adds to the names inside it, if it opens a namespace or an `extern "C"` block.
@@ -105,15 +104,15 @@ fn function<'a>(language: Language, types: &Types<'a>, entry: String, head: &[To
     let has = |words: &[&str]| head[..open - 1].iter().any(|token| words.contains(&token.text));
     let is_entry_point = head[open - 1].is_word()
         && match language {
-            Language::C => !has(&["static", "inline"]) && entry != "main",
-            Language::Cuda => has(&["__global__"]),
+            _ if language == language::C => !has(&["static", "inline"]) && entry != "main",
+            _ if language == language::CUDA => has(&["__global__"]),
             _ => has(&["kernel", "__kernel"]),
         };
     let declarations = split_at_commas(inside(head, open));
     let given = declarations.into_iter().filter(|declaration| match declaration {
         [] => false,
         [only] => only.text != "void" && only.text != ".",
-        _ => language != Language::Metal || !is_built_in(declaration),
+        _ => language != language::METAL || !is_built_in(declaration),
     });
     let parameters = Some(given.map(|declaration| types.parameter(declaration)).collect());
     Function {

@@ -1,0 +1,35 @@
+//! The rows of the backend table for wgpu. Without the Cargo feature, this file is the whole backend.
+
+use crate::backend::registry::{Open, Registered, Server, with_feature};
+use crate::language;
+
+pub const BACKENDS: &[Registered] = &[
+    row("wgpu", with_feature!("wgpu", |setup| super::open(super::Kind::Gpu, setup))),
+    Registered {
+        runs_unselected: false,
+        ..row("wgpu-discrete", with_feature!("wgpu", |setup| super::open(super::Kind::Discrete, setup)))
+    },
+    Registered {
+        runs_unselected: false,
+        ..row("wgpu-integrated", with_feature!("wgpu", |setup| super::open(super::Kind::Integrated, setup)))
+    },
+    Registered {
+        is_software: true,
+        ..row("wgpu-cpu", with_feature!("wgpu", |setup| super::open(super::Kind::Software, setup)))
+    },
+];
+
+#[cfg(not(feature = "wgpu"))]
+pub fn signatures(_: &str, _: &str) -> crate::backend::Result<Vec<language::Signature>> {
+    Err(crate::backend::FaultKind::Absent
+        .because("this build has no `wgpu` feature: build kernspec with `--features wgpu`"))
+}
+
+const fn row(name: &'static str, open: Open) -> Registered {
+    Registered {
+        languages: &[language::WGSL],
+        stages_buffers: true,
+        compile_offline: Some(with_feature!("wgpu", |source| super::compile_offline(source))),
+        ..Registered::new(name, "wgpu", Server::Own(open))
+    }
+}

@@ -1,0 +1,39 @@
+//! C: a function that the system compiler builds, called once for each pass.
+
+use kernspec_oracles::dtype::Dtype;
+
+use super::c_family::{self, declarations};
+use super::{Arithmetic, Definition, Language, QuirkProbe};
+
+pub const C: Language = Language(&Definition {
+    extensions: &["c"],
+    required_keys: &["args"],
+    optional_keys: &["entry", "defines", "options", "include", "passes"],
+    takes_pointers: true,
+    arithmetic: Some(Arithmetic::CPU),
+    quirk_probe: Some(QuirkProbe { source: include_str!("quirks.c"), half_define: None }),
+    entry_points: |_, text| Ok(declarations::signatures(C, text)),
+    dependencies: c_family::headers,
+    ..Definition::new("c", "C")
+});
+
+/// The C type for a dtype. The predefined macros name the types of `<stdint.h>` without including it.
+pub fn type_name(dtype: Dtype) -> &'static str {
+    match dtype {
+        Dtype::F64 => "double",
+        Dtype::F32 => "float",
+        Dtype::F16 => "_Float16",
+        Dtype::Bf16 => "__bf16",
+        Dtype::I64 => "__INT64_TYPE__",
+        Dtype::I32 => "__INT32_TYPE__",
+        Dtype::I16 => "__INT16_TYPE__",
+        Dtype::I8 => "__INT8_TYPE__",
+        Dtype::U64 => "__UINT64_TYPE__",
+        Dtype::U32 => "__UINT32_TYPE__",
+        Dtype::U16 => "__UINT16_TYPE__",
+        Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 => "__UINT8_TYPE__",
+        Dtype::Bool => "_Bool",
+        Dtype::C64 => "float _Complex",
+        Dtype::C128 => "double _Complex",
+    }
+}

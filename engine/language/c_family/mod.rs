@@ -1,0 +1,11 @@
+//! What C, CUDA, OpenCL and Metal share: declarations, headers and the preprocessor.
+
+pub mod declarations;
+pub mod includes;
+pub mod preprocessor;
+
+use std::path::PathBuf;
+
+pub(super) fn headers(text: &str, include: &[PathBuf], options: &[String]) -> Vec<PathBuf> {
+    includes::in_text(text, include, options).into_iter().map(|header| header.path).collect()
+}

@@ -1,0 +1,34 @@
+//! CUDA C++.
+
+mod types;
+
+use kernspec_kernels::primitives;
+use kernspec_oracles::eval::MathLibrary;
+
+pub use self::types::{implied_includes, type_name};
+use super::c_family::{self, declarations};
+use super::{Arithmetic, Definition, FastFunctions, IndexNames, Language, PrimitiveLibrary, QuirkProbe};
+
+pub const ARITHMETIC: Arithmetic = Arithmetic::ieee(MathLibrary::Cuda);
+
+pub const CUDA: Language = Language(&Definition {
+    extensions: &["cu"],
+    required_keys: &["groups", "block", "args"],
+    optional_keys: &["entry", "shared", "defines", "options", "include", "passes"],
+    takes_pointers: true,
+    arithmetic: Some(ARITHMETIC),
+    fast_functions: FastFunctions {
+        math: &["__sinf", "__cosf", "__sincosf", "__tanf", "__logf", "__log2f", "__powf", "__powrf"],
+        tanh: Some("__tanhf"),
+    },
+    primitives: Some(PrimitiveLibrary { source: |_| primitives::CUDA, has_function: |_, _| true }),
+    quirk_probe: Some(QuirkProbe { source: include_str!("quirks.cu"), half_define: None }),
+    index_names: IndexNames {
+        group: &["blockIdx"],
+        global: &["blockIdx.x*blockDim.x", "blockDim.x*blockIdx.x"],
+        second_axis: &["threadIdx.y"],
+    },
+    entry_points: |_, text| Ok(declarations::signatures(CUDA, text)),
+    dependencies: c_family::headers,
+    ..Definition::new("cuda", "CUDA")
+});

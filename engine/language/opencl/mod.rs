@@ -1,0 +1,57 @@
+//! OpenCL C.
+
+use kernspec_kernels::primitives;
+use kernspec_oracles::dtype::Dtype;
+use kernspec_oracles::eval::MathLibrary;
+
+use super::c_family::{self, declarations};
+use super::{Arithmetic, Definition, FastFunctions, IndexNames, Language, PrimitiveLibrary, QuirkProbe};
+
+pub const OPENCL: Language = Language(&Definition {
+    extensions: &["cl"],
+    required_keys: &["groups"],
+    optional_keys: &["entry", "block", "bind", "args", "defines", "options", "include", "passes"],
+    arithmetic: Some(Arithmetic { may_flush_f16: true, ..Arithmetic::ieee(MathLibrary::OpenCl) }),
+    fast_functions: FastFunctions {
+        math: &[
+            "native_sin",
+            "native_cos",
+            "native_sincos",
+            "native_tan",
+            "native_log",
+            "native_log2",
+            "native_pow",
+            "native_powr",
+        ],
+        tanh: None,
+    },
+    primitives: Some(PrimitiveLibrary { source: |_| primitives::OPENCL, has_function: |_, _| true }),
+    quirk_probe: Some(QuirkProbe { source: include_str!("quirks.cl"), half_define: None }),
+    index_names: IndexNames {
+        group: &["get_group_id"],
+        global: &["get_global_id"],
+        second_axis: &["get_global_id(1)", "get_local_id(1)"],
+    },
+    entry_points: |_, text| Ok(declarations::signatures(OPENCL, text)),
+    dependencies: c_family::headers,
+    ..Definition::new("opencl", "OpenCL")
+});
+
+#[cfg_attr(not(feature = "opencl"), allow(dead_code))]
+pub fn type_name(dtype: Dtype) -> &'static str {
+    match dtype {
+        Dtype::F64 => "double",
+        Dtype::F32 => "float",
+        Dtype::C64 => "float2",
+        Dtype::C128 => "double2",
+        Dtype::F16 => "half",
+        Dtype::I64 => "long",
+        Dtype::I32 => "int",
+        Dtype::I16 => "short",
+        Dtype::I8 => "char",
+        Dtype::U64 => "ulong",
+        Dtype::U32 => "uint",
+        Dtype::U16 | Dtype::Bf16 => "ushort",
+        Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 | Dtype::Bool => "uchar",
+    }
+}

@@ -1,0 +1,56 @@
+//! What a backend is asked to build: a kernel's source, with its entry points, defines and options.
+
+use std::path::PathBuf;
+
+use kernspec_oracles::dtype::Dtype;
+use serde::{Deserialize, Serialize};
+
+use super::Language;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub language: Language,
+    /// Names the source in messages. Build `text`, never this file: it may be embedded, or a mutant of the file.
+    pub path: String,
+    /// With no byte order mark. Empty for Rust.
+    pub text: String,
+    /// One for each pass.
+    pub entries: Vec<Entry>,
+    /// Each name is an identifier.
+    pub defines: Vec<(String, Define)>,
+    /// Compiler flags, one argument each.
+    pub options: Vec<String>,
+    /// Header folders, the source's own first.
+    pub include: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// `None` asks for the only entry point. In C++ it may be qualified or a template's instance: `ops::add<{T}>`.
+    /// Whatever is left of `{T}` here is inside angle brackets, where it takes the language's name for `dtype`.
+    pub name: Option<String>,
+    pub dtype: Dtype,
+    /// The types of the spec's `args`, where it gives them.
+    pub arguments: Option<Vec<ArgumentType>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ArgumentType {
+    Buffer(Dtype),
+    Scalar(Dtype),
+    Local,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Define {
+    Bool(bool),
+    Int(i64),
+    /// Finite.
+    Float(f64),
+    /// The language's name for a dtype.
+    Type(Dtype),
+    /// One word of letters, digits and underscores.
+    Word(String),
+}
