@@ -40,7 +40,7 @@ pub fn message(line: &[u8], spec: &Path) {
     let Ok(Reply::Built { signatures }) = protocol::receive(&mut &*line) else { return };
     let spec = SPEC.get_or_init(|| load(spec.into()).remove(0));
     // The client refuses any other number of signatures.
-    for kernel in spec.checked_kernels().iter().filter(|kernel| kernel.passes.len() == signatures.len()) {
+    for kernel in spec.checked_kernels().iter().filter(|kernel| kernel.passes().len().max(1) == signatures.len()) {
         let plan = Plan::new(spec, kernel, kernel.dtypes[0]).expect("the spec is valid");
         let mut instance = plan.sample().and_then(|case| plan.instance(&case)).expect("the spec is valid");
         if let Ok(wiring) = wiring::wire(&instance, &signatures) {

@@ -32,12 +32,7 @@ pub const BACKENDS: &[Registered] = &[
 ];
 
 const fn row(name: &'static str, family: &'static str, server: Server, library_arithmetic: Arithmetic) -> Registered {
-    Registered {
-        runs_unselected: false,
-        languages: &[language::FORMULA],
-        library_arithmetic,
-        ..Registered::new(name, family, server)
-    }
+    Registered { runs_unselected: false, library_arithmetic, ..Registered::new(name, family, server) }
 }
 
 /// What a framework's worker says of itself.

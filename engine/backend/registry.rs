@@ -105,7 +105,12 @@ impl Registered {
     }
 
     pub fn is_framework(&self) -> bool {
-        self.languages == [crate::language::FORMULA]
+        self.languages.is_empty()
+    }
+
+    /// Whether it runs kernels in `language`, or with `None`, a spec's formulas.
+    pub fn runs(&self, language: Option<Language>) -> bool {
+        language.map_or(self.is_framework(), |language| self.languages.contains(&language))
     }
 }
 

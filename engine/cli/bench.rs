@@ -10,6 +10,7 @@ use super::{Backends, Specs, say, test};
 use crate::report::{self, Benchmark, Status};
 use crate::run::bench::Untimed;
 use crate::run::{Listing, Options, Outcome, Refusal, Trial, seconds};
+use crate::spec::Implementation;
 use crate::spec::{Bench, Spec};
 
 #[derive(clap::Args)]
@@ -61,7 +62,7 @@ fn list(timed: &[Arc<Spec>], specs: &Specs, options: &Options) -> Result<Listing
     let mut listing = Listing::new(timed, options, |name| specs.keeps(name))?;
     listing.trials.retain(|trial| {
         let is_composite =
-            trial.kernel().is_composite && trial.target.as_ref().is_ok_and(|target| target.framework.is_none());
+            matches!(trial.kernel().implementation, Implementation::Composite(_)) && trial.target.is_ok();
         let has_benchmark = trial.benches().next().is_some();
         if is_composite && has_benchmark {
             say!("{}  not timed: a composite is plain on purpose", trial.name);

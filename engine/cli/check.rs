@@ -39,14 +39,14 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
     let sources = listing
         .trials
         .iter()
-        .filter(|trial| !trial.kernel().language.is_compiled_in && trial.kernel().language != crate::language::FORMULA);
+        .filter(|trial| trial.kernel().language().is_some_and(|language| !language.extensions.is_empty()));
     let trials = Vec::from_iter(
         IndexMap::<_, _>::from_iter(sources.map(|trial| (run::what_is_compiled(trial), trial))).into_values(),
     );
-    let mut kernels: IndexMap<(&str, &str), Option<String>> = IndexMap::new();
+    let mut kernels: IndexMap<(&str, String), Option<String>> = IndexMap::new();
     for (trial, outcome) in trials.iter().zip(in_parallel(&trials, super::threads(), |trial| run::compile(trial))) {
         let uncompiled = kernels
-            .entry((if trial.kernel().is_composite { "" } else { trial.spec.name() }, &trial.kernel().path))
+            .entry((if trial.kernel().is_handwritten() { trial.spec.name() } else { "" }, trial.kernel().label()))
             .or_insert(Some(String::new()));
         match outcome {
             Err(fault) if fault.kind == FaultKind::Absent => *uncompiled = uncompiled.as_ref().map(|_| fault.message),
@@ -85,8 +85,8 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
 /// Loading tries one case of a spec. This tries the shapes and launch sizes of them all.
 fn plan_all(spec: &Spec) -> kernspec_oracles::error::Result<()> {
     // Composites have no launch of their own, so the first stands for them all.
-    let direct = spec.kernels.iter().filter(|kernel| !kernel.is_composite);
-    for kernel in direct.chain(spec.checked_kernels().iter().find(|kernel| kernel.is_composite)) {
+    let direct = spec.kernels.iter().filter(|kernel| kernel.is_handwritten());
+    for kernel in direct.chain(spec.checked_kernels().iter().find(|kernel| !kernel.is_handwritten())) {
         let plan = Plan::new(spec, kernel, kernel.dtypes[0])?;
         let cases = plan.cases(0, Depth::Standard)?;
         cases.core.iter().chain(&cases.extra).try_for_each(|case| plan.instance(case)?.validate())?;

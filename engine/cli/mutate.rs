@@ -11,6 +11,7 @@ use crate::plan::Depth;
 use crate::report::Status;
 use crate::run::mutate::{Fate, mutants};
 use crate::run::{Listing, Options, Refusal, Trial, in_parallel, sanitized};
+use crate::spec::{Implementation, SourceKernel};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -48,29 +49,26 @@ pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Argument
     let is_sanitized = *sanitize && !sanitizing.backends.is_empty();
     let sanitized =
         if is_sanitized { Listing::new(&loaded, &sanitizing, |name| specs.keeps(name))?.trials } else { Vec::new() };
-    let mut kernels: IndexMap<(&str, usize), Vec<&Trial>> = IndexMap::new();
+    let mut kernels: IndexMap<(&str, usize), (&SourceKernel, Vec<&Trial>)> = IndexMap::new();
     for trial in &listing.trials {
-        match &trial.target {
-            Ok(_) if trial.kernel().is_composite => {
-                say!("{}: not mutated: a composite has no source of its own", trial.name)
+        let reason = match (&trial.target, &trial.kernel().implementation) {
+            (Err(reason), _) => reason.clone(),
+            (_, Implementation::Source(source)) if source.language.can_mutate => {
+                kernels.entry((trial.spec.name(), trial.kernel)).or_insert((source, Vec::new())).1.push(trial);
+                continue;
             }
-            Ok(_) if trial.kernel().language.is_compiled_in => {
-                say!("{}: not mutated: a Rust kernel has no source here", trial.name)
-            }
-            Ok(_) if !trial.kernel().language.can_mutate => {
-                say!("{}: not mutated: there are no mutations for {}", trial.name, trial.kernel().language.name)
-            }
-            Ok(_) => kernels.entry((trial.spec.name(), trial.kernel)).or_default().push(trial),
-            Err(reason) => say!("{}: not mutated: {reason}", trial.name),
-        }
+            (_, Implementation::Source(source)) => format!("there are no mutations for {}", source.language.name),
+            (_, Implementation::Rust(_)) => "a Rust kernel has no source here".into(),
+            _ => "a composite has no source of its own".into(),
+        };
+        say!("{}: not mutated: {reason}", trial.name);
     }
     if kernels.is_empty() {
         return Err(Refusal::unmet("error: nothing ran: no kernel with a source can run here"));
     }
 
     let mut fates = Vec::new();
-    for trials in kernels.values() {
-        let kernel = trials[0].kernel();
+    for (kernel, trials) in kernels.values() {
         let again = sanitized.iter().filter(|again| trials.iter().any(|trial| trial.name == again.name));
         let stages = trials.iter().map(|&trial| (trial, &options)).chain(again.map(|trial| (trial, &sanitizing)));
         let trials = stages

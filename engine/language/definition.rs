@@ -15,8 +15,8 @@ pub struct Definition {
     pub name: &'static str,
     /// Of source files, without the dot.
     pub extensions: &'static [&'static str],
-    /// Kernels are functions in the running program, so no backend compiles them.
-    pub is_compiled_in: bool,
+    /// Kernels are functions that the user's test program registers, so the command line cannot run them.
+    pub is_registered_by_user: bool,
 
     /// The keys of `[[kernel]]` that a kernel must have.
     pub required_keys: &'static [&'static str],
@@ -97,7 +97,7 @@ impl Definition {
             id,
             name,
             extensions: &[],
-            is_compiled_in: false,
+            is_registered_by_user: false,
             required_keys: &[],
             optional_keys: &[],
             takes_pointers: false,

@@ -3,7 +3,7 @@
 use super::{Arithmetic, Definition, Language, PrimitiveLibrary};
 
 /// A function that the user registered with the suite.
-pub const RUST: Language = Language(&rust("rust"));
+pub const RUST: Language = Language(&Definition { is_registered_by_user: true, ..rust("rust") });
 
 /// One of kernspec's own functions, which exist for each instruction set.
 pub const BUILTIN_RUST: Language = Language(&Definition {
@@ -11,13 +11,13 @@ pub const BUILTIN_RUST: Language = Language(&Definition {
     ..rust("builtin-rust")
 });
 
-/// No kernel at all: the spec's own formulas, for a framework to compute.
-pub const FORMULA: Language =
-    Language(&Definition { tensors_carry_strides: true, ..Definition::new("formula", "formula") });
+/// The language of the function that a spec's `rust` key names.
+pub fn of_function(name: &str) -> Language {
+    if name.starts_with("builtin::") { BUILTIN_RUST } else { RUST }
+}
 
 const fn rust(id: &'static str) -> Definition {
     Definition {
-        is_compiled_in: true,
         takes_pointers: true,
         tensors_carry_strides: true,
         arithmetic: Some(Arithmetic::CPU),

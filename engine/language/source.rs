@@ -24,6 +24,21 @@ pub struct Source {
     pub include: Vec<PathBuf>,
 }
 
+impl Source {
+    /// Asks for a function that is compiled into the worker, by its name.
+    pub fn of_function(language: Language, name: String, dtype: Dtype) -> Source {
+        Source {
+            language,
+            path: name,
+            text: String::new(),
+            entries: vec![Entry { name: None, dtype, arguments: None }],
+            defines: Vec::new(),
+            options: Vec::new(),
+            include: Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// `None` asks for the only entry point. In C++ it may be qualified or a template's instance: `ops::add<{T}>`.

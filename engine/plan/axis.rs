@@ -48,10 +48,10 @@ pub fn of(spec: &Spec, kernel: &Kernel) -> Vec<Axis> {
     let params = spec.params.iter();
     let params =
         params.map(|(name, values)| plain(name, Role::Param, values.iter().copied().map(Setting::Number).collect()));
-    let defines = kernel.defines.iter().filter(|(_, values)| values.len() > 1);
+    let defines = kernel.defines().filter(|(_, values)| values.len() > 1);
     let defines =
         defines.map(|(name, values)| choice(name, Role::Define, values.iter().map(ToString::to_string).collect()));
-    let own_buffer = spec.outputs.iter().filter(|(name, _)| !kernel.inplace.contains_key(*name));
+    let own_buffer = spec.outputs.iter().filter(|(name, _)| kernel.input_under(name).is_none());
     let layouts = (spec.inputs.iter().map(|(name, input)| (name, &input.layouts)))
         .chain(own_buffer.map(|(name, output)| (name, &output.layouts)))
         .filter(|(_, layouts)| layouts.len() > 1)

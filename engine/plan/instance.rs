@@ -44,7 +44,7 @@ impl<'a> Plan<'a> {
     pub fn scalars(&self, settings: &[Setting], as_received: bool) -> Scope<'_> {
         let mut scope = Scope::default();
         scope.define("T", Value::Text(self.dtype.name().into()));
-        for (name, values) in &self.kernel.defines {
+        for (name, values) in self.kernel.defines() {
             match &values[self.choice(settings, Role::Define, name)] {
                 DefineValue::Number(number) => scope.define_scalar(name, *number),
                 DefineValue::Formula(formula) => scope.defer(name, formula),
@@ -199,7 +199,7 @@ impl<'a> Plan<'a> {
             lay_out(tensor, &input.layouts)?;
         }
         for (tensor, output) in outputs.iter_mut().zip(spec.outputs.values()) {
-            match kernel.inplace.get(tensor.name).and_then(|input| spec.inputs.get_index_of(input)) {
+            match kernel.input_under(tensor.name).and_then(|input| spec.inputs.get_index_of(input)) {
                 Some(input) => tensor.layout = tensor.layout_within(&inputs[input], kernel.span)?,
                 None => lay_out(tensor, &output.layouts)?,
             }
@@ -209,7 +209,7 @@ impl<'a> Plan<'a> {
             }
         }
         let mut scratch = Vec::new();
-        for (name, buffer) in &kernel.scratch {
+        for (name, buffer) in kernel.scratch() {
             let (shape, number) = (scope.sizes(&buffer.shape)?, inputs.len() + outputs.len() + scratch.len());
             if count(&shape) > most_elements {
                 return Err(too_large(buffer.shape[0].span));
@@ -262,7 +262,7 @@ impl<'a> Instance<'a> {
                 self.scope.size(formula)?;
             }
             let conditions = plan.spec.known.iter().filter_map(|known| known.when.as_ref());
-            let defines = plan.kernel.defines.values().flatten();
+            let defines = plan.kernel.defines().flat_map(|(_, values)| values);
             let defines = defines
                 .filter_map(|value| if let DefineValue::Formula(formula) = value { Some(formula) } else { None });
             for formula in conditions.chain(defines) {

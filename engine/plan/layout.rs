@@ -61,8 +61,7 @@ fn padded_axes(name: &str, rank: usize, kernel: &Kernel, scope: &mut Scope) -> R
     }
     // Only a vector has gaps between single elements.
     let has_gaps = |axis: &usize| (axis + 1 < rank || rank == 1) && (told.is_empty() || told.contains(axis));
-    let sees_strides = kernel.language.tensors_carry_strides;
-    Ok((0..rank).filter(has_gaps).filter(|_| rank > 1 || !told.is_empty() || sees_strides).collect())
+    Ok((0..rank).filter(has_gaps).filter(|_| rank > 1 || !told.is_empty() || kernel.sees_strides()).collect())
 }
 
 /// Whether two elements share a place.

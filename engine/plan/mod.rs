@@ -92,7 +92,7 @@ impl<'a> Plan<'a> {
             axes,
             fills,
             received: IndexMap::new(),
-            arithmetic: kernel.language.arithmetic.unwrap_or(Arithmetic::CPU),
+            arithmetic: kernel.language().and_then(|language| language.arithmetic).unwrap_or(Arithmetic::CPU),
             compiles_each_shape: false,
             most_elements: instance::MAX_ELEMENTS,
         })

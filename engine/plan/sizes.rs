@@ -69,10 +69,12 @@ pub fn edges(kernel: &Kernel) -> Vec<usize> {
             numbers.extend(if let Form::Number(number) = expr.form { number.to_int() } else { None })
         });
     }
-    for value in kernel.defines.values().flatten() {
+    for value in kernel.defines().flat_map(|(_, values)| values) {
         numbers.extend(if let DefineValue::Number(number) = value { number.to_int() } else { None });
     }
-    numbers.extend(written_numbers(&lexer::tokens(&kernel.text, kernel.language.dialect)));
+    if let Some(source) = kernel.source() {
+        numbers.extend(written_numbers(&lexer::tokens(&source.text, source.language.dialect)));
+    }
     let edges: indexmap::IndexSet<usize> =
         numbers.into_iter().filter(|number| (3..1 << 31).contains(number)).map(|number| number as usize).collect();
     edges.into_iter().take(MOST).collect()

@@ -49,7 +49,7 @@ struct Targets<'a> {
 
 pub fn cases(plan: &Plan, seed: u64, depth: Depth) -> Result<Cases> {
     // Every composite is made of the same few kernels, which the catalogue as a whole takes through every size.
-    let (depth, budget) = match (plan.kernel.is_composite, depth) {
+    let (depth, budget) = match (!plan.kernel.is_handwritten(), depth) {
         (false, _) => (depth, Budget::at(depth)),
         (true, Depth::Deep) => (Depth::Standard, Budget::at(Depth::Standard)),
         (true, _) => (Depth::Quick, Budget::COMPOSITE),
@@ -139,7 +139,7 @@ impl Targets<'_> {
                 }
             } else if self.plan.axes[axis].varies() {
                 self.add(vec![(axis, value)], self.dense_fill(), Others::UpTo(16))?;
-                if !self.plan.kernel.is_composite {
+                if self.plan.kernel.is_handwritten() {
                     self.add(vec![(axis, value)], self.dense_fill(), Others::Largest)?;
                 }
             }

@@ -189,12 +189,12 @@ impl TrialReport {
 
     /// A trial that has not run.
     pub fn ignored(name: &str, spec: &Spec, kernel: &Kernel, dtype: Dtype, backend: &str) -> TrialReport {
-        let is_joint = kernel.is_composite || kernel.passes.len() > 1 || spec.steps.is_some();
+        let is_joint = !kernel.is_handwritten() || kernel.passes().len() > 1 || spec.steps.is_some();
         TrialReport {
             about: spec.about.clone(),
             op: spec.operation.clone(),
             kernel: kernel.name.clone(),
-            execution: if kernel.is_composite { Execution::Composite } else { Execution::Direct },
+            execution: if kernel.is_handwritten() { Execution::Direct } else { Execution::Composite },
             category: if is_joint { Category::Integration } else { Category::Unit },
             compare: spec.metrics.iter().filter_map(|(name, metric)| Some((name.clone(), metric.compare?))).collect(),
             ..TrialReport::blank(name, spec.name(), dtype, backend)

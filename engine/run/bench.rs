@@ -15,7 +15,7 @@ use super::{Options, Target, Trial, Wanted, explain, probe};
 use crate::backend::{self, Class, Setup};
 use crate::plan::{Case, Plan};
 use crate::report::{Benchmark, Failure};
-use crate::spec::{Bench, FailureKind, Word};
+use crate::spec::{Bench, FailureKind, Implementation, Word};
 
 /// Runs in a row should take this long, in seconds: far longer than a timer's tick or a launch's latency.
 const SAMPLE: f64 = 0.02;
@@ -58,7 +58,7 @@ impl Trial {
     }
 
     pub(super) fn claims_speedup(&self, target: &Target) -> bool {
-        let is_timed = !self.kernel().is_composite || target.framework.is_some();
+        let is_timed = !matches!(self.kernel().implementation, Implementation::Composite(_));
         is_timed && self.benches().any(|bench| self.least_speedup(bench, target).is_some())
     }
 
@@ -112,7 +112,7 @@ fn laps(examiner: &mut Examiner, case: &Case) -> std::result::Result<Timed<(u32,
     let mut examination = examiner.examine(case)?;
     let (prepared, kernel) = (examiner.prepare(&mut examination.instance)?, examiner.plan.kernel);
     // Otherwise a run would start from what the one before has left.
-    let can_repeat = kernel.inplace.is_empty() && kernel.zeroed.is_empty();
+    let can_repeat = kernel.is_repeatable();
     let (mut repeats, mut laps, start) = (1, Vec::new(), Instant::now());
     let mut is_warm = false;
     while examination.defect.is_none() {

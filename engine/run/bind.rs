@@ -17,7 +17,7 @@ pub fn passes(instance: &mut Instance, wiring: &Wiring) -> std::result::Result<V
     let positions: IndexMap<&str, usize> =
         instance.tensors().map(|tensor| (tensor.name, buffers::position(instance, tensor.name))).collect();
     let scope = &mut instance.scope;
-    let pass = |(pass, supplies): (&crate::spec::Pass, &Vec<(String, Supply)>)| {
+    let pass = |(number, supplies): (usize, &Vec<(String, Supply)>)| {
         let mut arguments = Vec::new();
         for (name, supply) in supplies {
             let value = match supply {
@@ -30,6 +30,10 @@ pub fn passes(instance: &mut Instance, wiring: &Wiring) -> std::result::Result<V
             };
             arguments.push(Argument { name: name.clone(), value });
         }
+        let Some(pass) = plan.kernel.passes().get(number) else {
+            // A Rust function is simply called.
+            return Ok(Pass { entry: None, groups: [1; 3], block: None, axes: 1, shared: 0, arguments });
+        };
         Ok(Pass {
             entry: None,
             groups: three_axes(scope, &pass.groups)?,
@@ -39,7 +43,7 @@ pub fn passes(instance: &mut Instance, wiring: &Wiring) -> std::result::Result<V
             arguments,
         })
     };
-    let passes: Result<Vec<Pass>> = plan.kernel.passes.iter().zip(&wiring.passes).map(pass).collect();
+    let passes: Result<Vec<Pass>> = wiring.passes.iter().enumerate().map(pass).collect();
     Ok(passes.map_err(|error| plan.locate(error, &instance.case.settings))?)
 }
 

@@ -19,7 +19,7 @@ pub const BYTES_AT_ONCE: usize = 8192;
 
 /// The tensors that have a buffer of their own, in the order of the buffers.
 pub fn owners<'a, 'b>(instance: &'b Instance<'a>) -> impl Iterator<Item = &'b Tensor<'a>> {
-    instance.tensors().filter(|tensor| !instance.plan.kernel.inplace.contains_key(tensor.name))
+    instance.tensors().filter(|tensor| instance.plan.kernel.input_under(tensor.name).is_none())
 }
 
 /// The position of the buffer that holds a tensor.
@@ -122,7 +122,7 @@ pub fn contents<'a>(instance: &'a Instance, inputs: &'a Inputs, poisons: Poisons
         let row = layout.strides.iter().rev().nth(1).map_or(0, |&stride| bytes_of(stride as usize));
         let body = match inputs.values.get(number) {
             Some(values) => Body::Values(values, &inputs.unused[number], pattern(poisons.unused)),
-            None if kernel.zeroed.iter().any(|name| name == tensor.name) => Body::Zeroed,
+            None if kernel.starts_zeroed(tensor.name) => Body::Zeroed,
             None => Body::Unwritten(pattern(poisons.unwritten)),
         };
         Contents {

@@ -138,7 +138,7 @@ impl<'a> Examiner<'a> {
         examination: &mut Examination,
         prepared: &Prepared,
     ) -> Launched<Option<(Inputs, Vec<Written>)>> {
-        if !self.plan.kernel.language.keeps_state || examination.step > 1 {
+        if !self.plan.kernel.language().is_some_and(|language| language.keeps_state) || examination.step > 1 {
             return Ok(None);
         }
         let Some(mut inputs) = decoy::inputs(&mut examination.instance, &examination.inputs, prepared.key)? else {
@@ -167,7 +167,7 @@ impl<'a> Examiner<'a> {
             defect = examination.judge(&prepared.standards, second)?;
             if defect.is_some() { other = first } else { examination.outputs = kept }
         }
-        let is_strict = self.plan.kernel.deterministic;
+        let is_strict = self.plan.kernel.is_deterministic();
         if !is_strict && defect.is_none() {
             return Ok(None);
         }

@@ -26,7 +26,7 @@ pub type Verdict = std::result::Result<HugeReport, (FailureKind, String)>;
 
 pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
     let (plan, not_run) = (examiner.plan, |reason: &str| Ok(Ok(HugeReport::NotRun(reason.into()))));
-    if plan.kernel.is_composite || plan.kernel.arrays.is_some() {
+    if !plan.kernel.is_handwritten() || plan.kernel.arrays().is_some() {
         return not_run("composites, frameworks and Python kernels have none");
     }
     let Some(huge) = plan.huge_case()? else {

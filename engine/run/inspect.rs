@@ -96,8 +96,7 @@ fn trespass(instance: &Instance, before: &[Contents], after: &[Buffer]) -> Optio
     for (number, (before, after)) in before.iter().zip(after).enumerate() {
         let (tensor, end, after) = (before.tensor, before.end, &after.bytes[..]);
         let (layout, dtype, guard) = (&tensor.layout, tensor.dtype, places_in(LEADING_GUARD, tensor.dtype));
-        let is_writable =
-            number >= instance.inputs.len() || instance.plan.kernel.inplace.values().any(|input| input == tensor.name);
+        let is_writable = number >= instance.inputs.len() || instance.plan.kernel.overwrites(tensor.name);
         let is_same = |range| all_blocks(after, range, &|start, bytes| before.part(start, bytes), &|a, b| a == b);
         if is_same(0..LEADING_GUARD)
             && is_same(end..after.len())

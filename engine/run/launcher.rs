@@ -15,6 +15,7 @@ use super::{Target, bind, composite, framework};
 use crate::backend::{self, Buffer, Fault, FaultKind, Formula, Launch, Pass, Place, Timing};
 use crate::language::Define;
 use crate::plan::Instance;
+use crate::spec::Implementation;
 use crate::worker::{Task, Worker};
 
 /// Why a case has no result.
@@ -91,7 +92,7 @@ impl<'a> Launcher<'a> {
 
     /// Builds what the kernel needs for a case such as this, and gives the format in which it receives each param.
     pub fn start(&mut self, instance: &Instance) -> Result<IndexMap<String, Format>, Stop> {
-        if !instance.plan.kernel.is_composite {
+        if instance.plan.kernel.is_handwritten() {
             let program = self.build(instance)?;
             return Ok(self.programs[program].1.received.clone());
         }
@@ -104,20 +105,24 @@ impl<'a> Launcher<'a> {
     }
 
     pub fn job(&mut self, instance: &mut Instance) -> Result<Job, Stop> {
-        if !instance.plan.kernel.is_composite {
-            let program = self.build(instance)?;
-            let tensors = instance.plan.kernel.arrays.map_or(Vec::new(), |_| buffers::places(instance, true));
-            let passes = bind::passes(instance, &self.programs[program].1)?;
-            return Ok(Job::Direct { program: self.first_program + program, passes, tensors });
+        match (&instance.plan.kernel.implementation, &self.target.framework) {
+            (Implementation::Framework, Some(framework)) => {
+                let formula = framework::formula(instance, framework)?;
+                Ok(Job::Framework { formula, tensors: buffers::places(instance, false) })
+            }
+            (Implementation::Composite(language), _) => {
+                if self.worker.is_none() {
+                    self.start(instance)?;
+                }
+                Ok(Job::Composite(composite::schedule(*language, instance)))
+            }
+            _ => {
+                let program = self.build(instance)?;
+                let tensors = instance.plan.kernel.arrays().map_or(Vec::new(), |_| buffers::places(instance, true));
+                let passes = bind::passes(instance, &self.programs[program].1)?;
+                Ok(Job::Direct { program: self.first_program + program, passes, tensors })
+            }
         }
-        if let Some(framework) = &self.target.framework {
-            let formula = framework::formula(instance, framework)?;
-            return Ok(Job::Framework { formula, tensors: buffers::places(instance, false) });
-        }
-        if self.worker.is_none() {
-            self.start(instance)?;
-        }
-        Ok(Job::Composite(composite::schedule(instance)))
     }
 
     /// The position of the program that runs this case.
@@ -127,7 +132,8 @@ impl<'a> Launcher<'a> {
             return Ok(program);
         }
         let (program, first) = (self.programs.len(), self.first_program);
-        let signatures = self.worker()?.build(first + program, &source(instance, defines.clone()));
+        let source = source(instance, defines.clone()).expect("only a framework's trials have no source");
+        let signatures = self.worker()?.build(first + program, &source);
         let signatures = self.noting_absence(signatures)?;
         if program == 0 {
             // Loaders and drivers chatter as they start.

@@ -9,10 +9,10 @@ use kernspec_oracles::dtype::Dtype;
 use super::targets::{self, Wanted, is_listed};
 use super::{Front, Options, Refusal, Target, Trial, composite, framework, sources};
 use crate::backend::Registered;
-use crate::language::{self, Arrays};
+use crate::language::Arrays;
 use crate::plan::Plan;
 use crate::report::{Report, TrialReport};
-use crate::spec::{Kernel, Spec};
+use crate::spec::{Implementation, Kernel, Spec};
 
 #[derive(Default)]
 pub struct Listing {
@@ -33,16 +33,16 @@ pub struct Listing {
 }
 
 pub(super) fn runs(spec: &Spec, kernel: &Kernel, registered: &Registered) -> bool {
-    let is_fallback = |kernel: &Kernel| registered.fallback_languages.contains(&kernel.language);
-    let is_preferred = |other: &Kernel| {
-        other.name == kernel.name && registered.languages.contains(&other.language) && !is_fallback(other)
-    };
+    let is_fallback =
+        |kernel: &Kernel| kernel.language().is_some_and(|language| registered.fallback_languages.contains(&language));
+    let is_preferred =
+        |other: &Kernel| other.name == kernel.name && registered.runs(other.language()) && !is_fallback(other);
     let gives_way = is_fallback(kernel) && spec.kernels.iter().any(is_preferred);
-    registered.languages.contains(&kernel.language)
+    registered.runs(kernel.language())
         && is_listed(registered, &spec.backends)
         && is_listed(registered, &kernel.backends)
         && !gives_way
-        && (registered.is_cpu || !kernel.arrays.is_some_and(Arrays::is_cpu_only))
+        && (registered.is_cpu || !kernel.arrays().is_some_and(Arrays::is_cpu_only))
 }
 
 pub(super) fn trial_name(spec: &Spec, kernel: &Kernel, dtype: Dtype, backend: &str) -> String {
@@ -134,7 +134,8 @@ impl Listing {
                 let help = "add a [[kernel]] with its `source` or `rust`, or name a framework in `backends`";
                 return Err(Refusal::bad_input(spec.render(&formula.span.error("this spec has no kernel").help(help))));
             }
-            let is_stand_in = |(_, trial): &(usize, Trial)| spec.is_for_own_kernels() && trial.kernel().is_composite;
+            let is_stand_in =
+                |(_, trial): &(usize, Trial)| spec.is_for_own_kernels() && !trial.kernel().is_handwritten();
             if trials.iter().all(is_stand_in) && keeps(spec.name()) {
                 listing.unselected.push(spec.name().into());
             }
@@ -144,7 +145,7 @@ impl Listing {
         let mut needed = IndexMap::new();
         for (position, backend) in wanted.iter().enumerate() {
             let used = Vec::from_iter(
-                kept.iter().filter(|(used, _)| *used == position).map(|(_, trial)| trial.kernel().arrays),
+                kept.iter().filter(|(used, _)| *used == position).map(|(_, trial)| trial.kernel().arrays()),
             );
             let is_idle = used.is_empty() && backend.is_required;
             listing.idle.extend((is_idle && !backend.registered.selects_family).then(|| backend.name.clone()));
@@ -159,7 +160,7 @@ impl Listing {
             listing.unmet.extend(backend.is_required.then(|| backend.label()));
         }
         for (position, mut trial) in kept {
-            let found = &probed[needed.get_index_of(&(position, trial.kernel().arrays)).unwrap_or(0)];
+            let found = &probed[needed.get_index_of(&(position, trial.kernel().arrays())).unwrap_or(0)];
             listing.homeless.extend(found.is_err().then(|| trial.name.clone()));
             let target = found.clone().map_err(|reason| format!("{} is absent: {reason}", trial.backend));
             trial.target = target.and_then(|target| obstacle(&trial, &target, options).map_or(Ok(target), Err));
@@ -230,8 +231,11 @@ impl Listing {
 /// Why a trial cannot run on a device that is here.
 fn obstacle(trial: &Trial, target: &Target, options: &Options) -> Option<String> {
     let kernel = trial.kernel();
-    if kernel.language == language::RUST && options.front == Front::CommandLine {
-        return Some(format!("the Rust function `{}` is in your crate: run it with `cargo test`", kernel.path));
+    if let Implementation::Rust(rust) = &kernel.implementation
+        && rust.language.is_registered_by_user
+        && options.front == Front::CommandLine
+    {
+        return Some(format!("the Rust function `{}` is in your crate: run it with `cargo test`", rust.function));
     }
     // A mistake in the spec is the trial's to report.
     let plan = Plan::new(&trial.spec, kernel, trial.dtype).ok()?;
@@ -243,13 +247,13 @@ fn obstacle(trial: &Trial, target: &Target, options: &Options) -> Option<String>
         return framework::obstacle(&instance, framework, &target.device);
     }
     // A Python kernel gets `i4` as bytes.
-    let is_packed = |dtype: &Dtype| *dtype == Dtype::I4 && kernel.arrays.is_some();
+    let is_packed = |dtype: &Dtype| *dtype == Dtype::I4 && kernel.arrays().is_some();
     let (name, lacks) =
         (&target.device.name, |dtype: &Dtype| !target.device.dtypes.contains(dtype) && !is_packed(dtype));
     if let Some(dtype) = instance.tensors().map(|tensor| tensor.dtype).find(lacks) {
         return Some(TrialReport::lack(name, dtype));
     }
     let working = [Dtype::I64, if composite::is_double(&instance) { Dtype::F64 } else { Dtype::F32 }];
-    let dtype = working.into_iter().filter(|_| kernel.is_composite).find(lacks)?;
+    let dtype = working.into_iter().filter(|_| !kernel.is_handwritten()).find(lacks)?;
     Some(TrialReport::lack(name, dtype) + ", which this composite computes in")
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Error, Result};
 use rayon::prelude::*;
 
@@ -10,9 +11,8 @@ use super::listing::{runs, trial_name};
 use super::targets::{self, is_listed};
 use super::{Front, Refusal};
 use crate::backend;
-use crate::language::{self};
 use crate::plan::Plan;
-use crate::spec::{Bench, Kernel, Layout, Location, Spec, Word};
+use crate::spec::{Bench, Implementation, Kernel, Layout, Location, Spec, Word};
 
 /// Reads and validates specs. The refusal shows every bad one.
 pub fn load(locations: Vec<Location>, front: &Front) -> std::result::Result<Vec<Arc<Spec>>, Refusal> {
@@ -46,16 +46,15 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
     lists.chain([&spec.backends]).try_for_each(targets::validate_list)?;
     let (mut names, mut composed) = (BTreeSet::new(), BTreeSet::new());
     for kernel in spec.checked_kernels() {
-        if !backend::all().any(|known| known.languages.contains(&kernel.language) && is_listed(known, &kernel.backends))
+        if let Some(language) = kernel.language()
+            && !backend::all().any(|known| known.runs(Some(language)) && is_listed(known, &kernel.backends))
         {
-            return Err(kernel
-                .span
-                .error(format!("none of its `backends` runs {}", kernel.language.name))
-                .help("remove the list"));
+            let error = kernel.span.error(format!("none of its `backends` runs {}", language.name));
+            return Err(error.help("remove the list"));
         }
         for &dtype in &kernel.dtypes {
             // Composites have the same cases in every language.
-            if !kernel.is_composite || composed.insert(dtype) {
+            if kernel.is_handwritten() || composed.insert(dtype) {
                 Plan::new(spec, kernel, dtype)?.validate()?;
             }
             for registered in backend::all().filter(|registered| runs(spec, kernel, registered)) {
@@ -65,24 +64,14 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
                     return Err(error.help("tell them apart with `name = \"…\"`"));
                 }
             }
-            let (function, known) = (kernel.function(dtype), backend::function_names(kernel.language));
-            let must_exist = kernel.language == language::BUILTIN_RUST
-                || kernel.language == language::RUST && *front != Front::CommandLine;
-            if must_exist && !kernel.is_composite && !known.contains(&function.as_str()) {
-                let error = Error::unknown(kernel.span, "Rust function", &function, known);
-                let help = format!(
-                    "{}\nregister it in the test, with Suite::kernel({function:?}, …)",
-                    error.help.clone().unwrap_or_default()
-                );
-                return Err(if kernel.language == language::RUST { error.help(help) } else { error });
-            }
+            validate_function(kernel, dtype, front)?;
         }
         validate_offsets(spec, kernel)?;
     }
     spec.benches.iter().try_for_each(|bench| validate_bench(spec, bench))?;
     // Were only a framework to run, its pass would be taken for the kernel's.
     let is_placed = |kernel: &Kernel| {
-        !(spec.is_for_own_kernels() && kernel.is_composite)
+        !(spec.is_for_own_kernels() && !kernel.is_handwritten())
             && backend::all().any(|registered| runs(spec, kernel, registered))
     };
     match &spec.backends {
@@ -94,6 +83,20 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
     }
 }
 
+/// A Rust function must exist, unless it is the user's and the command line cannot see it.
+fn validate_function(kernel: &Kernel, dtype: Dtype, front: &Front) -> Result<()> {
+    let Implementation::Rust(rust) = &kernel.implementation else { return Ok(()) };
+    let (function, known) = (rust.function_at(dtype), backend::function_names(rust.language));
+    let is_users = rust.language.is_registered_by_user;
+    if known.contains(&function.as_str()) || is_users && *front == Front::CommandLine {
+        return Ok(());
+    }
+    let error = Error::unknown(kernel.span, "Rust function", &function, known);
+    let nearest = error.help.clone().unwrap_or_default();
+    let help = format!("{nearest}\nregister it in the test, with Suite::kernel({function:?}, …)");
+    Err(if is_users { error.help(help) } else { error })
+}
+
 fn validate_bench(spec: &Spec, bench: &Bench) -> Result<()> {
     let backend = |word: &Word| word.choose("backend", backend::all().map(|known| (known.name, known)));
     bench.speedups.iter().flat_map(|(name, _)| name).try_for_each(|name| backend(name).map(drop))?;
@@ -101,7 +104,7 @@ fn validate_bench(spec: &Spec, bench: &Bench) -> Result<()> {
     let registered = backend(&baseline.backend)?;
     let is_baseline = |kernel: &&Kernel| {
         let is_named = baseline.kernel.is_none() || baseline.kernel == kernel.name;
-        is_named && runs(spec, kernel, registered) && (!kernel.is_composite || registered.is_framework())
+        is_named && runs(spec, kernel, registered) && (kernel.is_handwritten() || registered.is_framework())
     };
     match bench
         .dtypes

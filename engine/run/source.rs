@@ -8,11 +8,11 @@ use super::{Trial, bind, composite, wiring};
 use crate::backend::{self, FaultKind};
 use crate::language::{ArgumentType, Define, Entry, Source};
 use crate::plan::{Instance, Plan, Role, Setting};
-use crate::spec::{Arg, DefineValue};
+use crate::spec::{Arg, DefineValue, Implementation, SourceKernel};
 
 pub fn defines(plan: &Plan, settings: &[Setting]) -> Result<Vec<(String, Define)>, Error> {
     let mut defines = Vec::new();
-    for (name, values) in &plan.kernel.defines {
+    for (name, values) in plan.kernel.defines() {
         let number = |number| match number {
             Scalar::Bool(value) => Some(Define::Bool(value)),
             Scalar::Int(value) => Some(Define::Int(value)),
@@ -31,8 +31,20 @@ pub fn defines(plan: &Plan, settings: &[Setting]) -> Result<Vec<(String, Define)
     Ok(defines)
 }
 
-pub fn source(instance: &Instance, defines: Vec<(String, Define)>) -> Source {
-    let Plan { kernel, dtype, .. } = *instance.plan;
+/// `None` for a framework, which builds nothing.
+pub fn source(instance: &Instance, defines: Vec<(String, Define)>) -> Option<Source> {
+    Some(match &instance.plan.kernel.implementation {
+        Implementation::Source(kernel) => of_file(kernel, instance, defines),
+        Implementation::Rust(rust) => {
+            Source::of_function(rust.language, rust.function_at(instance.plan.dtype), instance.plan.dtype)
+        }
+        Implementation::Composite(language) => backend::primitives::source(*language, composite::is_double(instance)),
+        Implementation::Framework => return None,
+    })
+}
+
+fn of_file(kernel: &SourceKernel, instance: &Instance, defines: Vec<(String, Define)>) -> Source {
+    let dtype = instance.plan.dtype;
     let argument = |arg: &Arg| match arg {
         Arg::Tensor(name) => ArgumentType::Buffer(
             instance.tensors().find(|tensor| tensor.name == name.text).map_or(dtype, |tensor| tensor.dtype),
@@ -54,7 +66,7 @@ pub fn source(instance: &Instance, defines: Vec<(String, Define)>) -> Source {
     });
     Source {
         language: kernel.language,
-        path: if kernel.language.is_compiled_in { kernel.function(dtype) } else { kernel.path.clone() },
+        path: kernel.path.clone(),
         text: kernel.text.clone(),
         entries: entries.collect(),
         defines,
@@ -69,7 +81,7 @@ pub fn what_is_compiled(trial: &Trial) -> String {
         let plan = Plan::new(&trial.spec, trial.kernel(), trial.dtype)?;
         Ok(composite::is_double(&plan.instance(&plan.sample()?)?))
     };
-    match trial.kernel().is_composite.then(is_double) {
+    match (!trial.kernel().is_handwritten()).then(is_double) {
         Some(Ok(is_double)) => format!("{} {is_double}", trial.backend),
         _ => trial.name.clone(),
     }
@@ -81,10 +93,7 @@ pub fn compile(trial: &Trial) -> backend::Result<()> {
     let attempt = || -> Result<(), Stop> {
         let plan = Plan::new(&trial.spec, trial.kernel(), trial.dtype)?;
         let mut instance = plan.instance(&plan.sample()?)?;
-        let source = match plan.kernel.is_composite {
-            true => backend::primitives::source(plan.kernel.language, composite::is_double(&instance)),
-            false => source(&instance, defines(&plan, &instance.case.settings)?),
-        };
+        let Some(source) = source(&instance, defines(&plan, &instance.case.settings)?) else { return Ok(()) };
         let offline = backend::all().find(|known| known.name == trial.backend).and_then(|known| known.compile_offline);
         let signatures = match (&trial.target, offline) {
             (Ok(target), _) => {
@@ -96,7 +105,7 @@ pub fn compile(trial: &Trial) -> backend::Result<()> {
             (Err(_), Some(offline)) => offline(&source)?,
             (Err(reason), None) => return Err(FaultKind::Absent.because(reason).into()),
         };
-        if plan.kernel.is_composite {
+        if !plan.kernel.is_handwritten() {
             return Ok(());
         }
         let wiring = wiring::wire(&instance, &signatures)?;

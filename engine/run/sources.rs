@@ -9,10 +9,10 @@ use std::{env, fs};
 use super::{Options, Trial, checks, golden};
 use crate::language::{self, Language};
 use crate::report::{Provenance, Source, Sources, sha256, text_sha256};
-use crate::spec::{Kernel, catalogue};
+use crate::spec::{Implementation, SourceKernel, catalogue};
 
 const LOCKFILES: [&str; 4] = ["Cargo.lock", "uv.lock", "poetry.lock", "pixi.lock"];
-const BUILTIN_RUST: &str = "builtin:kernels/src";
+const BUILTIN_FUNCTIONS: &str = "builtin:kernels/src";
 const CHECKS: &str = "builtin:checks";
 
 /// With `goldens`, the trials are held to those that these options find.
@@ -71,7 +71,7 @@ fn digest(name: &str, root: &Path) -> Option<String> {
         return Some(text_sha256(&[false, true].map(library.source).concat()));
     }
     match name.strip_prefix("builtin:") {
-        _ if name == BUILTIN_RUST => Some(text_sha256(kernspec_kernels::RUST)),
+        _ if name == BUILTIN_FUNCTIONS => Some(text_sha256(kernspec_kernels::RUST)),
         _ if name == CHECKS => Some(text_sha256(&String::from_iter(checks::FILES.iter().map(|(_, text)| *text)))),
         Some(path) => catalogue::text(path).map(text_sha256),
         None => {
@@ -92,26 +92,26 @@ fn dependencies(trial: &Trial) -> (Vec<PathBuf>, Vec<String>) {
     let mut files = Vec::from_iter(spec.location.path.clone());
     files.extend(spec.examples.iter().flat_map(|example| example.files.clone()));
     let mut builtin = Vec::from_iter(spec.builtin_files().map(String::from));
-    match kernel.language {
-        language if language == language::FORMULA => {}
-        language if language == language::BUILTIN_RUST => builtin.push(BUILTIN_RUST.into()),
-        language if kernel.is_composite => {
-            builtin.push(primitives_name(language));
-        }
+    match &kernel.implementation {
+        Implementation::Framework => {}
         // Nothing says which of the crate's files a function comes from.
-        language if language.is_compiled_in => {
+        Implementation::Rust(rust) if rust.language.is_registered_by_user => {
             let patterns = ["Cargo.toml", "build.rs", "src/**/*.rs", "tests/**/*.rs"];
             files.extend(patterns.into_iter().flat_map(glob::glob).flatten().flatten());
         }
-        _ if spec.location.path.is_none() => {
-            builtin.push(format!("builtin:{}", catalogue::embedded_path(&kernel.path)))
+        Implementation::Rust(_) => builtin.push(BUILTIN_FUNCTIONS.into()),
+        // A language with no source files has its primitives among the built-in functions.
+        Implementation::Composite(language) if language.extensions.is_empty() => builtin.push(BUILTIN_FUNCTIONS.into()),
+        Implementation::Composite(language) => builtin.push(primitives_name(*language)),
+        Implementation::Source(source) if spec.location.path.is_none() => {
+            builtin.push(format!("builtin:{}", catalogue::embedded_path(&source.path)))
         }
-        _ => files.extend(files_of(kernel)),
+        Implementation::Source(source) => files.extend(files_of(source)),
     }
     (files, builtin)
 }
 
-fn files_of(kernel: &Kernel) -> Vec<PathBuf> {
+fn files_of(kernel: &SourceKernel) -> Vec<PathBuf> {
     let mut files = vec![PathBuf::from(&kernel.path)];
     files.extend((kernel.language.dependencies)(&kernel.text, &kernel.include, &kernel.options));
     let folders = || kernel.include.iter().map(PathBuf::as_path).chain([Path::new(".")]);

@@ -22,8 +22,8 @@ pub fn standards(instance: &Instance, flushes_f16: bool) -> Vec<Standard> {
             arithmetic.library,
         );
         model.matmul = output.tolerance.matmul.and_then(|matmul| matmul.at(t.format()));
-        model.fast_math = kernel.fast_math.math;
-        model.fast_tanh = kernel.fast_math.tanh;
+        model.fast_math = kernel.fast_math().math;
+        model.fast_tanh = kernel.fast_math().tanh;
         model.keeps_exact = !matches!(output.tolerance.rule, Rule::Derived { slack } if slack > 1.0);
         model.flushes = !takes_subnormals;
         model.flushes_f16 = flushes_f16 && !takes_subnormals;

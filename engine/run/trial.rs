@@ -79,7 +79,7 @@ impl Trial {
 
     pub(super) fn plan(&self, target: &Target) -> Result<Plan<'_>> {
         let mut plan = Plan::new(&self.spec, self.kernel(), self.dtype)?;
-        if plan.kernel.language.arithmetic.is_none() {
+        if plan.kernel.language().is_none_or(|language| language.arithmetic.is_none()) {
             plan.arithmetic = target.wanted.registered.library_arithmetic;
         }
         plan.compiles_each_shape = target.framework.as_ref().is_some_and(|framework| framework.build.fusion);
@@ -88,7 +88,7 @@ impl Trial {
 
     fn verdict(&self, target: &Target, options: &Options, report: &mut TrialReport) -> Result<Option<Failure>> {
         let (mut plan, known) = (self.plan(target)?, known::entries(self, target));
-        report.runtime = plan.kernel.arrays.map(|_| target.device.driver.clone());
+        report.runtime = plan.kernel.arrays().map(|_| target.device.driver.clone());
         let (mut launcher, sample) = (Launcher::new(target, options.timeout), plan.instance(&plan.sample()?)?);
         if let Some(framework) = &target.framework {
             report.operations = framework::operations(&framework::formula(&sample, framework)?);

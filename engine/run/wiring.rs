@@ -9,7 +9,7 @@ use kernspec_oracles::syntax::{Expr, Form};
 use crate::backend::{Fault, FaultKind};
 use crate::language::{Parameter, ParameterType, Signature};
 use crate::plan::Instance;
-use crate::spec::{Arg, Pass};
+use crate::spec::{Arg, Pass, SourceKernel};
 
 #[derive(Clone, Debug, Default)]
 pub struct Wiring {
@@ -54,9 +54,33 @@ fn name_at(name: &str, span: Span) -> Expr {
 impl Wirer<'_> {
     fn all(&mut self, signatures: &[Signature]) -> Result<()> {
         let (spec, kernel) = (self.instance.plan.spec, self.instance.plan.kernel);
+        match kernel.source() {
+            Some(source) => self.passes(source, signatures)?,
+            None => self.wiring.passes.push(self.everything()),
+        }
+        for (_, supply) in self.wiring.passes.iter().flatten() {
+            if let Supply::Scalar { formula, dtype, .. } = supply
+                && let (Some(name), Some(format)) = (formula.as_name(), dtype.format())
+                && spec.params.contains_key(name)
+            {
+                let is_single = kernel.source().is_none() && self.instance.plan.dtype.part() != Dtype::F64;
+                self.wiring.received.insert(name.into(), if is_single { Format::F32 } else { format });
+            }
+        }
+        for tensor in self.instance.inputs.iter().chain(&self.instance.outputs) {
+            let is_given = |(_, supply): &(String, Supply)| matches!(supply, Supply::Tensor(name) if kernel.buffer_of(name) == kernel.buffer_of(tensor.name));
+            let may_be_returned = kernel.language().is_some_and(|language| language.returns_outputs)
+                && spec.outputs.contains_key(tensor.name);
+            if !may_be_returned && !self.wiring.passes.iter().flatten().any(is_given) {
+                self.wiring.hints.push(format!("no parameter that the kernel uses takes `{}`", tensor.name));
+            }
+        }
+        Ok(())
+    }
+
+    fn passes(&mut self, kernel: &SourceKernel, signatures: &[Signature]) -> Result<()> {
         for (pass, signature) in kernel.passes.iter().zip(signatures) {
             let supplies = match (&pass.args, &signature.parameters) {
-                _ if kernel.language.is_compiled_in => self.everything(),
                 (Some((span, args)), _) => self.positional(*span, args, signature)?,
                 (None, Some(parameters)) => {
                     parameters.iter().map(|parameter| self.by_name(pass, parameter)).collect::<Result<_>>()?
@@ -79,22 +103,6 @@ impl Wirer<'_> {
                 return Err(Error::unknown(*span, "parameter", key, supplies.iter().map(|(name, _)| name.as_str())));
             }
             self.wiring.passes.push(supplies);
-        }
-        for (_, supply) in self.wiring.passes.iter().flatten() {
-            if let Supply::Scalar { formula, dtype, .. } = supply
-                && let (Some(name), Some(format)) = (formula.as_name(), dtype.format())
-                && spec.params.contains_key(name)
-            {
-                let is_single = kernel.language.is_compiled_in && self.instance.plan.dtype.part() != Dtype::F64;
-                self.wiring.received.insert(name.into(), if is_single { Format::F32 } else { format });
-            }
-        }
-        for tensor in self.instance.inputs.iter().chain(&self.instance.outputs) {
-            let is_given = |(_, supply): &(String, Supply)| matches!(supply, Supply::Tensor(name) if kernel.buffer_of(name) == kernel.buffer_of(tensor.name));
-            let may_be_returned = kernel.language.returns_outputs && spec.outputs.contains_key(tensor.name);
-            if !may_be_returned && !self.wiring.passes.iter().flatten().any(is_given) {
-                self.wiring.hints.push(format!("no parameter that the kernel uses takes `{}`", tensor.name));
-            }
         }
         Ok(())
     }
@@ -159,7 +167,7 @@ impl Wirer<'_> {
                 .keys()
                 .chain(spec.params.keys())
                 .chain(spec.lets.keys())
-                .chain(kernel.defines.keys())
+                .chain(kernel.defines().map(|(name, _)| name))
                 .map(String::as_str)
         };
         let bound = pass.bind.get(name).map(|(_, formula)| formula.clone());
@@ -183,7 +191,7 @@ impl Wirer<'_> {
                 return Err(unsupplied("tensor", suggest(name, tensors()), tensors().next().unwrap_or("x")));
             }
             (ParameterType::Scalar { .. }, bound)
-                if kernel.language.scalars_bind_to_tensors
+                if kernel.language().is_some_and(|language| language.scalars_bind_to_tensors)
                     && tensors().any(|tensor| Some(tensor) == bound.as_ref().map_or(Some(name), Expr::as_name)) =>
             {
                 Supply::Tensor(bound.as_ref().and_then(Expr::as_name).unwrap_or(name).into())

@@ -96,7 +96,7 @@ pub(super) fn settings(
     let tables: [(&Named<Loose>, &str, Vec<&String>); 3] = [
         (dims, "dim", spec.dims.keys().collect()),
         (params, "param", spec.params.keys().collect()),
-        (defines, "define", spec.kernels.iter().flat_map(|kernel| kernel.defines.keys()).collect()),
+        (defines, "define", spec.kernels.iter().flat_map(|kernel| kernel.defines().map(|(name, _)| name)).collect()),
     ];
     let mut settings = IndexMap::new();
     for (table, what, known) in tables {

@@ -1,189 +1,208 @@
-//! An implementation under test, and how it is launched.
+//! One implementation of a spec's operation, and the questions that planning and launching ask of any of them.
 
-use std::path::{Path, PathBuf};
-
-use indexmap::IndexMap;
-use kernspec_oracles::dtype::{Dtype, Scalar};
+use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::syntax::{Argument, Expr, Form};
 
-use super::file::{File, Word, is_identifier, is_word, read_text};
-use super::item::{Item, Spanned};
+use super::buffer_use::{BufferUse, Scratch};
+use super::file::{File, Word, is_word};
+use super::item::Spanned;
 use super::wire::{self, Loose};
-use super::{Arg, ElementType, Pass, Spec, catalogue};
-use crate::language::FastMath;
-use crate::language::{self, Arrays, Language};
+use super::{Arg, DefineValue, Pass, SourceKernel, Spec};
+use crate::language::{self, Arrays, FastMath, Language};
 
 #[derive(Clone, Debug)]
 pub struct Kernel {
-    /// Of its `source` or `rust`.
+    /// Where errors about the kernel as a whole point: its `source`, `rust` or `composite` key.
     pub span: Span,
     pub name: Option<String>,
-    pub language: Language,
-    /// Only for Python.
-    pub arrays: Option<Arrays>,
-    /// The source's path, or the Rust function's name.
-    pub path: String,
-    pub text: String,
-    pub passes: Vec<Pass>,
-    pub defines: IndexMap<String, Vec<DefineValue>>,
-    pub options: Vec<String>,
-    pub include: Vec<PathBuf>,
     pub dtypes: Vec<Dtype>,
     pub backends: Option<Vec<Word>>,
-    /// From output to input.
-    pub inplace: IndexMap<String, String>,
-    pub zeroed: Vec<String>,
-    pub scratch: IndexMap<String, Scratch>,
-    pub deterministic: bool,
-    pub fast_math: FastMath,
-    /// It is the spec's own formulas, run as the primitive kernels of its language or by a framework.
-    pub is_composite: bool,
+    pub implementation: Implementation,
 }
 
 #[derive(Clone, Debug)]
-pub struct Scratch {
-    pub shape: Vec<Expr>,
-    pub dtype: ElementType,
+pub enum Implementation {
+    Source(Box<SourceKernel>),
+    Rust(Box<RustKernel>),
+    /// The spec's formulas, run as a sequence of this language's primitive kernels.
+    Composite(Language),
+    /// The spec's formulas, computed by a framework such as PyTorch.
+    Framework,
 }
 
+/// A function that is compiled into the running program.
 #[derive(Clone, Debug)]
-pub enum DefineValue {
-    Number(Scalar),
-    /// Of dims, params and other defines. The kernel is built again for each value.
-    Formula(Expr),
-    Type(ElementType),
-    Word(String),
+pub struct RustKernel {
+    pub language: Language,
+    /// It may contain `{T}`.
+    pub function: String,
+    pub buffers: BufferUse,
 }
 
-impl std::fmt::Display for DefineValue {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            DefineValue::Number(number) => number.fmt(f),
-            DefineValue::Formula(formula) => f.write_str(&formula.to_string().replace(' ', "").replace(',', ";")),
-            DefineValue::Type(dtype) => dtype.fmt(f),
-            DefineValue::Word(word) => f.write_str(word),
-        }
+impl RustKernel {
+    pub fn function_at(&self, dtype: Dtype) -> String {
+        self.function.replace("{T}", dtype.name())
     }
 }
 
 impl Kernel {
     pub(super) fn read(file: &File, table: &Spanned<wire::Kernel>, spec: &Spec) -> Result<Kernel> {
         let wire = table.get_ref();
-        let (span, language, path, text) = code(file, table, spec)?;
-        let taken = |name: &str| spec.names().any(|known| known == name);
-        if let Some(key) = wire.scratch.keys().find(|key| taken(key.get_ref())) {
-            return Err(file.span(key).error(format!("the spec already has a `{key}`")).help("rename the work buffer"));
-        }
-        let scratch = file.table(&wire.scratch, |scratch| {
-            let dtype = ElementType::read(file, &scratch.dtype)?.unwrap_or(ElementType::T);
-            Ok(Scratch { shape: file.formulas(&scratch.shape)?, dtype })
-        })?;
-        let written: Vec<&String> = spec.outputs.keys().chain(scratch.keys()).collect();
-        let tensors: Vec<&String> = spec.inputs.keys().chain(written.iter().copied()).collect();
-        let zeroed = file.words(&wire.zeroed)?.into_iter();
-        let zeroed = zeroed.map(|word| word.among("output or work buffer", written.iter().copied()));
-        let mut include = Vec::from_iter(Path::new(&path).parent().filter(|_| !language.is_compiled_in).map(folder));
-        for word in file.words(&wire.include)? {
-            let path = folder(&spec.location.resolve(&word.text));
-            if !path.is_dir() {
-                return Err(word.span.error(format!("{} is no folder", path.display())).help(RELATIVE));
+        let (span, implementation) = match (&wire.source, &wire.rust) {
+            (Some(source), None) => {
+                let kernel = SourceKernel::read(file, table, &file.word(source), spec)?;
+                (file.span(source), Implementation::Source(kernel.into()))
             }
-            include.push(path);
-        }
-        let options: Vec<String> = file.words(&wire.options)?.into_iter().map(|word| word.text).collect();
-        let (mut passes, mut arrays) = (super::pass::read(file, table, language, &tensors)?, None);
-        if language.accepts("arrays") {
-            let named = wire.arrays.as_ref().map(|name| file.word(name).choose("array library", Arrays::NAMED));
-            arrays = Some(named.transpose()?.unwrap_or_default());
-            let inputs = || spec.inputs.keys().map(|name| Arg::Tensor(Word { text: name.clone(), span })).collect();
-            passes.iter_mut().filter(|pass| pass.args.is_none()).for_each(|pass| pass.args = Some((span, inputs())));
-        }
+            (None, Some(key)) => {
+                let (function, buffers) = (key.get_ref().clone(), BufferUse::read(file, wire, spec)?);
+                let language = language::rust::of_function(&function);
+                // A function has no launch keys, so this only refuses any that were given.
+                super::pass::read(file, table, language, &[])?;
+                (file.span(key), Implementation::Rust(RustKernel { language, function, buffers }.into()))
+            }
+            _ => {
+                let error = file.span(table).error("a kernel has either a `source` or a `rust`");
+                return Err(error.help("give exactly one"));
+            }
+        };
         Ok(Kernel {
             span,
-            arrays,
             name: wire.name.as_ref().map(|name| kernel_name(file.word(name))).transpose()?,
-            language,
-            passes,
-            defines: defines(file, wire, spec)?,
-            fast_math: FastMath::of(language, &text, &options),
-            options,
-            include,
             dtypes: dtypes(file, &wire.dtypes, spec)?,
             backends: file.selection(&wire.backends)?,
-            inplace: inplace(file, wire, spec)?,
-            zeroed: zeroed.collect::<Result<_>>()?,
-            deterministic: wire.deterministic.unwrap_or(true),
-            is_composite: false,
-            scratch,
-            path,
-            text,
+            implementation,
         })
     }
 
-    /// One for each language that has primitives, at the dtypes that its `direct` kernels leave.
+    /// A composite for each language that has primitives, at the dtypes that its `direct` kernels do not cover.
     pub(super) fn composites(span: Span, dtypes: &[Dtype], direct: &[Kernel]) -> Vec<Kernel> {
         let composite = |language: Language| {
-            let is_left = |dtype: &Dtype| {
-                !direct.iter().any(|kernel| kernel.language == language && kernel.dtypes.contains(dtype))
+            let is_uncovered = |dtype: &Dtype| {
+                !direct.iter().any(|kernel| kernel.language() == Some(language) && kernel.dtypes.contains(dtype))
             };
-            Kernel::composite(span, language, dtypes.iter().copied().filter(is_left).collect())
+            let dtypes = dtypes.iter().copied().filter(is_uncovered).collect();
+            Kernel::of_formulas(span, Implementation::Composite(language), dtypes)
         };
         let all = language::ALL.iter().copied().filter(|language| language.primitives.is_some()).map(composite);
         all.filter(|kernel| !kernel.dtypes.is_empty()).collect()
     }
 
-    pub(super) fn composite(span: Span, language: Language, dtypes: Vec<Dtype>) -> Kernel {
-        Kernel {
-            span,
-            name: None,
-            language,
-            arrays: None,
-            path: format!("the {} primitives", language.name),
-            text: String::new(),
-            passes: Vec::new(),
-            defines: IndexMap::new(),
-            options: Vec::new(),
-            include: Vec::new(),
-            dtypes,
-            backends: None,
-            inplace: IndexMap::new(),
-            zeroed: Vec::new(),
-            scratch: IndexMap::new(),
-            // No framework promises the same bits twice.
-            deterministic: language != crate::language::FORMULA,
-            fast_math: FastMath::of(language, "", &[]),
-            is_composite: true,
+    pub(super) fn of_formulas(span: Span, implementation: Implementation, dtypes: Vec<Dtype>) -> Kernel {
+        Kernel { span, name: None, dtypes, backends: None, implementation }
+    }
+
+    pub fn source(&self) -> Option<&SourceKernel> {
+        if let Implementation::Source(source) = &self.implementation { Some(source) } else { None }
+    }
+
+    /// `None` for a framework.
+    pub fn language(&self) -> Option<Language> {
+        match &self.implementation {
+            Implementation::Source(source) => Some(source.language),
+            Implementation::Rust(rust) => Some(rust.language),
+            Implementation::Composite(language) => Some(*language),
+            Implementation::Framework => None,
         }
     }
 
-    /// The name of a Rust kernel's function at `dtype`.
-    pub fn function(&self, dtype: Dtype) -> String {
-        self.path.replace("{T}", dtype.name())
+    /// Whether someone wrote it, instead of it being generated from the spec's formulas.
+    pub fn is_handwritten(&self) -> bool {
+        self.buffers().is_some()
     }
 
-    /// The tensor whose buffer holds `tensor`: itself, unless it is an output in place.
+    /// Names it in messages.
+    pub fn label(&self) -> String {
+        match &self.implementation {
+            Implementation::Source(source) => source.path.clone(),
+            Implementation::Rust(rust) => rust.function.clone(),
+            Implementation::Composite(language) => format!("the {} primitives", language.name),
+            Implementation::Framework => "the formulas".into(),
+        }
+    }
+
+    pub fn arrays(&self) -> Option<Arrays> {
+        self.source()?.arrays
+    }
+
+    /// The launches that the spec describes. Only a source has any.
+    pub fn passes(&self) -> &[Pass] {
+        self.source().map_or(&[], |source| &source.passes)
+    }
+
+    /// Each define, with the values that cases choose from.
+    pub fn defines(&self) -> impl Iterator<Item = (&String, &Vec<DefineValue>)> {
+        self.source().into_iter().flat_map(|source| &source.defines)
+    }
+
+    pub fn fast_math(&self) -> FastMath {
+        self.source().map(|source| source.fast_math).unwrap_or_default()
+    }
+
+    fn buffers(&self) -> Option<&BufferUse> {
+        match &self.implementation {
+            Implementation::Source(source) => Some(&source.buffers),
+            Implementation::Rust(rust) => Some(&rust.buffers),
+            Implementation::Composite(_) | Implementation::Framework => None,
+        }
+    }
+
+    pub fn is_deterministic(&self) -> bool {
+        // No framework promises the same bits twice.
+        !matches!(self.implementation, Implementation::Framework)
+            && self.buffers().is_none_or(|buffers| buffers.deterministic)
+    }
+
+    pub fn scratch(&self) -> impl Iterator<Item = (&String, &Scratch)> {
+        self.buffers().into_iter().flat_map(|buffers| &buffers.scratch)
+    }
+
+    pub fn starts_zeroed(&self, tensor: &str) -> bool {
+        self.buffers().is_some_and(|buffers| buffers.zeroed.iter().any(|name| name == tensor))
+    }
+
+    /// The input whose buffer an in-place `output` is written to.
+    pub fn input_under(&self, output: &str) -> Option<&str> {
+        self.buffers()?.inplace.get(output).map(String::as_str)
+    }
+
+    /// Whether an in-place output is written to the buffer of `input`.
+    pub fn overwrites(&self, input: &str) -> bool {
+        self.buffers().is_some_and(|buffers| buffers.inplace.values().any(|name| name == input))
+    }
+
+    /// Whether a second launch on the buffers that the first one left gives the same results.
+    pub fn is_repeatable(&self) -> bool {
+        self.buffers().is_none_or(|buffers| buffers.inplace.is_empty() && buffers.zeroed.is_empty())
+    }
+
+    /// The tensor whose buffer holds `tensor`: itself, unless it is an in-place output.
     pub fn buffer_of<'a>(&'a self, tensor: &'a str) -> &'a str {
-        self.inplace.get(tensor).map_or(tensor, String::as_str)
+        self.input_under(tensor).unwrap_or(tensor)
+    }
+
+    /// Whether it learns every tensor's strides without the spec passing them.
+    pub fn sees_strides(&self) -> bool {
+        self.language().is_none_or(|language| language.tensors_carry_strides)
     }
 
     /// Whether its buffers can start at any element, as pointers can and bindings cannot.
     pub fn takes_pointers(&self) -> bool {
-        self.language.takes_pointers
+        self.language().is_some_and(|language| language.takes_pointers)
     }
 
     pub fn is_told_offset(&self, tensor: &str) -> bool {
-        self.is_composite || !self.calls("offset", tensor).is_empty()
+        !self.is_handwritten() || !self.calls("offset", tensor).is_empty()
     }
 
-    /// A kernel that takes pointers, and is not told a tensor's offset, gets a pointer that has moved by it.
+    /// A kernel that takes pointers and is not told a tensor's offset gets a pointer that already includes it.
     pub fn gets_moved_pointer(&self, tensor: &str) -> bool {
         self.takes_pointers() && !self.is_told_offset(tensor)
     }
 
     /// Every formula that goes into a launch.
     pub fn launch_formulas(&self) -> impl Iterator<Item = &Expr> {
-        self.passes.iter().flat_map(|pass| {
+        self.passes().iter().flat_map(|pass| {
             let args = pass.args.iter().flat_map(|(_, args)| args).filter_map(|arg| match arg {
                 Arg::Scalar(_, formula) | Arg::Local(formula) => Some(formula),
                 Arg::Tensor(_) => None,
@@ -211,37 +230,6 @@ impl Kernel {
     }
 }
 
-const RELATIVE: &str = "paths in a spec are relative to the spec's own folder";
-
-fn folder(path: &Path) -> PathBuf {
-    // Compilers may run in another folder.
-    std::path::absolute(Path::new(".").join(path)).unwrap_or(path.into())
-}
-
-fn code(file: &File, table: &Spanned<wire::Kernel>, spec: &Spec) -> Result<(Span, Language, String, String)> {
-    match (&table.get_ref().source, &table.get_ref().rust) {
-        (None, Some(function)) => {
-            let language =
-                if function.get_ref().starts_with("builtin::") { language::BUILTIN_RUST } else { language::RUST };
-            Ok((file.span(function), language, function.get_ref().clone(), String::new()))
-        }
-        (Some(source), None) => {
-            let (span, path) = (file.span(source), spec.location.resolve(source.get_ref()));
-            let unknown = span.error("the extension names no language").help(Language::extensions_help());
-            let language = Language::of(&path).ok_or(unknown)?;
-            let text = match catalogue::source(source.get_ref()).filter(|_| spec.location.path.is_none()) {
-                Some(embedded) => embedded.into(),
-                None => read_text(&path).map_err(|error| {
-                    let help = if path.exists() { "give a text file saved as UTF-8" } else { RELATIVE };
-                    span.error(format!("cannot read {}: {error}", path.display())).help(help)
-                })?,
-            };
-            Ok((span, language, path.display().to_string(), text))
-        }
-        _ => Err(file.span(table).error("a kernel has either a `source` or a `rust`").help("give exactly one")),
-    }
-}
-
 fn kernel_name(word: Word) -> Result<String> {
     if is_word(&word.text.replace(['-', '.'], "_")) {
         return Ok(word.text);
@@ -258,49 +246,4 @@ fn dtypes(file: &File, list: &Option<Loose>, spec: &Spec) -> Result<Vec<Dtype>> 
             Err(error.help("a kernel only narrows the spec's list: add it to `dtypes` at the top of the file"))
         }
     }
-}
-
-fn inplace(file: &File, wire: &wire::Kernel, spec: &Spec) -> Result<IndexMap<String, String>> {
-    let mut pairs: IndexMap<String, String> = IndexMap::new();
-    for (output, input) in &wire.inplace {
-        let name = file.word(input).among("input", spec.inputs.keys())?;
-        if pairs.values().any(|taken| *taken == name) {
-            return Err(file.span(input).error("two outputs cannot share a buffer").help("give each its own input"));
-        }
-        pairs.insert(file.word(output).among("output", spec.outputs.keys())?, name);
-    }
-    Ok(pairs)
-}
-
-fn defines(file: &File, wire: &wire::Kernel, spec: &Spec) -> Result<IndexMap<String, Vec<DefineValue>>> {
-    let mut defines = IndexMap::new();
-    for (key, list) in &wire.defines {
-        let name = key.get_ref();
-        if !is_identifier(name) {
-            return Err(file.span(key).error("this cannot name a macro").help("use letters, digits and underscores"));
-        }
-        let is_name = |text: &String| {
-            spec.names().any(|known| known == text)
-                || text != name && wire.defines.keys().any(|key| key.get_ref() == text)
-        };
-        let values = file.choices(list, |item| match item.get_ref() {
-            Item::Number(number) if number.to_f64().is_finite() => Ok(DefineValue::Number(*number)),
-            Item::Text(text) if text == "T" || Dtype::named(text).is_some() => {
-                ElementType::parse(text, file.span(item)).map(DefineValue::Type)
-            }
-            Item::Text(text) if is_word(text) && !is_name(text) && text.parse::<i64>().is_err() => {
-                Ok(DefineValue::Word(text.clone()))
-            }
-            _ => file.formula(item).map(DefineValue::Formula).map_err(|error| {
-                error.help("a define is a number, a formula of dims and params, a dtype, or one word")
-            }),
-        })?;
-        let restates = matches!(&values[..], [DefineValue::Formula(formula)] if formula.as_name() == Some(name));
-        if spec.names().any(|known| known == name) && !restates {
-            let help = format!("rename the define, or pass the spec's value on with {name} = \"{name}\"");
-            return Err(file.span(key).error(format!("the spec already has a `{name}`")).help(help));
-        }
-        defines.insert(name.clone(), values);
-    }
-    Ok(defines)
 }

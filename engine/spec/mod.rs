@@ -2,6 +2,7 @@
 
 mod arrays;
 mod bench;
+mod buffer_use;
 pub mod catalogue;
 mod discover;
 mod example;
@@ -14,6 +15,7 @@ mod pass;
 mod read;
 mod rule;
 mod schema;
+mod source_kernel;
 mod steps;
 mod tensor;
 mod tolerance;
@@ -29,12 +31,13 @@ pub use bench::Bench;
 pub use discover::{Location, discover};
 pub use example::Example;
 pub use file::{Word, read_text, read_text_within};
-pub use kernel::{DefineValue, Kernel};
+pub use kernel::{Implementation, Kernel};
 pub use known::{FailureKind, Known};
 pub use metric::{Margin, Metric};
 pub use pass::{Arg, Pass};
 pub use rule::Rule;
 pub use schema::schema;
+pub use source_kernel::{DefineValue, SourceKernel};
 pub use steps::{Carry, Steps};
 pub use tensor::{Allow, ElementType, Input, Layout, Output, Reference, Shape};
 pub use tolerance::Tolerance;
@@ -92,7 +95,7 @@ impl Spec {
 
     /// Whether it has kernels, and does not also ask for composites as a test of the device.
     pub fn is_for_own_kernels(&self) -> bool {
-        self.kernels.len() > 1 && self.kernels.iter().filter(|kernel| kernel.is_composite).count() == 1
+        self.kernels.len() > 1 && self.kernels.iter().filter(|kernel| !kernel.is_handwritten()).count() == 1
     }
 
     /// Those to check before any runs. The formulas may use a kernel's defines, so they count only where they are alone.

@@ -7,7 +7,10 @@ use kernspec_oracles::error::{Result, Span};
 use super::file::{File, Word};
 use super::item::{Item, Spanned, items};
 use super::wire::{self, Loose, Named};
-use super::{Bench, Dim, Example, Input, Kernel, Known, Location, Metric, Output, Spec, Steps, Tolerance, catalogue};
+use super::{
+    Bench, Dim, Example, Implementation, Input, Kernel, Known, Location, Metric, Output, Spec, Steps, Tolerance,
+    catalogue,
+};
 
 const MAX_NAMES: usize = 256;
 
@@ -58,7 +61,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         }
         spec.kernels.extend(Kernel::composites(span, &spec.dtypes, &spec.kernels));
     }
-    spec.kernels.push(Kernel::composite(end, crate::language::FORMULA, spec.dtypes.clone()));
+    spec.kernels.push(Kernel::of_formulas(end, Implementation::Framework, spec.dtypes.clone()));
     spec.steps = wire.steps.as_ref().map(|table| Steps::read(file, table, &spec)).transpose()?;
     spec.examples = file.all(&wire.example, |example| Example::read(file, example, &spec))?;
     spec.known = file.all(&wire.known, |known| Known::read(file, known.get_ref(), &spec))?;

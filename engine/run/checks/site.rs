@@ -55,7 +55,7 @@ impl<'a> Site<'a> {
             Err(refusal) => return Ok(Err(refusal.message)),
         };
         // A framework would compute the formula, and so show nothing of the kernel.
-        let is_own = |trial: &Trial| trial.kernel().language != crate::language::FORMULA || !spec.is_for_own_kernels();
+        let is_own = |trial: &Trial| trial.kernel().language().is_some() || !spec.is_for_own_kernels();
         let trial = listing::trials_on(&spec, self.target, &self.options).into_iter().find(is_own);
         let trial = trial.ok_or_else(|| Unmet::Ignored("it runs no kernel that could use this".into()))?;
         trial.target.as_ref().map_err(|reason| Unmet::Ignored(reason.clone()))?;

@@ -18,6 +18,7 @@ use kernspec_oracles::graph::{self, Graph, NodeId};
 use self::builder::{Builder, Tensor};
 use self::dtypes::Stored;
 use super::standard::standards;
+use crate::language::Language;
 use crate::plan::Instance;
 
 /// Whether the reals between steps are `f64`.
@@ -26,8 +27,8 @@ pub fn is_double(instance: &Instance) -> bool {
         || standards(instance, false).iter().any(|standard| standard.model.compute == Format::F64)
 }
 
-pub fn schedule(instance: &Instance) -> Schedule {
-    let builder = Builder::new(instance.plan.kernel.language, is_double(instance));
+pub fn schedule(language: Language, instance: &Instance) -> Schedule {
+    let builder = Builder::new(language, is_double(instance));
     let stored = instance.tensors().enumerate().map(|(slot, tensor)| {
         let kind = dtypes::kind_of(tensor.dtype);
         Stored {

@@ -126,7 +126,7 @@ pub fn defect(examination: &Examination) -> Vec<String> {
             });
             both.into_iter()
                 .chain(wrong)
-                .chain([influence(*cause, instance.plan.kernel.language).into()])
+                .chain([influence(*cause, instance.plan.kernel.language()).into()])
                 .chain(advice)
                 .collect()
         }
@@ -182,9 +182,9 @@ pub fn defect(examination: &Examination) -> Vec<String> {
     }
 }
 
-fn influence(cause: Influence, language: Language) -> &'static str {
+fn influence(cause: Influence, language: Option<Language>) -> &'static str {
     match cause {
-        Influence::Unwritten if language.returns_outputs => {
+        Influence::Unwritten if language.is_some_and(|language| language.returns_outputs) => {
             "the result depends on stale memory: look for elements of an output, or of an `empty` array, that are never written"
         }
         Influence::Chance => {

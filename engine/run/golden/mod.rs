@@ -68,7 +68,7 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
     let old = GoldenFile::read(&path)?;
     let summary = old.reference.get(&dtype).filter(|summary| summary.generator == GENERATOR);
     let entry = old.metrics.get(&key).filter(|entry| entry.generator == GENERATOR);
-    let is_deterministic = trial.kernel().deterministic;
+    let is_deterministic = trial.kernel().is_deterministic();
     let changes = |from: &Entry, to: &Entry| regressions(from.accuracy(), to.accuracy(), is_deterministic);
     let moved = |entry: &Entry| moved_metrics(&trial.spec, entry, &measured.entry);
 

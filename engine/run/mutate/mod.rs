@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use operators::mutants;
 
 use super::{Options, Trial};
-use crate::spec::FailureKind;
+use crate::spec::{FailureKind, Implementation};
 
 /// One change to a source.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +49,9 @@ impl Mutant {
     pub fn fate(&self, trials: &[(&Trial, Options)]) -> Fate {
         let first = trials[0].0;
         let mut spec = (*first.spec).clone();
-        spec.kernels[first.kernel].text = self.apply(&first.kernel().text);
+        if let Implementation::Source(source) = &mut spec.kernels[first.kernel].implementation {
+            source.text = self.apply(&source.text);
+        }
         let (spec, mut fate) = (Arc::new(spec), Fate::Invalid);
         for (trial, options) in trials {
             match (Trial { spec: spec.clone(), ..(*trial).clone() }).run(options).report.failure {

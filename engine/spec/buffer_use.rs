@@ -1,0 +1,59 @@
+//! How a hand-written kernel uses its buffers: in place, zeroed first, or as scratch space.
+
+use indexmap::IndexMap;
+use kernspec_oracles::error::Result;
+use kernspec_oracles::syntax::Expr;
+
+use super::file::File;
+use super::{ElementType, Spec, wire};
+
+#[derive(Clone, Debug)]
+pub struct BufferUse {
+    /// Maps an output to the input whose buffer it overwrites.
+    pub inplace: IndexMap<String, String>,
+    /// The outputs and work buffers that start at zero.
+    pub zeroed: Vec<String>,
+    pub scratch: IndexMap<String, Scratch>,
+    /// The same inputs always give the same bits.
+    pub deterministic: bool,
+}
+
+/// A work buffer, whose contents are never judged.
+#[derive(Clone, Debug)]
+pub struct Scratch {
+    pub shape: Vec<Expr>,
+    pub dtype: ElementType,
+}
+
+impl BufferUse {
+    pub(super) fn read(file: &File, wire: &wire::Kernel, spec: &Spec) -> Result<BufferUse> {
+        let is_taken = |name: &str| spec.names().any(|known| known == name);
+        if let Some(key) = wire.scratch.keys().find(|key| is_taken(key.get_ref())) {
+            return Err(file.span(key).error(format!("the spec already has a `{key}`")).help("rename the work buffer"));
+        }
+        let scratch = file.table(&wire.scratch, |scratch| {
+            let dtype = ElementType::read(file, &scratch.dtype)?.unwrap_or(ElementType::T);
+            Ok(Scratch { shape: file.formulas(&scratch.shape)?, dtype })
+        })?;
+        let written = || spec.outputs.keys().chain(scratch.keys());
+        let zeroed = file.words(&wire.zeroed)?.into_iter().map(|word| word.among("output or work buffer", written()));
+        Ok(BufferUse {
+            inplace: inplace(file, wire, spec)?,
+            zeroed: zeroed.collect::<Result<_>>()?,
+            deterministic: wire.deterministic.unwrap_or(true),
+            scratch,
+        })
+    }
+}
+
+fn inplace(file: &File, wire: &wire::Kernel, spec: &Spec) -> Result<IndexMap<String, String>> {
+    let mut pairs: IndexMap<String, String> = IndexMap::new();
+    for (output, input) in &wire.inplace {
+        let name = file.word(input).among("input", spec.inputs.keys())?;
+        if pairs.values().any(|taken| *taken == name) {
+            return Err(file.span(input).error("two outputs cannot share a buffer").help("give each its own input"));
+        }
+        pairs.insert(file.word(output).among("output", spec.outputs.keys())?, name);
+    }
+    Ok(pairs)
+}

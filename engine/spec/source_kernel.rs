@@ -1,0 +1,135 @@
+//! A kernel in a source file: its text, how it is compiled, and its launches.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use kernspec_oracles::dtype::{Dtype, Scalar};
+use kernspec_oracles::error::Result;
+use kernspec_oracles::syntax::Expr;
+
+use super::buffer_use::BufferUse;
+use super::file::{File, Word, is_identifier, is_word, read_text};
+use super::item::{Item, Spanned};
+use super::{Arg, ElementType, Pass, Spec, catalogue, wire};
+use crate::language::{Arrays, FastMath, Language};
+
+const RELATIVE: &str = "paths in a spec are relative to the spec's own folder";
+
+#[derive(Clone, Debug)]
+pub struct SourceKernel {
+    pub language: Language,
+    pub path: String,
+    pub text: String,
+    /// The array library, in a language that takes the `arrays` key.
+    pub arrays: Option<Arrays>,
+    pub passes: Vec<Pass>,
+    pub defines: IndexMap<String, Vec<DefineValue>>,
+    pub options: Vec<String>,
+    /// Header folders, the source's own first.
+    pub include: Vec<PathBuf>,
+    pub fast_math: FastMath,
+    pub buffers: BufferUse,
+}
+
+#[derive(Clone, Debug)]
+pub enum DefineValue {
+    Number(Scalar),
+    /// Of dims, params and other defines. The kernel is built again for each value.
+    Formula(Expr),
+    Type(ElementType),
+    Word(String),
+}
+
+impl std::fmt::Display for DefineValue {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            DefineValue::Number(number) => number.fmt(f),
+            DefineValue::Formula(formula) => f.write_str(&formula.to_string().replace(' ', "").replace(',', ";")),
+            DefineValue::Type(dtype) => dtype.fmt(f),
+            DefineValue::Word(word) => f.write_str(word),
+        }
+    }
+}
+
+impl SourceKernel {
+    pub(super) fn read(file: &File, table: &Spanned<wire::Kernel>, source: &Word, spec: &Spec) -> Result<SourceKernel> {
+        let (wire, span, path) = (table.get_ref(), source.span, spec.location.resolve(&source.text));
+        let unknown = span.error("the extension names no language").help(Language::extensions_help());
+        let language = Language::of(&path).ok_or(unknown)?;
+        let text = match catalogue::source(&source.text).filter(|_| spec.location.path.is_none()) {
+            Some(embedded) => embedded.into(),
+            None => read_text(&path).map_err(|error| {
+                let help = if path.exists() { "give a text file saved as UTF-8" } else { RELATIVE };
+                span.error(format!("cannot read {}: {error}", path.display())).help(help)
+            })?,
+        };
+        let buffers = BufferUse::read(file, wire, spec)?;
+        let mut include = Vec::from_iter(path.parent().map(absolute));
+        for word in file.words(&wire.include)? {
+            let folder = absolute(&spec.location.resolve(&word.text));
+            if !folder.is_dir() {
+                return Err(word.span.error(format!("{} is no folder", folder.display())).help(RELATIVE));
+            }
+            include.push(folder);
+        }
+        let options: Vec<String> = file.words(&wire.options)?.into_iter().map(|word| word.text).collect();
+        let tensors = Vec::from_iter(spec.inputs.keys().chain(spec.outputs.keys()).chain(buffers.scratch.keys()));
+        let (mut passes, mut arrays) = (super::pass::read(file, table, language, &tensors)?, None);
+        if language.accepts("arrays") {
+            let named = wire.arrays.as_ref().map(|name| file.word(name).choose("array library", Arrays::NAMED));
+            arrays = Some(named.transpose()?.unwrap_or_default());
+            let inputs = || spec.inputs.keys().map(|name| Arg::Tensor(Word { text: name.clone(), span })).collect();
+            passes.iter_mut().filter(|pass| pass.args.is_none()).for_each(|pass| pass.args = Some((span, inputs())));
+        }
+        Ok(SourceKernel {
+            language,
+            path: path.display().to_string(),
+            arrays,
+            passes,
+            defines: defines(file, wire, spec)?,
+            fast_math: FastMath::of(language, &text, &options),
+            options,
+            include,
+            buffers,
+            text,
+        })
+    }
+}
+
+/// Compilers may run in another folder.
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(Path::new(".").join(path)).unwrap_or(path.into())
+}
+
+fn defines(file: &File, wire: &wire::Kernel, spec: &Spec) -> Result<IndexMap<String, Vec<DefineValue>>> {
+    let mut defines = IndexMap::new();
+    for (key, list) in &wire.defines {
+        let name = key.get_ref();
+        if !is_identifier(name) {
+            return Err(file.span(key).error("this cannot name a macro").help("use letters, digits and underscores"));
+        }
+        let is_name = |text: &String| {
+            spec.names().any(|known| known == text)
+                || text != name && wire.defines.keys().any(|key| key.get_ref() == text)
+        };
+        let values = file.choices(list, |item| match item.get_ref() {
+            Item::Number(number) if number.to_f64().is_finite() => Ok(DefineValue::Number(*number)),
+            Item::Text(text) if text == "T" || Dtype::named(text).is_some() => {
+                ElementType::parse(text, file.span(item)).map(DefineValue::Type)
+            }
+            Item::Text(text) if is_word(text) && !is_name(text) && text.parse::<i64>().is_err() => {
+                Ok(DefineValue::Word(text.clone()))
+            }
+            _ => file.formula(item).map(DefineValue::Formula).map_err(|error| {
+                error.help("a define is a number, a formula of dims and params, a dtype, or one word")
+            }),
+        })?;
+        let restates = matches!(&values[..], [DefineValue::Formula(formula)] if formula.as_name() == Some(name));
+        if spec.names().any(|known| known == name) && !restates {
+            let help = format!("rename the define, or pass the spec's value on with {name} = \"{name}\"");
+            return Err(file.span(key).error(format!("the spec already has a `{name}`")).help(help));
+        }
+        defines.insert(name.clone(), values);
+    }
+    Ok(defines)
+}
