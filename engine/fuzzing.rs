@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::plan::Plan;
-use crate::run::{self, Front, bind, wiring};
+use crate::run::{Front, bind, wiring};
 use crate::spec::{Location, Spec};
 use crate::worker::protocol::{self, Reply, Request};
 
@@ -13,7 +13,7 @@ const MOST_ELEMENTS: usize = 20_000;
 
 fn load(path: PathBuf) -> Vec<Arc<Spec>> {
     let location = Location { name: "fuzzed".into(), path: Some(path), golden_folder: PathBuf::new() };
-    run::load(vec![location], &Front::CommandLine).unwrap_or_default()
+    load::load(vec![location], &Front::CommandLine).unwrap_or_default()
 }
 
 /// Loads a spec, and generates the inputs of one case.

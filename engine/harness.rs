@@ -11,8 +11,9 @@ use libtest_mimic::{Arguments, Completion};
 
 use crate::backend::{Call, FUNCTIONS, Function};
 use crate::report::{Report, Status};
-use crate::run::{self, Front, Listing, Options, Refusal, Trial};
-use crate::{spec, worker};
+use crate::run::{Front, Listing, Options, Refusal, Trial, load};
+use crate::spec;
+use crate::worker;
 
 /// A folder of specs, and the Rust kernels that they name.
 pub struct Suite {
@@ -77,7 +78,7 @@ impl Suite {
         // Being ignored is not yet known, so it cannot count against a name.
         let by_name = Arguments { ignored: false, ..arguments.clone() };
         let keeps = |name: &str| !by_name.is_filtered_out(&libtest_mimic::Trial::test(name, || Ok(())));
-        let listing = Listing::new(&run::load(locations, &options.front)?, &options, keeps)?;
+        let listing = Listing::new(&load::load(locations, &options.front)?, &options, keeps)?;
         let is_filtered = arguments.filter.is_some() || arguments.ignored || !arguments.skip.is_empty();
         if !is_filtered && options.shard.is_none() && listing.trials.iter().all(|trial| trial.target.is_err()) {
             return Err(listing.nothing_ran());

@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::{Backends, Specs, say, test};
 use crate::report::{self, Benchmark, Status};
-use crate::run::bench::Untimed;
-use crate::run::{Listing, Options, Outcome, Refusal, Trial, seconds};
-use crate::spec::Implementation;
-use crate::spec::{Bench, Spec};
+use crate::run::options::seconds;
+use crate::run::{Listing, Options, Outcome, Refusal, Trial, Untimed};
+use crate::spec::{Bench, Implementation, Spec};
 
 #[derive(clap::Args)]
 pub struct Arguments {

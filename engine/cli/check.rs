@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::{Specs, say};
 use crate::backend::FaultKind;
 use crate::plan::{Depth, Plan};
-use crate::run::{self, Listing, Options, Refusal, in_parallel};
+use crate::run::{Listing, Options, Refusal, golden, in_parallel, source, targets};
 use crate::spec::Spec;
 
 #[derive(clap::Args)]
@@ -35,16 +35,16 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
             .collect();
 
     // A kernel is compiled by every compiler that is here, with or without its device.
-    let listing = Listing::on(&run::wanted(backends, false)?, &loaded, &options, |name| specs.keeps(name))?;
+    let listing = Listing::on(&targets::wanted(backends, false)?, &loaded, &options, |name| specs.keeps(name))?;
     let sources = listing
         .trials
         .iter()
         .filter(|trial| trial.kernel().language().is_some_and(|language| !language.extensions.is_empty()));
     let trials = Vec::from_iter(
-        IndexMap::<_, _>::from_iter(sources.map(|trial| (run::what_is_compiled(trial), trial))).into_values(),
+        IndexMap::<_, _>::from_iter(sources.map(|trial| (source::what_is_compiled(trial), trial))).into_values(),
     );
     let mut kernels: IndexMap<(&str, String), Option<String>> = IndexMap::new();
-    for (trial, outcome) in trials.iter().zip(in_parallel(&trials, super::threads(), |trial| run::compile(trial))) {
+    for (trial, outcome) in trials.iter().zip(in_parallel(&trials, super::threads(), |trial| source::compile(trial))) {
         let uncompiled = kernels
             .entry((if trial.kernel().is_handwritten() { trial.spec.name() } else { "" }, trial.kernel().label()))
             .or_insert(Some(String::new()));
@@ -64,7 +64,8 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
     };
     let folders =
         loaded.iter().filter(is_whole).map(|spec| golden.clone().unwrap_or(spec.location.golden_folder.clone()));
-    let (orphans, damaged) = run::check_goldens(&loaded, &options, &Vec::from_iter(folders.collect::<IndexSet<_>>()));
+    let (orphans, damaged) =
+        golden::check_goldens(&loaded, &options, &Vec::from_iter(folders.collect::<IndexSet<_>>()));
     orphans.iter().for_each(|orphan| say!("orphan golden: {orphan}"));
     errors.extend(damaged.into_iter().map(|message| format!("error: {message}")));
     if !errors.is_empty() {

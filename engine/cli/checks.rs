@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use super::{Specs, say};
 use crate::report::{Report, Status};
-use crate::run::{self, Options, Refusal, checks, in_parallel, sources};
+use crate::run::{Options, Refusal, checks, in_parallel, sources, targets};
 
 pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Refusal> {
-    let wanted = run::wanted(&options.backends, false)?;
+    let wanted = targets::wanted(&options.backends, false)?;
     let (mut report, mut trials) =
         (Report { shard: options.shard, ..Report::new(options.seed, options.depth) }, Vec::new());
-    for (backend, found) in wanted.iter().zip(run::probe(&wanted)) {
+    for (backend, found) in wanted.iter().zip(targets::probe(&wanted)) {
         match found {
             Ok(target) => {
                 report.devices.insert(backend.name.clone(), target.described());

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::{Specs, say};
 use crate::backend;
 use crate::report::{Coverage, Report, Scope, Status};
-use crate::run::{self, Refusal};
+use crate::run::{Refusal, Wanted, listing, targets};
 use crate::spec::{catalogue, read_text};
 
 #[derive(clap::Args)]
@@ -48,11 +48,11 @@ pub fn run(Arguments { reports, format, require, ids, specs, backends }: &Argume
         true => Specs { paths: specs.clone(), builtin, filter: Vec::new() }.load()?,
         false => Vec::new(),
     };
-    let mut selected = run::wanted(backends, false)?;
-    let reported = run::frameworks()
+    let mut selected = targets::wanted(backends, false)?;
+    let reported = targets::frameworks()
         .filter(|known| backends.is_empty() && reports.iter().any(|report| report.devices.contains_key(&known.name)));
-    selected.extend(reported.map(|known| run::Wanted { is_required: true, ..known }));
-    let kernels = run::unrun_trials(&loaded, &selected);
+    selected.extend(reported.map(|known| Wanted { is_required: true, ..known }));
+    let kernels = listing::unrun_trials(&loaded, &selected);
 
     let trials = || reports.iter().flat_map(|report| &report.trials);
     let in_use: IndexSet<&String> = kernels.iter().chain(trials()).map(|trial| &trial.backend).collect();

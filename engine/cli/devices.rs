@@ -4,20 +4,20 @@ use std::process::ExitCode;
 
 use super::say;
 use crate::backend::Class;
-use crate::run::{self, Refusal, Target, in_parallel};
+use crate::run::{Refusal, Target, in_parallel, targets};
 
 pub fn run() -> Result<ExitCode, Refusal> {
-    let mut wanted = run::wanted(&[], false)?;
-    wanted.extend(run::frameworks());
-    let mut found = run::probe(&wanted);
+    let mut wanted = targets::wanted(&[], false)?;
+    wanted.extend(targets::frameworks());
+    let mut found = targets::probe(&wanted);
     let others = found
         .iter()
         .flatten()
         .flat_map(|first| (1..first.device.count).map(|index| format!("{}:{index}", first.name())));
     let others: Vec<String> = others.collect();
     if !others.is_empty() {
-        let others = run::wanted(&others, false)?;
-        found.extend(run::probe(&others));
+        let others = targets::wanted(&others, false)?;
+        found.extend(targets::probe(&others));
         wanted.extend(others);
     }
     let present: Vec<_> = found.iter().flatten().collect();

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use clap::Parser;
 
 use self::output::{complain, progress_bar, say};
-use crate::run::{self, Front, Refusal};
+use crate::run::{Front, Refusal, load};
 use crate::spec::{self, Location, Spec, catalogue};
 use crate::worker;
 
@@ -153,7 +153,7 @@ impl Specs {
     }
 
     fn load(&self) -> Result<Vec<Arc<Spec>>, Refusal> {
-        run::load(self.locations()?, &Front::CommandLine)
+        load::load(self.locations()?, &Front::CommandLine)
     }
 
     /// An operation's id, with its dots, finds its trials too, and so does an alias.

@@ -9,8 +9,9 @@ use indexmap::IndexMap;
 use super::{Backends, Specs, say};
 use crate::plan::Depth;
 use crate::report::Status;
-use crate::run::mutate::{Fate, mutants};
-use crate::run::{Listing, Options, Refusal, Trial, in_parallel, sanitized};
+use crate::run::mutate::mutants;
+use crate::run::targets::sanitized;
+use crate::run::{Fate, Listing, Options, Refusal, Trial, in_parallel};
 use crate::spec::{Implementation, SourceKernel};
 
 #[derive(clap::Args)]

@@ -9,7 +9,8 @@ use super::{Backends, Specs, say};
 use crate::plan::Depth;
 use crate::report::merge::common_ground;
 use crate::report::{Category, Report, Soak, TrialReport, spell};
-use crate::run::{Listing, Options, Refusal, Soaker, seconds, sources};
+use crate::run::options::seconds;
+use crate::run::{Listing, Options, Refusal, Soaker, sources};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 /// Without a terminal there is no bar, and a log gets a line for each device this often.

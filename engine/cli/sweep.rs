@@ -6,8 +6,7 @@ use std::process::ExitCode;
 
 use super::{Backends, Specs, say};
 use crate::report;
-use crate::run::sweep::Sweeper;
-use crate::run::{Listing, Options, Refusal};
+use crate::run::{Listing, Options, Refusal, Sweeper};
 
 #[derive(clap::Args)]
 pub struct Arguments {

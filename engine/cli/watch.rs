@@ -8,7 +8,7 @@ use std::{fs, thread};
 
 use super::{Specs, complain, say, test};
 use crate::report::Status;
-use crate::run::{self, Front, Listing, Options, Refusal, Trial, sources};
+use crate::run::{Front, Listing, Options, Refusal, Trial, load, sources};
 use crate::spec::Location;
 
 /// Files are polled, since a GPU machine's are often on a mount that sends no events.
@@ -63,7 +63,7 @@ impl Watcher<'_> {
             let watched = self.watched.entry(location.to_string()).or_default();
             if watched.restamp(location, &mut changed) {
                 has_news = true;
-                match run::load(vec![location.clone()], &Front::CommandLine) {
+                match load::load(vec![location.clone()], &Front::CommandLine) {
                     Ok(specs) => loaded.extend(specs),
                     Err(refusal) => watched.set_aside(location, &refusal),
                 }

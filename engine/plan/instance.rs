@@ -2,6 +2,7 @@
 
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Error, Result, Span};
+use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::{Kind, NodeId};
 use kernspec_oracles::lower::{Outline, Scope, Value};
 use kernspec_oracles::random::Key;
@@ -52,7 +53,7 @@ impl<'a> Plan<'a> {
             }
         }
         for (axis, setting) in self.axes.iter().zip(settings) {
-            let value = match (*setting, self.received.get(&axis.name)) {
+            let value = match (*setting, self.facts.param_formats.get(&axis.name)) {
                 (Setting::Size(size), _) => Scalar::Int(size as i64),
                 (Setting::Number(Scalar::Float(value)), Some(format)) if as_received => {
                     Scalar::Float(format.round(value))
@@ -227,6 +228,12 @@ impl<'a> Plan<'a> {
 }
 
 impl<'a> Instance<'a> {
+    /// Whether a composite or a framework keeps its intermediates in `f64`.
+    pub fn is_double(&self) -> bool {
+        self.tensors().any(|tensor| tensor.dtype == Dtype::F64)
+            || self.plan.spec.outputs.values().any(|output| self.plan.compute_format(output) == Format::F64)
+    }
+
     pub fn tensors(&self) -> impl Iterator<Item = &Tensor<'a>> {
         self.inputs.iter().chain(&self.outputs).chain(&self.scratch)
     }

@@ -5,6 +5,7 @@ mod case;
 mod cover;
 mod data;
 mod domain;
+mod facts;
 mod fill;
 mod huge;
 mod instance;
@@ -15,7 +16,6 @@ mod steps;
 mod targets;
 mod tensor;
 
-use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::format::Format;
@@ -25,13 +25,14 @@ pub use axis::{Axis, Role, Setting};
 pub use case::{Case, Data};
 pub use data::Inputs;
 pub use domain::Domain;
+pub use facts::DeviceFacts;
 pub use fill::{Fill, names as fill_names};
 pub use huge::Huge;
 pub use instance::Instance;
 pub use tensor::Tensor;
 
 use crate::language::Arithmetic;
-use crate::spec::{Kernel, Spec};
+use crate::spec::{Kernel, Output, Spec};
 
 /// Raised by any change that gives a spec other cases or other data, which makes golden entries stale.
 pub const GENERATOR: u32 = 2;
@@ -54,7 +55,7 @@ impl std::fmt::Display for Depth {
     }
 }
 
-/// One kernel of a spec at one dtype: all that its cases can vary.
+/// One kernel of a spec at one dtype: all that its cases can vary. A plan never changes once it is made.
 #[derive(Clone)]
 pub struct Plan<'a> {
     pub spec: &'a Spec,
@@ -64,13 +65,8 @@ pub struct Plan<'a> {
     pub axes: Vec<Axis>,
     /// Plainest first.
     pub fills: Vec<&'static Fill>,
-    /// The format in which the kernel receives each param, where it receives one as it is.
-    pub received: IndexMap<String, Format>,
-    /// What the kernel is held to: its language's arithmetic, unless a library in between decides that.
-    pub arithmetic: Arithmetic,
-    /// A new shape costs a hundred times what a new fill does.
-    pub compiles_each_shape: bool,
-    /// In any one tensor, the formulas' own included.
+    facts: DeviceFacts,
+    /// The limit on the size of one tensor, the formulas' intermediates included.
     most_elements: usize,
 }
 
@@ -91,11 +87,25 @@ impl<'a> Plan<'a> {
             dtype,
             axes,
             fills,
-            received: IndexMap::new(),
-            arithmetic: kernel.language().and_then(|language| language.arithmetic).unwrap_or(Arithmetic::CPU),
-            compiles_each_shape: false,
+            facts: DeviceFacts::default(),
             most_elements: instance::MAX_ELEMENTS,
         })
+    }
+
+    /// The plan of the same kernel on a device with these `facts`.
+    pub fn on(&self, facts: DeviceFacts) -> Plan<'a> {
+        Plan { facts, ..self.clone() }
+    }
+
+    /// The arithmetic that the kernel is held to: its language's, or else that of the device's libraries.
+    pub fn arithmetic(&self) -> Arithmetic {
+        self.kernel.language().and_then(|language| language.arithmetic).unwrap_or(self.facts.library_arithmetic)
+    }
+
+    /// The format in which the kernel promises to compute `output`.
+    pub fn compute_format(&self, output: &Output) -> Format {
+        let stated = output.tolerance.compute.and_then(|compute| compute.at(self.dtype.format()));
+        stated.unwrap_or(if self.dtype.part() == Dtype::F64 { Format::F64 } else { Format::F32 })
     }
 
     /// A benchmark is one case, and nothing runs beside it, so it may take more memory.
@@ -115,7 +125,7 @@ impl<'a> Plan<'a> {
         targets::cases(self, seed, depth)
     }
 
-    /// For a checker that runs kernels a thousand times slower: the cases of the next lesser depth, but for the large.
+    /// For a checker that runs kernels a thousand times slower: the small cases of the next lower depth.
     pub fn small_cases(&self, seed: u64, depth: Depth) -> Result<Cases> {
         const LEAST_CASES: usize = 8;
         let (depth, most_cost) =

@@ -59,7 +59,7 @@ pub fn cases(plan: &Plan, seed: u64, depth: Depth) -> Result<Cases> {
     let mut targets = Targets { plan, cover: Cover::new(plan, Key(seed), depth), budget, depth, dims };
     // Conditions that are hard to meet at random still give this case.
     targets.add(sample.settings.into_iter().enumerate().collect(), plan.fills[0], Others::UpTo(1))?;
-    if plan.compiles_each_shape && depth == Depth::Quick {
+    if plan.facts.compiles_each_shape && depth == Depth::Quick {
         targets.few_shapes()?;
     } else {
         targets.corners()?;

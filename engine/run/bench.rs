@@ -7,11 +7,13 @@ use kernspec_oracles::error::Result;
 
 use super::examination::{Defect, Examination, kind_of};
 use super::examiner::{Examiner, Prepared};
+use super::explain;
 use super::inspect::Written;
 use super::launcher::{Lap, Launcher, Stop, Turn};
+use super::options::Options;
 use super::poison::{Poison, Poisons};
-use super::targets::is_listed;
-use super::{Options, Target, Trial, Wanted, explain, probe};
+use super::targets::{Target, Wanted, is_listed, probe};
+use super::trial::Trial;
 use crate::backend::{self, Class, Setup};
 use crate::plan::{Case, Plan};
 use crate::report::{Benchmark, Failure};
@@ -69,13 +71,12 @@ impl Trial {
             Ok(target) => target,
             Err(reason) => return Ok(Err(Untimed::Cannot(reason))),
         };
-        let mut plan = self.plan(&target)?.for_benchmarks();
+        let plan = self.draft_plan(&target)?.for_benchmarks();
         let case = plan.benchmark_case(bench)?;
         let (mut launcher, start) = (Launcher::new(&target, options.timeout), Instant::now());
-        let laps = launcher.start(&plan.instance(&case)?).and_then(|received| {
+        let laps = launcher.start(&plan.instance(&case)?).and_then(|facts| {
             let build_seconds = start.elapsed().as_secs_f64();
-            plan.received = received;
-            Ok((build_seconds, laps(&mut Examiner { plan: &plan, launcher, seed: options.seed }, &case)?))
+            Ok((build_seconds, laps(&mut Examiner { plan: &plan.on(facts), launcher, seed: options.seed }, &case)?))
         });
         let (build_seconds, (repeats, laps)) = match laps {
             Ok((build_seconds, Ok(laps))) => (build_seconds, laps),

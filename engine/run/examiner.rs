@@ -29,7 +29,7 @@ pub(super) struct Prepared {
 }
 
 /// What came of one launch.
-pub(super) struct Outcome {
+pub(super) struct LaunchResult {
     pub written: Vec<Written>,
     pub trespass: Option<Trespass>,
     pub lap: Option<Lap>,
@@ -79,7 +79,7 @@ impl<'a> Examiner<'a> {
             return Ok(None);
         }
         let turn = Turn { variant: 1, poisons: Poisons::all(Poison::Huge), repeats: None };
-        let Outcome { written: second, trespass: second_trespass, .. } =
+        let LaunchResult { written: second, trespass: second_trespass, .. } =
             self.take(turn, examination, &prepared, &first)?;
         if let Some(trespass) = first_trespass.or(second_trespass) {
             return Ok(Some(Defect::Trespass(trespass)));
@@ -228,16 +228,16 @@ impl<'a> Examiner<'a> {
         examination: &Examination,
         prepared: &Prepared,
         expected: &[Written],
-    ) -> Launched<Outcome> {
+    ) -> Launched<LaunchResult> {
         let instance = &examination.instance;
         let before = buffers::contents(instance, &examination.inputs, turn.poisons, prepared.key);
         let read = |after: &[_]| inspect(instance, &before, after, expected);
         let ((written, trespass), lap) = self.launcher.launch(&prepared.job, turn, &before, read)?;
-        Ok(Outcome { written, trespass, lap })
+        Ok(LaunchResult { written, trespass, lap })
     }
 
     fn flushes_f16(&self, instance: &Instance) -> Launched<bool> {
-        if !self.plan.arithmetic.may_flush_f16 || instance.tensors().all(|tensor| tensor.dtype != Dtype::F16) {
+        if !self.plan.arithmetic().may_flush_f16 || instance.tensors().all(|tensor| tensor.dtype != Dtype::F16) {
             return Ok(false);
         }
         Ok(self.launcher.target.habits()?.flushes_f16)

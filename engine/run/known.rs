@@ -3,9 +3,10 @@
 use kernspec_oracles::error::Result;
 
 use super::examiner::Examiner;
+use super::explain;
 use super::tally::Record;
-use super::targets::is_listed;
-use super::{Target, Trial, explain};
+use super::targets::{Target, is_listed};
+use super::trial::Trial;
 use crate::plan::{Case, Plan};
 use crate::spec::{FailureKind, Known};
 

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use indexmap::IndexMap;
 use kernspec_kernels::primitives::Schedule;
 use kernspec_oracles::error::Error;
 use kernspec_oracles::format::Format;
@@ -10,11 +9,12 @@ use kernspec_oracles::format::Format;
 use super::buffers::{self, Contents};
 use super::poison::Poisons;
 use super::source::{defines, source};
+use super::targets::Target;
 use super::wiring::{self, Wiring};
-use super::{Target, bind, composite, framework};
+use super::{bind, composite, framework};
 use crate::backend::{self, Buffer, Fault, FaultKind, Formula, Launch, Pass, Place, Timing};
 use crate::language::Define;
-use crate::plan::Instance;
+use crate::plan::{DeviceFacts, Instance};
 use crate::spec::Implementation;
 use crate::worker::{Task, Worker};
 
@@ -90,18 +90,19 @@ impl<'a> Launcher<'a> {
         Ok(self.worker.insert(worker))
     }
 
-    /// Builds what the kernel needs for a case such as this, and gives the format in which it receives each param.
-    pub fn start(&mut self, instance: &Instance) -> Result<IndexMap<String, Format>, Stop> {
+    /// Builds the kernel for a case such as `instance`, and returns the facts that the trial's plan needs.
+    pub fn start(&mut self, instance: &Instance) -> Result<DeviceFacts, Stop> {
         if instance.plan.kernel.is_handwritten() {
             let program = self.build(instance)?;
-            return Ok(self.programs[program].1.received.clone());
+            return Ok(DeviceFacts { param_formats: self.programs[program].1.received.clone(), ..self.target.facts() });
         }
-        let is_double = composite::is_double(instance);
+        let is_double = instance.is_double();
         if self.target.framework.is_none() {
             self.worker()?.prepare_primitives(is_double)?;
         }
         let format = if is_double { Format::F64 } else { Format::F32 };
-        Ok(instance.plan.spec.params.keys().map(|name| (name.clone(), format)).collect())
+        let param_formats = instance.plan.spec.params.keys().map(|name| (name.clone(), format)).collect();
+        Ok(DeviceFacts { param_formats, ..self.target.facts() })
     }
 
     pub fn job(&mut self, instance: &mut Instance) -> Result<Job, Stop> {

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 
-use super::targets::{self, Wanted, is_listed};
-use super::{Front, Options, Refusal, Target, Trial, composite, framework, sources};
+use super::options::{Front, Options};
+use super::targets::{self, Target, Wanted, is_listed};
+use super::trial::Trial;
+use super::{Refusal, framework, sources};
 use crate::backend::Registered;
 use crate::language::Arrays;
 use crate::plan::Plan;
@@ -253,7 +255,7 @@ fn obstacle(trial: &Trial, target: &Target, options: &Options) -> Option<String>
     if let Some(dtype) = instance.tensors().map(|tensor| tensor.dtype).find(lacks) {
         return Some(TrialReport::lack(name, dtype));
     }
-    let working = [Dtype::I64, if composite::is_double(&instance) { Dtype::F64 } else { Dtype::F32 }];
+    let working = [Dtype::I64, if instance.is_double() { Dtype::F64 } else { Dtype::F32 }];
     let dtype = working.into_iter().filter(|_| !kernel.is_handwritten()).find(lacks)?;
     Some(TrialReport::lack(name, dtype) + ", which this composite computes in")
 }

@@ -7,9 +7,10 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Error, Result};
 use rayon::prelude::*;
 
+use super::Refusal;
 use super::listing::{runs, trial_name};
+use super::options::Front;
 use super::targets::{self, is_listed};
-use super::{Front, Refusal};
 use crate::backend;
 use crate::plan::Plan;
 use crate::spec::{Bench, Implementation, Kernel, Layout, Location, Spec, Word};

@@ -1,6 +1,6 @@
 //! Drives trials: picks devices, launches each case, has it judged, and explains a failure.
 
-pub mod bench;
+mod bench;
 pub mod bind;
 mod buffers;
 pub mod checks;
@@ -10,26 +10,26 @@ mod examination;
 mod examiner;
 mod explain;
 mod framework;
-mod golden;
-pub mod habits;
+pub mod golden;
+mod habits;
 mod huge;
 mod inspect;
 mod known;
 mod launcher;
-mod listing;
-mod load;
+pub mod listing;
+pub mod load;
 mod metrics;
 pub mod mutate;
-mod options;
+pub mod options;
 mod poison;
 mod soak;
-mod source;
+pub mod source;
 pub mod sources;
 mod standard;
 mod steps;
-pub mod sweep;
+mod sweep;
 mod tally;
-mod targets;
+pub mod targets;
 mod trial;
 mod undecided;
 pub mod wiring;
@@ -37,13 +37,13 @@ pub mod wiring;
 use std::io;
 use std::path::Path;
 
-pub use golden::check_goldens;
-pub use listing::{Listing, unrun_trials};
-pub use load::load;
-pub use options::{Front, Options, seconds};
+pub use bench::Untimed;
+pub use listing::Listing;
+pub use mutate::Fate;
+pub use options::{Front, Options};
 pub use soak::Soaker;
-pub use source::{compile, what_is_compiled};
-pub use targets::{Target, Wanted, frameworks, probe, sanitized, wanted};
+pub use sweep::Sweeper;
+pub use targets::{Target, Wanted};
 pub use trial::{Outcome, Trial};
 
 /// Why a run did not start, or did not count.

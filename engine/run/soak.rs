@@ -9,7 +9,10 @@ use kernspec_oracles::random::Key;
 use super::examination::kind_of;
 use super::examiner::Examiner;
 use super::launcher::{Launcher, Stop};
-use super::{Options, Refusal, Target, Trial, explain, known};
+use super::options::Options;
+use super::targets::Target;
+use super::trial::Trial;
+use super::{Refusal, explain, known};
 use crate::backend::Fault;
 use crate::plan::{Case, Plan};
 use crate::report::{Failure, Sitting, Soak, SoakError};
@@ -116,7 +119,7 @@ impl Soaker {
         launcher: &mut Launcher,
         options: &Options,
     ) -> std::result::Result<Prepared<'a>, Stop> {
-        let (mut plan, known) = (trial.plan(&self.target)?, known::entries(trial, &self.target));
+        let (plan, known) = (trial.draft_plan(&self.target)?, known::entries(trial, &self.target));
         let (all, mut cases) = (plan.cases(options.seed, options.depth)?, Vec::new());
         'cases: for case in all.core.into_iter().chain(all.extra) {
             for entry in &known {
@@ -126,10 +129,11 @@ impl Soaker {
             }
             cases.push(case);
         }
-        if let Some(case) = cases.first() {
-            plan.received = launcher.start(&plan.instance(case)?)?;
-        }
-        Ok(Prepared { trial, plan, cases })
+        let facts = match cases.first() {
+            Some(case) => launcher.start(&plan.instance(case)?)?,
+            None => self.target.facts(),
+        };
+        Ok(Prepared { trial, plan: plan.on(facts), cases })
     }
 
     fn start_round(&self) -> u64 {

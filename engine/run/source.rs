@@ -4,7 +4,8 @@ use kernspec_oracles::dtype::Scalar;
 use kernspec_oracles::error::Error;
 
 use super::launcher::Stop;
-use super::{Trial, bind, composite, wiring};
+use super::trial::Trial;
+use super::{bind, wiring};
 use crate::backend::{self, FaultKind};
 use crate::language::{ArgumentType, Define, Entry, Source};
 use crate::plan::{Instance, Plan, Role, Setting};
@@ -38,7 +39,7 @@ pub fn source(instance: &Instance, defines: Vec<(String, Define)>) -> Option<Sou
         Implementation::Rust(rust) => {
             Source::of_function(rust.language, rust.function_at(instance.plan.dtype), instance.plan.dtype)
         }
-        Implementation::Composite(language) => backend::primitives::source(*language, composite::is_double(instance)),
+        Implementation::Composite(language) => backend::primitives::source(*language, instance.is_double()),
         Implementation::Framework => return None,
     })
 }
@@ -79,7 +80,7 @@ fn of_file(kernel: &SourceKernel, instance: &Instance, defines: Vec<(String, Def
 pub fn what_is_compiled(trial: &Trial) -> String {
     let is_double = || -> Result<bool, Error> {
         let plan = Plan::new(&trial.spec, trial.kernel(), trial.dtype)?;
-        Ok(composite::is_double(&plan.instance(&plan.sample()?)?))
+        Ok(plan.instance(&plan.sample()?)?.is_double())
     };
     match (!trial.kernel().is_handwritten()).then(is_double) {
         Some(Ok(is_double)) => format!("{} {is_double}", trial.backend),

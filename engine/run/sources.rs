@@ -6,7 +6,9 @@ use std::process::Command;
 use std::time::SystemTime;
 use std::{env, fs};
 
-use super::{Options, Trial, checks, golden};
+use super::options::Options;
+use super::trial::Trial;
+use super::{checks, golden};
 use crate::language::{self, Language};
 use crate::report::{Provenance, Source, Sources, sha256, text_sha256};
 use crate::spec::{Implementation, SourceKernel, catalogue};

@@ -2,7 +2,6 @@
 
 use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::eval::{Elements, Model, Oracle};
-use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::Checked;
 
 use crate::judge::Standard;
@@ -11,16 +10,12 @@ use crate::spec::{Output, Rule};
 
 /// One for each output. `flushes_f16` is what the device was seen to do.
 pub fn standards(instance: &Instance, flushes_f16: bool) -> Vec<Standard> {
-    let (spec, kernel, t) = (instance.plan.spec, instance.plan.kernel, instance.plan.dtype);
-    let arithmetic = instance.plan.arithmetic;
+    let plan = instance.plan;
+    let (spec, kernel, t, arithmetic) = (plan.spec, plan.kernel, plan.dtype, plan.arithmetic());
     let allows = || spec.inputs.values().map(|input| input.allow);
     let takes_subnormals = allows().any(|allow| allow.subnormal);
     let standard = |(output, dtype): (&Output, Dtype)| {
-        let compute = output.tolerance.compute.and_then(|compute| compute.at(t.format()));
-        let mut model = Model::new(
-            compute.unwrap_or(if t.part() == Dtype::F64 { Format::F64 } else { Format::F32 }),
-            arithmetic.library,
-        );
+        let mut model = Model::new(plan.compute_format(output), arithmetic.library);
         model.matmul = output.tolerance.matmul.and_then(|matmul| matmul.at(t.format()));
         model.fast_math = kernel.fast_math().math;
         model.fast_tanh = kernel.fast_math().tanh;

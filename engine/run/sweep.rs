@@ -9,7 +9,10 @@ use kernspec_oracles::eval::Elements;
 use super::examination::{Defect, Examination};
 use super::examiner::Examiner;
 use super::launcher::{Launcher, Stop};
-use super::{Options, Target, Trial, explain, in_parallel};
+use super::options::Options;
+use super::targets::Target;
+use super::trial::Trial;
+use super::{explain, in_parallel};
 use crate::judge::{error_in_ulp, show};
 use crate::plan::{Case, Depth, Domain, Inputs, Plan};
 use crate::report::{Band, Sweep};
@@ -37,7 +40,7 @@ impl<'a> Sweeper<'a> {
         target: &'a Target,
         options: &'a Options,
     ) -> Result<std::result::Result<Self, &'static str>> {
-        let plan = trial.plan(target)?;
+        let plan = trial.draft_plan(target)?;
         let case = match &options.case {
             Some(id) => plan.parse_id(id).map_err(|reason| plan.kernel.span.error(reason))?,
             None => roomiest_case(&plan)?,
@@ -74,7 +77,7 @@ impl<'a> Sweeper<'a> {
     }
 
     fn blank(&self) -> Result<Sweep> {
-        let (first, plan) = (&self.domains[0], self.trial.plan(self.target)?);
+        let (first, plan) = (&self.domains[0], self.trial.draft_plan(self.target)?);
         let bands = BANDS.min(first.size());
         let band = |number: u64| Band { from: first.value((number * first.size()).div_ceil(bands)), ..Band::default() };
         Ok(Sweep {
@@ -87,14 +90,14 @@ impl<'a> Sweeper<'a> {
 
     /// Takes launches from `next` until there are none, or the kernel faults.
     fn run_part(&self, next: &AtomicU64, progress: &impl Fn(u64)) -> Result<Sweep> {
-        let (mut sweep, mut plan) = (self.blank()?, self.trial.plan(self.target)?);
+        let (mut sweep, plan) = (self.blank()?, self.trial.draft_plan(self.target)?);
         let (mut launcher, start) = (Launcher::new(self.target, self.options.timeout), std::cell::Cell::new(0));
         let launches = std::iter::from_fn(|| {
             start.set(next.fetch_add(self.length, Ordering::Relaxed));
             (start.get() < self.size()).then(|| self.inputs(start.get()))
         });
-        let outcome = launcher.start(&plan.instance(&self.case)?).and_then(|received| {
-            plan.received = received;
+        let outcome = launcher.start(&plan.instance(&self.case)?).and_then(|facts| {
+            let plan = plan.on(facts);
             let mut examiner = Examiner { plan: &plan, launcher, seed: 0 };
             examiner.examine_each(&self.case, launches, |examination| {
                 progress(self.note(&mut sweep, examination, start.get()));

@@ -8,6 +8,7 @@ use super::habits::Habits;
 use super::{Refusal, in_parallel};
 use crate::backend::{self, Device, Framework, Registered, Setup};
 use crate::language::Arrays;
+use crate::plan::DeviceFacts;
 use crate::report::DeviceReport;
 use crate::spec::Word;
 use crate::worker::{Opened, Worker};
@@ -124,6 +125,15 @@ pub fn validate_list(list: &Option<Vec<Word>>) -> error::Result<()> {
 impl Target {
     pub fn name(&self) -> &str {
         &self.wanted.name
+    }
+
+    /// What is known before any kernel is built.
+    pub fn facts(&self) -> DeviceFacts {
+        DeviceFacts {
+            library_arithmetic: self.wanted.registered.library_arithmetic,
+            compiles_each_shape: self.framework.as_ref().is_some_and(|framework| framework.build.fusion),
+            ..DeviceFacts::default()
+        }
     }
 
     pub fn described(&self) -> DeviceReport {

@@ -9,10 +9,12 @@ use kernspec_oracles::error::{Error, Result};
 
 use super::examination::{Defect, kind_of};
 use super::examiner::Examiner;
-use super::known::Sorted;
+use super::known::{self, Sorted};
 use super::launcher::{Launcher, Stop};
+use super::options::Options;
 use super::tally::Tally;
-use super::{Options, Target, explain, framework, golden, huge, known, metrics};
+use super::targets::Target;
+use super::{explain, framework, golden, huge, metrics};
 use crate::backend::FaultKind;
 use crate::plan::{Case, Cases, Plan};
 use crate::report::{Failure, Status, TrialReport};
@@ -77,30 +79,25 @@ impl Trial {
         Failure::new(FailureKind::Oracle, self.spec.render(error))
     }
 
-    pub(super) fn plan(&self, target: &Target) -> Result<Plan<'_>> {
-        let mut plan = Plan::new(&self.spec, self.kernel(), self.dtype)?;
-        if plan.kernel.language().is_none_or(|language| language.arithmetic.is_none()) {
-            plan.arithmetic = target.wanted.registered.library_arithmetic;
-        }
-        plan.compiles_each_shape = target.framework.as_ref().is_some_and(|framework| framework.build.fusion);
-        Ok(plan)
+    /// The plan before the kernel is built. It gives the case to build for; [`Launcher::start`] gives the other facts.
+    pub fn draft_plan(&self, target: &Target) -> Result<Plan<'_>> {
+        Ok(Plan::new(&self.spec, self.kernel(), self.dtype)?.on(target.facts()))
     }
 
     fn verdict(&self, target: &Target, options: &Options, report: &mut TrialReport) -> Result<Option<Failure>> {
-        let (mut plan, known) = (self.plan(target)?, known::entries(self, target));
-        report.runtime = plan.kernel.arrays().map(|_| target.device.driver.clone());
-        let (mut launcher, sample) = (Launcher::new(target, options.timeout), plan.instance(&plan.sample()?)?);
+        let (draft, known) = (self.draft_plan(target)?, known::entries(self, target));
+        report.runtime = draft.kernel.arrays().map(|_| target.device.driver.clone());
+        let (mut launcher, sample) = (Launcher::new(target, options.timeout), draft.instance(&draft.sample()?)?);
         if let Some(framework) = &target.framework {
             report.operations = framework::operations(&framework::formula(&sample, framework)?);
         }
-        let built = launcher.start(&sample);
-        match built {
-            Ok(received) => plan.received = received,
+        let plan = match launcher.start(&sample) {
+            Ok(facts) => draft.on(facts),
             Err(Stop::Spec(error)) => return Err(error),
             // With an entry for some defines only, the others may still build.
-            Err(Stop::Fault(_)) if known.iter().any(|known| known.kind == FailureKind::Build) => {}
+            Err(Stop::Fault(_)) if known.iter().any(|known| known.kind == FailureKind::Build) => draft.clone(),
             Err(Stop::Fault(fault)) => return Ok(Some(Failure::new(kind_of(&fault), explain::fault(&fault, "")))),
-        }
+        };
         let cases = cases(&plan, target, options)?;
         let mut examiner = Examiner { plan: &plan, launcher, seed: options.seed };
         let tally = run_cases(&mut examiner, &cases, &known, options)?;

@@ -9,7 +9,8 @@ use std::time::Instant;
 
 use kernspec_oracles::dtype::Dtype;
 
-use super::{Options, Target};
+use super::options::Options;
+use super::targets::Target;
 use crate::report::{Category, Failure, Status, TrialReport};
 use site::Site;
 

@@ -7,7 +7,11 @@ use super::{Finding, Unmet};
 use crate::backend::Class;
 use crate::plan::Depth;
 use crate::report::{Failure, Status, TrialReport, make_scratch};
-use crate::run::{Front, Options, Target, Trial, listing, load};
+use crate::run::listing;
+use crate::run::load::load;
+use crate::run::options::{Front, Options};
+use crate::run::targets::Target;
+use crate::run::trial::Trial;
 use crate::spec::{FailureKind, discover};
 
 /// Each with its name.

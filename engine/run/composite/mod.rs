@@ -10,25 +10,17 @@ mod rows;
 use std::collections::HashMap;
 
 use kernspec_kernels::primitives::{Kind, Schedule};
-use kernspec_oracles::dtype::{Dtype, Scalar};
-use kernspec_oracles::format::Format;
+use kernspec_oracles::dtype::Scalar;
 use kernspec_oracles::graph::op::Op;
 use kernspec_oracles::graph::{self, Graph, NodeId};
 
 use self::builder::{Builder, Tensor};
 use self::dtypes::Stored;
-use super::standard::standards;
 use crate::language::Language;
 use crate::plan::Instance;
 
-/// Whether the reals between steps are `f64`.
-pub fn is_double(instance: &Instance) -> bool {
-    instance.tensors().any(|tensor| tensor.dtype == Dtype::F64)
-        || standards(instance, false).iter().any(|standard| standard.model.compute == Format::F64)
-}
-
 pub fn schedule(language: Language, instance: &Instance) -> Schedule {
-    let builder = Builder::new(language, is_double(instance));
+    let builder = Builder::new(language, instance.is_double());
     let stored = instance.tensors().enumerate().map(|(slot, tensor)| {
         let kind = dtypes::kind_of(tensor.dtype);
         Stored {

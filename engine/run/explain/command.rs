@@ -3,7 +3,8 @@
 use clap::ValueEnum;
 
 use crate::plan::Depth;
-use crate::run::{Front, Options, Trial};
+use crate::run::options::{Front, Options};
+use crate::run::trial::Trial;
 
 /// With `case`, only that case.
 pub fn command(trial: &Trial, options: &Options, case: Option<&str>, blesses: bool) -> String {

@@ -12,16 +12,17 @@ use std::collections::BTreeSet;
 
 use kernspec_oracles::error::Result;
 
-pub use command::command;
-pub use describe::{comparison, defect, fault};
-
 use super::examination::Defect;
 use super::examiner::Examiner;
+use super::options::Options;
 use super::tally::Record;
-use super::{Options, Trial};
+use super::trial::Trial;
 use crate::plan::Case;
 use crate::report::Failure;
 use crate::spec::FailureKind;
+
+pub use command::command;
+pub use describe::{comparison, defect, fault};
 
 /// One fault spoils results in several ways. Those that come first here are causes of those that come later.
 const CAUSES_FIRST: [FailureKind; 5] = [

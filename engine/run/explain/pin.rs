@@ -6,7 +6,8 @@ use super::describe::{MOST_SHOWN, array};
 use crate::plan::{Axis, Role, Setting};
 use crate::report::make_scratch;
 use crate::run::examination::Examination;
-use crate::run::{Options, Trial};
+use crate::run::options::Options;
+use crate::run::trial::Trial;
 use crate::spec::save_safetensors;
 
 pub fn save(trial: &Trial, examination: &Examination, options: &Options) -> Vec<String> {

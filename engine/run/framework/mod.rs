@@ -13,7 +13,6 @@ use kernspec_oracles::lower::{Operand, Outline, Outlined};
 use kernspec_oracles::strided::count;
 
 use self::steps::{Steps, term};
-use super::composite;
 use crate::backend::{Device, Formula, Framework, Term};
 use crate::plan::Instance;
 use crate::report::TrialReport;
@@ -28,7 +27,7 @@ pub fn formula(instance: &Instance, framework: &Framework) -> Result<Formula> {
         graph: &scope.graph,
         outline: scope.outline.as_ref().expect("the scope was given one"),
         roots: &roots,
-        real: if composite::is_double(instance) { Dtype::F64 } else { Dtype::F32 },
+        real: if instance.is_double() { Dtype::F64 } else { Dtype::F32 },
         reloads: has("reload"),
         steps: Steps::default(),
         done: HashMap::new(),

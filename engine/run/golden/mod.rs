@@ -9,15 +9,18 @@ use std::path::PathBuf;
 use similar::ChangeTag;
 use similar::algorithms::{Capture, Replace, lcs};
 
-pub use measure::measure;
-pub use orphans::check_goldens;
-
-use super::{Options, Target, Trial, explain};
+use super::explain;
+use super::options::Options;
+use super::targets::Target;
+use super::trial::Trial;
 use crate::judge::Metrics;
 use crate::plan::GENERATOR;
 use crate::report::{GoldenState, lock};
 use crate::spec::{Margin, Spec};
 use file::{Entry, GoldenFile, Summary};
+
+pub use measure::measure;
+pub use orphans::check_goldens;
 
 /// What one trial would record.
 pub struct Measured {

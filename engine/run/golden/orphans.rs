@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::file::GoldenFile;
 use crate::backend;
-use crate::run::Options;
 use crate::run::listing::runs;
+use crate::run::options::Options;
 use crate::spec::Spec;
 
 /// Gives the orphans, then the errors. A file is an orphan only in `whole_folders`, whose specs are all among `specs`.

@@ -5,10 +5,9 @@ use std::time::Duration;
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::format::power_of_two;
 
-use super::Target;
+use super::targets::Target;
 use crate::backend::{Argument, Buffer, FaultKind, Launch, Pass, Result, Value};
-use crate::language::QuirkProbe;
-use crate::language::{ArgumentType, Define, Entry, Language, Source};
+use crate::language::{ArgumentType, Define, Entry, Language, QuirkProbe, Source};
 use crate::worker::Task;
 
 const START: usize = crate::backend::START_ALIGNMENT;

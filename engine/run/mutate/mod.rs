@@ -6,10 +6,11 @@ mod tokens;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use operators::mutants;
-
-use super::{Options, Trial};
+use super::options::Options;
+use super::trial::Trial;
 use crate::spec::{FailureKind, Implementation};
+
+pub use operators::mutants;
 
 /// One change to a source.
 #[derive(Clone, Debug, PartialEq)]
