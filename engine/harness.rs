@@ -10,8 +10,9 @@ use indexmap::IndexMap;
 use libtest_mimic::{Arguments, Completion};
 
 use crate::backend::{Call, FUNCTIONS, Function};
+use crate::refusal::Refusal;
 use crate::report::{Report, Status};
-use crate::run::{Front, Listing, Options, Refusal, Trial, load};
+use crate::run::{Front, Listing, Options, Trial, load};
 use crate::spec;
 use crate::worker;
 
@@ -47,7 +48,7 @@ impl Suite {
     pub fn run(self) -> ExitCode {
         self.try_run().unwrap_or_else(|refusal| {
             eprintln!("{}", refusal.message);
-            refusal.exit_code.into()
+            refusal.exit.into()
         })
     }
 

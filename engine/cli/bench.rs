@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Backends, Specs, say, test};
+use crate::refusal::{Exit, Refusal};
 use crate::report::{self, Benchmark, Status};
 use crate::run::options::seconds;
-use crate::run::{Listing, Options, Outcome, Refusal, Trial, Untimed};
+use crate::run::{Listing, Options, Outcome, Trial, Untimed};
 use crate::spec::{Bench, Implementation, Spec};
 
 #[derive(clap::Args)]
@@ -50,7 +51,7 @@ pub fn run(Arguments { specs, backends, timeout, report }: &Arguments) -> Result
         ExitCode::SUCCESS if table.is_none() => Err(Refusal::unmet("error: nothing was timed")),
         ExitCode::SUCCESS if falls_short => {
             say!("a kernel falls short of its least speedup, as shown above");
-            Ok(ExitCode::FAILURE)
+            Ok(Exit::Failed.into())
         }
         exit_code => Ok(exit_code),
     }

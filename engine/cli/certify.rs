@@ -6,9 +6,10 @@ use std::time::SystemTime;
 
 use super::{merge, say};
 use crate::certificate::{Policy, Sealed, Standing, gather};
+use crate::refusal::{Exit, Refusal};
 use crate::report::merge::some_of;
 use crate::report::replace;
-use crate::run::{Refusal, checks, sources, targets};
+use crate::run::{checks, sources, targets};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -51,8 +52,8 @@ pub fn run(Arguments { reports, out, policy, sign, root }: &Arguments) -> Result
     }
     say!("saved: {}, with .md and .html", stored.display());
     Ok(if certificate.standings().any(|(_, standing, _)| standing == Standing::Failed) {
-        ExitCode::FAILURE
+        Exit::Failed.into()
     } else {
-        ExitCode::SUCCESS
+        Exit::Passed.into()
     })
 }

@@ -7,8 +7,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{Specs, say};
 use crate::backend::FaultKind;
+use crate::parallel::in_parallel;
 use crate::plan::{Depth, Plan};
-use crate::run::{Listing, Options, Refusal, golden, in_parallel, source, targets};
+use crate::refusal::{Exit, Refusal};
+use crate::run::{Listing, Options, golden, source, targets};
 use crate::spec::Spec;
 
 #[derive(clap::Args)]
@@ -80,7 +82,7 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
         )));
     }
     say!("ok: {} specs read, {compiled} of {} kernel sources compiled", loaded.len(), kernels.len());
-    Ok(ExitCode::SUCCESS)
+    Ok(Exit::Passed.into())
 }
 
 /// Loading tries one case of a spec. This tries the shapes and launch sizes of them all.

@@ -3,8 +3,10 @@
 use std::process::ExitCode;
 
 use super::{Specs, say};
+use crate::parallel::in_parallel;
+use crate::refusal::{Exit, Refusal};
 use crate::report::{Report, Status};
-use crate::run::{Options, Refusal, checks, in_parallel, sources, targets};
+use crate::run::{Options, checks, sources, targets};
 
 pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Refusal> {
     let wanted = targets::wanted(&options.backends, false)?;
@@ -47,7 +49,7 @@ pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Re
         0 if report.count(Status::Passed) == 0 && report.listed.is_empty() => {
             Err(Refusal::unmet("error: no check ran"))
         }
-        0 => Ok(ExitCode::SUCCESS),
-        _ => Ok(ExitCode::FAILURE),
+        0 => Ok(Exit::Passed.into()),
+        _ => Ok(Exit::Failed.into()),
     }
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::say;
+use crate::refusal::{Exit, Refusal};
 use crate::report::{Comparison, Report};
-use crate::run::Refusal;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,5 +28,5 @@ pub fn run(Arguments { baseline, others }: &Arguments) -> Result<ExitCode, Refus
     say!("{}", comparison.text().trim_end());
     comparison.differences.iter().for_each(|difference| say!("{difference}"));
     say!("{} values compared, {} differences", comparison.compared, comparison.differences.len());
-    Ok(if comparison.differences.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if comparison.differences.is_empty() { Exit::Passed.into() } else { Exit::Failed.into() })
 }

@@ -6,6 +6,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::{Command, say};
+use crate::refusal::Exit;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,5 +19,5 @@ pub fn run(Arguments { shell }: &Arguments) -> ExitCode {
     let mut script = Vec::new();
     clap_complete::generate(*shell, &mut Command::command(), "kernspec", &mut script);
     say!("{}", String::from_utf8_lossy(&script).trim_end());
-    ExitCode::SUCCESS
+    Exit::Passed.into()
 }

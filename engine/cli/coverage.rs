@@ -7,8 +7,9 @@ use indexmap::IndexSet;
 
 use super::{Specs, say};
 use crate::backend;
+use crate::refusal::{Exit, Refusal};
 use crate::report::{Coverage, Report, Scope, Status};
-use crate::run::{Refusal, Wanted, listing, targets};
+use crate::run::{Wanted, listing, targets};
 use crate::spec::{catalogue, read_text};
 
 #[derive(clap::Args)]
@@ -78,10 +79,10 @@ pub fn run(Arguments { reports, format, require, ids, specs, backends }: &Argume
         held.is_empty().then(|| "nothing has run: give the report of `kernspec test --report FILE.json`".into()),
     );
     if !require || unmet.is_empty() {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(Exit::Passed.into());
     }
     unmet.iter().for_each(|line| super::complain!("error: {line}"));
-    Ok(ExitCode::FAILURE)
+    Ok(Exit::Failed.into())
 }
 
 fn read_report(path: &Path) -> Result<Report, Refusal> {

@@ -4,7 +4,9 @@ use std::process::ExitCode;
 
 use super::say;
 use crate::backend::Class;
-use crate::run::{Refusal, Target, in_parallel, targets};
+use crate::parallel::in_parallel;
+use crate::refusal::{Exit, Refusal};
+use crate::run::{Target, targets};
 
 pub fn run() -> Result<ExitCode, Refusal> {
     let mut wanted = targets::wanted(&[], false)?;
@@ -26,7 +28,7 @@ pub fn run() -> Result<ExitCode, Refusal> {
     for (backend, found) in wanted.iter().zip(&found) {
         found.as_ref().err().inspect(|reason| say!("{:20} absent: {reason}", backend.name));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(Exit::Passed.into())
 }
 
 fn describe(target: &Target) -> String {

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use super::{Backends, Specs, say};
-use crate::run::{Listing, Options, Refusal};
+use crate::refusal::{Exit, Refusal};
+use crate::run::{Listing, Options};
 use crate::spec::{Dim, Reference, Spec, catalogue};
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub fn run(Arguments { specs, backends }: &Arguments) -> Result<ExitCode, Refusa
         }
     }
     listing.notes().iter().for_each(|note| super::complain!("{note}"));
-    Ok(ExitCode::SUCCESS)
+    Ok(Exit::Passed.into())
 }
 
 /// The names that a spec with this `op` inherits.

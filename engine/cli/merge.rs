@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::say;
+use crate::refusal::{Exit, Refusal};
 use crate::report::merge::{Named, gaps, merge};
 use crate::report::{Report, Soak, Status};
-use crate::run::{Options, Refusal};
+use crate::run::Options;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,11 +38,11 @@ pub fn run(Arguments { reports, out, junit, partial }: &Arguments) -> Result<Exi
     merged.soaks.iter().for_each(|soak| say!("{}: {}", soak.backend, soak.outcome()));
     say!("{}", merged.totals());
     if merged.count(Status::Failed) > 0 || merged.soaks.iter().any(Soak::has_failed) {
-        Ok(ExitCode::FAILURE)
+        Ok(Exit::Failed.into())
     } else if merged.count(Status::Ignored) == merged.trials.len() && merged.soaks.is_empty() {
         Err(Refusal::unmet("error: nothing ran in any of these reports"))
     } else {
-        Ok(ExitCode::SUCCESS)
+        Ok(Exit::Passed.into())
     }
 }
 

@@ -27,7 +27,8 @@ use std::sync::Arc;
 use clap::Parser;
 
 use self::output::{complain, progress_bar, say};
-use crate::run::{Front, Refusal, load};
+use crate::refusal::Refusal;
+use crate::run::{Front, load};
 use crate::spec::{self, Location, Spec, catalogue};
 use crate::worker;
 
@@ -114,7 +115,7 @@ pub fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|refusal| {
         complain!("{}", refusal.message);
-        refusal.exit_code.into()
+        refusal.exit.into()
     })
 }
 

@@ -7,11 +7,13 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::{Backends, Specs, say};
+use crate::parallel::in_parallel;
 use crate::plan::Depth;
+use crate::refusal::{Exit, Refusal};
 use crate::report::Status;
 use crate::run::mutate::mutants;
 use crate::run::targets::sanitized;
-use crate::run::{Fate, Listing, Options, Refusal, Trial, in_parallel};
+use crate::run::{Fate, Listing, Options, Trial};
 use crate::spec::{Implementation, SourceKernel};
 
 #[derive(clap::Args)]
@@ -91,10 +93,10 @@ pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Argument
         say!("in all: {}", score(&fates));
     }
     if !fates.contains(&Fate::Survived) {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(Exit::Passed.into());
     }
     say!("a survivor either computes the same thing, or shows a size, param or value that the spec leaves out");
-    Ok(ExitCode::FAILURE)
+    Ok(Exit::Failed.into())
 }
 
 /// Many mutants never end. No launch of one that does should outlast a whole trial of the kernel as it stands.
@@ -104,7 +106,10 @@ fn with_time_limit(trial: &Trial, options: &Options) -> Result<Options, Refusal>
     let report = trial.run(options).report;
     if report.status != Status::Passed {
         let problem = format!("error: {} does not pass as it stands ({})", trial.name, report.outcome());
-        return Err(Refusal { exit_code: 1, message: format!("{problem}\n  = help: see why with `kernspec test`") });
+        return Err(Refusal {
+            exit: Exit::Failed,
+            message: format!("{problem}\n  = help: see why with `kernspec test`"),
+        });
     }
     Ok(Options { timeout: Duration::from_secs_f64(report.seconds.max(LEAST_SECONDS)), ..options.clone() })
 }

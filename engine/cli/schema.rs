@@ -5,10 +5,13 @@ use std::process::ExitCode;
 use indexmap::IndexSet;
 
 use super::say;
-use crate::{backend, plan, spec};
+use crate::backend;
+use crate::plan;
+use crate::refusal::Exit;
+use crate::spec;
 
 pub fn run() -> ExitCode {
     let backends = IndexSet::<_>::from_iter(backend::all().flat_map(|known| [known.family, known.name]));
     say!("{:#}", spec::schema(&Vec::from_iter(backends), &Vec::from_iter(plan::fill_names())));
-    ExitCode::SUCCESS
+    Exit::Passed.into()
 }

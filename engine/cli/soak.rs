@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use super::{Backends, Specs, say};
 use crate::plan::Depth;
+use crate::refusal::{Exit, Refusal};
 use crate::report::merge::common_ground;
 use crate::report::{Category, Report, Soak, TrialReport, spell};
 use crate::run::options::seconds;
-use crate::run::{Listing, Options, Refusal, Soaker, sources};
+use crate::run::{Listing, Options, Soaker, sources};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 /// Without a terminal there is no bar, and a log gets a line for each device this often.
@@ -78,11 +79,11 @@ pub fn run(
     say!("saved: {}", path.display());
     listing.missed().map_or(Ok(()), Err)?;
     match report.soaks.iter().find(|soak| soak.iterations() == 0) {
-        _ if report.soaks.iter().any(Soak::has_failed) => Ok(ExitCode::FAILURE),
+        _ if report.soaks.iter().any(Soak::has_failed) => Ok(Exit::Failed.into()),
         Some(idle) => {
             Err(Refusal::unmet(format!("error: nothing ran on {}: every case is known to fail", idle.label())))
         }
-        None => Ok(ExitCode::SUCCESS),
+        None => Ok(Exit::Passed.into()),
     }
 }
 

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{Backends, Specs, say};
+use crate::refusal::{Exit, Refusal};
 use crate::report;
-use crate::run::{Listing, Options, Refusal, Sweeper};
+use crate::run::{Listing, Options, Sweeper};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -51,5 +52,5 @@ pub fn run(Arguments { specs, backends, case, plot, jobs }: &Arguments) -> Resul
     }
     report::replace(plot, report::plot(&sweeps).as_bytes()).map_err(|error| Refusal::unwritable(plot, error))?;
     say!("plot: {}", plot.display());
-    Ok(if sweeps.iter().all(report::Sweep::has_passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if sweeps.iter().all(report::Sweep::has_passed) { Exit::Passed.into() } else { Exit::Failed.into() })
 }

@@ -6,8 +6,10 @@ use std::time::Instant;
 
 use super::output::coloured_outcome;
 use super::{Specs, say};
+use crate::parallel::in_parallel;
+use crate::refusal::{Exit, Refusal};
 use crate::report::{Report, Status};
-use crate::run::{Listing, Options, Outcome, Refusal, Trial, in_parallel};
+use crate::run::{Listing, Options, Outcome, Trial};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -79,7 +81,7 @@ pub fn conclude(
         0 if options.shard.is_none() && report.count(Status::Ignored) == report.trials.len() => {
             Err(listing.nothing_ran())
         }
-        0 => Ok(ExitCode::SUCCESS),
-        _ => Ok(ExitCode::FAILURE),
+        0 => Ok(Exit::Passed.into()),
+        _ => Ok(Exit::Failed.into()),
     }
 }

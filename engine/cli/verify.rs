@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use super::say;
 use crate::certificate::Sealed;
-use crate::run::{Refusal, sources};
+use crate::refusal::{Exit, Refusal};
+use crate::run::sources;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,7 +21,7 @@ pub fn run(Arguments { certificate: path, root }: &Arguments) -> Result<ExitCode
     let sealed = Sealed::read(path).map_err(Refusal::with_help)?;
     let Some(claims) = sealed.claims() else {
         say!("edited: {} does not match its seal\nrecertify: every backend", path.display());
-        return Ok(ExitCode::FAILURE);
+        return Ok(Exit::Failed.into());
     };
     let ((changes, backends), edited) = (sources::changes(&claims.sources, root), sealed.edited_views(path));
     edited.iter().for_each(|view| say!("edited: {view} is not what `kernspec certify` wrote"));
@@ -31,9 +32,9 @@ pub fn run(Arguments { certificate: path, root }: &Arguments) -> Result<ExitCode
         say!("  = help: paths are from the folder that the runs began in, which --root gives");
     }
     if !changes.is_empty() || !edited.is_empty() {
-        return Ok(ExitCode::FAILURE);
+        return Ok(Exit::Failed.into());
     }
     claims.backends.iter().for_each(|(backend, claim)| say!("{backend}: {}", claim.status));
     say!("the certificate holds: its {} digests match", claims.sources.0.len());
-    Ok(ExitCode::SUCCESS)
+    Ok(Exit::Passed.into())
 }

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{fs, thread};
 
 use super::{Specs, complain, say, test};
+use crate::refusal::Refusal;
 use crate::report::Status;
-use crate::run::{Front, Listing, Options, Refusal, Trial, load, sources};
+use crate::run::{Front, Listing, Options, Trial, load, sources};
 use crate::spec::Location;
 
 /// Files are polled, since a GPU machine's are often on a mount that sends no events.

@@ -9,10 +9,11 @@ use kernspec_oracles::dtype::Dtype;
 use super::options::{Front, Options};
 use super::targets::{self, Target, Wanted, is_listed};
 use super::trial::Trial;
-use super::{Refusal, framework, sources};
+use super::{framework, sources};
 use crate::backend::Registered;
 use crate::language::Arrays;
 use crate::plan::Plan;
+use crate::refusal::Refusal;
 use crate::report::{Report, TrialReport};
 use crate::spec::{Implementation, Kernel, Spec};
 

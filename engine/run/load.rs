@@ -7,12 +7,12 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Error, Result};
 use rayon::prelude::*;
 
-use super::Refusal;
 use super::listing::{runs, trial_name};
 use super::options::Front;
 use super::targets::{self, is_listed};
 use crate::backend;
 use crate::plan::Plan;
+use crate::refusal::Refusal;
 use crate::spec::{Bench, Implementation, Kernel, Layout, Location, Spec, Word};
 
 /// Reads and validates specs. The refusal shows every bad one.

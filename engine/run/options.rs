@@ -6,8 +6,8 @@ use std::time::Duration;
 use clap::builder::FalseyValueParser;
 use clap::{CommandFactory, FromArgMatches};
 
-use super::Refusal;
 use crate::plan::Depth;
+use crate::refusal::Refusal;
 use crate::report::{Report, SCRATCH, Shard};
 
 #[derive(Clone, Debug, clap::Parser)]

@@ -8,12 +8,13 @@ use kernspec_oracles::eval::Elements;
 
 use super::examination::{Defect, Examination};
 use super::examiner::Examiner;
+use super::explain;
 use super::launcher::{Launcher, Stop};
 use super::options::Options;
 use super::targets::Target;
 use super::trial::Trial;
-use super::{explain, in_parallel};
 use crate::judge::{error_in_ulp, show};
+use crate::parallel::in_parallel;
 use crate::plan::{Case, Depth, Domain, Inputs, Plan};
 use crate::report::{Band, Sweep};
 

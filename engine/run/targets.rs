@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use kernspec_oracles::error::{self, suggest};
 
 use super::habits::Habits;
-use super::{Refusal, in_parallel};
 use crate::backend::{self, Device, Framework, Registered, Setup};
 use crate::language::Arrays;
+use crate::parallel::in_parallel;
 use crate::plan::DeviceFacts;
+use crate::refusal::Refusal;
 use crate::report::DeviceReport;
 use crate::spec::Word;
 use crate::worker::{Opened, Worker};

@@ -13,7 +13,7 @@ use kernspec_oracles::error::{Span, suggest};
 
 use super::say;
 use crate::language::Language;
-use crate::run::Refusal;
+use crate::refusal::{Exit, Refusal};
 use crate::spec::{Spec, Word, catalogue, read_text};
 use draft::Draft;
 
@@ -81,7 +81,7 @@ pub fn run(Arguments { file, op, entry, output }: &Arguments) -> Result<ExitCode
     {
         say!("unoptimised, `cargo test` runs specs many times slower; add this to Cargo.toml:\n\n{PROFILE}");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(Exit::Passed.into())
 }
 
 /// The way from `folder` to `file`, with the slashes that every system reads.
