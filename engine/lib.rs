@@ -21,6 +21,7 @@ pub mod fuzzing;
 mod harness;
 mod judge;
 mod language;
+mod lower;
 mod parallel;
 mod plan;
 mod refusal;

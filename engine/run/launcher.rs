@@ -6,14 +6,15 @@ use kernspec_kernels::primitives::Schedule;
 use kernspec_oracles::error::Error;
 use kernspec_oracles::format::Format;
 
+use super::bind;
 use super::buffers::{self, Contents};
 use super::poison::Poisons;
 use super::source::{defines, source};
 use super::targets::Target;
 use super::wiring::{self, Wiring};
-use super::{bind, composite, framework};
 use crate::backend::{self, Buffer, Fault, FaultKind, Formula, Launch, Pass, Place, Timing};
 use crate::language::Define;
+use crate::lower::{composite, framework};
 use crate::plan::{DeviceFacts, Instance};
 use crate::spec::Implementation;
 use crate::worker::{Task, Worker};

@@ -7,11 +7,12 @@ use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 
 use super::options::{Front, Options};
+use super::sources;
 use super::targets::{self, Target, Wanted, is_listed};
 use super::trial::Trial;
-use super::{framework, sources};
 use crate::backend::Registered;
 use crate::language::Arrays;
+use crate::lower::framework;
 use crate::plan::Plan;
 use crate::refusal::Refusal;
 use crate::report::{Report, TrialReport};
