@@ -8,9 +8,9 @@ use kernspec_oracles::eval::{Elements, Real, Tiles};
 use kernspec_oracles::format::Format;
 use serde::{Deserialize, Serialize};
 
-use super::Standard;
+use super::AcceptanceRule;
+use super::rule::Finding;
 use super::screen::screen;
-use super::standard::Finding;
 use crate::spec::Rule;
 
 #[derive(Clone, Debug, Default)]
@@ -88,35 +88,35 @@ impl Pool {
     }
 }
 
-pub fn assess(standard: &Standard, reference: &Elements, result: &Values) -> Assessment {
-    let block = |at: Range<usize>| assess_part(standard, (reference, at.clone()), (result, at));
+pub fn assess(rule: &AcceptanceRule, reference: &Elements, result: &Values) -> Assessment {
+    let block = |at: Range<usize>| assess_part(rule, (reference, at.clone()), (result, at));
     Assessment::of_parts(map_ranges(result.len(), BLOCK, &block))
 }
 
 /// As [`assess`], for a reference that is never held whole.
-pub fn assess_tiles(standard: &Standard, reference: &Tiles, result: &Values) -> Assessment {
-    Assessment::of_parts(reference.map(&|at, tile| assess_part(standard, (tile, 0..at.len()), (result, at))))
+pub fn assess_tiles(rule: &AcceptanceRule, reference: &Tiles, result: &Values) -> Assessment {
+    Assessment::of_parts(reference.map(&|at, tile| assess_part(rule, (tile, 0..at.len()), (result, at))))
 }
 
 fn assess_part(
-    standard: &Standard,
+    rule: &AcceptanceRule,
     (reference, among): (&Elements, Range<usize>),
     (result, at): (&Values, Range<usize>),
 ) -> Assessment {
-    match (reference, result, standard.dtype.format()) {
+    match (reference, result, rule.dtype.format()) {
         (Elements::Real(reference), Values::Float(result), Some(format)) => {
             let (reference, result) = (&reference[among], &result[at.clone()]);
-            screen(standard, format, reference, result)
-                .unwrap_or_else(|| one_by_one(standard, format, reference, result, at.start))
+            screen(rule, format, reference, result)
+                .unwrap_or_else(|| one_by_one(rule, format, reference, result, at.start))
         }
         (Elements::Whole(reference), Values::Int(result), None) => {
             let mut assessment = Assessment { elements: at.len(), ..Assessment::default() };
             for ((&reference, &result), index) in reference[among].iter().zip(&result[at.clone()]).zip(at) {
-                let finding = standard.whole(reference, result);
+                let finding = rule.whole(reference, result);
                 assessment.note(index, finding, 0.0);
                 if finding == Finding::Right && reference.value != 0 {
-                    let size = (standard.dtype.widen(reference.value) as f64).abs();
-                    assessment.would_catch((standard.whole_allowance(reference).floor() + 1.0) / size);
+                    let size = (rule.dtype.widen(reference.value) as f64).abs();
+                    assessment.would_catch((rule.whole_allowance(reference).floor() + 1.0) / size);
                 }
             }
             assessment
@@ -127,7 +127,7 @@ fn assess_part(
 
 /// `first` is the index of the first.
 pub(super) fn one_by_one(
-    standard: &Standard,
+    rule: &AcceptanceRule,
     format: Format,
     reference: &[Real],
     result: &[f64],
@@ -135,11 +135,11 @@ pub(super) fn one_by_one(
 ) -> Assessment {
     let mut assessment = Assessment { elements: result.len(), ..Assessment::default() };
     for ((&reference, &result), index) in reference.iter().zip(result).zip(first..) {
-        let finding = standard.real(format, reference, result);
-        let (error, allowance) = ((result - reference.value).abs(), standard.allowance(format, reference));
+        let finding = rule.real(format, reference, result);
+        let (error, allowance) = ((result - reference.value).abs(), rule.allowance(format, reference));
         assessment.note(index, finding, error / allowance);
         if finding == Finding::Right && error.is_finite() && reference.value.abs() <= format.max {
-            assessment.measure(standard, format, reference, result, allowance);
+            assessment.measure(rule, format, reference, result, allowance);
         }
     }
     assessment
@@ -154,13 +154,13 @@ pub fn error_in_ulp(format: Format, reference: Real, result: f64) -> f64 {
 }
 
 /// The element that is furthest out in units of its typical error.
-pub fn least_typical(standard: &Standard, reference: &Elements, result: &Values) -> Option<usize> {
-    let (Elements::Real(reference), Values::Float(result), Some(format)) = (reference, result, standard.dtype.format())
+pub fn least_typical(rule: &AcceptanceRule, reference: &Elements, result: &Values) -> Option<usize> {
+    let (Elements::Real(reference), Values::Float(result), Some(format)) = (reference, result, rule.dtype.format())
     else {
         return None;
     };
     let distances = reference.iter().zip(result).enumerate().filter_map(|(index, (&x, &result))| {
-        let distance = one_by_one(standard, format, &[x], &[result], index).errors.rms();
+        let distance = one_by_one(rule, format, &[x], &[result], index).errors.rms();
         (distance > 0.0).then_some((index, distance))
     });
     distances.rev().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index)
@@ -228,7 +228,7 @@ impl Assessment {
     }
 
     #[inline]
-    fn measure(&mut self, standard: &Standard, format: Format, reference: Real, result: f64, allowance: f64) {
+    fn measure(&mut self, rule: &AcceptanceRule, format: Format, reference: Real, result: f64, allowance: f64) {
         // Squares of smaller errors underflow in the oracle, which would leave the typical error at zero.
         const LEAST_MEASURED: f64 = 1e-140;
         let (value, error, ulp) = (reference.value, (result - reference.value).abs(), format.ulp(reference.value));
@@ -241,10 +241,10 @@ impl Assessment {
         }
         let nearest = format.round(value);
         let is_clear_of_tie = ulp / 2.0 - (value - nearest).abs() > 8.0 * reference.typical;
-        if is_normal && is_clear_of_tie && nearest != value && standard.model.converts_to_nearest() {
+        if is_normal && is_clear_of_tie && nearest != value && rule.model.converts_to_nearest() {
             self.store_errors.add((result.abs() - nearest.abs()) / ulp);
         }
-        let typical = standard.typical(format, reference);
+        let typical = rule.typical(format, reference);
         if (LEAST_MEASURED..f64::INFINITY).contains(&typical) {
             self.errors.add(error / typical);
         }

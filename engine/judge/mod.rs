@@ -1,25 +1,42 @@
-//! Compares results with the oracle's, and says what is wrong with them. All of it is pure functions of arrays.
+//! Reaches every verdict: compares results with the oracle's and with each other, and says what is wrong with them.
+//! Nothing here launches a kernel or touches a file.
 
 mod assess;
+mod case;
 mod controls;
+mod defect;
+mod judged;
+mod launches;
 mod map;
+mod metrics;
 mod narrowing;
 mod patterns;
+mod reference;
+mod rule;
 mod screen;
 mod shares;
-mod standard;
+mod totals;
+mod trajectory;
 mod trends;
+mod undecided;
 
 pub use assess::{Assessment, Metrics, Pool, assess, assess_check, assess_tiles, error_in_ulp, least_typical};
+pub use case::{CaseJudge, Judgement};
 pub use controls::{Control, Controls};
+pub use defect::{Defect, Influence, StrayWrite, failure_kind};
+pub use judged::{Judged, JudgedOutput, tensors};
+pub use launches::{Written, differ_in_nan, disagreement, unwritten};
 pub use map::map;
+pub use metrics::{Measurement, measure};
 pub use narrowing::{Rounding, bits_carried, distance, is_scaled, narrowest_holding, truncates};
 pub use patterns::{Evidence, patterns, whereabouts};
-pub use shares::{Misshared, equal_elements, misshared};
-pub use standard::Standard;
+pub use reference::{acceptance_rules, oracle, references};
+pub use rule::AcceptanceRule;
+pub use shares::Misshared;
+pub use totals::Totals;
 pub use trends::{Trait, trends};
 
-/// Short, with enough digits to tell neighbouring values of `dtype` apart.
+/// A value in few digits, but enough to tell neighbouring values of `dtype` apart.
 pub fn show(value: kernspec_oracles::dtype::Scalar, dtype: kernspec_oracles::dtype::Dtype) -> String {
     use kernspec_oracles::dtype::{Dtype, Scalar};
     match value {
@@ -29,7 +46,7 @@ pub fn show(value: kernspec_oracles::dtype::Scalar, dtype: kernspec_oracles::dty
     }
 }
 
-/// Such as `y[2, 17]`.
+/// The name of an element, such as `y[2, 17]`.
 pub fn element_name(tensor: &str, shape: &[usize], index: usize) -> String {
     if shape.is_empty() {
         tensor.into()

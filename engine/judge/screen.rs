@@ -1,6 +1,6 @@
 //! Passes a block of floats in vector registers, if every one of them is finite and right, or is unchecked.
 //!
-//! It repeats what `standard.rs` and `assess.rs` do for such elements, and a test holds it to them. It only ever passes
+//! It repeats what `rule.rs` and `assess.rs` do for such elements, and a test holds it to them. It only ever passes
 //! a block: any other goes through those, which alone can fail an element.
 
 use fearless_simd::prelude::*;
@@ -8,15 +8,15 @@ use fearless_simd::{Level, f64x4, mask64x4};
 use kernspec_oracles::eval::Real;
 use kernspec_oracles::format::{Format, power_of_two};
 
-use super::Standard;
+use super::AcceptanceRule;
 use super::assess::{Assessment, Pool};
 use crate::spec::Rule;
 
 const LANES: usize = 4;
 
-pub fn screen(standard: &Standard, format: Format, reference: &[Real], result: &[f64]) -> Option<Assessment> {
+pub fn screen(rule: &AcceptanceRule, format: Format, reference: &[Real], result: &[f64]) -> Option<Assessment> {
     // Rounding to f64 has no bits to spare, and exact rules look at the sign of zero.
-    if format == Format::F64 || matches!(standard.rule, Rule::Exact | Rule::Bits) {
+    if format == Format::F64 || matches!(rule.tolerance, Rule::Exact | Rule::Bits) {
         return None;
     }
     #[cfg(target_arch = "x86_64")]
@@ -27,15 +27,15 @@ pub fn screen(standard: &Standard, format: Format, reference: &[Real], result: &
     let simd = fearless_simd::Fallback::new();
     simd.vectorize(
         #[inline(always)]
-        || match standard.rule {
-            Rule::Derived { slack } if standard.model.converts_to_nearest() => {
-                let terms = Terms::of(standard, format, slack, Interval::Nearest);
+        || match rule.tolerance {
+            Rule::Derived { slack } if rule.model.converts_to_nearest() => {
+                let terms = Terms::of(rule, format, slack, Interval::Nearest);
                 totals(simd, terms, reference, result)
             }
             Rule::Derived { slack } => {
-                totals(simd, Terms::of(standard, format, slack, Interval::Outward), reference, result)
+                totals(simd, Terms::of(rule, format, slack, Interval::Outward), reference, result)
             }
-            _ => totals(simd, Terms::of(standard, format, 1.0, Interval::Fixed), reference, result),
+            _ => totals(simd, Terms::of(rule, format, 1.0, Interval::Fixed), reference, result),
         },
     )
 }
@@ -51,7 +51,7 @@ enum Interval {
     Fixed,
 }
 
-/// A standard as plain numbers.
+/// A rule as plain numbers.
 #[derive(Clone, Copy)]
 struct Terms {
     interval: Interval,
@@ -72,7 +72,7 @@ struct Terms {
 impl Terms {
     #[inline(always)]
     fn of(
-        Standard { rule, model, has_nonfinite, .. }: &Standard,
+        AcceptanceRule { tolerance: rule, model, has_nonfinite, .. }: &AcceptanceRule,
         format: Format,
         slack: f64,
         interval: Interval,
@@ -316,14 +316,18 @@ mod tests {
             let rules =
                 [Rule::default(), Rule::Derived { slack: 2.0 }, Rule::Ulp(1.5), Rule::Close { abs: 1e-7, rel: 1e-3 }];
             let model = Model { flushes: key.below(2, 4) > 0, ..Model::new(Format::F32, library) };
-            let standard =
-                Standard { dtype, rule: key.pick(3, &rules), model, has_nonfinite: library == MathLibrary::Cpu };
+            let rule = AcceptanceRule {
+                dtype,
+                tolerance: key.pick(3, &rules),
+                model,
+                has_nonfinite: library == MathLibrary::Cpu,
+            };
             let (reference, result): (Vec<Real>, Vec<f64>) =
                 (0..=key.below(4, 6) as u64).map(|at| draw(format, key.with(9 + at))).unzip();
 
-            let slow = one_by_one(&standard, format, &reference, &result, 0);
+            let slow = one_by_one(&rule, format, &reference, &result, 0);
             right += usize::from(slow.wrong.is_empty());
-            let Some(fast) = screen(&standard, format, &reference, &result) else { continue };
+            let Some(fast) = screen(&rule, format, &reference, &result) else { continue };
             passed += 1;
             let numbers = |of: &Assessment| {
                 let counts =
@@ -333,7 +337,7 @@ mod tests {
             };
             let is_near = |(a, b): (f64, f64)| a == b || (a - b).abs() <= 1e-12 * b.abs();
             let agree = numbers(&fast).into_iter().zip(numbers(&slow)).all(is_near);
-            assert!(agree, "{standard:?} {reference:?} {result:?}\n{fast:?}\n{slow:?}");
+            assert!(agree, "{rule:?} {reference:?} {result:?}\n{fast:?}\n{slow:?}");
         }
         #[cfg(target_arch = "x86_64")]
         let right = if Level::new().as_avx2().is_some() { right } else { 0 };

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::eval::Real;
 
-use super::Standard;
+use super::AcceptanceRule;
 
 /// A kernel's shares round in ways that the one reference does not, by up to so many units of the largest share.
 const ROUNDINGS: f64 = 32.0;
@@ -33,19 +33,19 @@ pub fn equal_elements(variable: &Values) -> Vec<Vec<usize>> {
 
 /// The bounds of `any` admit every share, and those of `settled` one way to share.
 pub fn misshared(
-    standard: &Standard,
+    rule: &AcceptanceRule,
     groups: Vec<Vec<usize>>,
     [any, settled]: [&[Real]; 2],
     result: &Values,
 ) -> Option<Misshared> {
-    let format = standard.dtype.format()?;
+    let format = rule.dtype.format()?;
     groups.into_iter().find_map(|indices| {
         let total = |of: &dyn Fn(usize) -> f64| indices.iter().map(|&index| of(index)).sum::<f64>();
         let (found, expected) = (total(&|index| result.get(index).to_f64()), total(&|index| settled[index].value));
         let allowed = total(&|index| {
             let reach = Real { value: any[index].value.abs() + any[index].hard, hard: 0.0, ..any[index] };
-            let rounding = ROUNDINGS * standard.model.unit() * reach.value + standard.allowance(format, reach);
-            standard.allowance(format, settled[index]) + rounding
+            let rounding = ROUNDINGS * rule.model.unit() * reach.value + rule.allowance(format, reach);
+            rule.allowance(format, settled[index]) + rounding
         });
         ((found - expected).abs() > allowed).then_some(Misshared { indices, found, expected })
     })

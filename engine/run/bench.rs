@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use kernspec_oracles::error::Result;
 
-use super::examination::{Defect, Examination, kind_of};
-use super::examiner::{Examiner, Prepared};
+use super::examination::Examination;
+use super::examiner::{Examiner, Launched, PreparedCase};
 use super::explain;
-use super::inspect::Written;
 use super::launcher::{Lap, Launcher, Stop, Turn};
 use super::options::Options;
 use super::poison::{Poison, Poisons};
 use super::targets::{Target, Wanted, is_listed, probe};
 use super::trial::Trial;
 use crate::backend::{self, Class, Setup};
+use crate::judge::{self, CaseJudge, Judgement, Written};
 use crate::plan::{Case, Plan};
 use crate::report::{Benchmark, Failure};
 use crate::spec::{Bench, FailureKind, Implementation, Word};
@@ -83,7 +83,7 @@ impl Trial {
             Ok((_, Err(untimed))) => return Ok(Err(untimed)),
             Err(Stop::Spec(error)) => return Err(error),
             Err(Stop::Fault(fault)) => {
-                return Ok(Err(failed(kind_of(&fault), &plan, &case, &explain::fault(&fault, ""))));
+                return Ok(Err(failed(judge::failure_kind(&fault), &plan, &case, &explain::fault(&fault, ""))));
             }
         };
         let (bytes, flops) = plan.instance(&case)?.work(bench)?;
@@ -120,9 +120,11 @@ fn laps(examiner: &mut Examiner, case: &Case) -> std::result::Result<Timed<(u32,
         if laps.len() == *SAMPLES.end() || laps.len() >= *SAMPLES.start() && start.elapsed() > PATIENCE {
             return Ok(Ok((repeats, laps)));
         }
-        let Some(lap) = judged_lap(examiner, &mut examination, &prepared, repeats)? else {
-            return Ok(Err(Untimed::Cannot("its worker gives no times".into())));
-        };
+        let (lap, judgement) = timed_launch(examiner, &examination, &prepared, repeats)?;
+        if let Some(judgement) = judgement {
+            examination = examination.with(judgement);
+        }
+        let Some(lap) = lap else { return Ok(Err(Untimed::Cannot("its worker gives no times".into()))) };
         if is_warm {
             laps.push(lap);
         } else if can_repeat && lap.timing.seconds < SAMPLE / 2.0 && repeats < MOST_REPEATS {
@@ -135,24 +137,21 @@ fn laps(examiner: &mut Examiner, case: &Case) -> std::result::Result<Timed<(u32,
     Ok(Err(failed(kind, examiner.plan, case, &explain::defect(&examination).join("\n"))))
 }
 
-/// Leaves whatever is wrong with its results as the examination's defect.
-fn judged_lap(
+/// Times one launch. It has a judgement of its own, unless it gave the same bits as the `known` result.
+fn timed_launch(
     examiner: &mut Examiner,
-    examination: &mut Examination,
-    prepared: &Prepared,
+    known: &Examination,
+    prepared: &PreparedCase,
     repeats: u32,
-) -> std::result::Result<Option<Lap>, Stop> {
-    let known =
-        examination.outputs.iter().map(|judged| Written { values: judged.result.clone(), untouched: Vec::new() });
-    let (known, turn) =
-        (Vec::from_iter(known), Turn { variant: 0, poisons: Poisons::all(Poison::Nan), repeats: Some(repeats) });
-    let outcome = examiner.take(turn, examination, prepared, &known)?;
-    if let Some(trespass) = outcome.trespass {
-        examination.defect = Some(Defect::Trespass(trespass));
-    } else if known.iter().zip(&outcome.written).any(|(known, new)| !Arc::ptr_eq(&known.values, &new.values)) {
-        examination.defect = examination.judge(&prepared.standards, &outcome.written)?;
-    }
-    Ok(outcome.lap)
+) -> Launched<(Option<Lap>, Option<Judgement>)> {
+    let expected = known.outputs.iter().map(|judged| Written { values: judged.result.clone(), untouched: Vec::new() });
+    let (expected, variant) =
+        (Vec::from_iter(expected), Turn { repeats: Some(repeats), ..Turn::first(Poisons::all(Poison::Nan)) });
+    let launch = examiner.launch(variant, &known.instance, &known.inputs, prepared, &expected)?;
+    let is_same = launch.stray_write.is_none()
+        && expected.iter().zip(&launch.written).all(|(known, new)| Arc::ptr_eq(&known.values, &new.values));
+    let (timed, judge) = (launch.timed, CaseJudge::new(&known.instance, &known.inputs, &prepared.rules, known.step));
+    Ok((timed, (!is_same).then(|| launch.judge_with(&judge)).transpose()?))
 }
 
 fn failed(kind: FailureKind, plan: &Plan, case: &Case, message: &str) -> Untimed {

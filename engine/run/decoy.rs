@@ -7,8 +7,11 @@ use kernspec_oracles::random::Key;
 
 use crate::plan::{Inputs, Instance};
 
-/// `None` where there are no other values, as in an example.
+/// `None` for a language in which kernels keep no state, and where there are no other values, as in an example.
 pub fn inputs(instance: &mut Instance, real: &Inputs, key: Key) -> Result<Option<Inputs>> {
+    if !instance.plan.kernel.language().is_some_and(|language| language.keeps_state) {
+        return Ok(None);
+    }
     let key = key.with_text("decoy");
     let mut other = instance.generate(key.bits(0))?;
     let are_independent =

@@ -6,15 +6,15 @@ use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
-use super::examination::{Defect, Examination};
-use super::examiner::Examiner;
+use super::examination::Examination;
+use super::examiner::{Examiner, LaunchResult};
 use super::inspect::inspect;
 use super::launcher::Stop;
 use super::poison::{Poison, Poisons};
-use super::{buffers, explain, standard};
+use super::{buffers, explain};
 use crate::backend::{Class, FaultKind};
-use crate::judge;
-use crate::plan::{Huge, Tensor};
+use crate::judge::{self, CaseJudge, Defect};
+use crate::plan::{Huge, Inputs, Tensor};
 use crate::report::HugeReport;
 use crate::spec::FailureKind;
 
@@ -32,7 +32,7 @@ pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
     let Some(huge) = plan.huge_case()? else {
         return not_run("no dim with a range is the first axis of all its outputs, packed");
     };
-    let mut examination = examiner.examine(&huge.period)?;
+    let examination = examiner.examine(&huge.period)?;
     if examination.defect.is_some() {
         return Ok(failed(&examination, format!("case: {}", plan.id(&huge.period)), None));
     }
@@ -62,23 +62,24 @@ pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
         return not_run(&format!("it needs {} GiB of memory, and {} are free", bytes.div_ceil(1 << 30), free >> 30));
     }
 
-    match examiner.launcher.repeat(&mut whole, times, &before) {
+    let judgement = match examiner.launcher.repeat(&mut whole, times, &before) {
         Err(Stop::Spec(error)) => return not_run(&error.message),
         Err(Stop::Fault(fault)) if fault.kind == FaultKind::Limit => return not_run(&fault.message),
-        Err(Stop::Fault(fault)) => examination.defect = Some(Defect::Fault(fault, examiner.launcher.discard())),
-        Ok(ends) => {
-            let ends = ends.map(|after| inspect(&examination.instance, &before, &after, &[]));
-            let standards = Vec::from_iter(examination.outputs.iter().map(|judged| judged.standard));
+        Err(Stop::Fault(fault)) => Defect::Fault(fault, examiner.launcher.discard()).into(),
+        Ok(extremes) => {
             // The extremes of many periods are further out than typical errors are.
-            examination.inputs.is_random = false;
-            for (written, trespass) in ends {
-                examination.defect = trespass.map(Defect::Trespass).or(examination.judge(&standards, &written)?);
-                if examination.defect.is_some() {
-                    break;
-                }
-            }
+            let (inputs, rules) =
+                (Inputs { is_random: false, ..examination.inputs.clone() }, examination.judged().rules());
+            let judge = CaseJudge::new(&examination.instance, &inputs, &rules, examination.step);
+            let [least, greatest] = extremes.map(|after| {
+                let (written, stray_write) = inspect(&examination.instance, &before, &after, &[]);
+                LaunchResult { written, stray_write, timed: None }.judge_with(&judge)
+            });
+            least.and_then(|least| if least.defect.is_some() { Ok(least) } else { greatest })?
         }
-    }
+    };
+    drop(before);
+    let examination = examination.with(judgement);
     let id = plan.id(&huge.whole);
     let advice = format!(
         "it is right at {}, which this case repeats and whose indices these are: look for an index or a size in 32 bits",
@@ -102,13 +103,13 @@ fn has_independent_rows(once: &Examination, huge: &Huge) -> Result<bool> {
         Values::Float(values) => Values::Float(values.repeat(tensor.layout.count() / values.len().max(1))),
         Values::Int(values) => Values::Int(values.repeat(tensor.layout.count() / values.len().max(1))),
     };
-    let tensors = Vec::from_iter(once.tensors().into_iter().zip(twice.tensors()).map(grown));
-    let standards = Vec::from_iter(once.outputs.iter().map(|judged| judged.standard));
-    let Ok(references) = standard::references(&twice, &standards, &Vec::from_iter(&tensors)) else { return Ok(false) };
+    let tensors = Vec::from_iter(once.judged().tensors().into_iter().zip(twice.tensors()).map(grown));
+    let rules = once.judged().rules();
+    let Ok(references) = judge::references(&twice, &rules, &Vec::from_iter(&tensors)) else { return Ok(false) };
     let mut each = once.outputs.iter().zip(&references).zip(&tensors[twice.inputs.len()..]);
     Ok(each.all(|((judged, reference), results)| {
         // The extremes of valid answers to a check need not be one.
-        !judged.is_check && judge::assess(&judged.standard, reference, results).wrong.is_empty()
+        !judged.is_check && judge::assess(&judged.rule, reference, results).wrong.is_empty()
     }))
 }
 

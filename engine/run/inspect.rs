@@ -1,7 +1,6 @@
 //! What a launch left in its buffers: its results, and any write where none belongs.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use kernspec_oracles::bulk::map_ranges;
 use kernspec_oracles::dtype::Values;
@@ -9,23 +8,8 @@ use kernspec_oracles::{by_size, vectorised};
 
 use super::buffers::{BYTES_AT_ONCE, Contents, LEADING_GUARD, for_each_element, places_in, position, read};
 use crate::backend::Buffer;
+use crate::judge::{StrayWrite, Written};
 use crate::plan::{Instance, Tensor};
-
-/// What one launch left in one output.
-#[derive(Clone, PartialEq)]
-pub struct Written {
-    pub values: Arc<Values>,
-    /// For each element, whether it still holds its poison. Empty where none does.
-    pub untouched: Vec<bool>,
-}
-
-/// A write where none belongs.
-pub enum Trespass {
-    /// `places` count elements from the tensor's first, so those in the leading guard are negative.
-    Outside { buffer: usize, places: Vec<isize> },
-    /// By row-major index.
-    Input { input: usize, indices: Vec<usize>, first_value: Values },
-}
 
 /// An output that is as `earlier` has it shares those values.
 pub fn inspect(
@@ -33,12 +17,12 @@ pub fn inspect(
     before: &[Contents],
     after: &[Buffer],
     earlier: &[Written],
-) -> (Vec<Written>, Option<Trespass>) {
+) -> (Vec<Written>, Option<StrayWrite>) {
     let written = instance.outputs.iter().enumerate().map(|(output, tensor)| {
         let number = position(instance, tensor.name);
         written(tensor, &before[number], &after[number].bytes, earlier.get(output))
     });
-    (written.collect(), trespass(instance, before, after))
+    (written.collect(), stray_write(instance, before, after))
 }
 
 /// Whether `holds` is true of each block of `range`, which it gets with the bytes that `expected` gives for it.
@@ -91,7 +75,7 @@ fn written(output: &Tensor, before: &Contents, after: &[u8], earlier: Option<&Wr
     Written { values: Values::from_bits(bits.into_iter(), dtype).into(), untouched }
 }
 
-fn trespass(instance: &Instance, before: &[Contents], after: &[Buffer]) -> Option<Trespass> {
+fn stray_write(instance: &Instance, before: &[Contents], after: &[Buffer]) -> Option<StrayWrite> {
     let mut modified = None;
     for (number, (before, after)) in before.iter().zip(after).enumerate() {
         let (tensor, end, after) = (before.tensor, before.end, &after.bytes[..]);
@@ -121,10 +105,10 @@ fn trespass(instance: &Instance, before: &[Contents], after: &[Buffer]) -> Optio
         let places: Vec<isize> =
             (0..changed.len()).filter(|&place| changed[place]).map(|place| place as isize - first).collect();
         if !places.is_empty() {
-            return Some(Trespass::Outside { buffer: number, places });
+            return Some(StrayWrite::Outside { buffer: number, places });
         }
         if modified.is_none() && !indices.is_empty() {
-            modified = Some(Trespass::Input {
+            modified = Some(StrayWrite::Input {
                 input: number,
                 indices,
                 first_value: Values::from_bits(first_bits.into_iter(), tensor.dtype),

@@ -55,6 +55,13 @@ pub struct Turn {
     pub repeats: Option<u32>,
 }
 
+impl Turn {
+    /// An untimed launch, with the backend's first order of threads.
+    pub fn first(poisons: Poisons) -> Turn {
+        Turn { variant: 0, poisons, repeats: None }
+    }
+}
+
 /// A launch that was timed.
 #[derive(Clone, Copy)]
 pub struct Lap {

@@ -6,7 +6,6 @@ use std::time::Instant;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
-use super::examination::kind_of;
 use super::examiner::Examiner;
 use super::launcher::{Launcher, Stop};
 use super::options::Options;
@@ -14,6 +13,7 @@ use super::targets::Target;
 use super::trial::Trial;
 use super::{explain, known};
 use crate::backend::Fault;
+use crate::judge;
 use crate::plan::{Case, Plan};
 use crate::refusal::Refusal;
 use crate::report::{Failure, Sitting, Soak, SoakError};
@@ -145,7 +145,8 @@ impl Soaker {
     }
 
     fn note_fault(&self, trial: &Trial, fault: &Fault) {
-        let (mut record, failure) = (self.record(), Failure::new(kind_of(fault), explain::fault(fault, "")));
+        let (mut record, failure) =
+            (self.record(), Failure::new(judge::failure_kind(fault), explain::fault(fault, "")));
         let seed = record.next_seed;
         record.add_error(SoakError { trial: trial.name.clone(), seed, failure });
     }

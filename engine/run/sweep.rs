@@ -6,14 +6,14 @@ use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::Elements;
 
-use super::examination::{Defect, Examination};
+use super::examination::Examination;
 use super::examiner::Examiner;
 use super::explain;
 use super::launcher::{Launcher, Stop};
 use super::options::Options;
 use super::targets::Target;
 use super::trial::Trial;
-use crate::judge::{error_in_ulp, show};
+use crate::judge::{Defect, error_in_ulp, show};
 use crate::parallel::in_parallel;
 use crate::plan::{Case, Depth, Domain, Inputs, Plan};
 use crate::report::{Band, Sweep};
@@ -142,7 +142,7 @@ impl<'a> Sweeper<'a> {
             let comparison = explain::comparison(examination, output, index, &examination.outputs[output].result);
             format!("{}: {comparison}", Vec::from_iter(inputs).join(", "))
         };
-        if let Some(Defect::Trespass(_)) = examination.defect {
+        if let Some(Defect::StrayWrite(_)) = examination.defect {
             sweep.fail(start, || explain::defect(examination).join("\n"));
         }
         sweep.values += count as u64;
@@ -152,7 +152,7 @@ impl<'a> Sweeper<'a> {
                 sweep.bands[band(index)].is_wrong = true;
                 sweep.fail(start + index as u64, || describe(output, index));
             }
-            sweep.unchecked += examination.unchecked_among(output, count) as u64;
+            sweep.unchecked += examination.judged().unchecked_among(output, count) as u64;
             sweep.results += count as u64;
             let (worst, is_one_band) = (judged.assessment.worst_ulp_to_zero, band(0) == band(count - 1));
             if is_one_band && worst <= sweep.worst.0 && judged.assessment.wrong.is_empty() {
@@ -161,7 +161,7 @@ impl<'a> Sweeper<'a> {
             }
             // Only to say where an error is does it take the whole reference.
             let (Elements::Real(reference), Values::Float(result), Some(format)) =
-                (examination.reference(output), &*judged.result, judged.standard.dtype.format())
+                (examination.judged().reference(output), &*judged.result, judged.rule.dtype.format())
             else {
                 continue;
             };

@@ -7,15 +7,15 @@ use std::time::Instant;
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Error, Result};
 
-use super::examination::{Defect, kind_of};
 use super::examiner::Examiner;
 use super::known::{self, Sorted};
 use super::launcher::{Launcher, Stop};
 use super::options::Options;
 use super::tally::Tally;
 use super::targets::Target;
-use super::{explain, golden, huge, metrics};
+use super::{explain, golden, huge};
 use crate::backend::FaultKind;
+use crate::judge::{self, Defect};
 use crate::lower::framework;
 use crate::plan::{Case, Cases, Plan};
 use crate::report::{Failure, Status, TrialReport};
@@ -97,12 +97,15 @@ impl Trial {
             Err(Stop::Spec(error)) => return Err(error),
             // With an entry for some defines only, the others may still build.
             Err(Stop::Fault(_)) if known.iter().any(|known| known.kind == FailureKind::Build) => draft.clone(),
-            Err(Stop::Fault(fault)) => return Ok(Some(Failure::new(kind_of(&fault), explain::fault(&fault, "")))),
+            Err(Stop::Fault(fault)) => {
+                return Ok(Some(Failure::new(judge::failure_kind(&fault), explain::fault(&fault, ""))));
+            }
         };
         let cases = cases(&plan, target, options)?;
         let mut examiner = Examiner { plan: &plan, launcher, seed: options.seed };
         let tally = run_cases(&mut examiner, &cases, &known, options)?;
-        (report.cases, report.elements, report.unchecked) = (tally.records.len(), tally.elements, tally.unchecked);
+        (report.cases, report.elements, report.unchecked) =
+            (tally.records.len(), tally.totals.elements, tally.totals.unchecked);
         (report.metrics, report.trajectory_error) =
             (tally.measurement.metrics.clone(), tally.measurement.trajectory_error);
 
@@ -140,8 +143,8 @@ impl Trial {
         }
 
         examiner.launcher.release();
-        report.accuracy = (!cases.core.is_empty()).then(|| tally.metrics());
-        (report.smallest_error_caught, report.controls) = (tally.sensitivity, tally.controls());
+        report.accuracy = (!cases.core.is_empty()).then(|| tally.totals.metrics());
+        (report.smallest_error_caught, report.controls) = (tally.totals.sensitivity, tally.totals.controls());
         if !options.is_standard() || options.stops_at_first_failure {
             return Ok(None);
         }
@@ -152,9 +155,9 @@ impl Trial {
 
     /// What is wrong with cases that each pass.
     fn failure_of_the_whole(&self, tally: &Tally, options: &Options) -> Option<Failure> {
-        let imprecise = tally.pooled_imprecision(&self.spec).map(|message| (FailureKind::Precision, message));
+        let imprecise = tally.totals.pooled_imprecision(&self.spec).map(|message| (FailureKind::Precision, message));
         let vacuous =
-            || tally.vacuity(&self.spec, options.case.is_some()).map(|message| (FailureKind::Vacuous, message));
+            || tally.totals.vacuity(&self.spec, options.case.is_some()).map(|message| (FailureKind::Vacuous, message));
         let (kind, message) = imprecise.or_else(vacuous)?;
         Some(Failure::new(kind, format!("{message}\nreplay: {}", explain::command(self, options, None, false))))
     }
@@ -190,7 +193,7 @@ fn run_cases(examiner: &mut Examiner, cases: &Cases, known: &[&Known], options: 
         let mut examination = examiner.examine(case)?;
         tally.add(&examination, is_core);
         if *case == measured && examination.defect.is_none() {
-            tally.measurement = metrics::measure(&mut examination)?;
+            tally.measurement = examination.measure()?;
         }
         let is_fatal = matches!(&examination.defect, Some(Defect::Fault(fault, _)) if fault.kind != FaultKind::Limit);
         if is_fatal || options.stops_at_first_failure && examination.defect.is_some() {

@@ -5,9 +5,9 @@ use kernspec_oracles::dtype::Dtype;
 use super::site::{Site, failed};
 use super::{Check, Finding, Unmet};
 use crate::backend::Probe;
+use crate::judge;
 use crate::report::Category;
 use crate::run::bench::Untimed;
-use crate::run::examination::kind_of;
 use crate::spec::FailureKind::{self, Accuracy, Nondeterministic, Overrun, Unwritten};
 
 /// How wrong values can show.
@@ -109,7 +109,9 @@ fn ring_buffer(site: &mut Site) -> Finding {
 fn probe(site: &mut Site, probe: Probe, lack: &str) -> Result<[u64; 2], Unmet> {
     let count = |is_faulty| {
         let counted = site.target.worker().and_then(|mut worker| worker.probe(probe, is_faulty));
-        counted.map_err(|fault| failed(kind_of(&fault), fault.message))?.ok_or_else(|| Unmet::Ignored(lack.into()))
+        counted
+            .map_err(|fault| failed(judge::failure_kind(&fault), fault.message))?
+            .ok_or_else(|| Unmet::Ignored(lack.into()))
     };
     let counts = [count(false)?, count(true)?];
     site.report.cases += 1;

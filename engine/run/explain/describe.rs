@@ -4,11 +4,10 @@ use kernspec_oracles::dtype::{Dtype, Scalar, Values};
 use kernspec_oracles::eval::Elements;
 
 use crate::backend::{Fault, FaultKind};
-use crate::judge::{element_name, least_typical, show};
+use crate::judge::{Defect, Influence, StrayWrite, element_name, least_typical, show};
 use crate::language::Language;
 use crate::run::buffers;
-use crate::run::examination::{Defect, Examination, Influence};
-use crate::run::inspect::Trespass;
+use crate::run::examination::Examination;
 
 /// Tensors of more elements than this are only saved, not shown.
 pub const MOST_SHOWN: usize = 12;
@@ -56,7 +55,7 @@ pub fn inputs(examination: &Examination) -> Vec<String> {
 /// Such as `c[0, 0] = 0.82584, expected 0.8253356 ± 1.2e-6`.
 pub fn comparison(examination: &Examination, output: usize, index: usize, result: &Values) -> String {
     let (instance, judged) = (&examination.instance, &examination.outputs[output]);
-    let (tensor, dtype) = (&instance.outputs[output], judged.standard.dtype);
+    let (tensor, dtype) = (&instance.outputs[output], judged.rule.dtype);
     if judged.is_check {
         let shape = &instance.scope.graph[instance.references[output]].shape;
         let (condition, place) = (
@@ -71,13 +70,13 @@ pub fn comparison(examination: &Examination, output: usize, index: usize, result
             values.unwrap_or_default()
         );
     }
-    let allowance = match (examination.reference(output), dtype.format()) {
+    let allowance = match (examination.judged().reference(output), dtype.format()) {
         (Elements::Real(reference), Some(format)) if reference[index].value.is_finite() => {
             let is_exact =
-                judged.standard.is_derived() && reference[index].hard == 0.0 && format.holds(reference[index].value);
-            if is_exact { 0.0 } else { judged.standard.allowance(format, reference[index]) }
+                judged.rule.is_derived() && reference[index].hard == 0.0 && format.holds(reference[index].value);
+            if is_exact { 0.0 } else { judged.rule.allowance(format, reference[index]) }
         }
-        (Elements::Whole(reference), _) => judged.standard.whole_allowance(reference[index]),
+        (Elements::Whole(reference), _) => judged.rule.whole_allowance(reference[index]),
         _ => f64::NAN,
     };
     let margin = match allowance {
@@ -85,7 +84,7 @@ pub fn comparison(examination: &Examination, output: usize, index: usize, result
         _ if allowance.is_nan() => String::new(),
         _ => format!(" ± {allowance:.1e}"),
     };
-    let expected = examination.reference(output).part(index..index + 1).values().get(0);
+    let expected = examination.judged().reference(output).part(index..index + 1).values().get(0);
     let name = element_name(tensor.name, tensor.shape(), index);
     format!("{name} = {}, expected {}{margin}", show(result.get(index), dtype), show(expected, dtype))
 }
@@ -105,7 +104,7 @@ pub fn defect(examination: &Examination) -> Vec<String> {
     };
     match defect {
         Defect::Fault(cause, output) => vec![fault(cause, output)],
-        Defect::Trespass(trespass) => vec![self::trespass(examination, trespass)],
+        Defect::StrayWrite(stray_write) => vec![self::stray_write(examination, stray_write)],
         Defect::Unwritten { output, indices } => {
             let total = instance.outputs[*output].layout.count();
             let unwritten =
@@ -132,16 +131,17 @@ pub fn defect(examination: &Examination) -> Vec<String> {
         }
         Defect::Wrong { output } => {
             let outside = examination
+                .clues
                 .also_reads_outside
                 .then(|| "that is with zeros around the tensors, for it also reads outside them".into());
-            let cached = examination.repeats_decoy.then(|| {
+            let cached = examination.clues.repeats_earlier_result.then(|| {
                 "it gave the same bits for other inputs just before: it returns a cached result, or ignores an input".into()
             });
             worst(examination, *output).into_iter().chain(outside).chain(cached).collect()
         }
         Defect::Imprecise { output } => {
             let judged = &examination.outputs[*output];
-            let element = least_typical(&judged.standard, examination.reference(*output), &judged.result)
+            let element = least_typical(&judged.rule, examination.judged().reference(*output), &judged.result)
                 .map(|index| comparison(examination, *output, index, &judged.result));
             let summary = match judged.assessment.errors {
                 errors if errors.is_atypical() => format!(
@@ -205,10 +205,10 @@ fn influence(cause: Influence, language: Option<Language>) -> &'static str {
     }
 }
 
-fn trespass(examination: &Examination, trespass: &Trespass) -> String {
+fn stray_write(examination: &Examination, stray_write: &StrayWrite) -> String {
     let instance = &examination.instance;
-    match trespass {
-        Trespass::Outside { buffer, places } => {
+    match stray_write {
+        StrayWrite::Outside { buffer, places } => {
             let Some(tensor) = buffers::owners(instance).nth(*buffer) else { return String::new() };
             let (name, span, first) =
                 (tensor.name, (tensor.layout.extent() - tensor.layout.offset) as isize, places[0]);
@@ -224,7 +224,7 @@ fn trespass(examination: &Examination, trespass: &Trespass) -> String {
             };
             format!("`{name}` has the length {span}, but index {first} was written, {side}{more}")
         }
-        Trespass::Input { input, indices, first_value } => {
+        StrayWrite::Input { input, indices, first_value } => {
             let tensor = &instance.inputs[*input];
             let [old, new] = [examination.inputs.values[*input].get(indices[0]), first_value.get(0)]
                 .map(|value| show(value, tensor.dtype));

@@ -12,11 +12,11 @@ use std::collections::BTreeSet;
 
 use kernspec_oracles::error::Result;
 
-use super::examination::Defect;
 use super::examiner::Examiner;
 use super::options::Options;
 use super::tally::Record;
 use super::trial::Trial;
+use crate::judge::Defect;
 use crate::plan::Case;
 use crate::report::Failure;
 use crate::spec::FailureKind;
@@ -40,7 +40,9 @@ pub fn classify(examiner: &mut Examiner, failed: &[&Record]) -> Result<(FailureK
         failed.iter().copied().filter(|record| record.failure.is_some_and(FailureKind::is_numeric)).collect();
     // A wrong index that happens to stray outside in a few cases is still a wrong index.
     let is_by_the_way = |kind| {
-        kind == FailureKind::Overrun && count(kind) < numeric.len() && !failed.iter().any(|record| record.trespasses)
+        kind == FailureKind::Overrun
+            && count(kind) < numeric.len()
+            && !failed.iter().any(|record| record.has_stray_write)
     };
     if let Some(kind) = CAUSES_FIRST.into_iter().find(|&kind| count(kind) > 0 && !is_by_the_way(kind)) {
         return Ok((kind, Vec::new()));

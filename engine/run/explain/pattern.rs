@@ -2,9 +2,9 @@
 
 use kernspec_oracles::dtype::Values;
 
-use crate::judge::{self, Evidence};
+use crate::judge::{self, Defect, Evidence};
 use crate::plan::Setting;
-use crate::run::examination::{Defect, Examination};
+use crate::run::examination::Examination;
 
 /// Whether a pattern fits a case's wrong elements, and lines that name it and map them. `in_values` also looks at what
 /// the elements hold.
@@ -33,7 +33,7 @@ pub fn pattern(examination: &Examination, in_values: bool) -> (bool, Vec<String>
             instance.inputs.iter().zip(&examination.inputs.values).filter(|(input, _)| input.shape() == tensor.shape());
         found.extend(judge::patterns(&Evidence {
             shape: tensor.shape(),
-            reference: numbers(&examination.reference(output).values()),
+            reference: numbers(&examination.judged().reference(output).values()),
             result: numbers(&judged.result),
             wrong,
             closeness: tensor.dtype.format().map_or(1e-9, |format| f64::max(4.0 * format.unit(), 1e-4)),

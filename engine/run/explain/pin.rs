@@ -15,7 +15,7 @@ pub fn save(trial: &Trial, examination: &Examination, options: &Options) -> Vec<
     let stem = trial.name.replace("::", "-").replace(['/', ':'], "-");
     let path = options.failures.join(format!("{stem}.safetensors"));
     let references: Vec<_> =
-        (0..examination.outputs.len()).map(|output| examination.reference(output).values()).collect();
+        (0..examination.outputs.len()).map(|output| examination.judged().reference(output).values()).collect();
     let mut tensors = Vec::new();
     for (tensor, values) in instance.inputs.iter().zip(&examination.inputs.values) {
         tensors.push((tensor.name.into(), tensor.dtype, tensor.shape(), values));

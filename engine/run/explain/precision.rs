@@ -6,11 +6,10 @@ use kernspec_oracles::eval::{Elements, Model, Real};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::op::Op;
 
-use crate::judge::{self, Rounding, Standard};
+use crate::judge::{self, AcceptanceRule, Defect, Rounding, oracle};
 use crate::plan::{Case, Data};
-use crate::run::examination::{Defect, Examination};
+use crate::run::examination::Examination;
 use crate::run::examiner::Examiner;
-use crate::run::standard::oracle;
 use crate::run::tally::Record;
 use crate::spec::Rule;
 
@@ -158,7 +157,8 @@ impl<'a> Witness<'a> {
 
     fn at(examination: &'a Examination<'a>, output: usize) -> Option<Witness<'a>> {
         let judged = examination.outputs.get(output)?;
-        let (Elements::Real(reference), Values::Float(result)) = (examination.reference(output), &*judged.result)
+        let (Elements::Real(reference), Values::Float(result)) =
+            (examination.judged().reference(output), &*judged.result)
         else {
             return None;
         };
@@ -167,8 +167,8 @@ impl<'a> Witness<'a> {
             output,
             reference,
             result,
-            stored: judged.standard.dtype.format()?,
-            model: judged.standard.model,
+            stored: judged.rule.dtype.format()?,
+            model: judged.rule.model,
         })
     }
 
@@ -189,7 +189,7 @@ impl<'a> Witness<'a> {
 
     /// How far the results are from the formula's, had these inputs been narrowed.
     fn distance_with(&self, rounding: Rounding, operands: &[usize]) -> f64 {
-        let mut tensors = self.examination.tensors();
+        let mut tensors = self.examination.judged().tensors();
         let narrowed: Vec<Values> = operands.iter().map(|&input| rounding.apply(tensors[input])).collect();
         operands.iter().zip(&narrowed).for_each(|(&input, values)| tensors[input] = values);
         match self.evaluate(&tensors, self.model) {
@@ -233,9 +233,9 @@ impl<'a> Witness<'a> {
         {
             return false;
         }
-        let (standard, tensors) =
-            (Standard { model, rule: Rule::default(), ..judged.standard }, self.examination.tensors());
-        let assess = |reference: Elements| judge::assess(&standard, &reference, &judged.result);
+        let (rule, tensors) =
+            (AcceptanceRule { model, tolerance: Rule::default(), ..judged.rule }, self.examination.judged().tensors());
+        let assess = |reference: Elements| judge::assess(&rule, &reference, &judged.result);
         self.evaluate(&tensors, model).map(assess).is_some_and(|assessment| {
             let carefully =
                 || oracle(instance, &tensors, model).evaluate_carefully(instance.references[self.output]).map(assess);

@@ -8,8 +8,8 @@ use kernspec_oracles::syntax::Expr;
 use super::Measured;
 use super::file::{Entry, Summary};
 use crate::judge::Metrics;
+use crate::judge::{acceptance_rules, oracle};
 use crate::plan::{Case, GENERATOR, Plan};
-use crate::run::standard::{oracle, standards};
 use crate::run::tally::Tally;
 use crate::spec::{Dim, Layout, Reference, Shape, Spec, Steps};
 
@@ -17,7 +17,8 @@ pub fn measure(plan: &Plan, cases: &[Case], tally: &Tally) -> Result<Measured> {
     let spec = digest(plan.spec);
     let cases = cases.iter().fold(spec, |digest, case| digest.with_text(&plan.id(case)));
     let (sum, norm) = summarise(plan.spec, plan.dtype)?;
-    let (Metrics { worst_ulp, rms, bound_used }, hex) = (tally.metrics(), |key: Key| format!("{:08x}", key.0 >> 32));
+    let (Metrics { worst_ulp, rms, bound_used }, hex) =
+        (tally.totals.metrics(), |key: Key| format!("{:08x}", key.0 >> 32));
     let to_seven_digits =
         |(name, value): (&String, &f64)| (name.clone(), format!("{value:.6e}").parse().unwrap_or(*value));
     let metrics = tally.measurement.metrics.iter().map(to_seven_digits).collect();
@@ -103,7 +104,7 @@ fn summarise(spec: &Spec, dtype: Dtype) -> Result<(f64, f64)> {
     // What depends on the kernel's own results has no reference to record.
     let is_fixed = |root: &_| instance.outputs.iter().all(|output| !graph.needed(&[*root]).contains(&output.node));
     let roots: Vec<_> = instance.references.iter().copied().filter(is_fixed).collect();
-    let references = oracle(&instance, &tensors, standards(&instance, false)[0].model).evaluate(&roots);
+    let references = oracle(&instance, &tensors, acceptance_rules(&instance, false)[0].model).evaluate(&roots);
     let (mut sum, mut norm) = (0.0, 0f64);
     for values in references
         .map_err(|message| spec.outputs[0].formula().span.error(message))?

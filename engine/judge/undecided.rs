@@ -1,10 +1,10 @@
-//! A check that overflows decides nothing, which is no excuse where the kernel's own results made it overflow.
+//! A check that overflows decides nothing. If the kernel's own results made it overflow, the kernel fails.
 
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::eval::{Elements, Model};
 use kernspec_oracles::graph::Checked;
 
-use super::standard;
+use super::reference::oracle;
 use crate::plan::Instance;
 
 /// Fails if some element of an output's `condition` is undecided, and would not be with sound results: the spec's own
@@ -20,17 +20,16 @@ pub fn blame(
     let sound = results.iter().enumerate().map(|(position, &result)| {
         let answer = instance.answers.iter().find(|(answered, _)| *answered == position);
         Ok(match (answer, result) {
-            (Some(&(_, root)), _) => standard::oracle(instance, tensors, model).evaluate(&[root])?[0].values(),
+            (Some(&(_, root)), _) => oracle(instance, tensors, model).evaluate(&[root])?[0].values(),
             (None, Values::Float(reals)) => Values::Float(
                 reals.iter().map(|real| if real.abs() <= 1.0 { *real } else { 1f64.copysign(*real) }).collect(),
             ),
-            (None, wholes) => wholes.clone(),
+            (None, integers) => integers.clone(),
         })
     });
     let sound: Vec<Values> = sound.collect::<Checked<_>>()?;
     let tensors = Vec::from_iter(inputs.iter().copied().chain(&sound));
-    let again =
-        standard::oracle(instance, &tensors, model).evaluate(&[instance.references[output]]).unwrap_or_default();
+    let again = oracle(instance, &tensors, model).evaluate(&[instance.references[output]]).unwrap_or_default();
     let (Elements::Whole(found), [Elements::Whole(again)]) = (condition, &again[..]) else { return Ok(()) };
     match found.iter().zip(again.iter()).position(|(found, again)| found.is_unchecked() && !again.is_unchecked()) {
         Some(index) => Err(format!("they make element {index} of it overflow, or leave it with no bound")),

@@ -1,20 +1,20 @@
-//! What each output of a case is held to, and its reference.
+//! Derives each output's acceptance rule from the plan, and evaluates its reference.
 
 use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::eval::{Elements, Model, Oracle};
 use kernspec_oracles::graph::Checked;
 
-use crate::judge::Standard;
+use super::AcceptanceRule;
 use crate::plan::Instance;
 use crate::spec::{Output, Rule};
 
-/// One for each output. `flushes_f16` is what the device was seen to do.
-pub fn standards(instance: &Instance, flushes_f16: bool) -> Vec<Standard> {
+/// One rule for each output. `flushes_f16` says that the device was seen to flush f16 subnormals.
+pub fn acceptance_rules(instance: &Instance, flushes_f16: bool) -> Vec<AcceptanceRule> {
     let plan = instance.plan;
     let (spec, kernel, t, arithmetic) = (plan.spec, plan.kernel, plan.dtype, plan.arithmetic());
     let allows = || spec.inputs.values().map(|input| input.allow);
     let takes_subnormals = allows().any(|allow| allow.subnormal);
-    let standard = |(output, dtype): (&Output, Dtype)| {
+    let rule = |(output, dtype): (&Output, Dtype)| {
         let mut model = Model::new(plan.compute_format(output), arithmetic.library);
         model.matmul = output.tolerance.matmul.and_then(|matmul| matmul.at(t.format()));
         model.fast_math = kernel.fast_math().math;
@@ -23,9 +23,9 @@ pub fn standards(instance: &Instance, flushes_f16: bool) -> Vec<Standard> {
         model.flushes = !takes_subnormals;
         model.flushes_f16 = flushes_f16 && !takes_subnormals;
         let has_nonfinite = !arithmetic.assumes_finite || allows().any(|allow| allow.is_nonfinite());
-        Standard { dtype, rule: output.tolerance.rule, model, has_nonfinite }
+        AcceptanceRule { dtype, tolerance: output.tolerance.rule, model, has_nonfinite }
     };
-    spec.outputs.values().zip(instance.outputs.iter().map(|output| output.dtype)).map(standard).collect()
+    spec.outputs.values().zip(instance.outputs.iter().map(|output| output.dtype)).map(rule).collect()
 }
 
 /// `tensors` are the inputs, then the kernel's results.
@@ -34,11 +34,11 @@ pub fn oracle<'a>(instance: &'a Instance, tensors: &'a [&'a Values], model: Mode
 }
 
 /// The reference of each output, or its check. Outputs that are held to the same arithmetic share their work.
-pub fn references(instance: &Instance, standards: &[Standard], tensors: &[&Values]) -> Checked<Vec<Elements>> {
-    let precisions = |standard: &Standard| (standard.model.compute, standard.model.matmul, standard.rule);
-    if standards.iter().all(|standard| precisions(standard) == precisions(&standards[0])) {
-        return oracle(instance, tensors, standards[0].model).evaluate(&instance.references);
+pub fn references(instance: &Instance, rules: &[AcceptanceRule], tensors: &[&Values]) -> Checked<Vec<Elements>> {
+    let precisions = |rule: &AcceptanceRule| (rule.model.compute, rule.model.matmul, rule.tolerance);
+    if rules.iter().all(|rule| precisions(rule) == precisions(&rules[0])) {
+        return oracle(instance, tensors, rules[0].model).evaluate(&instance.references);
     }
-    let each = standards.iter().zip(&instance.references);
-    each.map(|(standard, &root)| Ok(oracle(instance, tensors, standard.model).evaluate(&[root])?.remove(0))).collect()
+    let each = rules.iter().zip(&instance.references);
+    each.map(|(rule, &root)| Ok(oracle(instance, tensors, rule.model).evaluate(&[root])?.remove(0))).collect()
 }

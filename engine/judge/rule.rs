@@ -1,4 +1,4 @@
-//! Whether one element is right.
+//! The acceptance rule: decides whether one element is right.
 
 use approx::abs_diff_eq;
 use kernspec_oracles::dtype::Dtype;
@@ -9,9 +9,9 @@ use crate::spec::Rule;
 
 /// What the elements of one output are held to.
 #[derive(Clone, Copy, Debug)]
-pub struct Standard {
+pub struct AcceptanceRule {
     pub dtype: Dtype,
-    pub rule: Rule,
+    pub tolerance: Rule,
     pub model: Model,
     /// False for a language that may assume that NaN and infinity never occur, unless the spec feeds it some.
     pub has_nonfinite: bool,
@@ -33,13 +33,13 @@ impl Finding {
     }
 }
 
-impl Standard {
+impl AcceptanceRule {
     pub fn is_derived(&self) -> bool {
-        matches!(self.rule, Rule::Derived { .. })
+        matches!(self.tolerance, Rule::Derived { .. })
     }
 
     fn slack(&self) -> f64 {
-        if let Rule::Derived { slack } = self.rule { slack } else { 1.0 }
+        if let Rule::Derived { slack } = self.tolerance { slack } else { 1.0 }
     }
 
     /// Every comparison here passes by being true, so a NaN fails it.
@@ -67,7 +67,7 @@ impl Standard {
         // A store that overflows may saturate.
         let clamp = |x: f64| x.clamp(-format.max, format.max);
         let nearest = clamp(format.round(value));
-        let holds = match self.rule {
+        let holds = match self.tolerance {
             Rule::Derived { .. } if hard.is_infinite() => return Finding::Unchecked,
             Rule::Derived { .. } => (clamp(self.stored(format, value - hard, false))
                 ..=clamp(self.stored(format, value + hard, true)))
@@ -108,7 +108,7 @@ impl Standard {
     /// A step that the bound straddles may fall either way under any rule.
     pub fn whole_allowance(&self, reference: Whole) -> f64 {
         reference.slack
-            + match self.rule {
+            + match self.tolerance {
                 Rule::Close { abs, rel } => abs + rel * (self.dtype.widen(reference.value) as f64).abs(),
                 Rule::Ulp(ulps) => ulps,
                 _ => 0.0,
@@ -125,7 +125,7 @@ impl Standard {
     /// About how far from the reference a result may be.
     #[inline]
     pub fn allowance(&self, format: Format, reference: Real) -> f64 {
-        match self.rule {
+        match self.tolerance {
             Rule::Derived { slack } => slack * reference.hard + self.store_error(format, reference.value),
             Rule::Close { abs, rel } => abs + rel * reference.value.abs(),
             Rule::Ulp(ulps) => ulps * format.ulp(reference.value),
@@ -147,15 +147,15 @@ mod tests {
     use super::Finding::*;
     use super::*;
 
-    fn standard(dtype: Dtype, rule: Rule, library: MathLibrary) -> impl Fn(f64, f64, f64) -> Finding {
+    fn judge_of(dtype: Dtype, rule: Rule, library: MathLibrary) -> impl Fn(f64, f64, f64) -> Finding {
         let model = Model::new(Format::F32, library);
-        let standard = Standard { dtype, rule, model, has_nonfinite: library != MathLibrary::Wgsl };
-        move |value, hard, result| standard.real(dtype.format().unwrap(), Real { value, hard, typical: hard }, result)
+        let rule = AcceptanceRule { dtype, tolerance: rule, model, has_nonfinite: library != MathLibrary::Wgsl };
+        move |value, hard, result| rule.real(dtype.format().unwrap(), Real { value, hard, typical: hard }, result)
     }
 
     #[test]
     fn special_values_must_match_and_never_pass_for_finite_ones() {
-        let judge = standard(Dtype::F32, Rule::default(), MathLibrary::Cpu);
+        let judge = judge_of(Dtype::F32, Rule::default(), MathLibrary::Cpu);
         assert_eq!(judge(f64::NAN, 0.0, f64::NAN), Right);
         assert_eq!(judge(f64::NAN, 0.0, 0.0), Nonfinite);
         assert_eq!(judge(f64::INFINITY, 0.0, f64::NEG_INFINITY), Nonfinite);
@@ -170,8 +170,8 @@ mod tests {
         let (below, above) = (1.0, 1.0 + Format::F16.ulp(1.0));
         let value = below + 0.75 * (above - below);
         let (cpu, wgsl) = (
-            standard(Dtype::F16, Rule::default(), MathLibrary::Cpu),
-            standard(Dtype::F16, Rule::default(), MathLibrary::Wgsl),
+            judge_of(Dtype::F16, Rule::default(), MathLibrary::Cpu),
+            judge_of(Dtype::F16, Rule::default(), MathLibrary::Wgsl),
         );
         assert_eq!([cpu(value, 1e-7, above), cpu(value, 1e-7, below)], [Right, Inaccurate]);
         assert_eq!(
@@ -182,20 +182,20 @@ mod tests {
 
     #[test]
     fn a_store_that_overflows_is_infinite_or_saturates() {
-        let judge = standard(Dtype::F16, Rule::default(), MathLibrary::Cpu);
+        let judge = judge_of(Dtype::F16, Rule::default(), MathLibrary::Cpu);
         assert_eq!(
             [f64::INFINITY, 65504.0, 0.0, f64::NEG_INFINITY].map(|result| judge(1e5, 1.0, result)),
             [Right, Right, Inaccurate, Nonfinite]
         );
         assert_eq!(judge(6e4, 1.0, f64::INFINITY), Nonfinite);
-        let wgsl = standard(Dtype::F16, Rule::default(), MathLibrary::Wgsl);
+        let wgsl = judge_of(Dtype::F16, Rule::default(), MathLibrary::Wgsl);
         assert_eq!([f64::INFINITY, 65504.0, 0.0].map(|result| wgsl(1e5, 1.0, result)), [Right, Right, Inaccurate]);
         assert_eq!(wgsl(f64::INFINITY, 0.0, 0.0), Unchecked);
     }
 
     #[test]
     fn without_an_infinity_only_an_overflow_may_give_nan() {
-        let judge = standard(Dtype::F8e4m3, Rule::default(), MathLibrary::Cpu);
+        let judge = judge_of(Dtype::F8e4m3, Rule::default(), MathLibrary::Cpu);
         assert_eq!([f64::NAN, 448.0, 416.0].map(|result| judge(500.0, 0.0, result)), [Right, Right, Inaccurate]);
         assert_eq!([f64::NAN, -448.0].map(|result| judge(f64::NEG_INFINITY, 0.0, result)), [Right, Right]);
         assert_eq!([judge(440.0, 0.0, f64::NAN), judge(f64::NAN, 0.0, 448.0)], [Nonfinite, Nonfinite]);
@@ -204,13 +204,13 @@ mod tests {
 
     #[test]
     fn f32_subnormals_may_flush_and_f16_ones_may_not() {
-        assert_eq!(standard(Dtype::F32, Rule::default(), MathLibrary::Cpu)(1e-40, 0.0, 0.0), Right);
-        assert_eq!(standard(Dtype::F16, Rule::default(), MathLibrary::Cpu)(1e-5, 0.0, 0.0), Inaccurate);
+        assert_eq!(judge_of(Dtype::F32, Rule::default(), MathLibrary::Cpu)(1e-40, 0.0, 0.0), Right);
+        assert_eq!(judge_of(Dtype::F16, Rule::default(), MathLibrary::Cpu)(1e-5, 0.0, 0.0), Inaccurate);
     }
 
     #[test]
     fn a_fixed_rule_takes_the_place_of_the_bound() {
-        let judge = |rule, value, result| standard(Dtype::F32, rule, MathLibrary::Cpu)(value, 100.0, result);
+        let judge = |rule, value, result| judge_of(Dtype::F32, rule, MathLibrary::Cpu)(value, 100.0, result);
         let (close, ulp) = (Rule::Close { abs: 0.25, rel: 0.125 }, f64::from(f32::EPSILON));
         assert_eq!([judge(close, 2.0, 2.5), judge(close, 2.0, 2.51)], [Right, Inaccurate]);
         assert_eq!(

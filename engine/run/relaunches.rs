@@ -1,0 +1,159 @@
+//! Launches one case under different poisons and thread orders, to find what its results depend on that they must not.
+
+use super::examination::Clues;
+use super::examiner::{Examiner, LaunchResult, Launched, PreparedCase};
+use super::launcher::Turn;
+use super::poison::{Poison, Poisons};
+use crate::judge::{self, CaseJudge, Defect, Influence, Judgement, Written, differ_in_nan, disagreement};
+use crate::plan::{Inputs, Instance};
+
+pub struct Relaunches<'c, 'a> {
+    runner: &'c mut Examiner<'a>,
+    instance: &'c Instance<'c>,
+    inputs: &'c Inputs,
+    prepared: &'c PreparedCase,
+    step: usize,
+    judge: CaseJudge<'c>,
+}
+
+impl<'c, 'a> Relaunches<'c, 'a> {
+    pub fn new(
+        runner: &'c mut Examiner<'a>,
+        instance: &'c Instance,
+        inputs: &'c Inputs,
+        prepared: &'c PreparedCase,
+        step: usize,
+    ) -> Self {
+        let judge = CaseJudge::new(instance, inputs, &prepared.rules, step);
+        Relaunches { runner, instance, inputs, prepared, step, judge }
+    }
+
+    /// The kernel first gets the inputs `stale_cache_probe`, if there are any.
+    pub fn find_defect(mut self, stale_cache_probe: Option<Inputs>) -> Launched<(Judgement, Clues)> {
+        let base = Poisons::all(Poison::Nan);
+        let earlier = match stale_cache_probe {
+            Some(inputs) => {
+                Some((self.runner.launch(Turn::first(base), self.instance, &inputs, self.prepared, &[])?, inputs))
+            }
+            None => None,
+        };
+        let first = self.launch(base)?;
+        let judgement = self.judge.judge(&first.written)?;
+        let repeats_earlier_result = match (&judgement.defect, earlier) {
+            (Some(Defect::Wrong { output }), Some((earlier, inputs))) => {
+                disagreement(&first.written, &earlier.written).is_none()
+                    && self.judge.view(&judgement.outputs).differs_on(&inputs, *output)
+            }
+            _ => false,
+        };
+        let (judgement, clues) = self.confirm(first, judgement)?;
+        Ok((judgement, Clues { repeats_earlier_result, ..clues }))
+    }
+
+    /// Holds the `judgement` of the `first` launch against a second launch, with other poison and another thread order.
+    fn confirm(&mut self, first: LaunchResult, judgement: Judgement) -> Launched<(Judgement, Clues)> {
+        let settled = |judgement: Judgement| Ok((judgement, Clues::default()));
+        let LaunchResult { written: first, stray_write, .. } = first;
+        let is_clean = judgement.defect.is_none()
+            && stray_write.is_none()
+            && first.iter().all(|output| output.untouched.is_empty());
+        // The first step has shown that the poison and the order of threads do not matter.
+        if is_clean && self.step > 1 {
+            return settled(judgement);
+        }
+        let variant = Turn { variant: 1, poisons: Poisons::all(Poison::Huge), repeats: None };
+        let second = self.runner.launch(variant, self.instance, self.inputs, self.prepared, &first)?;
+        if let Some(stray_write) = stray_write.or(second.stray_write) {
+            return settled(judgement.with_defect(Defect::StrayWrite(stray_write)));
+        }
+        if let Some((output, indices)) = judge::unwritten(self.judge.view(&judgement.outputs), &first, &second.written)
+        {
+            return settled(judgement.with_defect(self.unwritten_or_accumulated(output, indices)?));
+        }
+        if disagreement(&first, &second.written).is_some() {
+            return self.trace(judgement, &first, &second.written, Poison::Huge);
+        }
+        // Both poisons can end as NaN, so two launches that agree on NaN prove nothing.
+        if judgement.defect.is_some() && first.iter().any(Written::has_nan) {
+            let clean = self.launch(Poisons::all(Poison::Zero))?;
+            return self.trace(judgement, &first, &clean.written, Poison::Zero);
+        }
+        settled(judgement)
+    }
+
+    /// Adding to either poison leaves it unchanged, so only a launch on zeros tells `+=` from no store at all.
+    fn unwritten_or_accumulated(&mut self, output: usize, indices: Vec<usize>) -> Launched<Defect> {
+        let poisons = Poisons { unwritten: Poison::Zero, ..Poisons::all(Poison::Nan) };
+        let cleared = self.launch(poisons)?.written.swap_remove(output).values;
+        let added = Vec::from_iter(indices.iter().copied().filter(|&index| cleared.get(index).to_f64() != 0.0));
+        Ok(match added.is_empty() {
+            true => Defect::Unwritten { output, indices },
+            false => Defect::Unstable { output, indices: added, other: cleared, cause: Influence::Unwritten },
+        })
+    }
+
+    /// Finds why two launches differ. `of_first` judged the `first`, and the `second` had `poison` everywhere.
+    fn trace(
+        &mut self,
+        of_first: Judgement,
+        first: &[Written],
+        second: &[Written],
+        poison: Poison,
+    ) -> Launched<(Judgement, Clues)> {
+        let settled = |judgement: Judgement| Ok((judgement, Clues::default()));
+        let Some((output, indices)) = disagreement(first, second) else { return settled(of_first) };
+        // The report shows a wrong launch, if either is wrong.
+        let of_second = of_first.defect.is_none().then(|| self.judge.judge(second)).transpose()?;
+        let (shown, other) = match of_second {
+            Some(of_second) if of_second.defect.is_some() => (of_second, first),
+            _ => (of_first, second),
+        };
+        let may_vary = !self.instance.plan.kernel.is_deterministic();
+        if may_vary && shown.defect.is_none() {
+            return settled(shown);
+        }
+        let cause = self.influence(first, poison, may_vary)?;
+        if may_vary && matches!(cause, Influence::Chance | Influence::Schedule) {
+            return settled(shown);
+        }
+        if cause == Influence::Outside {
+            // A wrong index may also read out of bounds. The read is the fault only if zeros there fix the result.
+            let clean = self.launch(Poisons { outside: Poison::Zero, ..Poisons::all(Poison::Nan) })?;
+            let of_clean = self.judge.judge(&clean.written)?;
+            if matches!(of_clean.defect, Some(Defect::Wrong { .. })) {
+                return Ok((of_clean, Clues { also_reads_outside: true, ..Clues::default() }));
+            }
+        }
+        settled(shown.with_defect(Defect::Unstable { output, indices, other: other[output].values.clone(), cause }))
+    }
+
+    /// Puts `poison` in one kind of memory at a time, until the results differ from the `first`.
+    fn influence(&mut self, first: &[Written], poison: Poison, may_vary: bool) -> Launched<Influence> {
+        let base = Poisons::all(Poison::Nan);
+        let suspects = [
+            (Influence::Chance, base),
+            (Influence::Outside, Poisons { outside: poison, ..base }),
+            (Influence::Unwritten, Poisons { unwritten: poison, ..base }),
+            (Influence::Unused, Poisons { unused: poison, ..base }),
+        ];
+        // If results may vary, only a change in the NaNs shows that poison leaks in.
+        let differ =
+            |a: &[Written], b: &[Written]| if may_vary { differ_in_nan(a, b) } else { disagreement(a, b).is_some() };
+        for (suspect, poisons) in suspects {
+            let again = self.launch(poisons)?.written;
+            if differ(first, &again) {
+                // A race differs whatever is changed, and seldom in the same way twice.
+                let mut is_steady = suspect != Influence::Chance;
+                for (expected, poisons) in [(&again[..], poisons), (first, base)].repeat(3) {
+                    is_steady = is_steady && !differ(expected, &self.launch(poisons)?.written);
+                }
+                return Ok(if is_steady { suspect } else { Influence::Chance });
+            }
+        }
+        Ok(Influence::Schedule)
+    }
+
+    fn launch(&mut self, poisons: Poisons) -> Launched<LaunchResult> {
+        self.runner.launch(Turn::first(poisons), self.instance, self.inputs, self.prepared, &[])
+    }
+}
