@@ -31,7 +31,6 @@ mod wgpu;
 use crate::language::{Arrays, Signature, Source, SourceError};
 use serde::{Deserialize, Serialize};
 
-pub use self::wgpu::signatures as wgsl_entry_points;
 pub use bytes::Bytes;
 pub use device::{Class, Device};
 pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};

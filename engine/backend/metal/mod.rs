@@ -11,7 +11,7 @@ mod unit;
 mod tests;
 
 pub use self::registered::BACKENDS;
-use super::wgpu::{Kind, Wgpu};
+use super::wgpu::{AdapterKind, Wgpu};
 use super::{Backend, Device, FaultKind, Primitives, Program, Result, Setup};
 use crate::language::{self, Source};
 
@@ -21,7 +21,7 @@ pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
     if !cfg!(target_vendor = "apple") {
         return Err(FaultKind::Absent.because("Metal exists only on Apple systems"));
     }
-    Ok(Box::new(Metal(Wgpu::open(Kind::Metal, setup)?)))
+    Ok(Box::new(Metal(Wgpu::open(AdapterKind::Metal, setup)?)))
 }
 
 impl Backend for Metal {

@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use wgpu::BufferBindingType;
-
 use super::unit::{self, Name, refusal};
-use crate::backend::wgpu::dispatch::{self, Binding, Content, Dispatch, WORD, Window};
-use crate::backend::wgpu::gpu::{Gpu, Pipeline, Slot};
+use crate::backend::wgpu::dispatch::{self, Binding, Content, Dispatch, Window};
+use crate::backend::wgpu::gpu::{Gpu, Pipeline};
 use crate::backend::wgpu::stopwatch;
 use crate::backend::{Buffer, FaultKind, Launch, Pass, Program, Result, Timing, Value};
+use crate::language::wgsl::slot::{BindingKind, Slot, WORD};
 use crate::language::{ArgumentType, Signature, Source};
 
 /// Metal reads a `uint3` as 16 bytes.
@@ -133,8 +132,8 @@ pub(super) fn slots(source: &Source, arguments: Option<&[ArgumentType]>) -> Resu
     let arguments =
         arguments.ok_or_else(|| refusal(source, "a Metal kernel needs `args`, in the order of its buffers".into()))?;
     let slot = |(binding, argument): (u32, &ArgumentType)| match argument {
-        ArgumentType::Buffer(_) => Ok(Slot::Bound { group: 0, binding, kind: Slot::WRITABLE }),
-        ArgumentType::Scalar(_) => Ok(Slot::Bound { group: 0, binding, kind: BufferBindingType::Uniform }),
+        ArgumentType::Buffer(_) => Ok(Slot::Bound { group: 0, binding, kind: BindingKind::Writable }),
+        ArgumentType::Scalar(_) => Ok(Slot::Bound { group: 0, binding, kind: BindingKind::Uniform }),
         ArgumentType::Local => Err(refusal(source, NO_LOCAL.into())),
     };
     (0..).zip(arguments).map(slot).collect()

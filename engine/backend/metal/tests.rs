@@ -3,13 +3,12 @@
 use std::fs;
 
 use kernspec_oracles::dtype::Dtype;
-use wgpu::BufferBindingType;
 
 use super::unit::assemble;
 use super::{includes, program};
 use crate::backend::wgpu::dispatch::{Content, Window};
-use crate::backend::wgpu::gpu::Slot;
 use crate::backend::{Argument, Buffer, Pass, Value};
+use crate::language::wgsl::slot::{BindingKind, Slot};
 use crate::language::{self, ArgumentType, Define, Entry, Source};
 
 fn source(text: &str, entries: &[Option<&str>]) -> Source {
@@ -99,7 +98,7 @@ fn arguments_take_buffer_numbers_in_order() {
     let types = [ArgumentType::Scalar(Dtype::I16), ArgumentType::Buffer(Dtype::F32)];
     let slots = program::slots(&source("", &[]), Some(&types)).unwrap();
     let slot = |binding, kind| Slot::Bound { group: 0, binding, kind };
-    assert_eq!(slots, [slot(0, BufferBindingType::Uniform), slot(1, Slot::WRITABLE)]);
+    assert_eq!(slots, [slot(0, BindingKind::Uniform), slot(1, BindingKind::Writable)]);
 
     let values = [Value::Scalar { dtype: Dtype::I16, bytes: vec![1, 2] }, Value::Buffer(0)];
     let arguments = values.map(|value| Argument { name: "a".into(), value }).into();

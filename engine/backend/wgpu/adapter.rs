@@ -7,7 +7,7 @@ use super::gpu::Gpu;
 use crate::backend::{Class, Device, FaultKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum AdapterKind {
     Gpu,
     Discrete,
     Integrated,
@@ -15,33 +15,33 @@ pub enum Kind {
     Metal,
 }
 
-impl Kind {
+impl AdapterKind {
     fn admits(self, found: DeviceType) -> bool {
         match self {
-            Kind::Gpu | Kind::Metal => found != DeviceType::Cpu,
-            Kind::Discrete => found == DeviceType::DiscreteGpu,
-            Kind::Integrated => found == DeviceType::IntegratedGpu,
-            Kind::Software => found == DeviceType::Cpu,
+            AdapterKind::Gpu | AdapterKind::Metal => found != DeviceType::Cpu,
+            AdapterKind::Discrete => found == DeviceType::DiscreteGpu,
+            AdapterKind::Integrated => found == DeviceType::IntegratedGpu,
+            AdapterKind::Software => found == DeviceType::Cpu,
         }
     }
 
     fn noun(self) -> &'static str {
         match self {
-            Kind::Gpu => "GPU",
-            Kind::Discrete => "discrete GPU",
-            Kind::Integrated => "integrated GPU",
-            Kind::Software => "software adapter",
-            Kind::Metal => "Metal GPU",
+            AdapterKind::Gpu => "GPU",
+            AdapterKind::Discrete => "discrete GPU",
+            AdapterKind::Integrated => "integrated GPU",
+            AdapterKind::Software => "software adapter",
+            AdapterKind::Metal => "Metal GPU",
         }
     }
 }
 
 /// The adapter at `index` among those of its kind, and how many there are.
-pub fn choose(kind: Kind, index: usize) -> Result<(Adapter, usize)> {
+pub fn choose(kind: AdapterKind, index: usize) -> Result<(Adapter, usize)> {
     let mut descriptor = InstanceDescriptor::new_without_display_handle_from_env();
     // The default turns the driver's validation layers on in debug builds, and tests are debug builds.
     descriptor.flags = InstanceFlags::empty().with_env();
-    if kind == Kind::Metal {
+    if kind == AdapterKind::Metal {
         descriptor.backends = Backends::METAL;
     }
     let backends = descriptor.backends;
@@ -51,7 +51,7 @@ pub fn choose(kind: Kind, index: usize) -> Result<(Adapter, usize)> {
     Ok((adapters.swap_remove(position), count))
 }
 
-pub(super) fn select(kind: Kind, index: usize, found: &[AdapterInfo]) -> Result<(usize, usize)> {
+pub(super) fn select(kind: AdapterKind, index: usize, found: &[AdapterInfo]) -> Result<(usize, usize)> {
     let mut admitted: Vec<_> = found.iter().enumerate().filter(|(_, info)| kind.admits(info.device_type)).collect();
     let Some(api) = admitted.first().map(|(_, info)| info.backend) else {
         return Err(FaultKind::Absent.because(absence(kind, found)));
@@ -69,16 +69,18 @@ pub(super) fn select(kind: Kind, index: usize, found: &[AdapterInfo]) -> Result<
     }
 }
 
-fn absence(kind: Kind, found: &[AdapterInfo]) -> String {
+fn absence(kind: AdapterKind, found: &[AdapterInfo]) -> String {
     let noun = kind.noun();
     let gpu = found.iter().find(|info| info.device_type != DeviceType::Cpu);
     match (kind, gpu, found.first()) {
-        (Kind::Software, ..) => format!("no {noun}: install lavapipe (`mesa-vulkan-drivers` on Debian and Ubuntu)"),
+        (AdapterKind::Software, ..) => {
+            format!("no {noun}: install lavapipe (`mesa-vulkan-drivers` on Debian and Ubuntu)")
+        }
         (_, Some(gpu), _) => format!("no {noun}: `--backend wgpu` runs on {}", name(gpu).0),
         (_, None, Some(software)) => {
             format!("no {noun}, only the software adapter {}: `--backend wgpu-cpu` runs on that", name(software).0)
         }
-        (Kind::Metal, ..) => format!("no {noun}: this process has no access to one"),
+        (AdapterKind::Metal, ..) => format!("no {noun}: this process has no access to one"),
         _ => format!("no {noun} with a Vulkan, Metal or DX12 driver: install your GPU's driver"),
     }
 }
@@ -91,7 +93,7 @@ pub(super) fn name(info: &AdapterInfo) -> (&str, &str) {
     }
 }
 
-pub fn describe(kind: Kind, gpu: &Gpu, count: usize) -> Result<Device> {
+pub fn describe(kind: AdapterKind, gpu: &Gpu, count: usize) -> Result<Device> {
     let info = gpu.device.adapter_info();
     let (name, build) = name(&info);
     if !kind.admits(info.device_type) {

@@ -3,13 +3,11 @@
 use std::num::NonZeroU64;
 use std::sync::mpsc;
 
-use wgpu::{BufferBindingType, BufferUsages, CommandEncoder};
+use wgpu::{BufferUsages, CommandEncoder};
 
-use super::gpu::{Gpu, Pipeline, Slot, within};
+use super::gpu::{Gpu, Pipeline, within};
 use crate::backend::{Buffer, FaultKind, Result};
-
-/// The sizes of copies and storage bindings are multiples of this.
-pub const WORD: u64 = 4;
+use crate::language::wgsl::slot::{BindingKind, Slot, WORD};
 
 pub struct Dispatch {
     pub entry: String,
@@ -198,7 +196,7 @@ impl Recorder<'_> {
 
     /// The buffer, offset and size to bind. Adds to `transfers` what must be copied around the pass.
     fn place(&mut self, binding: &Binding, transfers: &mut Vec<(Transfer, bool)>) -> Result<(wgpu::Buffer, u64, u64)> {
-        let limit = if binding.slot.is(BufferBindingType::Uniform) {
+        let limit = if binding.slot.is(BindingKind::Uniform) {
             self.gpu.limits.max_uniform_buffer_binding_size
         } else {
             self.gpu.limits.max_storage_buffer_binding_size

@@ -9,6 +9,7 @@ use wgpu::{BufferBindingType, ErrorFilter, Features};
 
 use super::dispatch::Pools;
 use crate::backend::{Fault, FaultKind, Result};
+use crate::language::wgsl::slot::{BindingKind, Slot};
 
 /// What a compute shader may use beyond core WGSL, as wgpu and naga each name it.
 const EXTENSIONS: [(Features, Capabilities); 12] = [
@@ -37,21 +38,6 @@ pub struct Gpu {
     pub limits: wgpu::Limits,
     pub pools: RefCell<Pools>,
     lost: Arc<OnceLock<String>>,
-}
-
-/// Where a kernel finds one of its resources.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slot {
-    Bound { group: u32, binding: u32, kind: BufferBindingType },
-    Immediate { size: u32 },
-}
-
-impl Slot {
-    pub const WRITABLE: BufferBindingType = BufferBindingType::Storage { read_only: false };
-
-    pub fn is(self, wanted: BufferBindingType) -> bool {
-        matches!(self, Slot::Bound { kind, .. } if kind == wanted)
-    }
 }
 
 #[derive(Clone)]
@@ -122,7 +108,7 @@ impl Gpu {
                 Slot::Bound { group, binding, kind } => {
                     within(entry, u64::from(group) + 1, "bind groups", limits.max_bind_groups)?;
                     within(entry, u64::from(binding) + 1, "binding numbers", limits.max_bindings_per_bind_group)?;
-                    *(if kind == BufferBindingType::Uniform { &mut uniforms } else { &mut storages }) += 1;
+                    *(if kind == BindingKind::Uniform { &mut uniforms } else { &mut storages }) += 1;
                 }
             }
         }
@@ -149,7 +135,11 @@ impl Gpu {
                     groups[group as usize].push(wgpu::BindGroupLayoutEntry {
                         binding,
                         visibility: wgpu::ShaderStages::COMPUTE,
-                        ty: wgpu::BindingType::Buffer { ty: kind, has_dynamic_offset: false, min_binding_size: None },
+                        ty: wgpu::BindingType::Buffer {
+                            ty: binding_type(kind),
+                            has_dynamic_offset: false,
+                            min_binding_size: None,
+                        },
                         count: None,
                     });
                 }
@@ -181,6 +171,14 @@ impl Gpu {
             compilation_options: Default::default(),
             cache: None,
         })
+    }
+}
+
+fn binding_type(kind: BindingKind) -> BufferBindingType {
+    match kind {
+        BindingKind::Uniform => BufferBindingType::Uniform,
+        BindingKind::ReadOnly => BufferBindingType::Storage { read_only: true },
+        BindingKind::Writable => BufferBindingType::Storage { read_only: false },
     }
 }
 

@@ -1,33 +1,27 @@
 //! WGSL kernels through wgpu: naga reads the source, and Vulkan, Metal or DX12 runs it.
 
 mod adapter;
-mod defines;
 pub(super) mod dispatch;
-mod edits;
 pub(super) mod gpu;
-mod instrument;
 mod primitives;
 mod probes;
 mod program;
-mod reflect;
 mod registered;
-mod shader;
 pub(super) mod stopwatch;
-mod usage;
 
 #[cfg(test)]
 mod tests;
 
 use std::rc::Rc;
 
-pub(super) use adapter::Kind;
+pub(super) use adapter::AdapterKind;
 use gpu::Gpu;
-use instrument::Watch;
-use shader::Shader;
 
 pub use self::registered::BACKENDS;
 use super::primitives::OnDevice;
 use super::{Backend, Device, Primitives, Probe, Program, Result, Setup};
+use crate::language::wgsl::instrument::Watch;
+use crate::language::wgsl::shader::{self, Shader};
 use crate::language::{self, Signature, Source};
 
 pub(super) struct Wgpu {
@@ -40,7 +34,7 @@ pub(super) struct Wgpu {
 }
 
 impl Wgpu {
-    pub fn open(kind: Kind, setup: &Setup) -> Result<Wgpu> {
+    pub fn open(kind: AdapterKind, setup: &Setup) -> Result<Wgpu> {
         let (adapter, count) = adapter::choose(kind, setup.index)?;
         let gpu = Gpu::open(&adapter)?;
         let device = adapter::describe(kind, &gpu, count)?;
@@ -77,16 +71,10 @@ impl Backend for Wgpu {
     }
 }
 
-pub fn open(kind: Kind, setup: &Setup) -> Result<Box<dyn Backend>> {
+pub fn open(kind: AdapterKind, setup: &Setup) -> Result<Box<dyn Backend>> {
     Ok(Box::new(Wgpu::open(kind, setup)?))
 }
 
 pub fn compile_offline(source: &Source) -> Result<Vec<Signature>> {
-    let shader = Shader::parse(&source.path, &source.text, &source.defines)?;
-    Ok(shader.entries(&source.entries)?.iter().map(shader::EntryPoint::signature).collect())
-}
-
-/// Every compute entry point of a WGSL text. `block` is `None` where an `override` still lacks a value.
-pub fn signatures(path: &str, text: &str) -> Result<Vec<Signature>> {
-    Shader::parse(path, text, &[])?.signatures()
+    Ok(shader::entry_signatures(source)?)
 }

@@ -7,10 +7,11 @@ use std::rc::Rc;
 
 use wgpu::{BufferBinding, BufferBindingType};
 
-use super::dispatch::{self, Recorder, WORD};
+use super::dispatch::{self, Recorder};
 use super::gpu::{Gpu, within};
-use super::shader::Shader;
 use crate::backend::{Buffer, FaultKind, Launch, Pass, Program, Result, Timing, Value};
+use crate::language::wgsl::shader::Shader;
+use crate::language::wgsl::slot::WORD;
 use crate::language::{Signature, Source};
 
 /// The cells, the table, the step's entry in it, and the tensor.

@@ -7,14 +7,22 @@ use std::rc::Rc;
 
 use naga::{AddressSpace, StorageAccess};
 
-use super::dispatch::{self, Binding, Content, Dispatch, WORD, Window};
-use super::gpu::{self, Gpu, Pipeline, Slot, within};
-use super::instrument::{self, Alarms, BARRIER_WATCH_BYTES, Instrumented, Watch, instrument};
-use super::reflect::{Field, Resource};
-use super::shader::{self, EntryPoint, Shader};
+use super::dispatch::{self, Binding, Content, Dispatch, Window};
+use super::gpu::{self, Gpu, Pipeline, within};
 use super::stopwatch;
 use crate::backend::{Argument, Buffer, Fault, FaultKind, Launch, Pass, Program, Result, Timing, Value};
-use crate::language::{ParameterType, Signature};
+use crate::language::wgsl::instrument::{self, Alarm, Alarms, BARRIER_WATCH_BYTES, Instrumented, Watch, instrument};
+use crate::language::wgsl::reflect::{Field, Resource};
+use crate::language::wgsl::shader::{self, EntryPoint, Shader};
+use crate::language::wgsl::slot::{BindingKind, Slot, WORD};
+use crate::language::{ParameterType, Signature, SourceError};
+
+const CUT_SHORT: &str = "the device cut the kernel's loops short, as Mesa 22's lavapipe does after 65,535 iterations \
+    in all. Either the kernel never ends, or it needs a newer Mesa: install conda-forge's `mesa-lavapipe`, and set \
+    VK_ICD_FILENAMES to its `share/vulkan/icd.d/lvp_icd.*.json`";
+const DIVERGED: &str = "the threads of a group did not all reach the same barriers, which can hang a GPU and which \
+    browsers refuse to compile. Look for a barrier after an early `return`, or in a branch or loop that depends on \
+    the thread";
 
 pub struct Wgsl {
     gpu: Rc<Gpu>,
@@ -34,7 +42,7 @@ impl Wgsl {
         for entry in entries {
             let used = shader.resolve(&shader.module, &shader.info, &entry.name)?;
             let capabilities = gpu::capabilities(gpu.device.features());
-            if let Err(Fault { message, .. }) = shader::validate(&shader.path, &shader.text, &used, capabilities) {
+            if let Err(SourceError(message)) = shader::validate(&shader.path, &shader.text, &used, capabilities) {
                 let name = &entry.name;
                 return Err(
                     FaultKind::Limit.because(format!("`{name}` needs a feature that this device lacks:\n{message}"))
@@ -83,7 +91,11 @@ impl Wgsl {
         for (index, range, bytes) in padding {
             buffers[index].bytes[range].copy_from_slice(&bytes);
         }
-        instrument::check(alarms).map(|()| outcome)
+        match instrument::raised(alarms) {
+            Some(Alarm::LoopsCutShort) => Err(FaultKind::Timeout.because(CUT_SHORT)),
+            Some(Alarm::BarrierDivergence) => Err(FaultKind::Race.because(DIVERGED)),
+            None => Ok(outcome),
+        }
     }
 }
 
@@ -137,7 +149,7 @@ impl Kernel {
         let mut module = self.instrumented.module.clone();
         for (_, global) in module.global_variables.iter_mut() {
             if let Some(naga::ResourceBinding { group, binding }) = global.binding
-                && slots.contains(&Slot::Bound { group, binding, kind: Slot::WRITABLE })
+                && slots.contains(&Slot::Bound { group, binding, kind: BindingKind::Writable })
             {
                 global.space = AddressSpace::Storage { access: StorageAccess::LOAD | StorageAccess::STORE };
             }
@@ -220,12 +232,12 @@ fn widen_aliases(bindings: &mut [Binding]) {
         Content::Assembled { .. } => None,
     };
     let writable: HashSet<_> =
-        bindings.iter().filter(|binding| binding.slot.is(Slot::WRITABLE)).filter_map(memory).collect();
+        bindings.iter().filter(|binding| binding.slot.is(BindingKind::Writable)).filter_map(memory).collect();
     for binding in
         bindings.iter_mut().filter(|binding| memory(binding).is_some_and(|memory| writable.contains(&memory)))
     {
         if let Slot::Bound { kind, .. } = &mut binding.slot {
-            *kind = Slot::WRITABLE;
+            *kind = BindingKind::Writable;
         }
     }
 }

@@ -4,26 +4,20 @@ use crate::backend::registry::{Open, Registered, Server, with_feature};
 use crate::language;
 
 pub const BACKENDS: &[Registered] = &[
-    row("wgpu", with_feature!("wgpu", |setup| super::open(super::Kind::Gpu, setup))),
+    row("wgpu", with_feature!("wgpu", |setup| super::open(super::AdapterKind::Gpu, setup))),
     Registered {
         runs_unselected: false,
-        ..row("wgpu-discrete", with_feature!("wgpu", |setup| super::open(super::Kind::Discrete, setup)))
+        ..row("wgpu-discrete", with_feature!("wgpu", |setup| super::open(super::AdapterKind::Discrete, setup)))
     },
     Registered {
         runs_unselected: false,
-        ..row("wgpu-integrated", with_feature!("wgpu", |setup| super::open(super::Kind::Integrated, setup)))
+        ..row("wgpu-integrated", with_feature!("wgpu", |setup| super::open(super::AdapterKind::Integrated, setup)))
     },
     Registered {
         is_software: true,
-        ..row("wgpu-cpu", with_feature!("wgpu", |setup| super::open(super::Kind::Software, setup)))
+        ..row("wgpu-cpu", with_feature!("wgpu", |setup| super::open(super::AdapterKind::Software, setup)))
     },
 ];
-
-#[cfg(not(feature = "wgpu"))]
-pub fn signatures(_: &str, _: &str) -> crate::backend::Result<Vec<language::Signature>> {
-    Err(crate::backend::FaultKind::Absent
-        .because("this build has no `wgpu` feature: build kernspec with `--features wgpu`"))
-}
 
 const fn row(name: &'static str, open: Open) -> Registered {
     Registered {

@@ -1,10 +1,30 @@
-//! WGSL, the shading language of WebGPU.
+//! WGSL, the shading language of WebGPU: its row of the table, and the code that parses and instruments a shader.
+//!
+//! Shaders are read with naga, which only the `wgpu` feature brings in.
+
+#[cfg(feature = "wgpu")]
+mod defines;
+#[cfg(feature = "wgpu")]
+mod edits;
+#[cfg(feature = "wgpu")]
+pub mod instrument;
+#[cfg(feature = "wgpu")]
+pub mod reflect;
+#[cfg(feature = "wgpu")]
+pub mod shader;
+#[cfg(feature = "wgpu")]
+pub mod slot;
+#[cfg(feature = "wgpu")]
+mod usage;
+
+#[cfg(all(test, feature = "wgpu"))]
+pub(crate) mod tests;
 
 use kernspec_kernels::primitives::{self, Operation};
 use kernspec_oracles::eval::MathLibrary;
 
 use super::lexer::Dialect;
-use super::{Arithmetic, Definition, IndexNames, Language, PrimitiveLibrary, QuirkProbe, SourceError};
+use super::{Arithmetic, Definition, IndexNames, Language, PrimitiveLibrary, QuirkProbe};
 
 pub const ARITHMETIC: Arithmetic = Arithmetic { library: MathLibrary::Wgsl, assumes_finite: true, may_flush_f16: true };
 
@@ -21,8 +41,11 @@ pub const WGSL: Language = Language(&Definition {
     quirk_probe: Some(QuirkProbe { source: include_str!("quirks.wgsl"), half_define: Some("Half") }),
     dialect: Dialect::Wgsl,
     index_names: IndexNames { group: &["workgroup_id"], global: &["global_invocation_id"], second_axis: &[] },
-    entry_points: |path, text| {
-        crate::backend::wgsl_entry_points(path, text).map_err(|fault| SourceError(fault.message))
+    #[cfg(feature = "wgpu")]
+    entry_points: |path, text| shader::Shader::parse(path, text, &[])?.signatures(),
+    #[cfg(not(feature = "wgpu"))]
+    entry_points: |_, _| {
+        Err(super::SourceError("this build has no `wgpu` feature: build kernspec with `--features wgpu`".into()))
     },
     ..Definition::new("wgsl", "WGSL")
 });

@@ -2,8 +2,8 @@ use naga::back::msl;
 use naga::valid::Capabilities;
 
 use super::*;
-use crate::backend::wgpu::instrument::{Watch, instrument};
-use crate::backend::wgpu::shader::{Shader, validate};
+use crate::language::wgsl::instrument::{Watch, instrument};
+use crate::language::wgsl::shader::{Shader, validate};
 
 fn kernels() -> Vec<Source> {
     let wgsl = kernspec_kernels::SOURCES.iter().filter(|(path, _)| path.ends_with(".wgsl"));

@@ -2,61 +2,22 @@
 
 mod adapters;
 mod builtin;
-mod defines;
 mod faults;
-mod instrument;
 mod launches;
-mod reflection;
 
 use bytemuck::Pod;
 use kernspec_oracles::dtype::Dtype;
 
-use super::{Kind, Wgpu};
+use super::{AdapterKind, Wgpu};
 use crate::backend::{Argument, Backend, Buffer, Launch, Pass, Program, Result, Setup, Value};
-use crate::language::{self, Define, Entry, ParameterType, Source};
+use crate::language::wgsl::tests::{entry, source};
+use crate::language::{self, Define, Source};
 
 const GUARD: usize = 1024;
 const GUARD_BYTE: u8 = 0x7b;
 
-fn source(text: &str, defines: &[(&str, Define)]) -> Source {
-    Source {
-        language: language::WGSL,
-        path: "my kernel.wgsl".into(),
-        text: text.into(),
-        entries: vec![entry(None)],
-        defines: defines.iter().map(|(name, define)| (name.to_string(), define.clone())).collect(),
-        options: Vec::new(),
-        include: Vec::new(),
-    }
-}
-
-fn entry(name: Option<&str>) -> Entry {
-    Entry { name: name.map(String::from), dtype: Dtype::F32, arguments: None }
-}
-
-/// Such as `x: f32[], y: mut f32[], n: u32, pad?: u32 x 3`.
-fn parameters(source: &Source) -> String {
-    let signature = super::compile_offline(source).unwrap().remove(0);
-    let described = signature.parameters.unwrap().into_iter().map(|parameter| {
-        let takes = match parameter.takes {
-            ParameterType::Buffer { element, writable } => {
-                format!("{}{}[]", if writable { "mut " } else { "" }, element.map_or("struct", Dtype::name))
-            }
-            ParameterType::Scalar { dtype, lanes: 1 } => dtype.to_string(),
-            ParameterType::Scalar { dtype, lanes } => format!("{dtype} x {lanes}"),
-            other => panic!("WGSL has no {other:?}"),
-        };
-        format!("{}{}: {takes}", parameter.name, if parameter.optional { "?" } else { "" })
-    });
-    described.collect::<Vec<_>>().join(", ")
-}
-
-fn refusal(source: &Source) -> String {
-    super::compile_offline(source).unwrap_err().message
-}
-
 fn lavapipe() -> Wgpu {
-    Wgpu::open(Kind::Software, &Setup::default()).unwrap()
+    Wgpu::open(AdapterKind::Software, &Setup::default()).unwrap()
 }
 
 fn build(text: &str) -> Box<dyn Program> {

@@ -1,11 +1,10 @@
 use super::*;
-use crate::backend::wgpu::{compile_offline, signatures};
 
 const COPY: &str = "@group(0) @binding(0) var<storage, read_write> y: array<T>;
 @compute @workgroup_size(1) fn main() { y[0] = y[1]; }";
 
 fn block(text: &str, defines: &[(&str, Define)]) -> [u32; 3] {
-    compile_offline(&source(text, defines)).unwrap()[0].block.unwrap()
+    entry_signatures(&source(text, defines)).unwrap()[0].block.unwrap()
 }
 
 #[test]
@@ -60,8 +59,11 @@ fn a_define_that_cannot_take_effect_is_refused() {
 #[test]
 fn an_override_needs_a_value_to_build_but_not_to_be_listed() {
     let text = "@id(3) override N: u32;\n@compute @workgroup_size(N) fn a() {}\n@compute @workgroup_size(2) fn b() {}";
-    let listed: Vec<_> =
-        signatures("k.wgsl", text).unwrap().into_iter().map(|found| (found.entry, found.block)).collect();
+    let listed: Vec<_> = (language::WGSL.entry_points)("k.wgsl", text)
+        .unwrap()
+        .into_iter()
+        .map(|found| (found.entry, found.block))
+        .collect();
     assert_eq!(listed, [("a".into(), None), ("b".into(), Some([2, 1, 1]))]);
     let message = refusal(&Source { entries: vec![entry(Some("a"))], ..source(text, &[]) });
     assert_eq!(message, "my kernel.wgsl:1: `override N` has no value: give it one in the kernel's `defines`");

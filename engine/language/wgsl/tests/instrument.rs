@@ -1,5 +1,5 @@
-use crate::backend::wgpu::instrument::{Watch, instrument, redirect};
-use crate::backend::wgpu::shader::Shader;
+use crate::language::wgsl::instrument::{Watch, instrument, redirect};
+use crate::language::wgsl::shader::Shader;
 
 #[test]
 fn every_form_of_access_to_a_runtime_sized_array_is_redirected() {

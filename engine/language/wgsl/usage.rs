@@ -10,18 +10,18 @@ use super::shader::Shader;
 
 /// A global variable, then a constant index at each level inside it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct AccessPath {
     pub global: Handle<GlobalVariable>,
     pub path: Vec<u32>,
 }
 
-impl Place {
-    pub fn member(&self, index: u32) -> Place {
-        Place { global: self.global, path: [&self.path[..], &[index]].concat() }
+impl AccessPath {
+    pub fn member(&self, index: u32) -> AccessPath {
+        AccessPath { global: self.global, path: [&self.path[..], &[index]].concat() }
     }
 
-    pub fn overlaps(&self, others: &[Place]) -> bool {
-        let nested = |other: &Place| other.path.starts_with(&self.path) || self.path.starts_with(&other.path);
+    pub fn overlaps(&self, others: &[AccessPath]) -> bool {
+        let nested = |other: &AccessPath| other.path.starts_with(&self.path) || self.path.starts_with(&other.path);
         others.iter().any(|other| other.global == self.global && nested(other))
     }
 }
@@ -31,8 +31,8 @@ pub type Sites = BTreeMap<(usize, usize), Handle<GlobalVariable>>;
 
 #[derive(Default)]
 pub struct Usage {
-    pub read: Vec<Place>,
-    pub written: Vec<Place>,
+    pub read: Vec<AccessPath>,
+    pub written: Vec<AccessPath>,
     /// Each `x[i]`.
     pub indexings: Sites,
     /// The name in each `arrayLength(&x)`.
@@ -78,7 +78,7 @@ impl Usage {
         for (handle, expression) in function.expressions.iter() {
             let site = |array| {
                 let Range { start, end } = function.expressions.get_span(handle).to_range()?;
-                Some(((start, end), place(function, array)?.global))
+                Some(((start, end), access_path(function, array)?.global))
             };
             match *expression {
                 Expression::AccessIndex { base, .. } | Expression::Load { pointer: base } => unread[base.index()] += 1,
@@ -94,23 +94,23 @@ impl Usage {
             }
         }
         let read = function.expressions.iter().filter(|(handle, _)| info[*handle].ref_count > unread[handle.index()]);
-        self.read.extend(read.filter_map(|(handle, _)| place(function, handle)));
+        self.read.extend(read.filter_map(|(handle, _)| access_path(function, handle)));
         called
     }
 }
 
-fn place(function: &Function, expression: Handle<Expression>) -> Option<Place> {
+fn access_path(function: &Function, expression: Handle<Expression>) -> Option<AccessPath> {
     match function.expressions[expression] {
-        Expression::GlobalVariable(global) => Some(Place { global, path: Vec::new() }),
-        Expression::AccessIndex { base, index } => Some(place(function, base)?.member(index)),
-        Expression::Load { pointer } => place(function, pointer),
+        Expression::GlobalVariable(global) => Some(AccessPath { global, path: Vec::new() }),
+        Expression::AccessIndex { base, index } => Some(access_path(function, base)?.member(index)),
+        Expression::Load { pointer } => access_path(function, pointer),
         _ => None,
     }
 }
 
 /// The narrowest place that is sure to hold what `pointer` points to.
-fn enclosing(function: &Function, pointer: Handle<Expression>) -> Option<Place> {
-    place(function, pointer).or_else(|| match function.expressions[pointer] {
+fn enclosing(function: &Function, pointer: Handle<Expression>) -> Option<AccessPath> {
+    access_path(function, pointer).or_else(|| match function.expressions[pointer] {
         Expression::Access { base, .. } | Expression::AccessIndex { base, .. } => enclosing(function, base),
         _ => None,
     })

@@ -6,9 +6,8 @@ use std::ops::Range;
 use kernspec_oracles::dtype::Dtype;
 
 use super::edits::Edits;
-use crate::backend::{FaultKind, Result};
-use crate::language::Define;
 use crate::language::lexer::{Dialect, Token, tokens};
+use crate::language::{Define, Result, SourceError};
 
 pub struct Defined {
     pub text: String,
@@ -25,7 +24,7 @@ pub fn apply(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Def
         let declared = uses.iter().copied().find_map(|index| Some((index, declaration(&tokens, index)?)));
         let refuse = |problem: String| {
             let line = 1 + text[..tokens[declared.map_or(first, |found| found.0)].start].matches('\n').count();
-            Err(FaultKind::Build.because(format!("{path}:{line}: {problem}")))
+            Err(SourceError(format!("{path}:{line}: {problem}")))
         };
         let mut alias = |target: &str| {
             if let Some((index, _)) = declared {

@@ -2,17 +2,14 @@
 
 use kernspec_oracles::dtype::Dtype;
 use naga::{AddressSpace, ArraySize, GlobalVariable, Handle, Module, ScalarKind, StorageAccess, Type, TypeInner};
-use wgpu::BufferBindingType;
 
-use super::dispatch::WORD;
-use super::gpu::Slot;
 use super::shader::Shader;
-use super::usage::{Place, Usage};
-use crate::backend::Result;
-use crate::language::{Parameter, ParameterType};
+use super::slot::{BindingKind, Slot, WORD};
+use super::usage::{AccessPath, Usage};
+use crate::language::{Parameter, ParameterType, Result};
 
 /// An array of more numbers is a tensor wherever it is. This many hold a 4x4 matrix, or the shape of any tensor.
-const MOST_LANES: usize = 16;
+const MAX_LANES: usize = 16;
 
 /// One variable.
 pub struct Resource {
@@ -49,20 +46,24 @@ pub fn resources(shader: &Shader, entry: usize, usage: &Usage) -> Result<Vec<Res
         }
         let name = variable.name.clone().unwrap_or_default();
         let refuse =
-            |problem: &str| shader.fault_at(module.global_variables.get_span(global), format!("`{name}` {problem}"));
+            |problem: &str| shader.error_at(module.global_variables.get_span(global), format!("`{name}` {problem}"));
         let size = u64::from(module.types[variable.ty].inner.size(module.to_ctx())).next_multiple_of(WORD);
         let slot = match (variable.space, variable.binding) {
             (AddressSpace::Handle, _) => return Err(refuse("is no buffer: kernspec binds no textures or samplers")),
             (AddressSpace::Immediate, _) => Slot::Immediate { size: size as u32 },
             (space, Some(naga::ResourceBinding { group, binding })) => {
-                Slot::Bound { group, binding, kind: kind(space) }
+                Slot::Bound { group, binding, kind: binding_kind(space) }
             }
             (_, None) => continue,
         };
 
         let mut leaves = Vec::new();
-        let root =
-            Leaf { place: Place { global, path: Vec::new() }, path: vec![name.clone()], ty: variable.ty, offset: 0 };
+        let root = Leaf {
+            access: AccessPath { global, path: Vec::new() },
+            path: vec![name.clone()],
+            ty: variable.ty,
+            offset: 0,
+        };
         root.flatten(module, &mut leaves);
         let reflector = Reflector { module, usage, all_written: &all_written, space: variable.space, leaves: &leaves };
         let fields = reflector.fields();
@@ -82,21 +83,20 @@ pub fn resources(shader: &Shader, entry: usize, usage: &Usage) -> Result<Vec<Res
         }
         found.push(Resource { global, name, slot, size, fields });
     }
-    qualify_namesakes(&mut found);
+    qualify_duplicate_names(&mut found);
     Ok(found)
 }
 
-fn kind(space: AddressSpace) -> BufferBindingType {
+fn binding_kind(space: AddressSpace) -> BindingKind {
     match space {
-        AddressSpace::Storage { access } => {
-            BufferBindingType::Storage { read_only: !access.contains(StorageAccess::STORE) }
-        }
-        _ => BufferBindingType::Uniform,
+        AddressSpace::Storage { access } if access.contains(StorageAccess::STORE) => BindingKind::Writable,
+        AddressSpace::Storage { .. } => BindingKind::ReadOnly,
+        _ => BindingKind::Uniform,
     }
 }
 
 /// Members that share a name become `a_size` and `b_size`, so that a spec can tell them apart.
-fn qualify_namesakes(resources: &mut [Resource]) {
+fn qualify_duplicate_names(resources: &mut [Resource]) {
     let fields = resources.iter().flat_map(|resource| &resource.fields);
     let names: Vec<String> =
         fields.filter(|field| field.needs_a_name()).map(|field| field.parameter.name.clone()).collect();
@@ -117,7 +117,7 @@ impl Field {
 
 /// A variable, or a member at any depth, that is no struct once flattened.
 struct Leaf {
-    place: Place,
+    access: AccessPath,
     path: Vec<String>,
     ty: Handle<Type>,
     offset: u64,
@@ -131,7 +131,7 @@ impl Leaf {
         for (index, member) in (0..).zip(members) {
             let path = self.path.iter().cloned().chain(member.name.clone()).collect();
             let offset = self.offset + u64::from(member.offset);
-            Leaf { place: self.place.member(index), path, ty: member.ty, offset }.flatten(module, leaves);
+            Leaf { access: self.access.member(index), path, ty: member.ty, offset }.flatten(module, leaves);
         }
     }
 }
@@ -139,7 +139,7 @@ impl Leaf {
 struct Reflector<'a> {
     module: &'a Module,
     usage: &'a Usage,
-    all_written: &'a [Place],
+    all_written: &'a [AccessPath],
     space: AddressSpace,
     leaves: &'a [Leaf],
 }
@@ -155,7 +155,7 @@ impl Reflector<'_> {
             if field.stride.is_some() || self.leaves.len() == 1 || (tensors == 1 && is_array) {
                 field.parameter.name.clone_from(&field.path[0]);
                 field.parameter.optional = false;
-            } else if !has_tail && leaf.place.overlaps(&self.usage.written) {
+            } else if !has_tail && leaf.access.overlaps(&self.usage.written) {
                 // Only in the header of an array can a member that is just written be of no interest.
                 field.parameter.optional = false;
             }
@@ -167,14 +167,14 @@ impl Reflector<'_> {
         let inner = &self.module.types[leaf.ty].inner;
         let element = element(self.module, leaf.ty);
         let is_storage_array = matches!((self.space, inner), (AddressSpace::Storage { .. }, TypeInner::Array { .. }));
-        let is_tensor = leaf.place.overlaps(self.all_written) || (is_storage_array && self.leaves.len() == 1);
-        let most = if self.space == AddressSpace::Immediate { usize::MAX } else { MOST_LANES };
-        let (takes, lanes) = match (element, lanes(self.module, leaf.ty, most)) {
+        let is_tensor = leaf.access.overlaps(self.all_written) || (is_storage_array && self.leaves.len() == 1);
+        let max_lanes = if self.space == AddressSpace::Immediate { usize::MAX } else { MAX_LANES };
+        let (takes, lanes) = match (element, lanes(self.module, leaf.ty, max_lanes)) {
             (Some(dtype), Some(lanes)) if !is_tensor => (ParameterType::Scalar { dtype, lanes: lanes.len() }, lanes),
-            _ => (ParameterType::Buffer { element, writable: leaf.place.overlaps(&self.usage.written) }, Vec::new()),
+            _ => (ParameterType::Buffer { element, writable: leaf.access.overlaps(&self.usage.written) }, Vec::new()),
         };
         let is_padding = leaf.path[1..].iter().any(|member| member.starts_with('_'));
-        let optional = is_padding || !leaf.place.overlaps(&self.usage.read);
+        let optional = is_padding || !leaf.access.overlaps(&self.usage.read);
         let name = leaf.path.last().cloned().unwrap_or_default();
         Field {
             parameter: Parameter { name, takes, optional },
@@ -206,9 +206,9 @@ fn element(module: &Module, ty: Handle<Type>) -> Option<Dtype> {
 }
 
 /// The offset of each number in a value made of at `most` that many.
-fn lanes(module: &Module, ty: Handle<Type>, most: usize) -> Option<Vec<u64>> {
+fn lanes(module: &Module, ty: Handle<Type>, max_lanes: usize) -> Option<Vec<u64>> {
     let repeat = |count: u64, stride: u64, each: &[u64]| {
-        let fits = count as usize * each.len() <= most;
+        let fits = count as usize * each.len() <= max_lanes;
         fits.then(|| (0..count).flat_map(|index| each.iter().map(move |lane| index * stride + lane)).collect())
     };
     match module.types[ty].inner {
@@ -220,7 +220,7 @@ fn lanes(module: &Module, ty: Handle<Type>, most: usize) -> Option<Vec<u64>> {
             repeat(columns as u64, (rows as u64).next_power_of_two() * width, &column)
         }
         TypeInner::Array { base, size: ArraySize::Constant(count), stride } => {
-            repeat(count.get().into(), stride.into(), &lanes(module, base, most)?)
+            repeat(count.get().into(), stride.into(), &lanes(module, base, max_lanes)?)
         }
         _ => None,
     }

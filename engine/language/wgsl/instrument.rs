@@ -8,12 +8,11 @@
 //! - The threads of a group compare the barriers that they met. naga lets a barrier in divergent code through.
 
 use naga::{Binding, BuiltIn, Handle, Module, Type, TypeInner};
-use wgpu::BufferBindingType;
 
 use super::edits::Edits;
-use super::gpu::Slot;
 use super::shader::{self, EntryPoint, Shader};
-use crate::backend::{FaultKind, Result};
+use super::slot::{BindingKind, Slot};
+use crate::language::Result;
 use crate::language::lexer::{Dialect, Token, tokens};
 
 pub const ENTRY: &str = "kernspec_main";
@@ -23,13 +22,6 @@ const BODY: &str = "kernspec_body";
 const CANARY: [u32; 2] = [2, 13];
 
 const BARRIERS: [&str; 2] = ["workgroupBarrier", "storageBarrier"];
-
-const CUT_SHORT: &str = "the device cut the kernel's loops short, as Mesa 22's lavapipe does after 65,535 iterations \
-    in all. Either the kernel never ends, or it needs a newer Mesa: install conda-forge's `mesa-lavapipe`, and set \
-    VK_ICD_FILENAMES to its `share/vulkan/icd.d/lvp_icd.*.json`";
-const DIVERGED: &str = "the threads of a group did not all reach the same barriers, which can hang a GPU and which \
-    browsers refuse to compile. Look for a barrier after an early `return`, or in a branch or loop that depends on \
-    the thread";
 
 /// The bytes of `kernspec_alarms`, which start as zeros.
 pub type Alarms = [u8; 8];
@@ -52,12 +44,19 @@ pub struct Instrumented {
     pub alarms: Option<Slot>,
 }
 
-pub fn check(alarms: Alarms) -> Result<()> {
+/// A fault that the instrumented kernel reported.
+#[derive(Clone, Copy)]
+pub enum Alarm {
+    LoopsCutShort,
+    BarrierDivergence,
+}
+
+pub fn raised(alarms: Alarms) -> Option<Alarm> {
     match alarms.map(|byte| byte != 0) {
-        // Loops that are cut part the threads too.
-        [true, ..] => Err(FaultKind::Timeout.because(CUT_SHORT)),
-        [_, _, _, _, true, ..] => Err(FaultKind::Race.because(DIVERGED)),
-        _ => Ok(()),
+        // Cutting loops short also makes threads diverge, so it is reported first.
+        [true, ..] => Some(Alarm::LoopsCutShort),
+        [_, _, _, _, true, ..] => Some(Alarm::BarrierDivergence),
+        _ => None,
     }
 }
 
@@ -85,8 +84,8 @@ pub fn instrument(shader: &Shader, entry: &EntryPoint, watch: Watch) -> Result<I
     let info = shader::validate(&shader.path, &text, &module, naga::valid::Capabilities::all())?;
     Ok(Instrumented {
         module: shader.resolve(&module, &info, ENTRY)?,
-        settings: Slot::Bound { group: 0, binding: settings, kind: BufferBindingType::Uniform },
-        alarms: alarms.map(|binding| Slot::Bound { group: 0, binding, kind: Slot::WRITABLE }),
+        settings: Slot::Bound { group: 0, binding: settings, kind: BindingKind::Uniform },
+        alarms: alarms.map(|binding| Slot::Bound { group: 0, binding, kind: BindingKind::Writable }),
     })
 }
 
@@ -96,12 +95,15 @@ pub(super) fn redirect(shader: &Shader, entry: &EntryPoint, watch: Watch) -> Str
     let first_from = |offset: usize| tokens.partition_point(|token| token.start < offset);
     let mut edits = Edits::default();
     for (&(start, end), &global) in &entry.usage.lengths {
-        if let (Some(number), Some(close)) = (number(global), partner(tokens[first_from(end)..].iter(), "(", ")")) {
+        if let (Some(number), Some(close)) =
+            (number(global), matching_bracket(tokens[first_from(end)..].iter(), "(", ")"))
+        {
             edits.replace(start..close.end(), format!("kernspec_settings.length_{number}"));
         }
     }
     for (&(_, end), &global) in &entry.usage.indexings {
-        if let (Some(number), Some(open)) = (number(global), partner(tokens[..first_from(end)].iter().rev(), "]", "["))
+        if let (Some(number), Some(open)) =
+            (number(global), matching_bracket(tokens[..first_from(end)].iter().rev(), "]", "["))
         {
             edits.insert(open.end(), format!("kernspec_clamp_{number}(u32("));
             edits.insert(end - 1, "))");
@@ -116,7 +118,11 @@ pub(super) fn redirect(shader: &Shader, entry: &EntryPoint, watch: Watch) -> Str
 }
 
 /// The bracket that matches the first token.
-fn partner<'a>(mut tokens: impl Iterator<Item = &'a Token<'a>>, first: &str, last: &str) -> Option<&'a Token<'a>> {
+fn matching_bracket<'a>(
+    mut tokens: impl Iterator<Item = &'a Token<'a>>,
+    first: &str,
+    last: &str,
+) -> Option<&'a Token<'a>> {
     tokens.next().filter(|token| token.text == first)?;
     let mut open = 1;
     tokens.find(|token| {

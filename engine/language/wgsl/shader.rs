@@ -8,12 +8,30 @@ use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
 use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Validator};
 use naga::{AddressSpace, Module, ScalarKind, ShaderStage, Span, WithSpan};
 
+use super::defines;
 use super::reflect::{Resource, resources};
 use super::usage::Usage;
-use super::{defines, gpu};
-use crate::backend::{Fault, FaultKind, Result};
-use crate::language::choose_entry;
-use crate::language::{Define, Entry, Signature};
+use crate::language::{Define, Entry, Result, Signature, Source, SourceError, choose_entry};
+
+/// What a compute shader may use beyond core WGSL. A device may support fewer.
+pub const EXTENSIONS: Capabilities = Capabilities::SHADER_FLOAT16
+    .union(Capabilities::FLOAT64)
+    .union(Capabilities::SHADER_INT16)
+    .union(Capabilities::SHADER_INT64)
+    .union(Capabilities::SHADER_INT64_ATOMIC_MIN_MAX)
+    .union(Capabilities::SHADER_INT64_ATOMIC_ALL_OPS)
+    .union(Capabilities::SHADER_FLOAT32_ATOMIC)
+    .union(Capabilities::SUBGROUP)
+    .union(Capabilities::SUBGROUP_BARRIER)
+    .union(Capabilities::IMMEDIATES)
+    .union(Capabilities::MEMORY_DECORATION_COHERENT)
+    .union(Capabilities::MEMORY_DECORATION_VOLATILE);
+
+/// The signature of each of a source's `entries`.
+pub fn entry_signatures(source: &Source) -> Result<Vec<Signature>> {
+    let shader = Shader::parse(&source.path, &source.text, &source.defines)?;
+    Ok(shader.entries(&source.entries)?.iter().map(EntryPoint::signature).collect())
+}
 
 pub struct Shader {
     pub path: String,
@@ -50,7 +68,7 @@ impl Shader {
     pub fn parse(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Shader> {
         let defines::Defined { text, overrides } = defines::apply(path, text, defines)?;
         let module = parse(path, &text)?;
-        let info = validate(path, &text, &module, gpu::capabilities(wgpu::Features::all()))?;
+        let info = validate(path, &text, &module, Capabilities::default() | EXTENSIONS)?;
         let mut shader = Shader { path: path.into(), text, module, info, constants: PipelineConstants::default() };
         for (name, value) in overrides {
             shader.set(&name, value)?;
@@ -63,24 +81,24 @@ impl Shader {
             let Some(scalar) = self.module.types[declared.ty].inner.scalar() else { continue };
             let values = 2f64.powi(8 * i32::from(scalar.width));
             // naga would drop a fraction without a word.
-            let whole_in = |range: std::ops::Range<f64>| value.fract() == 0.0 && range.contains(&value);
+            let is_integer_in = |range: std::ops::Range<f64>| value.fract() == 0.0 && range.contains(&value);
             let fits = match scalar.kind {
-                ScalarKind::Sint => whole_in(-values / 2.0..values / 2.0),
-                ScalarKind::Uint => whole_in(0.0..values),
-                ScalarKind::Bool => whole_in(0.0..2.0),
+                ScalarKind::Sint => is_integer_in(-values / 2.0..values / 2.0),
+                ScalarKind::Uint => is_integer_in(0.0..values),
+                ScalarKind::Bool => is_integer_in(0.0..2.0),
                 _ => true,
             };
             if !fits {
                 let problem = format!("`defines` gives {value} to `override {name}`, whose type cannot hold it");
-                return Err(self.fault_at(self.module.overrides.get_span(handle), problem));
+                return Err(self.error_at(self.module.overrides.get_span(handle), problem));
             }
-            self.constants.insert(key(declared), value);
+            self.constants.insert(override_key(declared), value);
         }
         Ok(())
     }
 
-    pub fn fault_at(&self, span: Span, problem: String) -> Fault {
-        FaultKind::Build.because(format!("{}:{}: {problem}", self.path, span.location(&self.text).line_number))
+    pub(super) fn error_at(&self, span: Span, problem: String) -> SourceError {
+        SourceError(format!("{}:{}: {problem}", self.path, span.location(&self.text).line_number))
     }
 
     fn compute_entries(&self) -> impl Iterator<Item = (usize, &str)> {
@@ -88,6 +106,7 @@ impl Shader {
         all.filter(|(_, entry)| entry.stage == ShaderStage::Compute).map(|(index, entry)| (index, entry.name.as_str()))
     }
 
+    /// Lists every compute entry point. `block` is `None` where an `override` still lacks a value.
     pub fn signatures(&self) -> Result<Vec<Signature>> {
         let described = self.compute_entries().map(|(index, name)| {
             let resolved = self.resolve(&self.module, &self.info, name).ok();
@@ -125,48 +144,46 @@ impl Shader {
     /// `module` with only `entry` and what it uses, and a constant for each `override`.
     pub fn resolve(&self, module: &Module, info: &ModuleInfo, entry: &str) -> Result<Module> {
         let entry = Some((ShaderStage::Compute, entry));
-        let resolved = contained(&self.path, || {
+        let resolved = catch_panic(&self.path, || {
             let mut resolved = process_overrides(module, info, entry, &self.constants)?.0.into_owned();
             naga::compact::compact(&mut resolved, naga::compact::KeepUnused::No);
             Ok(resolved)
         })?;
         resolved.map_err(|error| {
             let unset = self.module.overrides.iter().find(|(_, declared)| {
-                matches!(&error, PipelineConstantError::MissingValue(missing) if *missing == key(declared))
+                matches!(&error, PipelineConstantError::MissingValue(missing) if *missing == override_key(declared))
             });
             match (unset, error) {
-                (Some((handle, naga::Override { name: Some(name), .. })), _) => self.fault_at(
+                (Some((handle, naga::Override { name: Some(name), .. })), _) => self.error_at(
                     self.module.overrides.get_span(handle),
                     format!("`override {name}` has no value: give it one in the kernel's `defines`"),
                 ),
                 (_, PipelineConstantError::ValidationError(error)) => invalid(&self.path, &self.text, &error),
-                (_, error) => {
-                    FaultKind::Build.because(format!("{}: with these overrides, {}", self.path, causes(&error)))
-                }
+                (_, error) => SourceError(format!("{}: with these overrides, {}", self.path, causes(&error))),
             }
         })
     }
 }
 
 /// What naga calls an `override` when it is set.
-fn key(declared: &naga::Override) -> String {
+fn override_key(declared: &naga::Override) -> String {
     declared.id.map_or_else(|| declared.name.clone().unwrap_or_default(), |id| id.to_string())
 }
 
-pub fn parse(path: &str, text: &str) -> Result<Module> {
-    let parsed = contained(path, || naga::front::wgsl::parse_str(text))?;
-    parsed.map_err(|error| FaultKind::Build.because(error.emit_to_string_with_path(text, path).trim_end()))
+pub(super) fn parse(path: &str, text: &str) -> Result<Module> {
+    let parsed = catch_panic(path, || naga::front::wgsl::parse_str(text))?;
+    parsed.map_err(|error| SourceError(error.emit_to_string_with_path(text, path).trim_end().into()))
 }
 
 pub fn validate(path: &str, text: &str, module: &Module, capabilities: Capabilities) -> Result<ModuleInfo> {
     let mut validator = Validator::new(ValidationFlags::all(), capabilities);
-    contained(path, || validator.validate(module).map_err(|error| invalid(path, text, &error)))?
+    catch_panic(path, || validator.validate(module).map_err(|error| invalid(path, text, &error)))?
 }
 
-fn invalid(path: &str, text: &str, error: &WithSpan<ValidationError>) -> Fault {
+fn invalid(path: &str, text: &str, error: &WithSpan<ValidationError>) -> SourceError {
     let message = error.emit_to_string_with_path(text, path);
     let place = if error.spans().len() == 0 { format!("{path}: ") } else { String::new() };
-    FaultKind::Build.because(place + message.trim_end())
+    SourceError(place + message.trim_end())
 }
 
 fn causes(error: &dyn Error) -> String {
@@ -174,9 +191,9 @@ fn causes(error: &dyn Error) -> String {
 }
 
 /// naga panics on some sources that it should refuse.
-fn contained<T>(path: &str, compile: impl FnOnce() -> T) -> Result<T> {
+fn catch_panic<T>(path: &str, compile: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(compile)).map_err(|panic| {
         let reason = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        FaultKind::Build.because(format!("{path}: the WGSL compiler gave up: {}", reason.unwrap_or("no reason given")))
+        SourceError(format!("{path}: the WGSL compiler gave up: {}", reason.unwrap_or("no reason given")))
     })
 }
