@@ -1,12 +1,12 @@
-//! The engine's side of a worker.
+//! The engine's handle on a worker: sends requests, and turns crashes and hangs into faults.
 
 use std::io::{self, BufReader};
 use std::time::Duration;
 
 use kernspec_kernels::primitives::Schedule;
 
+use super::command;
 use super::process::{self, Process, Socket};
-use super::program;
 use super::protocol::{self, Reply, Request};
 use super::shared::Arena;
 use super::usage::{self, Usage};
@@ -16,52 +16,43 @@ use crate::backend::{
 };
 use crate::language::{Signature, Source};
 
-/// For opening a device, and for one build.
+/// The timeout for opening a device, and for one build.
 const SETUP_LIMIT: Duration = Duration::from_secs(300);
 
 pub struct Worker {
     process: Process,
     socket: BufReader<Socket>,
-    /// The socket's limit on waiting.
+    /// The socket's current timeout.
     limit: Duration,
-    /// `None` where buffers travel over the socket.
+    /// Memory shared with the worker. `None` where buffers are sent over the socket.
     arena: Option<Arena>,
+    /// Whether the worker is this same executable, which answers usage and probe requests too.
     is_own: bool,
 }
 
-/// What a worker is to do with a launch's buffers.
+/// The work that a worker is to run on a launch's buffers.
 pub enum Task {
-    /// `tensors` and `fill` are for Python.
-    Launch {
-        program: usize,
-        launch: Launch,
-        tensors: Vec<Place>,
-        fill: u8,
-    },
-    /// On primitives that are prepared.
-    Compose {
-        schedule: Schedule,
-        variant: u32,
-    },
-    Evaluate {
-        formula: Formula,
-        tensors: Vec<Place>,
-        variant: u32,
-    },
+    /// Launches a built kernel. Only the Python worker uses `tensors` and `fill`.
+    Launch { program: usize, launch: Launch, tensors: Vec<Place>, fill: u8 },
+    /// Runs a composite. [`Worker::prepare_primitives`] must come first.
+    Compose { schedule: Schedule, variant: u32 },
+    /// Has a framework compute a formula.
+    Evaluate { formula: Formula, tensors: Vec<Place>, variant: u32 },
 }
 
-/// What a worker says of itself.
+/// A worker's description of the device that it opened.
 pub struct Opened {
     pub device: Device,
     pub framework: Option<Framework>,
 }
 
 impl Worker {
-    /// Every failure is [`FaultKind::Absent`].
+    /// Starts a worker and opens its device. Every failure is [`FaultKind::Absent`].
     pub fn open(backend: &Registered, setup: Setup) -> Result<(Worker, Opened)> {
-        let (absent, server) = (|message: String| FaultKind::Absent.because(message), program::server(backend, setup));
+        let (absent, server) = (|message: String| FaultKind::Absent.because(message), command::server(backend, setup));
         let is_own = matches!(server, Server::Own(_));
-        let (process, socket) = process::start(server).map_err(|error| absent(program::remedy(server, &error)))?;
+        let (process, socket) =
+            process::start(server).map_err(|error| absent(command::start_failure(server, &error)))?;
         let (arena, memory) = is_own.then(|| Arena::new().ok()).flatten().unzip();
         let socket = BufReader::with_capacity(1 << 16, socket);
         let mut worker = Worker { process, socket, limit: Duration::ZERO, arena, is_own };
@@ -73,10 +64,10 @@ impl Worker {
             Ok(Reply::Opened { mut device, instruction_sets, framework, maps_memory }) => {
                 worker.arena.take_if(|_| !maps_memory);
                 let ours = backend::instruction_sets();
-                if is_own && !program::has_runner() && instruction_sets != ours {
+                if is_own && !command::has_runner() && instruction_sets != ours {
                     return Err(absent("its worker has escaped the emulator: name that in KERNSPEC_RUNNER".into()));
                 }
-                if is_own && program::has_runner() && backend.is_cpu {
+                if is_own && command::has_runner() && backend.is_cpu {
                     device.class = Class::Diagnostic;
                 }
                 if device.name.is_empty() {
@@ -92,7 +83,7 @@ impl Worker {
         }
     }
 
-    /// The program replaces any earlier one of its number.
+    /// Builds `source` as program number `program`, replacing any earlier program of that number.
     pub fn build(&mut self, program: usize, source: &Source) -> Result<Vec<Signature>> {
         let signatures = self.compile(&Request::Build { program, source: source.clone() })?;
         match (signatures.len(), source.entries.len()) {
@@ -118,7 +109,7 @@ impl Worker {
         }
     }
 
-    /// Memory of each size, for the buffers of the next launch.
+    /// Allocates a buffer of each size for the next launch, in shared memory where possible.
     pub fn lend(&mut self, sizes: impl Iterator<Item = usize>) -> Vec<Bytes> {
         let sizes = Vec::from_iter(sizes);
         let shared = self.arena.as_mut().and_then(|arena| arena.lend(&sizes).ok());
@@ -131,12 +122,13 @@ impl Worker {
         }
     }
 
-    /// For a worker that is to wait.
+    /// Returns large shared buffers to the system, for a worker that is about to be idle.
     pub fn free_memory(&mut self) {
         self.arena.iter().for_each(Arena::shrink);
     }
 
-    /// Leaves the buffers as the launch did. With `repeats`, it gives the time of so many runs, if it can take that.
+    /// Runs `task` on the buffers in `after`, which then hold the results. With `repeats`, returns the time of that
+    /// many runs, if the worker can measure it.
     pub fn run(
         &mut self,
         task: Task,
@@ -159,7 +151,7 @@ impl Worker {
         self.exchange(&request, after, limit)
     }
 
-    /// A launch on each tensor repeated so many `times`. Gives the least results, and the greatest.
+    /// Launches with each tensor tiled `times` times. Returns the elementwise minimum and maximum over the tiles.
     pub fn repeat(
         &mut self,
         program: usize,
@@ -187,7 +179,7 @@ impl Worker {
         }
     }
 
-    /// `None` where its backend has no such feature.
+    /// Runs a self-check's probe. `None` where the backend lacks the feature.
     pub fn probe(&mut self, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
         match self.is_own.then(|| self.ask(&Request::Probe { probe, is_faulty }, &[], SETUP_LIMIT)).transpose()? {
             Some(Reply::Counted(count)) => Ok(count),
@@ -198,7 +190,7 @@ impl Worker {
 
     pub fn usage(&mut self) -> Usage {
         let mut usage = usage::of_process(self.process.id());
-        // A worker that has died says so at its next launch.
+        // An error is ignored here: the next launch reports a dead worker.
         if self.is_own
             && let Ok(Reply::Usage(own)) = self.ask(&Request::Usage {}, &[], self.limit)
         {
@@ -207,7 +199,7 @@ impl Worker {
         usage
     }
 
-    /// Ends the worker, and gives the last lines that it printed.
+    /// Kills the worker, and returns the last lines that it printed.
     pub fn finish(&mut self) -> String {
         self.process.finish()
     }

@@ -2,8 +2,8 @@
 
 mod allocator;
 mod client;
+mod command;
 mod process;
-mod program;
 pub mod protocol;
 mod repeat;
 mod server;
@@ -16,5 +16,5 @@ pub use client::{Opened, Task, Worker};
 pub use server::serve_if_asked;
 pub use usage::{Resource, Usage};
 
-/// Set for a process that is to be a worker.
+/// The environment variable that makes this executable start as a worker.
 const ROLE_VARIABLE: &str = "KERNSPEC_WORKER";

@@ -1,4 +1,4 @@
-//! A worker's process: starting it, keeping what it prints, and saying how it ended.
+//! A worker's process: starts it, captures its output, and describes how it ended.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
@@ -12,25 +12,25 @@ pub use std::os::unix::net::UnixStream as Socket;
 #[cfg(windows)]
 pub use uds_windows::UnixStream as Socket;
 
-use super::program;
+use super::command;
 use crate::backend::Server;
 
 const KEPT_BYTES: usize = 4096;
 const KEPT_LINES: usize = 12;
-/// For a process that has closed its socket to finish dying, and for its last words to arrive.
+/// How long to wait for a process that closed its socket to exit, and for its last output to arrive.
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Process {
     child: Child,
     printed: Arc<Mutex<VecDeque<u8>>>,
-    /// Disconnects once all that was printed has been read.
+    /// A channel that disconnects once all the worker's output has been read.
     drained: mpsc::Receiver<()>,
     _scripts: Option<tempfile::TempDir>,
 }
 
-/// The socket is the worker's standard input, so kernels are free to print.
+/// Starts a worker. The socket is its standard input, so kernels are free to print.
 pub fn start(server: Server) -> io::Result<(Process, Socket)> {
-    let (mut command, scripts) = program::command(server)?;
+    let (mut command, scripts) = command::for_server(server)?;
     let ((ours, theirs), (mut output, output_writer)) = (Socket::pair()?, io::pipe()?);
     let child = command.stdin(into_stdio(theirs)).stdout(output_writer.try_clone()?).stderr(output_writer).spawn()?;
     let (printed, (is_draining, drained)) = (Arc::new(Mutex::new(VecDeque::new())), mpsc::channel());
@@ -59,7 +59,7 @@ fn into_stdio(socket: Socket) -> Stdio {
     unsafe { Stdio::from_raw_handle(socket.into_raw_socket() as _) }
 }
 
-/// In a worker, its end of the socket.
+/// Returns the worker's end of the socket. Call it in the worker.
 pub fn inherited_socket() -> io::Result<std::fs::File> {
     #[cfg(unix)]
     return Ok(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?.into());
@@ -67,7 +67,7 @@ pub fn inherited_socket() -> io::Result<std::fs::File> {
     return Ok(std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?.into());
 }
 
-/// Returns once the other end of the socket has closed, and reads nothing from it.
+/// Blocks until the other end of the socket closes, without reading from it.
 pub fn wait_for_hangup(socket: &std::fs::File) {
     #[cfg(unix)]
     let wait = || {
@@ -88,7 +88,7 @@ pub fn wait_for_hangup(socket: &std::fs::File) {
         // SAFETY: the list holds one socket, which is open.
         unsafe { WSAPoll(&mut watched, 1, -1) }
     };
-    // It fails when a signal comes.
+    // A signal interrupts the poll.
     while wait() <= 0 {
         thread::sleep(Duration::from_millis(100));
     }
@@ -99,7 +99,7 @@ impl Process {
         self.child.id()
     }
 
-    /// How a process that stopped answering has ended.
+    /// Describes how a process that stopped answering has ended.
     pub fn cause_of_death(&mut self) -> String {
         let start = Instant::now();
         while start.elapsed() < GRACE {
@@ -111,10 +111,10 @@ impl Process {
         "it closed or garbled its connection".into()
     }
 
-    /// Ends the process, and gives the last lines that it printed.
+    /// Kills the process, and returns the last lines that it printed.
     pub fn finish(&mut self) -> String {
         self.kill();
-        // It times out only if the process has left a child of its own with the pipe.
+        // The wait times out only if a child of the worker still holds the pipe.
         let _ = self.drained.recv_timeout(GRACE);
         let bytes: Vec<u8> = self.printed.lock().map(|mut kept| kept.drain(..).collect()).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
@@ -129,7 +129,7 @@ impl Process {
     }
 
     fn kill(&mut self) {
-        // Both fail only if it is already gone.
+        // Both calls fail only if the process is already gone.
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

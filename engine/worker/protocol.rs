@@ -20,7 +20,7 @@ pub enum Request {
         protocol: u32,
         backend: String,
         setup: Setup,
-        /// The path of a file in memory that the worker may map.
+        /// The path of a shared memory file that the worker may map.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         memory: Option<String>,
     },
@@ -28,26 +28,26 @@ pub enum Request {
         program: usize,
         source: Source,
     },
-    /// `sizes` gives the length of each buffer's bytes.
+    /// Launches a built kernel. `sizes` gives each buffer's length in bytes.
     Launch {
         program: usize,
         launch: Launch,
         buffers: Vec<Buffer>,
         sizes: Vec<usize>,
-        /// Only for Python.
+        /// Where each tensor is in the buffers. Only the Python worker gets this.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         tensors: Vec<Place>,
-        /// What each byte of memory that the kernel allocates is to hold.
+        /// The byte with which to fill any memory that the kernel allocates.
         #[serde(default)]
         fill: u8,
-        /// Asks for the time of so many runs.
+        /// Asks for the time of this many runs.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         repeats: Option<u32>,
-        /// Where each buffer lies in the memory that is shared. With these, no bytes travel.
+        /// Where each buffer is in shared memory. When regions are given, no bytes follow the message.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         regions: Vec<Region>,
     },
-    /// A launch on each tensor repeated so many `times`. Its answer has every buffer twice, as `repeat::fold` says.
+    /// Launches with each tensor tiled `times` times. The reply carries every buffer twice: see `repeat::fold`.
     Repeat {
         program: usize,
         launch: Launch,
@@ -55,7 +55,7 @@ pub enum Request {
         sizes: Vec<usize>,
         times: Vec<usize>,
     },
-    /// A framework's launch.
+    /// Has a framework compute a formula.
     Evaluate {
         #[serde(flatten)]
         formula: Formula,
@@ -69,7 +69,7 @@ pub enum Request {
     Prepare {
         is_double: bool,
     },
-    /// A launch of the primitives.
+    /// Runs a composite on the prepared primitives.
     Compose {
         schedule: Schedule,
         variant: u32,
@@ -78,7 +78,7 @@ pub enum Request {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         regions: Vec<Region>,
     },
-    /// This and `Probe` are only for kernspec's own workers.
+    /// Asks for the worker's resource usage. Only kernspec's own workers get `Usage` and `Probe`.
     Usage {},
     Probe {
         probe: Probe,
@@ -101,14 +101,14 @@ pub enum Reply {
         instruction_sets: Vec<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         framework: Option<Box<Framework>>,
-        /// It has opened the `memory`.
+        /// Whether the worker has opened the request's `memory` file.
         #[serde(default)]
         maps_memory: bool,
     },
     Built {
         signatures: Vec<Signature>,
     },
-    /// The bytes of every buffer follow, at the same sizes.
+    /// A launch finished. The bytes of every buffer follow, at the sizes of the request.
     Launched {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         timing: Option<Timing>,
@@ -135,11 +135,12 @@ pub fn receive<T: DeserializeOwned>(stream: &mut impl BufRead) -> io::Result<T> 
     Ok(serde_json::from_str(&line)?)
 }
 
-/// Fills each buffer's bytes, which already have their length.
+/// Reads each buffer's bytes from the stream. The buffers must already have their lengths.
 pub fn receive_bytes(stream: &mut impl BufRead, buffers: &mut [Buffer]) -> io::Result<()> {
     buffers.iter_mut().filter(|buffer| travels(buffer)).try_for_each(|buffer| stream.read_exact(&mut buffer.bytes))
 }
 
+/// Whether a buffer's bytes go over the socket, as they do unless they are in shared memory.
 pub fn travels(buffer: &Buffer) -> bool {
     matches!(buffer.bytes, Bytes::Own(_))
 }

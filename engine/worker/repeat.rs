@@ -1,10 +1,10 @@
-//! Repeats a launch's tensors to a size that could not be sent, and folds the results back.
+//! Huge cases: tiles small tensors inside the worker to a size too large to send, and reduces the results again.
 
 use kernspec_oracles::dtype::Values;
 
 use crate::backend::{Buffer, FaultKind, Result};
 
-/// Each packed tensor, repeated so many `times` along its first axis, between the same guards.
+/// Tiles each contiguous tensor `times` times along its first axis, between the same guards.
 pub fn unfold(buffers: &[Buffer], times: &[usize]) -> Result<Vec<Buffer>> {
     let unfolded = |(small, &times): (&Buffer, &usize)| {
         let (mut huge, period) = (small.without_bytes(), &small.bytes[small.start..small.end]);
@@ -24,8 +24,8 @@ pub fn unfold(buffers: &[Buffer], times: &[usize]) -> Result<Vec<Buffer>> {
     buffers.iter().zip(times).map(unfolded).collect()
 }
 
-/// Each buffer with the least that every element became in any period, then each with the greatest. A NaN is both.
-/// A bound is an interval, so all the periods are within theirs if these two are.
+/// Returns each buffer's elementwise minimum over the tiles, then each buffer's maximum. A NaN goes into both. An error
+/// bound is an interval, so every tile is within it if these two are.
 pub fn fold(small: &[Buffer], huge: &[Buffer]) -> Vec<Buffer> {
     let (least, greatest): (Vec<Buffer>, Vec<Buffer>) =
         small.iter().zip(huge).map(|(small, huge)| extremes(small, huge).into()).unzip();

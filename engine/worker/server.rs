@@ -11,7 +11,7 @@ use super::shared::Arena;
 use super::{process, repeat, usage};
 use crate::backend::{self, Backend, Buffer, FaultKind, Primitives, Program, Result};
 
-/// `None` unless this process was started as a worker.
+/// Serves as a worker if this process was started as one, and otherwise returns `None`.
 pub fn serve_if_asked() -> Option<ExitCode> {
     env::var_os(super::ROLE_VARIABLE)?;
     panic::set_hook(Box::new(|panic| eprintln!("{panic}")));
@@ -22,12 +22,12 @@ pub fn serve_if_asked() -> Option<ExitCode> {
 fn serve() -> io::Result<()> {
     let mut socket = process::inherited_socket()?;
     let (mut incoming, watched) = (BufReader::with_capacity(1 << 16, socket.try_clone()?), socket.try_clone()?);
-    // This thread sees the engine die even while a kernel spins, so no worker outlives it.
+    // This thread notices the engine's exit even while a kernel hangs, so no worker outlives the engine.
     thread::spawn(move || {
         process::wait_for_hangup(&watched);
         end()
     });
-    let mut state = State::default();
+    let mut state = ServerState::default();
     loop {
         let Ok(request) = state.next_request(&mut incoming) else { end() };
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| state.answer(request)));
@@ -45,28 +45,28 @@ fn serve() -> io::Result<()> {
 }
 
 fn end() -> ! {
-    // SAFETY: it only ends the process. `exit` would first run drivers' handlers, which wait for the kernel.
+    // SAFETY: `_exit` only ends the process. `exit` would first run drivers' handlers, which wait for the kernel.
     unsafe { libc::_exit(0) }
 }
 
-/// C holds back what is printed to a pipe, and the engine may end this process at any time.
+/// Flushes the kernel's output: C buffers writes to a pipe, and the engine may kill this process at any time.
 fn flush_printed() {
-    // SAFETY: a null stream stands for all open ones.
+    // SAFETY: a null stream means all open streams.
     unsafe { libc::fflush(std::ptr::null_mut()) };
     io::Write::flush(&mut io::stdout()).ok();
 }
 
 #[derive(Default)]
-struct State {
+struct ServerState {
     programs: HashMap<usize, Box<dyn Program>>,
-    /// For `f32` and for `f64`.
+    /// The primitives built for `f32` and for `f64`.
     primitives: [Option<Box<dyn Primitives>>; 2],
     backend: Option<Box<dyn Backend>>,
     arena: Option<Arena>,
 }
 
-impl State {
-    /// With the bytes of its buffers.
+impl ServerState {
+    /// Reads the next request, with the bytes of its buffers.
     fn next_request(&mut self, stream: &mut impl io::BufRead) -> io::Result<Request> {
         let mut request = protocol::receive(stream)?;
         let (buffers, sizes, regions) = match &mut request {

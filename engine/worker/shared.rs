@@ -7,40 +7,40 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use super::protocol::Region;
 use crate::backend::{Buffer, Bytes, FENCE, Fenced};
 
-const LEAST_CAPACITY: usize = 1 << 20;
+const MIN_CAPACITY: usize = 1 << 20;
 
-/// One file in memory, with a region for the buffer at each position of a launch.
+/// A memory-backed file, with one region for each buffer of a launch.
 pub struct Arena {
     file: File,
-    /// A region has no mapping while that is lent.
+    /// Each region with its mapping, which is `None` while lent out.
     slots: Vec<(Region, Option<Fenced>)>,
-    /// Regions are never used again, so that a worker knows each by its offset.
+    /// The next free offset. Offsets are never reused, so a worker can identify a region by its offset.
     end: u64,
 }
 
 impl Arena {
-    /// The engine's, and the path by which a worker opens it.
+    /// Creates the engine's arena. Also returns the path by which a worker opens it.
     pub fn new() -> io::Result<(Arena, String)> {
-        // SAFETY: the name ends in zero, and a descriptor that results has no other owner.
+        // SAFETY: the name is NUL-terminated.
         let file = match unsafe { libc::memfd_create(c"kernspec".as_ptr(), libc::MFD_CLOEXEC) } {
             -1 => return Err(io::Error::last_os_error()),
-            // SAFETY: as above.
+            // SAFETY: the new descriptor has no other owner.
             descriptor => unsafe { File::from_raw_fd(descriptor) },
         };
         let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
         Ok((Arena { file, slots: Vec::new(), end: 0 }, path))
     }
 
-    /// A worker's.
+    /// Opens the engine's arena from a worker.
     pub fn open(path: &str) -> io::Result<Arena> {
-        // Under a runner with processes of its own, the path could be some other file's.
+        // Under a runner with its own PID namespace, the path could name another process's file.
         if !std::fs::read_link(path)?.to_string_lossy().starts_with("/memfd:kernspec") {
             return Err(io::ErrorKind::NotFound.into());
         }
         Ok(Arena { file: File::options().read(true).write(true).open(path)?, slots: Vec::new(), end: 0 })
     }
 
-    /// In the engine: memory of each size, with whatever it last held.
+    /// In the engine: returns memory of each size, which is not cleared.
     pub fn lend(&mut self, sizes: &[usize]) -> io::Result<Vec<Bytes>> {
         let mut regions = Vec::new();
         for (position, &size) in sizes.iter().enumerate() {
@@ -49,7 +49,7 @@ impl Arena {
                 Some(region) => region,
                 None => {
                     known.into_iter().for_each(|region| self.clear(region));
-                    let region = Region { offset: self.end, capacity: size.next_power_of_two().max(LEAST_CAPACITY) };
+                    let region = Region { offset: self.end, capacity: size.next_power_of_two().max(MIN_CAPACITY) };
                     self.end += region.capacity as u64;
                     self.file.set_len(self.end)?;
                     region
@@ -59,7 +59,7 @@ impl Arena {
         self.map(&regions, sizes, 0)
     }
 
-    /// In a worker: what the engine has lent, between fences.
+    /// In a worker: maps the regions that the engine has lent, between inaccessible pages.
     pub fn borrow(&mut self, regions: &[Region], sizes: &[usize]) -> io::Result<Vec<Bytes>> {
         self.map(regions, sizes, FENCE)
     }
@@ -77,7 +77,7 @@ impl Arena {
         each.collect()
     }
 
-    /// Where the first so many buffers lie.
+    /// The regions of the first `count` buffers.
     pub fn regions(&self, count: usize) -> Vec<Region> {
         self.slots[..count].iter().map(|(region, _)| *region).collect()
     }
@@ -93,13 +93,13 @@ impl Arena {
 
     /// Gives the pages of large buffers back to the system.
     pub fn shrink(&self) {
-        let large = self.slots.iter().filter(|(region, _)| region.capacity > 4 * LEAST_CAPACITY);
+        let large = self.slots.iter().filter(|(region, _)| region.capacity > 4 * MIN_CAPACITY);
         large.for_each(|(region, _)| self.clear(*region));
     }
 
     fn clear(&self, Region { offset, capacity }: Region) {
         let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: the file is ours, and nothing of it is lent. If this fails, the pages only stay.
+        // SAFETY: the file is ours, and the region is not lent out. If the call fails, the pages just stay allocated.
         unsafe { libc::fallocate(self.file.as_raw_fd(), mode, offset as libc::off_t, capacity as libc::off_t) };
     }
 }

@@ -1,4 +1,4 @@
-//! Stands for `shared.rs` on systems where buffers travel over the socket.
+//! Replaces `shared.rs` off Linux, where buffers are sent over the socket.
 
 use std::io;
 

@@ -1,4 +1,4 @@
-//! What a worker holds of the machine.
+//! Measures a worker's memory, threads and handles, so that soaks and self-checks can find leaks.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Resource {
-    /// Allocated and not freed. It shows a small leak long before the pages do.
+    /// Bytes allocated and not freed, which show a small leak long before resident memory does.
     HeapBytes,
     ResidentBytes,
     /// Private mappings, touched or not.
@@ -18,7 +18,7 @@ pub enum Resource {
     Handles,
 }
 
-/// It leaves out what cannot be measured here.
+/// The amount of each resource that this system can measure.
 pub type Usage = BTreeMap<Resource, u64>;
 
 impl Resource {
@@ -42,7 +42,7 @@ impl Resource {
     }
 }
 
-/// What Linux says of a process.
+/// Measures a process from outside, through Linux's `/proc`.
 pub fn of_process(id: u32) -> Usage {
     let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
     let field =
@@ -57,11 +57,11 @@ pub fn of_process(id: u32) -> Usage {
     measured.into_iter().filter_map(|(resource, amount)| Some((resource, amount?))).collect()
 }
 
-/// What only the worker itself can tell.
+/// Measures the resources that are visible only inside the worker.
 pub fn of_self(device_bytes: Option<u64>) -> Usage {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     let heap = {
-        // SAFETY: it only reads the allocator's counters. `mallinfo2` would need glibc 2.33.
+        // SAFETY: `mallinfo` only reads the allocator's counters. `mallinfo2` would need glibc 2.33.
         let counters = unsafe { libc::mallinfo() };
         Some(u64::from(counters.uordblks as u32) + u64::from(counters.hblkhd as u32))
     };

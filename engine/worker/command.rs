@@ -1,4 +1,5 @@
-//! Which program serves a backend: this one, Python with the scripts that this one carries, or one that is installed.
+//! Chooses the command for a backend's worker: this executable, Python with the embedded scripts, or an installed
+//! program.
 
 use std::ffi::OsString;
 use std::process::Command;
@@ -8,11 +9,11 @@ use tempfile::TempDir;
 
 use crate::backend::{Registered, Server, Setup};
 
-/// A command that this program's own workers are started through, such as an emulator.
+/// Names a command, such as an emulator, through which this executable's own workers are started.
 const RUNNER_VARIABLE: &str = "KERNSPEC_RUNNER";
 const PYTHON_VARIABLE: &str = "KERNSPEC_PYTHON";
 const EXTERNAL_VARIABLE: &str = "KERNSPEC_EXTERNAL";
-/// Each with its path.
+/// The Python worker's files, as (path, text).
 const SCRIPTS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python.rs"));
 
 pub fn has_runner() -> bool {
@@ -37,8 +38,8 @@ pub fn server(backend: &Registered, setup: Setup) -> Server {
     if setup.arrays.is_some() { Server::Python } else { backend.server }
 }
 
-/// The command that starts a worker, and a folder that must last as long as the process.
-pub fn command(server: Server) -> io::Result<(Command, Option<TempDir>)> {
+/// The command that starts a worker, and the folder of unpacked scripts, which must outlive the process.
+pub fn for_server(server: Server) -> io::Result<(Command, Option<TempDir>)> {
     let folder = matches!(server, Server::Python).then(unpack_scripts).transpose()?;
     let words = match server {
         Server::Own(_) => [words_of(RUNNER_VARIABLE)?, vec![env::current_exe()?.into()]].concat(),
@@ -53,7 +54,7 @@ pub fn command(server: Server) -> io::Result<(Command, Option<TempDir>)> {
 }
 
 /// The message for a worker that does not start, with the fix.
-pub fn remedy(server: Server, error: &io::Error) -> String {
+pub fn start_failure(server: Server, error: &io::Error) -> String {
     match server {
         Server::Own(_) => {
             format!("its worker cannot start: {error}; under an emulator, name that in {RUNNER_VARIABLE}")
