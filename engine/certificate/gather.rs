@@ -1,21 +1,21 @@
-//! Turns reports into a certificate.
+//! Builds a certificate from reports.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::standing::Evidence;
-use super::{Backend, Cell, Certificate, Counts, Exception, FORMAT, Operation, Policy, Run};
+use super::status::Evidence;
+use super::{BackendSummary, Certificate, Counts, Exception, FORMAT, Policy, RunSummary, SpecResult, SpecSummary};
 use crate::plan::Depth;
-use crate::report::merge::{Named, Refused, common_ground, gaps, some_of};
+use crate::report::merge::{NamedReport, Refused, gaps, shared_devices_and_sources, some_of};
 use crate::report::{Benchmark, Category, Execution, Soak, Status, TrialReport};
 use crate::spec::catalogue;
 
-/// `checks` are the names of all that there are.
-pub fn gather(reports: &[Named], mut policy: Policy, checks: &[String]) -> Refused<Certificate> {
-    let mut runs: Vec<Run> = reports.iter().map(run).collect::<Refused<_>>()?;
+/// Builds the certificate of `reports` under `policy`. `checks` names every self-check that exists.
+pub fn gather(reports: &[NamedReport], mut policy: Policy, checks: &[String]) -> Refused<Certificate> {
+    let mut runs: Vec<RunSummary> = reports.iter().map(run).collect::<Refused<_>>()?;
     runs.sort();
     runs.dedup();
     gaps(reports).map_or(Ok(()), |gaps| Err((gaps, "add their reports")))?;
-    let (devices, sources) = common_ground(reports)?;
+    let (devices, sources) = shared_devices_and_sources(reports)?;
     let (trials, reports) = (worst_results(reports), Vec::from_iter(reports.iter().map(|(_, report)| report)));
     let all = || trials.iter().map(|(trial, _)| *trial);
     let mut benchmarks = BTreeMap::<String, Vec<Benchmark>>::new();
@@ -39,8 +39,11 @@ pub fn gather(reports: &[Named], mut policy: Policy, checks: &[String]) -> Refus
             benchmarks: &benchmarks,
             soaks: soaks.iter().filter(|soak| soak.backend == *name).collect(),
         };
-        let (status, shortfalls) = evidence.standing(&policy, checks);
-        (name.clone(), Backend { status, device: evidence.device.cloned(), shortfalls, counts: counts(&evidence) })
+        let (status, shortfalls) = evidence.status(&policy, checks);
+        (
+            name.clone(),
+            BackendSummary { status, device: evidence.device.cloned(), shortfalls, counts: counts(&evidence) },
+        )
     };
     let exception = |trial: &TrialReport| Exception {
         trial: trial.name.clone(),
@@ -64,7 +67,7 @@ pub fn gather(reports: &[Named], mut policy: Policy, checks: &[String]) -> Refus
     })
 }
 
-fn run((name, report): &Named) -> Refused<Run> {
+fn run((name, report): &NamedReport) -> Refused<RunSummary> {
     if let Some(case) = &report.case {
         return Err((format!("{name} is of the one case `{case}`"), "run the trials without `--case`"));
     }
@@ -72,10 +75,10 @@ fn run((name, report): &Named) -> Refused<Run> {
         || (format!("{name} does not say which files it was made from"), "run its trials again with this kernspec");
     let provenance = report.provenance.clone().ok_or_else(unbound)?;
     let (date, commit, toolchain) = (provenance.date, provenance.commit, provenance.toolchain);
-    Ok(Run { date, commit, toolchain, version: report.version.clone(), seed: report.seed, depth: report.depth })
+    Ok(RunSummary { date, commit, toolchain, version: report.version.clone(), seed: report.seed, depth: report.depth })
 }
 
-fn gravity(status: Status) -> u8 {
+fn severity(status: Status) -> u8 {
     match status {
         Status::Ignored => 0,
         Status::Passed => 1,
@@ -84,20 +87,21 @@ fn gravity(status: Status) -> u8 {
     }
 }
 
-/// Each trial once, however many reports have it: a failure anywhere stands, and otherwise the deepest run.
-fn worst_results(reports: &[Named]) -> Vec<(&TrialReport, Depth)> {
+/// One result for each trial: a failure in any report wins, and otherwise the deepest run.
+fn worst_results(reports: &[NamedReport]) -> Vec<(&TrialReport, Depth)> {
     let mut worst = BTreeMap::<_, (&TrialReport, Depth)>::new();
     for (trial, depth) in reports.iter().flat_map(|(_, report)| report.trials.iter().map(|trial| (trial, report.depth)))
     {
         let known = worst.entry((&trial.name, trial.category)).or_insert((trial, depth));
-        if (gravity(trial.status), depth) > (gravity(known.0.status), known.1) {
+        if (severity(trial.status), depth) > (severity(known.0.status), known.1) {
             *known = (trial, depth);
         }
     }
     worst.into_values().collect()
 }
 
-/// A part of the catalogue is held against all that it requires, and your own specs against each other.
+/// The operations to require where the policy lists none: the catalogue's required ones if every spec is from the
+/// catalogue, and otherwise every spec in the reports.
 fn default_operations<'a>(trials: impl Iterator<Item = &'a TrialReport>) -> Vec<String> {
     let ids =
         BTreeSet::from_iter(trials.filter(|trial| !trial.category.is_check()).map(|trial| catalogue::id(&trial.spec)));
@@ -126,14 +130,14 @@ fn counts(evidence: &Evidence) -> BTreeMap<Category, Counts> {
     counts
 }
 
-fn operations<'a>(trials: impl Iterator<Item = &'a TrialReport>) -> BTreeMap<String, Operation> {
-    let mut operations = BTreeMap::<String, Operation>::new();
+fn operations<'a>(trials: impl Iterator<Item = &'a TrialReport>) -> BTreeMap<String, SpecSummary> {
+    let mut operations = BTreeMap::<String, SpecSummary>::new();
     for trial in trials {
         let check = Some(trial.category).filter(|category| category.is_check());
         let operation = operations.entry(trial.spec.clone());
         let operation =
-            operation.or_insert_with(|| Operation { about: trial.about.clone(), check, cells: BTreeMap::new() });
-        let empty = Cell {
+            operation.or_insert_with(|| SpecSummary { about: trial.about.clone(), check, cells: BTreeMap::new() });
+        let empty = SpecResult {
             status: Status::Ignored,
             passed: String::new(),
             cases: 0,
@@ -142,7 +146,7 @@ fn operations<'a>(trials: impl Iterator<Item = &'a TrialReport>) -> BTreeMap<Str
             bound_used: None,
         };
         let cell = operation.cells.entry(trial.backend.clone()).or_insert(empty);
-        cell.status = std::cmp::max_by_key(cell.status, trial.status, |&status| gravity(status));
+        cell.status = std::cmp::max_by_key(cell.status, trial.status, |&status| severity(status));
         cell.cases = cell.cases.saturating_add(trial.cases);
         cell.unchecked = cell.unchecked.saturating_add(trial.unchecked);
         if trial.status == Status::Passed && check.is_some() {

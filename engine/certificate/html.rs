@@ -1,15 +1,15 @@
-//! A certificate as one page that needs no other file. The template escapes every value.
+//! Renders a certificate as one self-contained HTML page. The template escapes every value.
 
 use std::collections::BTreeSet;
 
 use minijinja::{Environment, Value, context};
 
 use super::tables::{COVERAGE, FAILURES};
-use super::{Cell, Certificate, Operation};
+use super::{Certificate, SpecResult, SpecSummary};
 use crate::report::{Soak, Table, spell};
 use crate::worker::Resource;
 
-/// The plots' area, which the template's axes surround.
+/// The size of a plot inside the template's axes.
 const WIDTH: f64 = 200.0;
 const HEIGHT: f64 = 60.0;
 
@@ -18,8 +18,8 @@ impl Certificate {
         let columns = self.columns();
         let plain = tables.iter().filter(|table| ![COVERAGE, FAILURES].contains(&table.title));
         let failures = tables.iter().filter(|table| table.title == FAILURES).flat_map(|table| &table.rows[1..]);
-        let row = |(name, operation): (&String, &Operation)| {
-            let cells = Vec::from_iter(columns.iter().map(|&backend| operation.cells.get(backend).map(heat)));
+        let row = |(name, operation): (&String, &SpecSummary)| {
+            let cells = Vec::from_iter(columns.iter().map(|&backend| operation.cells.get(backend).map(heatmap_cell)));
             context! { name, about => operation.about, cells }
         };
         let page = context! {
@@ -36,7 +36,7 @@ impl Certificate {
             .expect("the template fits its values")
     }
 
-    /// The share of its bound that each spec used, from least to most.
+    /// Plots the fraction of its error bound that each spec used, in ascending order.
     fn error_plot(&self, backend: &str) -> Option<Value> {
         let mut used = Vec::from_iter(self.cells(backend).filter_map(|(_, cell)| cell.bound_used));
         used.sort_by(f64::total_cmp);
@@ -51,7 +51,7 @@ impl Certificate {
     }
 }
 
-fn heat(cell: &Cell) -> Value {
+fn heatmap_cell(cell: &SpecResult) -> Value {
     let accuracy = cell.bound_used.zip(cell.worst_ulp);
     let accuracy = accuracy
         .map_or(String::new(), |(used, ulp)| format!(", {:.0}% of the bound, at worst {ulp} ULP", 100.0 * used));
@@ -59,14 +59,14 @@ fn heat(cell: &Cell) -> Value {
     context! { status => cell.status, level, text => cell.text(), detail => format!("{} cases{accuracy}", cell.cases) }
 }
 
-/// Of shares of the plot's width and height.
+/// Formats SVG points from fractions of the plot's width and height.
 fn points(shares: impl Iterator<Item = (f64, f64)>) -> String {
     let mut points = Vec::from_iter(shares.map(|(x, y)| format!("{:.0},{:.1}", WIDTH * x, HEIGHT * (1.0 - y))));
     points.dedup();
     points.join(" ")
 }
 
-/// Each has a line for each worker.
+/// One plot for each resource, with a line for each worker process.
 fn resource_plots(soak: &Soak) -> Vec<Value> {
     let usages = || soak.sittings.iter().flat_map(|sitting| &sitting.samples).map(|sample| &sample.usage);
     let plot = |resource: &Resource| {

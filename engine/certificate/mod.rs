@@ -1,10 +1,10 @@
-//! A certificate: what reports show of each backend under a policy, bound to the files that they were made from.
+//! Certificates: each backend's status under a policy, derived from reports and tied to the source files tested.
 
 mod gather;
 mod html;
 mod policy;
 mod seal;
-mod standing;
+mod status;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -24,24 +24,24 @@ const FORMAT: u32 = 1;
 #[derive(Serialize)]
 pub struct Certificate {
     format: u32,
-    /// Of the kernspec that issued it.
+    /// The version of kernspec that issued the certificate.
     version: String,
     policy: Policy,
-    /// Oldest first, and each only once.
-    runs: Vec<Run>,
-    backends: BTreeMap<String, Backend>,
-    /// By spec. The checks are among them.
-    operations: BTreeMap<String, Operation>,
+    /// The runs behind the reports, oldest first and without duplicates.
+    runs: Vec<RunSummary>,
+    backends: BTreeMap<String, BackendSummary>,
+    /// Results by spec name, self-checks included.
+    operations: BTreeMap<String, SpecSummary>,
     /// Every trial that did not pass.
     exceptions: Vec<Exception>,
-    /// By trial.
+    /// Timings by trial name.
     benchmarks: BTreeMap<String, Vec<Benchmark>>,
     soaks: Vec<Soak>,
     pub sources: Sources,
 }
 
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Run {
+struct RunSummary {
     date: String,
     commit: Option<String>,
     version: String,
@@ -51,17 +51,17 @@ struct Run {
 }
 
 #[derive(Serialize)]
-struct Backend {
-    status: Standing,
+struct BackendSummary {
+    status: CertificationStatus,
     device: Option<DeviceReport>,
-    /// What the policy asks for, and the reports do not show.
+    /// The policy's requirements that the reports do not meet.
     shortfalls: Vec<String>,
-    /// No total is stored.
+    /// Result counts by category. Totals are computed for display.
     counts: BTreeMap<Category, Counts>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum CertificationStatus {
     #[serde(rename = "certified")]
     Certified,
     #[serde(rename = "feature-complete")]
@@ -85,26 +85,26 @@ struct Counts {
 }
 
 #[derive(Serialize)]
-struct Operation {
+struct SpecSummary {
     about: String,
-    /// Only for a check.
+    /// The category of a self-check. `None` for other specs.
     #[serde(skip_serializing_if = "Option::is_none")]
     check: Option<Category>,
-    /// By backend.
-    cells: BTreeMap<String, Cell>,
+    /// Results by backend name.
+    cells: BTreeMap<String, SpecResult>,
 }
 
 /// The trials of one spec on one backend.
 #[derive(Serialize)]
-struct Cell {
-    /// The worst.
+struct SpecResult {
+    /// The worst status among the trials.
     status: Status,
-    /// The dtype of each that passed, with the kernel's name, and a `*` for a composite. For a check, what it showed.
+    /// The dtypes that passed, each with its kernel's name and a `*` for a composite. For a self-check, its findings.
     passed: String,
     cases: usize,
     #[serde(skip_serializing_if = "is_zero")]
     unchecked: usize,
-    /// The most of any trial that passed.
+    /// The largest error among the trials that passed.
     worst_ulp: Option<f64>,
     bound_used: Option<f64>,
 }
@@ -125,14 +125,14 @@ fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for CertificationStatus {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
     }
 }
 
 impl Certificate {
-    pub fn standings(&self) -> impl Iterator<Item = (&String, Standing, &[String])> {
+    pub fn statuses(&self) -> impl Iterator<Item = (&String, CertificationStatus, &[String])> {
         self.backends.iter().map(|(name, backend)| (name, backend.status, &backend.shortfalls[..]))
     }
 }

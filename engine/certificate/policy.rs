@@ -1,4 +1,4 @@
-//! What a backend must show to be certified.
+//! The policy file: what a backend must show to be certified.
 
 use std::path::Path;
 
@@ -11,9 +11,9 @@ use crate::spec::read_text;
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
-    /// Each gets a status, even if no report has it.
+    /// Backends that get a status even if no report mentions them.
     pub backends: Vec<String>,
-    /// Ids that must pass. Where there are none, `gather` fills them in.
+    /// The ids of the operations that must pass. If empty, `gather` chooses them.
     pub operations: Vec<String>,
     pub depth: Depth,
     #[serde(rename(deserialize = "soak"), deserialize_with = "seconds")]

@@ -1,4 +1,5 @@
-//! A certificate as it is stored. The seal shows an edit; it is no signature, since anyone can compute one.
+//! Writes and reads certificate files. The seal is a checksum that reveals edits. It is not a signature, since anyone
+//! can compute one.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Certificate, FORMAT, Standing};
+use super::{Certificate, CertificationStatus, FORMAT};
 use crate::report::merge::Refused;
 use crate::report::{Sources, sha256, text_sha256};
 use crate::spec::read_text_within;
@@ -15,7 +16,7 @@ const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Sealed {
-    /// People add these, so the seal leaves them out.
+    /// Sign-offs are added later, so the seal does not cover them.
     #[serde(default)]
     pub sign_offs: Vec<SignOff>,
     seal: String,
@@ -30,12 +31,12 @@ pub struct SignOff {
     pub by: String,
     #[serde(default)]
     pub date: String,
-    /// That of the certificate which was signed.
+    /// The seal of the certificate that was signed.
     #[serde(default)]
     pub seal: String,
 }
 
-/// What `verify` needs of the body.
+/// The part of the body that `kernspec verify` needs.
 #[derive(Deserialize)]
 pub struct Claims {
     pub sources: Sources,
@@ -44,23 +45,23 @@ pub struct Claims {
 
 #[derive(Deserialize)]
 pub struct Claim {
-    pub status: Standing,
+    pub status: CertificationStatus,
 }
 
-/// It does not depend on spacing, the order of keys, or how a number is spelt. The same reports give the same seal, so
+/// Hashes the body regardless of whitespace, key order and number formatting. The same reports give the same seal, so
 /// sign-offs can be added one at a time.
 fn seal_of(body: &serde_json::Map<String, Value>) -> String {
     let mut body = Value::Object(body.clone());
     body.sort_all_objects();
-    drop_empty_fractions(&mut body);
+    normalize_integers(&mut body);
     sha256(body.to_string().as_bytes())
 }
 
-/// Tools that add a sign-off, such as jq, write `2.0` as `2`.
-fn drop_empty_fractions(value: &mut Value) {
+/// Turns `2.0` into `2`, as jq and similar tools do when they add a sign-off.
+fn normalize_integers(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_empty_fractions),
-        Value::Object(fields) => fields.values_mut().for_each(drop_empty_fractions),
+        Value::Array(items) => items.iter_mut().for_each(normalize_integers),
+        Value::Object(fields) => fields.values_mut().for_each(normalize_integers),
         Value::Number(number) if number.is_f64() => {
             if let Some(whole) = number.as_f64().filter(|&real| real as i64 as f64 == real) {
                 *value = (whole as i64).into();
@@ -71,7 +72,7 @@ fn drop_empty_fractions(value: &mut Value) {
 }
 
 impl Certificate {
-    /// Each file's extension and text. `signers` sign this certificate, and `earlier` sign-offs are kept.
+    /// Renders the files, as (extension, text). `signers` sign this certificate, and `earlier` sign-offs are kept.
     pub fn files(&self, earlier: Vec<SignOff>, signers: &[String], date: &str) -> [(&'static str, String); 3] {
         let Ok(Value::Object(body)) = serde_json::to_value(self) else { unreachable!("its keys are all text") };
         let seal = seal_of(&body);
@@ -101,12 +102,12 @@ impl Sealed {
         }
     }
 
-    /// `None` if it was edited.
+    /// The certificate's claims, or `None` if the body no longer matches the seal.
     pub fn claims(&self) -> Option<Claims> {
         (seal_of(&self.body) == self.seal).then(|| serde_json::from_value(Value::Object(self.body.clone())).ok())?
     }
 
-    /// Those of the views beside `path` that were edited. The JSON may be passed on without them.
+    /// The Markdown and HTML files beside `path` that were edited. A missing one is fine: the JSON may be shared alone.
     pub fn edited_views(&self, path: &Path) -> Vec<String> {
         let is_edited = |view: &Path, digest: &String| {
             view.exists() && read_text_within(view, MAX_BYTES).ok().is_none_or(|text| text_sha256(&text) != *digest)

@@ -1,8 +1,8 @@
-//! A certificate as tables, which the Markdown and the HTML share.
+//! Lays a certificate out as tables, which the Markdown and the HTML share.
 
 use std::collections::BTreeMap;
 
-use super::{Cell, Certificate, Counts, Exception, Operation, SignOff, Standing};
+use super::{Certificate, CertificationStatus, Counts, Exception, SignOff, SpecResult, SpecSummary};
 use crate::report::merge::some_of;
 use crate::report::{Category, Status, Table, benchmark_table, spell};
 
@@ -17,7 +17,7 @@ const CATEGORIES: [Category; 6] = [
 pub const COVERAGE: &str = "Coverage";
 pub const FAILURES: &str = "Failures";
 
-/// `None` where there is no row.
+/// Builds a table, or `None` if it would have no rows.
 fn table(title: &'static str, heading: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Option<Table> {
     let rows = Vec::from_iter([heading.iter().map(|&text| text.into()).collect()].into_iter().chain(rows));
     (rows.len() > 1).then_some(Table { title, rows })
@@ -31,7 +31,7 @@ fn tally(counts: Counts) -> String {
     if parts.is_empty() { "none".into() } else { parts.join(", ") }
 }
 
-impl Cell {
+impl SpecResult {
     pub(super) fn text(&self) -> String {
         match self.status {
             Status::Passed => self.passed.clone(),
@@ -55,11 +55,11 @@ impl Certificate {
         )
     }
 
-    /// Those on which something ran.
+    /// The backends on which something ran.
     pub(super) fn columns(&self) -> Vec<&str> {
         self.backends
             .iter()
-            .filter(|(_, backend)| backend.status != Standing::NotRun)
+            .filter(|(_, backend)| backend.status != CertificationStatus::NotRun)
             .map(|(name, _)| name.as_str())
             .collect()
     }
@@ -142,7 +142,7 @@ impl Certificate {
             .collect()
     }
 
-    /// A row for each reason that trials have this status for.
+    /// Groups the trials that have `status` into one row for each reason.
     fn reasons(&self, status: Status) -> Vec<Vec<String>> {
         let mut groups = BTreeMap::<_, Vec<&String>>::new();
         for Exception { trial, backend, category, reason, .. } in
@@ -159,8 +159,8 @@ impl Certificate {
             .collect()
     }
 
-    /// Each spec that is no check, with its cell for `backend`.
-    pub(super) fn cells(&self, backend: &str) -> impl Iterator<Item = (&String, &Cell)> {
+    /// Each spec's cell for `backend`, leaving out the self-checks.
+    pub(super) fn cells(&self, backend: &str) -> impl Iterator<Item = (&String, &SpecResult)> {
         let specs = self.operations.iter().filter(|(_, operation)| operation.check.is_none());
         specs.filter_map(move |(name, operation)| Some((name, operation.cells.get(backend)?)))
     }
@@ -171,7 +171,7 @@ impl Certificate {
                 Vec::from_iter(self.cells(backend).filter_map(|(spec, cell)| Some((cell.bound_used?, spec))));
             used.sort_by(|a, b| a.0.total_cmp(&b.0));
             let (most, spec) = used.last()?;
-            let sum = |part: fn(&Cell) -> usize| {
+            let sum = |part: fn(&SpecResult) -> usize| {
                 self.cells(backend).fold(0, |sum, (_, cell)| part(cell).saturating_add(sum)).to_string()
             };
             let shares =
@@ -189,9 +189,9 @@ impl Certificate {
 
     fn matrix(&self, title: &'static str, check: Option<Category>) -> Option<Table> {
         let columns = self.columns();
-        let row = |(name, operation): (&String, &Operation)| {
+        let row = |(name, operation): (&String, &SpecSummary)| {
             let cells =
-                columns.iter().map(|&backend| operation.cells.get(backend).map_or("not run".into(), Cell::text));
+                columns.iter().map(|&backend| operation.cells.get(backend).map_or("not run".into(), SpecResult::text));
             [name.clone(), operation.about.clone()].into_iter().chain(cells).collect()
         };
         let rows = self.operations.iter().filter(|(_, operation)| operation.check == check).map(row);

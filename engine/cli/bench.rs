@@ -1,4 +1,4 @@
-//! `kernspec bench`
+//! `kernspec bench`: tests kernels, then times those that pass.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -57,7 +57,7 @@ pub fn run(Arguments { specs, backends, timeout, report }: &Arguments) -> Result
     }
 }
 
-/// The trials that have a benchmark, and their baselines, which run whatever is selected.
+/// Lists the selected trials that have a benchmark, and their baselines, which run even if not selected.
 fn list(timed: &[Arc<Spec>], specs: &Specs, options: &Options) -> Result<Listing, Refusal> {
     let mut listing = Listing::new(timed, options, |name| specs.keeps(name))?;
     listing.trials.retain(|trial| {

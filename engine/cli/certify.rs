@@ -1,11 +1,11 @@
-//! `kernspec certify`
+//! `kernspec certify`: writes a certificate from reports.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
 use super::{merge, say};
-use crate::certificate::{Policy, Sealed, Standing, gather};
+use crate::certificate::{CertificationStatus, Policy, Sealed, gather};
 use crate::refusal::{Exit, Refusal};
 use crate::report::merge::some_of;
 use crate::report::replace;
@@ -46,12 +46,12 @@ pub fn run(Arguments { reports, out, policy, sign, root }: &Arguments) -> Result
         let path = stored.with_extension(extension);
         replace(&path, text.as_bytes()).map_err(|error| Refusal::unwritable(&path, error))?;
     }
-    for (backend, standing, shortfalls) in certificate.standings() {
-        say!("{backend}: {standing}");
+    for (backend, status, shortfalls) in certificate.statuses() {
+        say!("{backend}: {status}");
         shortfalls.iter().for_each(|line| say!("  {line}"));
     }
     say!("saved: {}, with .md and .html", stored.display());
-    Ok(if certificate.standings().any(|(_, standing, _)| standing == Standing::Failed) {
+    Ok(if certificate.statuses().any(|(_, status, _)| status == CertificationStatus::Failed) {
         Exit::Failed.into()
     } else {
         Exit::Passed.into()

@@ -1,4 +1,4 @@
-//! `kernspec check`
+//! `kernspec check`: validates specs and goldens, and compiles kernels, without launching anything.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,7 +36,7 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
             .flatten()
             .collect();
 
-    // A kernel is compiled by every compiler that is here, with or without its device.
+    // Each kernel is compiled by every installed compiler, whether or not the device is present.
     let listing = Listing::on(&targets::wanted(backends, false)?, &loaded, &options, |name| specs.keeps(name))?;
     let sources = listing
         .trials
@@ -60,7 +60,7 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
         reason.iter().for_each(|reason| say!("not compiled: {path}: {reason}"));
     }
 
-    // Only where a whole spec folder was read can a golden file be seen to have no spec.
+    // Orphan goldens can be detected only where a whole spec folder was read.
     let is_whole = |spec: &&std::sync::Arc<Spec>| {
         specs.builtin || specs.paths().iter().any(|path| spec.location.is_named_from(path))
     };
@@ -85,9 +85,9 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
     Ok(Exit::Passed.into())
 }
 
-/// Loading tries one case of a spec. This tries the shapes and launch sizes of them all.
+/// Validates the shapes and launch sizes of every case. Loading a spec checks only one case.
 fn plan_all(spec: &Spec) -> kernspec_oracles::error::Result<()> {
-    // Composites have no launch of their own, so the first stands for them all.
+    // Composites have no launch keys, so checking the first covers them all.
     let direct = spec.kernels.iter().filter(|kernel| kernel.is_handwritten());
     for kernel in direct.chain(spec.checked_kernels().iter().find(|kernel| !kernel.is_handwritten())) {
         let plan = Plan::new(spec, kernel, kernel.dtypes[0])?;

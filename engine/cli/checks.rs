@@ -1,4 +1,4 @@
-//! `kernspec test --checks`
+//! `kernspec test --checks`: runs the self-checks on each backend.
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! `kernspec compare`
+//! `kernspec compare`: compares the metrics in reports with a baseline's.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

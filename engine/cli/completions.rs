@@ -1,4 +1,4 @@
-//! `kernspec completions`
+//! `kernspec completions`: prints a shell's completion script.
 
 use std::process::ExitCode;
 
@@ -15,7 +15,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { shell }: &Arguments) -> ExitCode {
-    // Written straight to a closed pipe, the generator would panic.
+    // Buffer the script, since the generator panics on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(*shell, &mut Command::command(), "kernspec", &mut script);
     say!("{}", String::from_utf8_lossy(&script).trim_end());

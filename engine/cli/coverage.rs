@@ -1,4 +1,4 @@
-//! `kernspec coverage`
+//! `kernspec coverage`: shows which operations passed on which backends.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -96,7 +96,7 @@ fn read_report(path: &Path) -> Result<Report, Refusal> {
     }
 }
 
-/// A `#` starts a comment.
+/// Reads a file of required ids, one to a line. A `#` starts a comment.
 fn read_ids(path: &Path) -> Result<Vec<(String, bool)>, Refusal> {
     let refuse = |place: String, problem: String| {
         let help = "list one id to a line, such as `math.softmax`, or a spec's name with dots";

@@ -1,4 +1,4 @@
-//! `kernspec devices`
+//! `kernspec devices`: describes each device found, and says what to install for the absent backends.
 
 use std::process::ExitCode;
 

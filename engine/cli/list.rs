@@ -1,4 +1,4 @@
-//! `kernspec list`
+//! `kernspec list`: prints the trials that `test` would run, or describes the catalogue's operations.
 
 use std::process::ExitCode;
 
@@ -33,7 +33,7 @@ pub fn run(Arguments { specs, backends }: &Arguments) -> Result<ExitCode, Refusa
     Ok(Exit::Passed.into())
 }
 
-/// The names that a spec with this `op` inherits.
+/// Prints everything that a spec inherits by naming this operation as its `op`.
 fn describe(spec: &Spec) {
     let line = |label: &str, items: Vec<String>| items.iter().for_each(|item| say!("  {label:8} {item}"));
     let quoted = |formulas: &[_]| formulas.iter().map(|formula| spec.source_of(formula)).collect::<Vec<_>>();

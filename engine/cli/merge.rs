@@ -1,11 +1,11 @@
-//! `kernspec merge`
+//! `kernspec merge`: joins the reports of shards, or of several machines.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::say;
 use crate::refusal::{Exit, Refusal};
-use crate::report::merge::{Named, gaps, merge};
+use crate::report::merge::{NamedReport, gaps, merge};
 use crate::report::{Report, Soak, Status};
 use crate::run::Options;
 
@@ -46,7 +46,7 @@ pub fn run(Arguments { reports, out, junit, partial }: &Arguments) -> Result<Exi
     }
 }
 
-pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Named>, Refusal> {
+pub fn read_all(paths: &[PathBuf]) -> Result<Vec<NamedReport>, Refusal> {
     let read = |path: &PathBuf| Ok((path.display().to_string(), Report::read(path).map_err(Refusal::bad_input)?));
     paths.iter().map(read).collect()
 }

@@ -157,7 +157,7 @@ impl Specs {
         load::load(self.locations()?, &Front::CommandLine)
     }
 
-    /// An operation's id, with its dots, finds its trials too, and so does an alias.
+    /// Whether `--filter` keeps the trial `name`. A filter also matches an operation's dotted id, or an alias of it.
     fn keeps(&self, name: &str) -> bool {
         let (id, spec) = (catalogue::id(name), name.split("::").next().unwrap_or(name));
         let is_alias = |text: &str| {

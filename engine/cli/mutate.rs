@@ -1,4 +1,4 @@
-//! `kernspec mutate`
+//! `kernspec mutate`: adds small bugs to a kernel, and lists those that its spec does not catch.
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -99,10 +99,10 @@ pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Argument
     Ok(Exit::Failed.into())
 }
 
-/// Many mutants never end. No launch of one that does should outlast a whole trial of the kernel as it stands.
+/// Runs the unmutated trial, and makes its total time the timeout for each launch of a mutant, since many mutants hang.
 fn with_time_limit(trial: &Trial, options: &Options) -> Result<Options, Refusal> {
-    // A driver may compile a mutant at its first launch, where it had the kernel itself in a cache.
-    const LEAST_SECONDS: f64 = 5.0;
+    // A driver may compile a mutant during its first launch, whereas the original came from a cache.
+    const MIN_SECONDS: f64 = 5.0;
     let report = trial.run(options).report;
     if report.status != Status::Passed {
         let problem = format!("error: {} does not pass as it stands ({})", trial.name, report.outcome());
@@ -111,7 +111,7 @@ fn with_time_limit(trial: &Trial, options: &Options) -> Result<Options, Refusal>
             message: format!("{problem}\n  = help: see why with `kernspec test`"),
         });
     }
-    Ok(Options { timeout: Duration::from_secs_f64(report.seconds.max(LEAST_SECONDS)), ..options.clone() })
+    Ok(Options { timeout: Duration::from_secs_f64(report.seconds.max(MIN_SECONDS)), ..options.clone() })
 }
 
 fn score(fates: &[Fate]) -> String {

@@ -1,6 +1,6 @@
-//! What the commands print. Colour is only for a terminal, and never under `NO_COLOR`.
+//! Terminal output for the commands. Colour is used only on a terminal, and never under `NO_COLOR`.
 //!
-//! A reader that has gone, as `head` does, is no reason to stop or to change the exit status.
+//! Write errors are ignored: a closed pipe, as after `head`, must not stop a run or change its exit status.
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -36,7 +36,7 @@ pub fn coloured_outcome(trial: &TrialReport) -> String {
     format!("{style}{}{style:#}", trial.outcome())
 }
 
-/// It draws only while all output goes to a terminal, since it would write over a pager.
+/// A progress bar that is drawn only if standard output is a terminal, since it would overwrite a pager.
 pub fn progress_bar(length: usize, noun: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(&format!("{{bar:30}} {{pos}}/{{len}} {noun}  {{elapsed}}  {{wide_msg}}"));
     let target =

@@ -1,4 +1,4 @@
-//! `kernspec schema`
+//! `kernspec schema`: prints the JSON Schema of specs.
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! `kernspec soak`
+//! `kernspec soak`: runs trials on fresh data for a long time, saving checkpoints that a later run can resume.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use super::{Backends, Specs, say};
 use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
-use crate::report::merge::common_ground;
+use crate::report::merge::shared_devices_and_sources;
 use crate::report::{Category, Report, Soak, TrialReport, spell};
 use crate::run::options::seconds;
 use crate::run::{Listing, Options, Soaker, sources};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
-/// Without a terminal there is no bar, and a log gets a line for each device this often.
+/// How often to log each device's progress when there is no terminal for a progress bar.
 const LOG_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
@@ -63,10 +63,10 @@ pub fn run(
     let ignored = listing.trials.iter().filter(|trial| trial.target.is_err());
     report.trials.extend(ignored.map(|trial| TrialReport { category: Category::Stress, ..trial.run(&options).report }));
     if let Some(earlier) = checkpoint(path, *resume)? {
-        take_up(earlier, path, &report, &soakers)?;
+        resume_from(earlier, path, &report, &soakers)?;
     }
 
-    watch(&soakers, &options, &mut report, *duration)?;
+    run_with_checkpoints(&soakers, &options, &mut report, *duration)?;
     for soak in &report.soaks {
         for error in soak.errors.iter().take(3) {
             let (kind, message) = (error.failure.kind, error.failure.message.replace('\n', "\n  "));
@@ -87,8 +87,13 @@ pub fn run(
     }
 }
 
-/// Runs every device at once, and saves the report as they go.
-fn watch(soakers: &[Soaker], options: &Options, report: &mut Report, duration: Duration) -> Result<(), Refusal> {
+/// Soaks all devices in parallel, saving the report periodically.
+fn run_with_checkpoints(
+    soakers: &[Soaker],
+    options: &Options,
+    report: &mut Report,
+    duration: Duration,
+) -> Result<(), Refusal> {
     let mut save = || {
         report.soaks = soakers.iter().map(|soaker| soaker.record().clone()).collect();
         options.write(report)
@@ -105,7 +110,7 @@ fn watch(soakers: &[Soaker], options: &Options, report: &mut Report, duration: D
                 continue;
             }
             saved = Instant::now();
-            // The disk may have room again by the next one.
+            // A failed save does not stop the soak: the disk may have space again by the next checkpoint.
             save().unwrap_or_else(|refusal| bar.suspend(|| super::complain!("{}", refusal.message)));
             let lines = soakers.iter().map(Soaker::record).map(|soak| format!("{}: {}", soak.label(), soak.outcome()));
             let lines = Vec::from_iter(lines);
@@ -125,7 +130,7 @@ fn watch(soakers: &[Soaker], options: &Options, report: &mut Report, duration: D
     outcomes.into_iter().collect()
 }
 
-/// The report to go on with, if there is one.
+/// The earlier report to resume, if there is one.
 fn checkpoint(path: &Path, must_resume: bool) -> Result<Option<Report>, Refusal> {
     if !must_resume && !path.metadata().is_ok_and(|file| file.len() > 0) {
         return Ok(None);
@@ -135,7 +140,7 @@ fn checkpoint(path: &Path, must_resume: bool) -> Result<Option<Report>, Refusal>
     Ok((must_resume || earlier.soaks.iter().any(was_cut_short)).then_some(earlier))
 }
 
-fn take_up(earlier: Report, path: &Path, now: &Report, soakers: &[Soaker]) -> Result<(), Refusal> {
+fn resume_from(earlier: Report, path: &Path, now: &Report, soakers: &[Soaker]) -> Result<(), Refusal> {
     let refuse = |problem: String| {
         let help = "repeat its command on the same files, or remove it, or choose another --report";
         Refusal::with_help((format!("cannot resume the soak in {}: {problem}", path.display()), help))
@@ -149,7 +154,7 @@ fn take_up(earlier: Report, path: &Path, now: &Report, soakers: &[Soaker]) -> Re
         return Err(refuse("it is of other trials, or another seed or depth".into()));
     }
     let both = [("the checkpoint".to_owned(), earlier), ("this run".to_owned(), now.clone())];
-    common_ground(&both).map_err(|(problem, _)| refuse(problem))?;
+    shared_devices_and_sources(&both).map_err(|(problem, _)| refuse(problem))?;
     for (soaker, soak) in soakers.iter().zip(&both[0].1.soaks) {
         say!("{}: resuming after {}", soak.label(), spell(soak.seconds()));
         let mut record = soaker.record();

@@ -1,4 +1,4 @@
-//! `kernspec sweep`
+//! `kernspec sweep`: runs an elementwise kernel on every possible input value, and plots its errors.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

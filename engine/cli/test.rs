@@ -1,4 +1,4 @@
-//! `kernspec test`
+//! `kernspec test`: runs the selected trials, and reports their results.
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -42,7 +42,7 @@ pub fn run(Arguments { specs, options, checks, watch, jobs }: &Arguments) -> Res
     conclude(&listing, report, outcomes, options, start)
 }
 
-/// Prints a line for each, as it ends.
+/// Runs the trials in parallel, printing a line for each as it finishes.
 pub fn run_trials(trials: &[Trial], options: &Options, jobs: usize) -> Vec<Outcome> {
     let bar = super::progress_bar(trials.len(), "trials");
     let width = trials.iter().map(|trial| trial.name.chars().count()).max().unwrap_or(0);
@@ -77,7 +77,7 @@ pub fn conclude(
     listing.missed().map_or(Ok(()), Err)?;
     match report.count(Status::Failed) {
         _ if has_bad_spec => Err(Refusal::bad_input("error: a spec is bad, as shown above")),
-        // The listing has seen to it that some shard has work.
+        // An empty shard is no error: the listing has already checked that some shard has work.
         0 if options.shard.is_none() && report.count(Status::Ignored) == report.trials.len() => {
             Err(listing.nothing_ran())
         }

@@ -1,4 +1,4 @@
-//! `kernspec verify`
+//! `kernspec verify`: checks a certificate's seal, and that the files it covers are unchanged.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

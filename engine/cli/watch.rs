@@ -1,4 +1,4 @@
-//! `kernspec test --watch`
+//! `kernspec test --watch`: reruns the trials that each saved file affects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,21 +12,21 @@ use crate::report::Status;
 use crate::run::{Front, Listing, Options, Trial, load, sources};
 use crate::spec::Location;
 
-/// Files are polled, since a GPU machine's are often on a mount that sends no events.
+/// The polling interval. File events are not used, since a GPU machine often has its files on a network mount.
 const INTERVAL: Duration = Duration::from_millis(200);
 
-/// `None` for a file that is not there.
+/// A file's modification time and size, or `None` if it does not exist.
 type Stamp = Option<(SystemTime, u64)>;
 
 fn stamp(path: &Path) -> Stamp {
     fs::metadata(path).ok().and_then(|file| Some((file.modified().ok()?, file.len())))
 }
 
-/// What is known of one spec since it last ran.
+/// The state of one spec as of its last run.
 #[derive(Default)]
 struct Watched {
     files: BTreeMap<PathBuf, Stamp>,
-    /// The trials that have run, and whether each failed. Empty while the spec is bad.
+    /// The trials that have run, and whether each failed. Empty while the spec is invalid.
     failed: BTreeMap<String, bool>,
     is_bad: bool,
 }
@@ -35,17 +35,17 @@ struct Watcher<'a> {
     specs: &'a Specs,
     options: &'a Options,
     jobs: usize,
-    /// By the spec's path.
+    /// Each spec's state, by its path.
     watched: BTreeMap<String, Watched>,
 }
 
 pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Refusal> {
-    // No saved file would mend a wrong path or a missing backend.
+    // Fail now on a wrong path or a missing backend, which no edit could fix.
     specs.locations()?;
     Listing::new(&[], options, |_| true)?;
     let (mut watcher, mut is_first) = (Watcher { specs, options, jobs, watched: BTreeMap::new() }, true);
     loop {
-        // An editor may take a file away for a moment while it saves.
+        // An editor may remove a file for a moment while it saves.
         if specs.locations().is_ok_and(|locations| watcher.rerun_affected(&locations)) | std::mem::take(&mut is_first) {
             watcher.summarise();
         }
@@ -54,24 +54,24 @@ pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Re
 }
 
 impl Watcher<'_> {
-    /// Whether anything had changed.
+    /// Reruns the trials whose files changed, and returns whether anything had.
     fn rerun_affected(&mut self, locations: &[Location]) -> bool {
         let (start, before) = (Instant::now(), self.watched.len());
         let paths = BTreeSet::from_iter(locations.iter().map(Location::to_string));
         self.watched.retain(|path, _| paths.contains(path));
-        let (mut has_news, mut loaded, mut changed) = (self.watched.len() < before, Vec::new(), BTreeSet::new());
+        let (mut has_changed, mut loaded, mut changed) = (self.watched.len() < before, Vec::new(), BTreeSet::new());
         for location in locations {
             let watched = self.watched.entry(location.to_string()).or_default();
             if watched.restamp(location, &mut changed) {
-                has_news = true;
+                has_changed = true;
                 match load::load(vec![location.clone()], &Front::CommandLine) {
                     Ok(specs) => loaded.extend(specs),
-                    Err(refusal) => watched.set_aside(location, &refusal),
+                    Err(refusal) => watched.mark_invalid(location, &refusal),
                 }
             }
         }
         if loaded.is_empty() {
-            return has_news;
+            return has_changed;
         }
         match Listing::new(&loaded, self.options, |name| self.specs.keeps(name)) {
             Ok(mut listing) => {
@@ -84,13 +84,13 @@ impl Watcher<'_> {
                 listing.trials.retain(|trial| self.is_due(trial, &changed));
                 self.run(&listing, start);
             }
-            // One of them is to blame, so each is tried alone, to let the others run.
+            // One of the specs caused the error. Try each alone, so that the others still run.
             Err(_) if loaded.len() > 1 => {
                 for spec in &loaded {
                     self.rerun_alone(&spec.location);
                 }
             }
-            Err(refusal) => self.of(&loaded[0].location).set_aside(&loaded[0].location, &refusal),
+            Err(refusal) => self.of(&loaded[0].location).mark_invalid(&loaded[0].location, &refusal),
         }
         true
     }
@@ -106,7 +106,7 @@ impl Watcher<'_> {
         self.watched.entry(location.to_string()).or_default()
     }
 
-    /// Also starts to watch its files. They are stamped before the run, so that a save during it is not lost.
+    /// Whether `trial` must run. Also stamps its files, before the run so that a save during the run is not missed.
     fn is_due(&mut self, trial: &Trial, changed: &BTreeSet<PathBuf>) -> bool {
         let files = sources::files(trial, (!self.options.bless).then_some(self.options));
         let watched = self.of(&trial.spec.location);
@@ -132,7 +132,7 @@ impl Watcher<'_> {
         }
     }
 
-    /// A rerun that passes says nothing of the trials that it left out, so their failures are repeated.
+    /// Repeats the outstanding failures, since a rerun covers only the affected trials.
     fn summarise(&self) {
         for (path, watched) in &self.watched {
             if watched.is_bad {
@@ -145,7 +145,7 @@ impl Watcher<'_> {
 }
 
 impl Watched {
-    /// Whether the spec is new, or has a file that was saved since the last call. Those are added to `changed`.
+    /// Whether the spec is new, or one of its files changed since the last call. Adds those files to `changed`.
     fn restamp(&mut self, location: &Location, changed: &mut BTreeSet<PathBuf>) -> bool {
         let mut is_affected = self.files.is_empty();
         location.path.iter().for_each(|path| _ = self.files.entry(path.clone()).or_default());
@@ -159,8 +159,8 @@ impl Watched {
         is_affected
     }
 
-    /// The cause may be any file that the spec names, even one that is yet to be written.
-    fn set_aside(&mut self, location: &Location, refusal: &Refusal) {
+    /// Reports an invalid spec, and watches every file that it names, since the fix may be in any, even a new one.
+    fn mark_invalid(&mut self, location: &Location, refusal: &Refusal) {
         complain!("{}\n", refusal.message);
         self.is_bad = true;
         self.failed.clear();

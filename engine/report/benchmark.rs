@@ -1,4 +1,4 @@
-//! How fast a kernel was that had just passed.
+//! The timing of a kernel that has passed, and the table that shows timings.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,18 +10,18 @@ pub struct Benchmark {
     pub case: String,
     /// The median time of one launch, without transfers.
     pub seconds: f64,
-    /// The distance between the quartiles, as a share of the median.
+    /// The interquartile range, as a fraction of the median.
     pub spread: f64,
     pub samples: usize,
     pub clock: Clock,
     pub build_seconds: f64,
-    /// What a launch took besides: mostly its copies to the device and back.
+    /// The rest of a launch's time: mostly copies to and from the device.
     pub transfer_seconds: f64,
-    /// Of one launch.
+    /// The bytes that one launch reads and writes.
     pub bytes: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flops: Option<f64>,
-    /// The trial that the speedup is over.
+    /// The trial against which the speedup is measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -31,7 +31,7 @@ pub struct Benchmark {
 }
 
 impl Benchmark {
-    /// Also where there is no speedup to hold against the least.
+    /// Whether a required speedup was missed, or could not be measured.
     pub fn falls_short(&self) -> bool {
         self.least_speedup.is_some_and(|least| self.speedup.is_none_or(|speedup| speedup < least))
     }
@@ -47,7 +47,7 @@ impl Benchmark {
     }
 }
 
-/// Of each benchmark with its trial's name. `None` where nothing was timed.
+/// Tabulates (trial name, benchmark) pairs. `None` if there are none.
 pub fn benchmark_table<'a>(benchmarks: impl Iterator<Item = (&'a String, &'a Benchmark)>) -> Option<Table> {
     let heading = ["trial", "case", "median", "spread", "clock", "rate", "speedup", "transfers", "build"];
     let mut rows = vec![heading.map(String::from).to_vec()];

@@ -1,4 +1,4 @@
-//! The metrics of several reports side by side, held against those of the first.
+//! Compares the metrics of several reports with those of the first, the baseline.
 
 use std::collections::BTreeSet;
 
@@ -12,25 +12,25 @@ pub struct Comparison {
     table: Table,
     /// A line for each metric that is too far from the baseline's, and for each trial that failed.
     pub differences: Vec<String>,
-    /// How many values were held against the baseline.
+    /// How many values were compared with the baseline.
     pub compared: usize,
 }
 
 /// A trial that ran, and the report that it is in.
 #[derive(Clone, Copy)]
-struct Run<'a> {
+struct ComparedTrial<'a> {
     report: usize,
     trial: &'a TrialReport,
 }
 
 impl Comparison {
-    /// Each report comes with its name. Fails with the reason why they do not match.
+    /// Compares (name, report) pairs. Fails with the reason if the reports are not comparable.
     pub fn new(reports: &[(String, Report)]) -> Result<Comparison, String> {
         reports[1..].iter().try_for_each(|other| matches(&reports[0], other))?;
-        let (mut groups, mut columns) = (IndexMap::<_, Vec<Run>>::new(), IndexSet::new());
+        let (mut groups, mut columns) = (IndexMap::<_, Vec<ComparedTrial>>::new(), IndexSet::new());
         for (report, (_, Report { trials, .. })) in reports.iter().enumerate() {
             for trial in trials.iter().filter(|trial| trial.status != Status::Ignored) {
-                groups.entry((&trial.spec, trial.dtype)).or_default().push(Run { report, trial });
+                groups.entry((&trial.spec, trial.dtype)).or_default().push(ComparedTrial { report, trial });
                 columns.insert((report, &trial.backend, &trial.kernel));
             }
         }
@@ -46,8 +46,8 @@ impl Comparison {
             Comparison { table: Table { title: "Metrics", rows }, differences: Vec::new(), compared: 0 };
 
         for ((spec, dtype), runs) in &groups {
-            let place = |run: &Run| format!("{} in {}", run.trial.name, reports[run.report].0);
-            let (passed, failed): (Vec<Run>, Vec<Run>) =
+            let place = |run: &ComparedTrial| format!("{} in {}", run.trial.name, reports[run.report].0);
+            let (passed, failed): (Vec<ComparedTrial>, Vec<ComparedTrial>) =
                 runs.iter().partition(|run| run.trial.status == Status::Passed);
             comparison.differences.extend(failed.iter().map(|run| format!("{} did not pass", place(run))));
             let Some(baseline) = passed.first().filter(|run| run.report == 0) else {
@@ -58,7 +58,7 @@ impl Comparison {
                     None => continue,
                 }
             };
-            let names = |run: &Run| BTreeSet::from_iter(run.trial.metrics.keys().cloned());
+            let names = |run: &ComparedTrial| BTreeSet::from_iter(run.trial.metrics.keys().cloned());
             for run in &passed {
                 if let Some(name) = names(baseline).symmetric_difference(&names(run)).next() {
                     return Err(format!("only one of {} and {} has the metric `{name}`", place(baseline), place(run)));

@@ -1,4 +1,4 @@
-//! A report as a file.
+//! Reads and writes a report as JSON.
 
 use std::path::Path;
 use std::{fmt, fs, io};
@@ -11,7 +11,7 @@ use crate::spec::read_text_within;
 const MAX_BYTES: u64 = 256 << 20;
 
 impl Report {
-    /// Fails with the message for the user.
+    /// Reads a report. The error is a complete message for the user.
     pub fn read(path: &Path) -> Result<Report, String> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -29,11 +29,11 @@ impl Report {
         }
     }
 
-    /// Writes the JSON, with the trials that other processes of the same run have put there.
+    /// Writes the JSON, keeping the trials that other processes of the same run have already written.
     pub fn write_json(&self, path: &Path) -> io::Result<()> {
         let _lock = self.run.as_ref().map(|_| lock(path)).transpose()?;
         let mut whole = self.clone();
-        // Anything else that is there is the report of an earlier run, which this one replaces.
+        // A file from any other run is overwritten.
         let earlier = self.run.as_ref().and_then(|_| serde_json::from_slice::<Report>(&fs::read(path).ok()?).ok());
         if let Some(earlier) = earlier.filter(|earlier| earlier.run == self.run) {
             whole.devices.extend(earlier.devices);

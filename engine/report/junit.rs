@@ -13,7 +13,7 @@ impl Report {
     pub fn write_junit(&self, path: &Path) -> io::Result<()> {
         let mut suites: IndexMap<&str, TestSuite> = IndexMap::new();
         for trial in &self.trials {
-            // JUnit has no word for an expected failure, and it is no pass.
+            // JUnit has no status for an expected failure. Skipped is closest, since it must not show as a pass.
             let mut status = match trial.status {
                 Status::Passed => TestCaseStatus::success(),
                 Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),

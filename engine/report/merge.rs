@@ -6,14 +6,14 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{DeviceReport, Report, Shard, Sources, Status, TrialReport};
 
-/// A report, and what messages call it.
-pub type Named = (String, Report);
+/// A report, with its name for messages.
+pub type NamedReport = (String, Report);
 
-/// Fails with what is wrong, and then the fix.
+/// A result whose error is (problem, suggested fix).
 pub type Refused<T> = Result<T, (String, &'static str)>;
 
-/// The devices and sources of reports that speak of the same code on the same machines.
-pub fn common_ground(reports: &[Named]) -> Refused<(BTreeMap<String, DeviceReport>, Sources)> {
+/// Merges the reports' devices and source digests. Fails if two reports disagree about either.
+pub fn shared_devices_and_sources(reports: &[NamedReport]) -> Refused<(BTreeMap<String, DeviceReport>, Sources)> {
     let (mut devices, mut sources) = (BTreeMap::<String, (&String, &DeviceReport)>::new(), Sources::default());
     for (name, report) in reports {
         for (backend, device) in &report.devices {
@@ -34,12 +34,12 @@ pub fn common_ground(reports: &[Named]) -> Refused<(BTreeMap<String, DeviceRepor
     Ok((devices.into_iter().map(|(backend, (_, device))| (backend, device.clone())).collect(), sources))
 }
 
-/// What the reports' runs listed and none of them has: shards by number, and then trials by name.
-pub fn gaps(reports: &[Named]) -> Option<String> {
+/// Names the shards and trials that the runs listed but no report contains.
+pub fn gaps(reports: &[NamedReport]) -> Option<String> {
     let reports = || reports.iter().map(|(_, report)| report);
     let present: BTreeSet<&String> = reports().flat_map(|report| &report.trials).map(|trial| &trial.name).collect();
     let (mut shards, mut trials) = (BTreeSet::<Shard>::new(), IndexSet::new());
-    // A partial merge has a list, and is of no one shard.
+    // A partial merge lists trials but has no shard number, so it may contain any shard.
     let may_hold = |report: &Report, shard: Shard| report.shard.map_or(!report.listed.is_empty(), |own| own == shard);
     for report in reports() {
         let lacking = Vec::from_iter(report.listed.iter().filter(|name| !present.contains(name)));
@@ -53,7 +53,7 @@ pub fn gaps(reports: &[Named]) -> Option<String> {
     (!lines.is_empty()).then(|| lines.join("; "))
 }
 
-/// A label and the first few names, unless there are none.
+/// Formats a label and the first few names. `None` if there are no names.
 pub fn some_of(label: &str, names: impl IntoIterator<Item = impl ToString>) -> Option<String> {
     let mut names = names.into_iter();
     let mut shown = Vec::from_iter(names.by_ref().take(8).map(|name| name.to_string()));
@@ -61,10 +61,10 @@ pub fn some_of(label: &str, names: impl IntoIterator<Item = impl ToString>) -> O
     (!shown.is_empty()).then(|| format!("{label}: {}", shown.join(", ")))
 }
 
-/// Of at least one report. Where there are gaps, the result keeps its list of the trials that it should have.
-pub fn merge(reports: &[Named]) -> Refused<Report> {
+/// Merges one or more reports. If trials are missing, the result keeps the full list in `listed`.
+pub fn merge(reports: &[NamedReport]) -> Refused<Report> {
     reports.iter().try_for_each(|other| same_settings(&reports[0], other))?;
-    let (devices, sources) = common_ground(reports)?;
+    let (devices, sources) = shared_devices_and_sources(reports)?;
     let mut trials = IndexMap::<&String, (&String, Option<Shard>, TrialReport)>::new();
     for (name, report, trial) in
         reports.iter().flat_map(|(name, report)| report.trials.iter().map(move |trial| (name, report, trial)))
@@ -103,7 +103,7 @@ pub fn merge(reports: &[Named]) -> Refused<Report> {
     Ok(merged)
 }
 
-fn same_settings((first_name, first): &Named, (name, other): &Named) -> Refused<()> {
+fn same_settings((first_name, first): &NamedReport, (name, other): &NamedReport) -> Refused<()> {
     let settings = |report: &Report| {
         let commit = report.provenance.as_ref().map(|provenance| provenance.commit.clone().unwrap_or("none".into()));
         [

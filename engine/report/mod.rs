@@ -39,24 +39,24 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub format: u32,
-    /// Of kernspec.
+    /// The version of kernspec that wrote the report.
     pub version: String,
     pub seed: u64,
     pub depth: Depth,
     /// The id of the one case that was run, if only one was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub case: Option<String>,
-    /// Names a run that several processes write, each with its own trials.
+    /// Identifies a run whose report several processes write, each adding its own trials.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
-    /// Where it may hold only a part of its run, the names of all that run's trials.
+    /// The names of all the run's trials, if this report may hold only some of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub listed: Vec<String>,
-    /// By backend.
+    /// Devices by backend name.
     pub devices: BTreeMap<String, DeviceReport>,
-    /// The backends that were looked for in vain, with the remedy.
+    /// The backends that were not available, each with the reason and the fix.
     #[serde(default)]
     pub absent: BTreeMap<String, String>,
     pub trials: Vec<TrialReport>,

@@ -1,4 +1,4 @@
-//! What a run's results are about: its commit, its toolchain, and a digest of each file that decided them.
+//! Records what a run tested: the commit, the toolchain, and a digest of each file that affects the results.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,22 +9,22 @@ use sha2::{Digest, Sha256};
 pub struct Provenance {
     /// When the run began, in UTC.
     pub date: String,
-    /// Ends in `-dirty` where tracked files had changed. Null outside a Git repository.
+    /// The Git commit, ending in `-dirty` if tracked files had changed. Null outside a repository.
     pub commit: Option<String>,
-    /// What kernspec was built with, and for.
+    /// The compiler and target that kernspec was built with.
     pub toolchain: String,
     pub sources: Sources,
 }
 
-/// By path from the folder that the run began in, or by a name that starts with `builtin:`.
+/// File digests, keyed by path relative to the run's working directory, or by a name that starts with `builtin:`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sources(pub BTreeMap<String, Source>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
-    /// Null for a file that would have counted, had it been there.
+    /// Null for a file that was looked for and did not exist.
     pub sha256: Option<String>,
-    /// Those whose results depend on it.
+    /// The backends whose results depend on the file.
     pub backends: BTreeSet<String>,
 }
 
@@ -32,13 +32,13 @@ pub fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Git and editors change line endings and byte order marks, which mean nothing to a kernel.
+/// Hashes text regardless of line endings and byte order marks, which Git and editors change.
 pub fn text_sha256(text: &str) -> String {
     sha256(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").as_bytes())
 }
 
 impl Sources {
-    /// Fails with the first path of which the two hold different contents.
+    /// Adds the files of `other`. Fails with the first path whose digests disagree.
     pub fn absorb(&mut self, other: Sources) -> Result<(), String> {
         for (path, new) in other.0 {
             let known = self.0.entry(path.clone()).or_insert_with(|| new.clone());

@@ -1,4 +1,4 @@
-//! One of the parts that a run is split into.
+//! Sharding: splits a run's trials between machines, as `--shard 2/4` asks.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,23 +6,23 @@ use std::str::FromStr;
 use kernspec_oracles::random::Key;
 use serde::{Deserialize, Serialize};
 
-const MOST: u64 = 10_000;
+const MAX_SHARDS: u64 = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Shard {
-    /// From 1.
+    /// The shard's number, counting from 1.
     number: u64,
     count: u64,
 }
 
 impl Shard {
-    /// It goes by the name alone, so machines that list other trials still agree.
+    /// Whether `trial` is in this shard. Only its name decides, so machines that list different trials still agree.
     pub fn has(self, trial: &str) -> bool {
         Key(0).with_text(trial).0 % self.count + 1 == self.number
     }
 
-    /// Every shard of its run, itself included.
+    /// Every shard of the same run, including this one.
     pub fn siblings(self) -> impl Iterator<Item = Shard> {
         (1..=self.count).map(move |number| Shard { number, ..self })
     }
@@ -34,9 +34,9 @@ impl FromStr for Shard {
     fn from_str(text: &str) -> Result<Shard, String> {
         let parse =
             |(number, count): (&str, &str)| Some(Shard { number: number.parse().ok()?, count: count.parse().ok()? });
-        let is_possible = |shard: &Shard| (1..=shard.count).contains(&shard.number) && shard.count <= MOST;
+        let is_possible = |shard: &Shard| (1..=shard.count).contains(&shard.number) && shard.count <= MAX_SHARDS;
         let shard = text.split_once('/').and_then(parse).filter(is_possible);
-        shard.ok_or(format!("write it as in 2/4, counting from 1, with at most {MOST} shards"))
+        shard.ok_or(format!("write it as in 2/4, counting from 1, with at most {MAX_SHARDS} shards"))
     }
 }
 

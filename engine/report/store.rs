@@ -1,4 +1,4 @@
-//! Writing a file so that neither a crash nor another process can leave it half done.
+//! Writes files atomically, so that neither a crash nor another process can leave one half written.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -6,20 +6,21 @@ use std::path::Path;
 
 use kernspec_oracles::random::Key;
 
-/// Keeps other processes from changing `path` until it is dropped. The lock lies elsewhere, so it leaves no litter.
+/// Locks `path` against other processes until the result is dropped. The lock file is in the temporary directory, so
+/// none is left beside `path`.
 pub fn lock(path: &Path) -> io::Result<File> {
     let digest = Key(0).with_text(&path.file_name().unwrap_or_default().to_string_lossy()).0 % 64;
     let lock_path = std::env::temp_dir().join(format!("kernspec-{digest}.lock"));
-    // Reading is enough to lock, and works on a file that another user made.
+    // Read access is enough for a lock, and works on a file that another user created.
     let file = File::open(&lock_path).or_else(|_| File::create(&lock_path))?;
     file.lock()?;
     Ok(file)
 }
 
-/// Where by-products go, unless a flag names another place.
+/// The folder for generated files, unless a flag names another.
 pub const SCRATCH: &str = ".kernspec";
 
-/// A folder that this makes keeps itself out of version control.
+/// Creates `folder` with a `.gitignore`, unless the folder exists.
 pub fn make_scratch(folder: &Path) -> io::Result<()> {
     if folder.is_dir() {
         return Ok(());
@@ -28,8 +29,9 @@ pub fn make_scratch(folder: &Path) -> io::Result<()> {
     fs::write(folder.join(".gitignore"), "*\n")
 }
 
+/// Writes `bytes` to a temporary file, and renames that over `path`.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // A rename would put a file in the place of a device or a stream, such as /dev/stdout.
+    // A rename would replace a device or a stream, such as /dev/stdout, with a regular file.
     let is_stream = path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev"));
     if is_stream || path.metadata().is_ok_and(|existing| !existing.is_file()) {
         return fs::write(path, bytes);

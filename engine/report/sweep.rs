@@ -1,8 +1,8 @@
-//! What a sweep found, as text and as a plot.
+//! The results of a sweep, as text and as an SVG plot.
 
 use quick_xml::escape::escape;
 
-/// In pixels: of a panel, and of the margin around its axes.
+/// The size of one panel and the margin around its axes, in pixels.
 const WIDTH: f64 = 900.0;
 const HEIGHT: f64 = 280.0;
 const MARGIN: f64 = 50.0;
@@ -11,20 +11,20 @@ const MARGIN: f64 = 50.0;
 pub struct Sweep {
     pub name: String,
     pub settings: String,
-    /// The values, or pairs of them, that were tried.
+    /// How many input values, or pairs of values, were tried.
     pub values: u64,
-    /// Of all outputs; the next two count among them.
+    /// How many output elements were computed, including the wrong and the unchecked.
     pub results: u64,
     pub wrong: u64,
     pub unchecked: u64,
-    /// The greatest error in ULP, and where it is.
+    /// The largest error in ULP, and the input at which it occurred.
     pub worst: (f64, String),
-    /// The earliest, with its position among the values.
+    /// The first failure: its position among the values, and its message.
     pub failure: Option<(u64, String)>,
     pub bands: Vec<Band>,
 }
 
-/// A run of neighbouring values of the first input. All have about as many.
+/// A range of adjacent values of the first input. All bands hold about the same number of values.
 #[derive(Clone, Default)]
 pub struct Band {
     pub from: f64,
@@ -65,7 +65,7 @@ impl Sweep {
         lines.join("\n").replace('\n', "\n  ")
     }
 
-    /// Each band is a bar, on a scale that is logarithmic above 1 ULP.
+    /// Draws one bar for each band, on a scale that is logarithmic above 1 ULP.
     fn panel(&self) -> String {
         let scale = |ulp: f64| (1.0 + ulp).log2();
         let (top, base) = (self.worst.0.max(1.0).log2().ceil().exp2(), HEIGHT - MARGIN);

@@ -1,8 +1,8 @@
-//! Rows of text, set out for a terminal or as Markdown.
+//! A table of text, formatted for a terminal or as Markdown.
 
 pub struct Table {
     pub title: &'static str,
-    /// The first is the heading.
+    /// The first row is the heading.
     pub rows: Vec<Vec<String>>,
 }
 
@@ -25,7 +25,7 @@ impl Table {
     }
 }
 
-/// Names stay text. An underscore inside a word is no markup.
+/// Escapes Markdown. An underscore inside a word is not markup, so it is left alone.
 fn escaped(text: &str) -> String {
     let letters: Vec<char> = text.chars().collect();
     let is_in_word =

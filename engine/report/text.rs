@@ -1,9 +1,9 @@
-//! A report as people read it.
+//! Formats a report for the terminal.
 
 use super::{Execution, GoldenState, HugeReport, Report, Status, TrialReport};
 
 impl TrialReport {
-    /// What follows the trial's name on its line.
+    /// The text that follows the trial's name on its line.
     pub fn outcome(&self) -> String {
         let reason = self.reason.as_deref().unwrap_or_default();
         match (self.status, &self.failure) {
@@ -41,7 +41,7 @@ fn counted(count: usize, noun: &str) -> String {
 }
 
 impl Report {
-    /// `None` for a trial that did not fail.
+    /// The full failure message, or `None` for a trial that did not fail.
     pub fn explain(&self, trial: &TrialReport) -> Option<String> {
         let failure = trial.failure.as_ref()?;
         let device = self.devices.get(&trial.backend).map_or(String::new(), |device| {
@@ -50,7 +50,7 @@ impl Report {
         Some(format!("{} failed: {}{device}\n  {}", trial.name, failure.kind, failure.message.replace('\n', "\n  ")))
     }
 
-    /// What a pass here does not prove, a line for each thing.
+    /// One line for each thing that this run's passes do not prove.
     pub fn caveats(&self) -> Vec<String> {
         let count = |state| self.trials.iter().filter(|trial| trial.golden == Some(state)).count();
         let unchecked: usize =

@@ -29,7 +29,7 @@ pub struct TrialReport {
     pub execution: Execution,
     #[serde(default)]
     pub category: Category,
-    /// Whether its spec states a least speedup for it, which only `kernspec bench` checks.
+    /// Whether the spec requires a minimum speedup of this trial, which only `kernspec bench` checks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub claims_speedup: bool,
     /// The operations that a framework was asked for, on one small case.
@@ -39,11 +39,11 @@ pub struct TrialReport {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<String>,
     pub status: Status,
-    /// Why it is ignored, or known to fail.
+    /// Why the trial is ignored, or known to fail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub cases: usize,
-    /// Of all outputs, the unchecked ones included.
+    /// The number of output elements in all cases, including the unchecked ones.
     pub elements: usize,
     pub unchecked: usize,
     #[serde(default)]
@@ -52,28 +52,28 @@ pub struct TrialReport {
     pub accuracy: Option<Metrics>,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub metrics: IndexMap<String, f64>,
-    /// For each metric that has a rule of its own, how far another backend's may be from it.
+    /// How far another backend's value may differ, for each metric that sets its own margin.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub compare: IndexMap<String, Margin>,
-    /// The greatest distance of a carried output from the oracle's trajectory.
+    /// In a spec with `[steps]`, the largest distance of a carried output from the oracle's trajectory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trajectory_error: Option<f64>,
-    /// The least relative error in all results that would have failed the trial.
+    /// The smallest relative error that, applied to every result, would have failed the trial.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub smallest_error_caught: Option<f64>,
     /// Whether each negative control was rejected.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub controls: BTreeMap<Control, bool>,
-    /// For a check, the faults that it was given and caught.
+    /// The injected faults that a self-check caught.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub caught: Vec<String>,
-    /// Present where `--huge` asked for that case, and all the others passed.
+    /// The huge case's result, if `--huge` was given and all other cases passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub huge: Option<HugeReport>,
-    /// What `kernspec bench` timed.
+    /// Timings from `kernspec bench`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub benchmarks: Vec<Benchmark>,
-    /// Absent where no golden was consulted.
+    /// The comparison with the golden, or `None` if no golden was consulted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub golden: Option<GoldenState>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -83,18 +83,18 @@ pub struct TrialReport {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HugeReport {
-    /// With the case's id.
+    /// The huge case passed. Holds its id.
     Passed(String),
-    /// With the reason.
+    /// The huge case did not run. Holds the reason.
     NotRun(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Execution {
-    /// By the backend's primitive kernels, one step of the formula at a time.
+    /// Run by the backend's primitive kernels, one step of the formula at a time.
     Composite,
-    /// By a kernel that was written for the operation.
+    /// Run by a kernel that was written for the operation.
     Direct,
 }
 
@@ -106,7 +106,7 @@ pub enum Category {
     Unit,
     /// Several kernels or steps that work together: passes, a composite, a framework.
     Integration,
-    /// A runtime check.
+    /// A self-check of the backend's runtime.
     Hardware,
     Performance,
     Stress,
@@ -126,18 +126,18 @@ pub enum Status {
 #[serde(rename_all = "lowercase")]
 pub enum GoldenState {
     Holds,
-    /// The kernel is clearly more accurate than its entry.
+    /// The kernel is clearly more accurate than its golden entry.
     Improved,
     Blessed,
     Missing,
-    /// From another case generator.
+    /// The entry was recorded with another version of the case generator.
     Stale,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub kind: FailureKind,
-    /// Null where the failure is of no one case.
+    /// The failing case's id. Null if the failure belongs to no single case.
     pub case: Option<String>,
     pub dims: IndexMap<String, usize>,
     pub message: String,
@@ -172,7 +172,7 @@ impl Failure {
 }
 
 impl TrialReport {
-    /// The reason to ignore a trial whose device cannot hold a dtype.
+    /// The reason for ignoring a trial whose device does not support a dtype.
     pub fn lack(device: &str, dtype: Dtype) -> String {
         format!("{device} has no {dtype}")
     }
@@ -181,13 +181,13 @@ impl TrialReport {
         format!("{framework} has no operation `{operation}`")
     }
 
-    /// Whether it is ignored for one of those two reasons.
+    /// Whether the trial was ignored for an unsupported dtype or operation.
     pub fn is_unsupported(&self) -> bool {
         let mut lacks = Dtype::all().map(|dtype| Self::lack("", dtype)).chain([" has no operation ".into()]);
         lacks.any(|lack| self.reason.as_ref().is_some_and(|reason| reason.contains(&lack)))
     }
 
-    /// A trial that has not run.
+    /// The report of a trial that has not run.
     pub fn ignored(name: &str, spec: &Spec, kernel: &Kernel, dtype: Dtype, backend: &str) -> TrialReport {
         let is_joint = !kernel.is_handwritten() || kernel.passes().len() > 1 || spec.steps.is_some();
         TrialReport {

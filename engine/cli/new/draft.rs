@@ -1,4 +1,4 @@
-//! Writes a spec's text from a kernel's parameters.
+//! Drafts a spec's text from a kernel's parameters.
 
 use kernspec_oracles::dtype::Dtype;
 
@@ -10,18 +10,18 @@ pub struct Draft<'a> {
     pub language: Language,
     pub text: &'a str,
     pub signature: &'a Signature,
-    /// Those that the spec must supply, each with a name.
+    /// The parameters that the spec must supply. Unnamed ones have been given a name.
     pub parameters: Vec<Parameter>,
     source: String,
 }
 
-/// What the tables above `[[kernel]]` say, and what follows from them for the kernel.
+/// The draft's tables above `[[kernel]]`, and the facts about them that `[[kernel]]` needs.
 #[derive(Default)]
 pub struct Operation {
     pub tables: String,
     /// For each parameter, the tensor or the formula that it takes.
     pub supplies: Vec<String>,
-    /// Each output, and the input that it lives in.
+    /// Each in-place output, and the input whose buffer it overwrites.
     pub inplace: Vec<(String, String)>,
     pub output: String,
     /// The first output's dims by name, where they are known.
@@ -50,7 +50,7 @@ impl<'a> Draft<'a> {
         Draft { language, text, signature, parameters: parameters.map(named).collect(), source }
     }
 
-    /// The first float that a buffer holds, or else the first type of any.
+    /// The element type of the first float buffer, or else of the first buffer.
     fn dtype(&self) -> Dtype {
         let elements = self.parameters.iter().filter_map(|parameter| {
             if let ParameterType::Buffer { element, .. } = parameter.takes { element } else { None }
@@ -116,7 +116,7 @@ impl<'a> Draft<'a> {
                     let dtype = element
                         .filter(|dtype| *dtype != self.dtype())
                         .map_or(String::new(), |dtype| format!(", dtype = \"{dtype}\""));
-                    // With no `const` to go by, the last buffer is taken for the output. Alone, it is the input too.
+                    // If no buffer is `const`, the last is taken as the output. A lone buffer is the input too.
                     let is_output = writable && (has_input || last_buffer == Some(at));
                     let is_in_place = is_output && inputs.is_empty() && !has_input;
                     if !is_output || is_in_place {

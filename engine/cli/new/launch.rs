@@ -13,7 +13,7 @@ pub fn guess(draft: &Draft, operation: &Operation) -> Vec<String> {
     let indices = &draft.language.index_names;
     let code: String = draft.text.split_whitespace().collect();
     let uses = |names: &[&str]| names.iter().any(|name| code.contains(name));
-    // A loop that steps by whole warps most likely steps by the block.
+    // A loop stride that is a multiple of the warp size is probably the block size.
     let mut steps = code
         .split("+=")
         .skip(1)

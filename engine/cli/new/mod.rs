@@ -1,4 +1,4 @@
-//! `kernspec new`
+//! `kernspec new`: drafts a spec for a kernel's source file.
 
 mod draft;
 mod launch;
@@ -84,7 +84,7 @@ pub fn run(Arguments { file, op, entry, output }: &Arguments) -> Result<ExitCode
     Ok(Exit::Passed.into())
 }
 
-/// The way from `folder` to `file`, with the slashes that every system reads.
+/// The relative path from `folder` to `file`, with forward slashes, which every system accepts.
 fn relative(folder: &Path, file: &Path) -> std::io::Result<String> {
     let file = file.canonicalize()?;
     let way = pathdiff::diff_paths(&file, folder.canonicalize()?).unwrap_or(file);

@@ -6,42 +6,43 @@ use crate::plan::Plan;
 use crate::spec::{Spec, catalogue};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum ParameterRole {
     Input,
     Output,
-    Whole,
-    Fraction,
+    Integer,
+    Float,
 }
 
-/// By name where that can be done, and otherwise in order.
+/// Drafts a spec that inherits from `spec`. Parameters are matched by name where possible, and otherwise by order.
 pub fn inherit(draft: &Draft, spec: &Spec, dtypes: &str) -> Operation {
-    let params = spec
-        .params
-        .iter()
-        .map(|(name, values)| (name, if values[0].to_int().is_some() { Part::Whole } else { Part::Fraction }));
-    let mut free: Vec<(&String, Part)> = (spec.inputs.keys().map(|name| (name, Part::Input)))
-        .chain(spec.outputs.keys().map(|name| (name, Part::Output)))
-        .chain(spec.dims.keys().map(|name| (name, Part::Whole)))
+    let params = spec.params.iter().map(|(name, values)| {
+        (name, if values[0].to_int().is_some() { ParameterRole::Integer } else { ParameterRole::Float })
+    });
+    let mut free: Vec<(&String, ParameterRole)> = (spec.inputs.keys().map(|name| (name, ParameterRole::Input)))
+        .chain(spec.outputs.keys().map(|name| (name, ParameterRole::Output)))
+        .chain(spec.dims.keys().map(|name| (name, ParameterRole::Integer)))
         .chain(params)
         .collect();
-    let parts: Vec<Option<Part>> = draft.parameters.iter().map(|parameter| part(parameter.takes)).collect();
-    let is_tensor = |part: Part| matches!(part, Part::Input | Part::Output);
-    let mut supplies: Vec<Option<String>> = vec![None; parts.len()];
+    let roles: Vec<Option<ParameterRole>> = draft.parameters.iter().map(|parameter| role(parameter.takes)).collect();
+    let is_tensor = |role: ParameterRole| matches!(role, ParameterRole::Input | ParameterRole::Output);
+    let mut supplies: Vec<Option<String>> = vec![None; roles.len()];
     for (at, parameter) in draft.parameters.iter().enumerate() {
         let name = parameter.name.to_lowercase();
         let plain =
             ["num_", "n_", "n", "d_"].iter().filter_map(|prefix| name.strip_prefix(prefix)).chain([name.as_str()]);
-        let fits = |(known, part): &(&String, Part)| {
-            plain.clone().any(|name| name == *known) && parts[at].is_some_and(|own| is_tensor(own) == is_tensor(*part))
+        let fits = |(known, role): &(&String, ParameterRole)| {
+            plain.clone().any(|name| name == *known) && roles[at].is_some_and(|own| is_tensor(own) == is_tensor(*role))
         };
         supplies[at] = free.iter().position(fits).map(|found| free.remove(found).0.clone());
     }
-    // From the last: a kernel that takes fewer sizes than the operation has leaves the outer ones to its launch.
+    // Match from the last parameter: a kernel with fewer sizes than the operation gets the outer ones from its grid.
     let mut guessed = Vec::new();
-    for at in (0..parts.len()).rev() {
-        let same = free.iter().rposition(|(_, part)| Some(*part) == parts[at]);
+    for at in (0..roles.len()).rev() {
+        let same = free.iter().rposition(|(_, role)| Some(*role) == roles[at]);
         // A buffer that is not `const` may still be an input.
-        let found = same.or(free.iter().rposition(|(_, part)| (*part, parts[at]) == (Part::Input, Some(Part::Output))));
+        let found = same.or(free
+            .iter()
+            .rposition(|(_, role)| (*role, roles[at]) == (ParameterRole::Input, Some(ParameterRole::Output))));
         if let Some(found) = found.filter(|_| supplies[at].is_none()) {
             let name = free.remove(found).0;
             guessed.insert(0, format!("{} is {name}", draft.parameters[at].name));
@@ -58,7 +59,7 @@ pub fn inherit(draft: &Draft, spec: &Spec, dtypes: &str) -> Operation {
         "# See its dims and formula with `kernspec list --builtin --filter {id}`. An entry here replaces one there.\n"
     );
     tables += &format!("op = {}\n{dtypes}", quoted(&id));
-    // A kernel that is not told a param can only have one value of it in mind.
+    // A kernel that does not take a param can only implement one value of it.
     let fixed: String = spec
         .params
         .iter()
@@ -82,16 +83,20 @@ pub fn inherit(draft: &Draft, spec: &Spec, dtypes: &str) -> Operation {
     }
 }
 
-fn part(takes: ParameterType) -> Option<Part> {
+fn role(takes: ParameterType) -> Option<ParameterRole> {
     match takes {
-        ParameterType::Buffer { writable, .. } => Some(if writable { Part::Output } else { Part::Input }),
-        ParameterType::Scalar { dtype, lanes: 1 } => Some(if dtype.is_float() { Part::Fraction } else { Part::Whole }),
-        ParameterType::Opaque { .. } => Some(Part::Fraction),
+        ParameterType::Buffer { writable, .. } => {
+            Some(if writable { ParameterRole::Output } else { ParameterRole::Input })
+        }
+        ParameterType::Scalar { dtype, lanes: 1 } => {
+            Some(if dtype.is_float() { ParameterRole::Float } else { ParameterRole::Integer })
+        }
+        ParameterType::Opaque { .. } => Some(ParameterRole::Float),
         _ => None,
     }
 }
 
-/// The sample case has unequal dims, so each length tells its dim.
+/// Names the first output's dims. The sample case gives each dim a different size, so a length identifies its dim.
 fn output_shape(spec: &Spec) -> Option<Vec<String>> {
     let plan = Plan::new(spec, &spec.kernels[0], spec.dtypes[0]).ok()?;
     let sample = plan.sample().ok()?;

@@ -1,4 +1,4 @@
-//! Which operations work on which backends. Only a trial that ran can make a cell pass.
+//! The coverage matrix: which operations work on which backends. Only a trial that ran can make a cell pass.
 
 mod tables;
 
@@ -19,23 +19,23 @@ pub struct Coverage {
     format: u32,
     backends: IndexMap<String, Column>,
     operations: Vec<Row>,
-    /// By domain, then by backend.
+    /// Results by domain, then by backend.
     domains: BTreeMap<&'static str, IndexMap<String, DomainCell>>,
 }
 
 #[derive(Serialize)]
 struct Column {
-    /// Absent where no trial ran.
+    /// `None` if no trial ran on the backend.
     device: Option<DeviceReport>,
-    required_ids: Share,
-    /// The required ids that are no aliases.
-    required_operations: Share,
-    operations: Share,
-    domains: Share,
+    required_ids: PassCount,
+    /// Like `required_ids`, without aliases.
+    required_operations: PassCount,
+    operations: PassCount,
+    domains: PassCount,
 }
 
 #[derive(Clone, Copy, Serialize)]
-struct Share {
+struct PassCount {
     passed: usize,
     of: usize,
 }
@@ -48,35 +48,35 @@ struct Row {
     #[serde(skip_serializing_if = "Option::is_none")]
     domain: Option<&'static str>,
     required: bool,
-    /// By backend.
+    /// Results by backend.
     cells: IndexMap<String, Cell>,
 }
 
 #[derive(Default, Serialize)]
 struct Cell {
     #[serde(flatten)]
-    whole: Standing,
-    dtypes: IndexMap<Dtype, Standing>,
+    whole: CellResult,
+    dtypes: IndexMap<Dtype, CellResult>,
 }
 
 #[derive(Serialize)]
 struct DomainCell {
-    status: State,
-    operations: Share,
+    status: CellStatus,
+    operations: PassCount,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-struct Standing {
-    status: State,
-    /// Absent where there is no kernel.
+struct CellResult {
+    status: CellStatus,
+    /// `None` if there is no kernel.
     #[serde(skip_serializing_if = "Option::is_none")]
     execution: Option<Execution>,
 }
 
-/// Several results count as the last of them in this order.
+/// The state of a cell. Combining several results takes the one declared last.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-enum State {
+enum CellStatus {
     #[default]
     Unsupported,
     NeverRan,
@@ -85,54 +85,54 @@ enum State {
     Failed,
 }
 
-/// What a matrix is about.
+/// The rows and columns that a matrix covers.
 pub struct Scope<'a> {
-    /// Each id, and whether it is required.
+    /// Each operation's id, and whether it is required.
     pub ids: Vec<(String, bool)>,
     pub backends: Vec<String>,
-    /// A trial that has not run, for each kernel there is.
+    /// A placeholder trial for every kernel that exists, so that one with no result shows as never run.
     pub kernels: &'a [TrialReport],
 }
 
-impl Share {
-    fn of(states: impl Iterator<Item = State>) -> Share {
-        let states: Vec<State> = states.collect();
-        Share { passed: states.iter().filter(|&&state| state == State::Passed).count(), of: states.len() }
+impl PassCount {
+    fn of(states: impl Iterator<Item = CellStatus>) -> PassCount {
+        let states: Vec<CellStatus> = states.collect();
+        PassCount { passed: states.iter().filter(|&&state| state == CellStatus::Passed).count(), of: states.len() }
     }
 }
 
 impl TrialReport {
-    /// The operations that it counts for: the one that it inherits from, and the one that it is named as.
+    /// The operations that this trial counts for: the one its spec inherits from, and the one its spec is named after.
     pub fn ids(&self) -> impl Iterator<Item = String> {
         self.op.clone().into_iter().chain([catalogue::canonical(&catalogue::id(&self.spec)).into()])
     }
 }
 
-/// By operation and backend.
+/// Combines the trials into cells, keyed by (operation, backend).
 fn cells(kernels: &[TrialReport], reports: &[Report]) -> BTreeMap<(String, String), Cell> {
     let mut cells: BTreeMap<_, Cell> = BTreeMap::new();
-    let mut note = |trial: &TrialReport, status: State| {
-        let standing = Standing { status, execution: Some(trial.execution) };
+    let mut note = |trial: &TrialReport, status: CellStatus| {
+        let result = CellResult { status, execution: Some(trial.execution) };
         for id in trial.ids() {
             let noted = cells.entry((id, trial.backend.clone())).or_default().dtypes.entry(trial.dtype).or_default();
-            // Having a kernel says less than any result, even that the device cannot run it.
+            // Any result replaces `NeverRan`, even the result that the device cannot run the kernel.
             *noted = match (noted.status, noted.execution, status) {
-                (_, None, _) | (State::NeverRan, ..) => standing,
-                (.., State::NeverRan) => *noted,
-                _ => standing.max(*noted),
+                (_, None, _) | (CellStatus::NeverRan, ..) => result,
+                (.., CellStatus::NeverRan) => *noted,
+                _ => result.max(*noted),
             };
         }
     };
-    kernels.iter().for_each(|trial| note(trial, State::NeverRan));
+    kernels.iter().for_each(|trial| note(trial, CellStatus::NeverRan));
     for (report, trial) in reports.iter().flat_map(|report| report.trials.iter().map(move |trial| (report, trial))) {
         let status = match trial.status {
-            Status::Passed => State::Passed,
-            Status::Known => State::Known,
-            Status::Failed => State::Failed,
+            Status::Passed => CellStatus::Passed,
+            Status::Known => CellStatus::Known,
+            Status::Failed => CellStatus::Failed,
             Status::Ignored if trial.is_unsupported() && !report.absent.contains_key(&trial.backend) => {
-                State::Unsupported
+                CellStatus::Unsupported
             }
-            Status::Ignored => State::NeverRan,
+            Status::Ignored => CellStatus::NeverRan,
         };
         note(trial, status);
     }
@@ -153,10 +153,10 @@ impl Coverage {
             Row { id: id.clone(), alias_of, domain, required: *required, cells }
         };
         let operations: Vec<Row> = scope.ids.iter().map(row).collect();
-        let states = |backend: &str, keeps: &dyn Fn(&Row) -> bool| -> Vec<State> {
+        let states = |backend: &str, keeps: &dyn Fn(&Row) -> bool| -> Vec<CellStatus> {
             operations.iter().filter(|row| keeps(row)).map(|row| row.cells[backend].whole.status).collect()
         };
-        // An alias stands in for its operation only where that has no row.
+        // An alias counts only if its operation has no row of its own.
         let is_own = |row: &Row| row.alias_of.is_none_or(|id| operations.iter().all(|other| other.id != id));
 
         let mut domains = BTreeMap::new();
@@ -164,18 +164,18 @@ impl Coverage {
             let cell = |backend: &String| {
                 let states = states(backend, &|row| row.domain == Some(domain) && is_own(row));
                 let status = states.iter().copied().max().unwrap_or_default();
-                (backend.clone(), DomainCell { status, operations: Share::of(states.into_iter()) })
+                (backend.clone(), DomainCell { status, operations: PassCount::of(states.into_iter()) })
             };
             domains.entry(domain).or_insert_with(|| scope.backends.iter().map(cell).collect::<IndexMap<_, _>>());
         }
         let column = |backend: &String| {
-            let share = |keeps: &dyn Fn(&Row) -> bool| Share::of(states(backend, keeps).into_iter());
+            let share = |keeps: &dyn Fn(&Row) -> bool| PassCount::of(states(backend, keeps).into_iter());
             let column = Column {
                 device: reports.iter().find_map(|report| report.devices.get(backend)).cloned(),
                 required_ids: share(&|row| row.required),
                 required_operations: share(&|row| row.required && row.alias_of.is_none()),
                 operations: share(&is_own),
-                domains: Share::of(domains.values().map(|cells| cells[backend].status)),
+                domains: PassCount::of(domains.values().map(|cells| cells[backend].status)),
             };
             (backend.clone(), column)
         };
@@ -186,7 +186,7 @@ impl Coverage {
     pub fn shortfalls(&self, backends: &[String]) -> Vec<String> {
         let shortfall = |backend: &String| {
             let required = self.operations.iter().filter(|row| row.required);
-            let unmet = required.filter(|row| row.cells[backend].whole.status != State::Passed);
+            let unmet = required.filter(|row| row.cells[backend].whole.status != CellStatus::Passed);
             some_of(
                 &format!("not passed on {backend}"),
                 unmet.map(|row| format!("{} ({})", row.id, row.cells[backend])),

@@ -1,8 +1,8 @@
-//! A coverage matrix as text and as Markdown.
+//! Formats a coverage matrix as text and as Markdown.
 
 use std::fmt;
 
-use super::{Cell, Column, Coverage, Share, State};
+use super::{Cell, CellStatus, Column, Coverage, PassCount};
 use crate::backend::Class;
 use crate::report::Execution;
 use crate::report::table::Table;
@@ -11,31 +11,31 @@ const LEGEND: &str = "direct, composite: passed, by a kernel of its own or by pr
     that passed, where others have a kernel. known: an expected failure. never ran: has a kernel, but no result. \
     unsupported: no kernel, or the device lacks its dtypes.";
 
-impl fmt::Display for Share {
+impl fmt::Display for PassCount {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}/{}", self.passed, self.of)
     }
 }
 
-impl fmt::Display for State {
+impl fmt::Display for CellStatus {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
-            State::Unsupported => "unsupported",
-            State::NeverRan => "never ran",
-            State::Passed => "passed",
-            State::Known => "known",
-            State::Failed => "FAILED",
+            CellStatus::Unsupported => "unsupported",
+            CellStatus::NeverRan => "never ran",
+            CellStatus::Passed => "passed",
+            CellStatus::Known => "known",
+            CellStatus::Failed => "FAILED",
         })
     }
 }
 
 impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.whole.status != State::Passed {
+        if self.whole.status != CellStatus::Passed {
             return self.whole.status.fmt(f);
         }
         f.write_str(if self.whole.execution == Some(Execution::Direct) { "direct" } else { "composite" })?;
-        match Share::of(self.dtypes.values().map(|standing| standing.status)) {
+        match PassCount::of(self.dtypes.values().map(|result| result.status)) {
             share if share.passed < share.of => write!(f, " {share}"),
             _ => Ok(()),
         }
@@ -51,7 +51,7 @@ impl Coverage {
                 Class::Hardware => device.name.clone(),
                 Class::Diagnostic => format!("{} (diagnostic)", device.name),
             });
-            let shares = [required_ids, required_operations, operations, domains].map(Share::to_string);
+            let shares = [required_ids, required_operations, operations, domains].map(PassCount::to_string);
             line(name, [device].into_iter().chain(shares).collect())
         });
         let headings = ["Backend", "Device", "Required ids", "Without aliases", "All operations", "Domains"];
@@ -63,7 +63,7 @@ impl Coverage {
         let sets: Vec<String> = self.backends.keys().filter(|name| name.starts_with("cpu")).cloned().collect();
         let domains = self.domains.iter().map(|(domain, cells)| {
             let cell = |set: &String| match cells[set].status {
-                State::Unsupported | State::NeverRan => cells[set].status.to_string(),
+                CellStatus::Unsupported | CellStatus::NeverRan => cells[set].status.to_string(),
                 status => format!("{status} {}", cells[set].operations),
             };
             line(domain, sets.iter().map(cell).collect())

@@ -1,4 +1,4 @@
-//! What a long run did on one device.
+//! The results of a soak on one device: iterations, errors and resource samples.
 
 mod trend;
 
@@ -12,9 +12,9 @@ pub use trend::Growth;
 use super::Failure;
 use crate::worker::Usage;
 
-const MOST_SAMPLES: usize = 256;
+const MAX_SAMPLES: usize = 256;
 const KEPT_ERRORS: usize = 20;
-const LEAST_INTERVAL: f64 = 0.05;
+const MIN_INTERVAL: f64 = 0.05;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Soak {
@@ -23,14 +23,14 @@ pub struct Soak {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arrays: Option<String>,
     pub planned_seconds: f64,
-    /// Each round has every case of these, but for those that are known to fail.
+    /// The trials being soaked. Each round runs all their cases, except known failures.
     pub trials: BTreeSet<String>,
-    /// The next round draws its data from this.
+    /// The seed for the next round's data.
     pub next_seed: u64,
-    /// The first of the cases that failed.
+    /// The first few failing cases. `further_errors` counts the rest.
     pub errors: Vec<SoakError>,
     pub further_errors: u64,
-    /// One for each worker: the first, and one more for each time that the soak was resumed.
+    /// One entry for each worker process: the first, and another each time the soak was resumed.
     pub sittings: Vec<Sitting>,
 }
 
@@ -42,12 +42,13 @@ pub struct SoakError {
     pub failure: Failure,
 }
 
+/// An uninterrupted part of a soak, in one worker process.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sitting {
     pub seconds: f64,
-    /// Cases judged.
+    /// The number of cases judged.
     pub iterations: u64,
-    /// When every case had run once, so that every kernel was built and every pool filled.
+    /// The end of the warm-up: the time by which every case had run once, building every kernel and filling every pool.
     pub warm_at: Option<f64>,
     pub samples: Vec<Sample>,
 }
@@ -60,19 +61,19 @@ pub struct Sample {
 
 impl Sitting {
     pub fn wants_sample(&self) -> bool {
-        self.samples.last().is_none_or(|last| self.seconds - last.at >= LEAST_INTERVAL)
+        self.samples.last().is_none_or(|last| self.seconds - last.at >= MIN_INTERVAL)
     }
 
-    /// The last sample is always the newest. The others lie evenly, and are thinned as they grow many.
+    /// Adds a sample. The newest is always kept, and older ones are thinned out so that they stay evenly spaced.
     pub fn add_sample(&mut self, usage: Usage) {
         if let [.., earlier, last] = &self.samples[..]
-            && last.at - earlier.at < last.at / MOST_SAMPLES as f64
+            && last.at - earlier.at < last.at / MAX_SAMPLES as f64
         {
             self.samples.pop();
         }
-        if self.samples.len() == MOST_SAMPLES {
+        if self.samples.len() == MAX_SAMPLES {
             let gap = |&at: &usize| ((self.samples[at + 1].at - self.samples[at - 1].at) * 1e3) as u64;
-            self.samples.remove((1..MOST_SAMPLES - 1).min_by_key(gap).unwrap_or(1));
+            self.samples.remove((1..MAX_SAMPLES - 1).min_by_key(gap).unwrap_or(1));
         }
         self.samples.push(Sample { at: (self.seconds * 1e3).round() / 1e3, usage });
     }
@@ -103,7 +104,7 @@ impl Soak {
         self.sittings.iter().flat_map(Sitting::leaks).collect()
     }
 
-    /// Whether some worker ran long enough after its warm-up, on a system that says what a process holds.
+    /// Whether a leak could have been seen: some worker ran long enough after warm-up, and its memory was measurable.
     pub fn has_trend(&self) -> bool {
         self.sittings.iter().any(Sitting::has_trend)
     }
@@ -129,7 +130,7 @@ impl Soak {
     }
 }
 
-/// As in `1h 30m`.
+/// Formats a duration, as in `1h 30m`.
 pub fn spell(seconds: f64) -> String {
     let whole = seconds as u64;
     let rest = humantime::format_duration(Duration::from_secs(whole % 3600));

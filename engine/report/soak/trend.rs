@@ -1,4 +1,4 @@
-//! Tells a leak from warm-up: a cache fills and levels off, and a leak goes on at the same rate.
+//! Tells a leak from warm-up: a cache fills and levels off, while a leak keeps growing at the same rate.
 
 use std::fmt;
 
@@ -6,8 +6,8 @@ use super::{Sample, Sitting};
 use crate::worker::Resource;
 
 const WINDOWS: usize = 5;
-const LEAST_SAMPLES: usize = 4 * WINDOWS;
-/// In seconds: a trend that has lasted this long is worth ending the soak for.
+const MIN_SAMPLES: usize = 4 * WINDOWS;
+/// Growth that lasts this many seconds is reason to stop the soak.
 const CONCLUSIVE: f64 = 40.0;
 
 pub struct Growth {
@@ -25,8 +25,8 @@ impl fmt::Display for Growth {
     }
 }
 
-/// The least rise from one window to the next that is no noise.
-fn least_step(resource: Resource) -> u64 {
+/// The smallest rise between two windows that is not noise.
+fn min_step(resource: Resource) -> u64 {
     match resource {
         Resource::HeapBytes | Resource::DeviceBytes => 32 << 10,
         Resource::ResidentBytes | Resource::MappedBytes => 1 << 20,
@@ -39,10 +39,10 @@ fn series(samples: &[Sample], resource: Resource) -> Vec<(f64, u64)> {
     samples.iter().filter_map(|sample| Some((sample.at, *sample.usage.get(&resource)?))).collect()
 }
 
-/// Whether the floor of each window lies above most of the window before, and the rise has not slowed by half. The
-/// first window is left to whatever is still warming up.
-fn is_steady_rise(series: &[(f64, u64)], least_step: u64) -> bool {
-    if series.len() < LEAST_SAMPLES {
+/// Whether each window's minimum is at least the previous window's median, and the rise has not slowed by half. The
+/// first window is skipped as warm-up.
+fn is_steady_rise(series: &[(f64, u64)], min_step: u64) -> bool {
+    if series.len() < MIN_SAMPLES {
         return false;
     }
     let floor_and_median = |window: &[(f64, u64)]| {
@@ -54,7 +54,7 @@ fn is_steady_rise(series: &[(f64, u64)], least_step: u64) -> bool {
         Vec::from_iter(series.rchunks_exact(series.len() / WINDOWS).take(WINDOWS - 1).rev().map(floor_and_median));
     let step = |pair: &[(u64, u64)]| if pair[1].0 >= pair[0].1 { pair[1].0 - pair[0].0 } else { 0 };
     let steps = Vec::from_iter(windows.windows(2).map(step));
-    steps.iter().all(|&step| step >= least_step) && steps[steps.len() - 1] >= steps[0] / 2
+    steps.iter().all(|&step| step >= min_step) && steps[steps.len() - 1] >= steps[0] / 2
 }
 
 impl Sitting {
@@ -63,7 +63,7 @@ impl Sitting {
     }
 
     pub(super) fn has_trend(&self) -> bool {
-        series(self.warm_samples(), Resource::ResidentBytes).len() >= LEAST_SAMPLES
+        series(self.warm_samples(), Resource::ResidentBytes).len() >= MIN_SAMPLES
     }
 
     pub fn leaks(&self) -> Vec<Growth> {
@@ -71,11 +71,11 @@ impl Sitting {
         resources.filter_map(|&resource| self.runaway(resource).or_else(|| self.trend(resource))).collect()
     }
 
-    /// Growth that would reach a limit of the system, and level off there, before it showed as a trend.
+    /// Detects growth so fast that it would hit a system limit, and level off, before it showed as a trend.
     fn runaway(&self, resource: Resource) -> Option<Growth> {
         let (samples, most) = match resource {
             Resource::Threads | Resource::Handles => (&self.samples[..], 500),
-            // It costs nothing until it is touched, and leaked threads bring gigabytes of it.
+            // Mapped memory costs nothing until it is touched, and leaked threads map gigabytes.
             Resource::MappedBytes => return None,
             _ => (self.warm_samples(), 2 << 30),
         };
@@ -83,11 +83,10 @@ impl Sitting {
         (growth.to.saturating_sub(growth.from) > most).then_some(Growth { is_conclusive: true, ..growth })
     }
 
-    /// Also over the last quarter alone, for a leak that starts late.
+    /// Detects steady growth over the whole run, or over its last quarter for a leak that starts late.
     fn trend(&self, resource: Resource) -> Option<Growth> {
         let whole = series(self.warm_samples(), resource);
-        let rise =
-            |series: &[_]| Growth::over(series, resource).filter(|_| is_steady_rise(series, least_step(resource)));
+        let rise = |series: &[_]| Growth::over(series, resource).filter(|_| is_steady_rise(series, min_step(resource)));
         rise(&whole).or_else(|| rise(&whole[whole.len() * 3 / 4..]).filter(|growth| growth.is_conclusive))
     }
 }
@@ -107,7 +106,7 @@ mod tests {
 
     const HOUR: f64 = 3600.0;
 
-    /// An hour of a heap that holds so many mebibytes at each second.
+    /// Whether a one-hour run counts as leaking, given its heap size in MiB as a function of seconds.
     fn leaks(heap: impl Fn(f64) -> f64) -> bool {
         let mut sitting = Sitting { warm_at: Some(10.0), ..Sitting::default() };
         while sitting.seconds < HOUR {

@@ -1,8 +1,8 @@
-//! Holds one backend's results against the policy.
+//! Decides one backend's certification status, by comparing its results with the policy.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Policy, Standing};
+use super::{CertificationStatus, Policy};
 use crate::backend::{self, Class};
 use crate::plan::Depth;
 use crate::report::merge::some_of;
@@ -12,40 +12,54 @@ use crate::spec::catalogue;
 const SOFTWARE_DEVICES: [&str; 7] =
     ["llvmpipe", "lavapipe", "swiftshader", "basic render", "oclgrind", "emulator", "qemu"];
 
+/// Everything that the reports say about one backend.
 pub struct Evidence<'a> {
     pub name: &'a str,
     pub device: Option<&'a DeviceReport>,
-    /// Why it was not found.
+    /// Why the backend was not available.
     pub absence: Option<&'a String>,
     pub trials: Vec<(&'a TrialReport, Depth)>,
-    /// By trial, of every backend.
+    /// The timings of all backends, by trial name.
     pub benchmarks: &'a BTreeMap<String, Vec<Benchmark>>,
     pub soaks: Vec<&'a Soak>,
 }
 
+/// Whether a backend's results come from software or an emulator. A report's device class alone is not trusted: an
+/// external worker states its own, and a report can be edited. An unknown device counts as software.
+fn is_software(backend: &str, device: Option<&DeviceReport>) -> bool {
+    let Some(device) = device else { return true };
+    let description = device.to_string().to_lowercase();
+    device.class == Class::Diagnostic
+        || backend::named(backend).is_some_and(|known| known.is_software)
+        || SOFTWARE_DEVICES.iter().any(|name| description.contains(name))
+}
+
 impl Evidence<'_> {
-    /// With all that it lacks.
-    pub fn standing(&self, policy: &Policy, checks: &[String]) -> (Standing, Vec<String>) {
+    /// The backend's status, and every requirement that it does not meet.
+    pub fn status(&self, policy: &Policy, checks: &[String]) -> (CertificationStatus, Vec<String>) {
         if self.trials.iter().all(|(trial, _)| trial.status == Status::Ignored) && self.soaks.is_empty() {
             let reason =
                 self.absence.map_or("no report has a result from it".into(), |reason| format!("absent: {reason}"));
-            return (Standing::NotRun, vec![reason]);
+            return (CertificationStatus::NotRun, vec![reason]);
         }
-        let assurance = [self.lack_of_soak(policy), self.lack_of_checks(policy, checks), self.lack_of_times(policy)];
+        let assurance = [self.missing_soak(policy), self.missing_checks(policy, checks), self.missing_timings(policy)];
         let lacks = [
-            (Standing::Failed, self.failures(policy)),
+            (CertificationStatus::Failed, self.failures(policy)),
             (
-                Standing::Diagnostic,
+                CertificationStatus::Diagnostic,
                 Vec::from_iter(
-                    self.is_software().then(|| "it is software or an emulator, which certifies no hardware".into()),
+                    is_software(self.name, self.device)
+                        .then(|| "it is software or an emulator, which certifies no hardware".into()),
                 ),
             ),
-            (Standing::Experimental, Vec::from_iter(self.lack_of_operations(policy))),
-            (Standing::FeatureComplete, assurance.into_iter().flatten().collect()),
+            (CertificationStatus::Experimental, Vec::from_iter(self.missing_operations(policy))),
+            (CertificationStatus::FeatureComplete, assurance.into_iter().flatten().collect()),
         ];
-        let standing =
-            lacks.iter().find(|(_, lines)| !lines.is_empty()).map_or(Standing::Certified, |(standing, _)| *standing);
-        (standing, lacks.into_iter().flat_map(|(_, lines)| lines).collect())
+        let status = lacks
+            .iter()
+            .find(|(_, lines)| !lines.is_empty())
+            .map_or(CertificationStatus::Certified, |(status, _)| *status);
+        (status, lacks.into_iter().flat_map(|(_, lines)| lines).collect())
     }
 
     pub fn timed(&self) -> impl Iterator<Item = (&String, &Benchmark)> {
@@ -56,14 +70,6 @@ impl Evidence<'_> {
 
     fn with(&self, status: Status) -> impl Iterator<Item = &TrialReport> {
         self.trials.iter().map(|(trial, _)| *trial).filter(move |trial| trial.status == status)
-    }
-
-    fn is_software(&self) -> bool {
-        let is_named_so = |device: &DeviceReport| {
-            SOFTWARE_DEVICES.iter().any(|name| device.to_string().to_lowercase().contains(name))
-        };
-        backend::named(self.name).is_some_and(|known| known.is_software)
-            || self.device.is_none_or(|device| device.class == Class::Diagnostic || is_named_so(device))
     }
 
     fn failures(&self, policy: &Policy) -> Vec<String> {
@@ -80,7 +86,7 @@ impl Evidence<'_> {
         lines.into_iter().flatten().chain(soaks).collect()
     }
 
-    fn lack_of_operations(&self, policy: &Policy) -> Option<String> {
+    fn missing_operations(&self, policy: &Policy) -> Option<String> {
         let deep_enough =
             self.trials.iter().filter(|(trial, depth)| trial.status == Status::Passed && *depth >= policy.depth);
         let passed = BTreeSet::from_iter(deep_enough.flat_map(|(trial, _)| trial.ids()));
@@ -93,8 +99,8 @@ impl Evidence<'_> {
         some_of(&format!("not passed at depth {}", policy.depth), policy.operations.iter().filter(is_unmet))
     }
 
-    /// Each trial that passed needs one soak of the whole length. Separate soaks do not add up.
-    fn lack_of_soak(&self, policy: &Policy) -> Option<String> {
+    /// Checks that every passing trial was in one soak of the full length. Separate soaks do not add up.
+    fn missing_soak(&self, policy: &Policy) -> Option<String> {
         let (needed, longest) = (policy.soak_seconds, self.soaks.iter().map(|soak| soak.seconds()).reduce(f64::max));
         match longest {
             _ if needed == 0.0 => return None,
@@ -113,14 +119,14 @@ impl Evidence<'_> {
         )
     }
 
-    /// One that is ignored has said why the device cannot take it.
-    fn lack_of_checks(&self, policy: &Policy, checks: &[String]) -> Option<String> {
+    /// Checks that every self-check was reported. An ignored one counts, since it says why the device cannot run it.
+    fn missing_checks(&self, policy: &Policy, checks: &[String]) -> Option<String> {
         let is_reported =
             |check: &String| self.trials.iter().any(|(trial, _)| trial.category.is_check() && trial.spec == *check);
         some_of("checks not run", checks.iter().filter(|check| policy.checks && !is_reported(check)))
     }
 
-    fn lack_of_times(&self, policy: &Policy) -> Option<String> {
+    fn missing_timings(&self, policy: &Policy) -> Option<String> {
         let checked =
             BTreeSet::from_iter(self.timed().filter(|(_, timed)| timed.least_speedup.is_some()).map(|(name, _)| name));
         let claiming = self.with(Status::Passed).filter(|trial| policy.speedups && trial.claims_speedup);
