@@ -1,4 +1,4 @@
-//! The things that differ from case to case.
+//! The axes along which cases vary: dims, params, defines and layouts.
 
 use kernspec_oracles::dtype::Scalar;
 
@@ -8,9 +8,9 @@ use crate::spec::{Dim, Kernel, Spec};
 pub struct Axis {
     pub name: String,
     pub role: Role,
-    /// Empty for a range, whose sizes depend on the depth.
+    /// The values that the axis can take. Empty for a range, whose sizes depend on the depth.
     pub values: Vec<Setting>,
-    /// What case ids call each choice.
+    /// The name of each `Setting::Choice` in case ids.
     labels: Vec<String>,
 }
 
@@ -27,7 +27,7 @@ pub enum Role {
 pub enum Setting {
     Size(usize),
     Number(Scalar),
-    /// A position in the spec's list of a define's values, or of a tensor's layouts.
+    /// An index into the spec's list of a define's values, or of a tensor's layouts.
     Choice(usize),
 }
 
@@ -70,12 +70,12 @@ impl Axis {
         matches!(self.role, Role::Range { .. } | Role::ListedDim)
     }
 
-    /// The least size, or the first of a list.
+    /// The smallest size, or the first value of a list.
     pub fn first(&self) -> Setting {
         if let Role::Range { min, .. } = self.role { Setting::Size(min) } else { self.values[0] }
     }
 
-    /// The greatest size, or the last of a list.
+    /// The largest size, or the last value of a list.
     pub fn last(&self) -> Setting {
         if let Role::Range { max, .. } = self.role { Setting::Size(max) } else { self.values[self.values.len() - 1] }
     }
@@ -91,7 +91,7 @@ impl Axis {
         }
     }
 
-    /// The dim's least size from `wanted` up, or its greatest.
+    /// The dim's smallest size that is at least `wanted`, or else its largest.
     pub fn size_from(&self, wanted: usize) -> Setting {
         match self.role {
             Role::Range { min, max, step } => Setting::Size(wanted.next_multiple_of(step).clamp(min, max)),
@@ -107,7 +107,7 @@ impl Axis {
         }
     }
 
-    /// Reads a label. A size or a number need not be one that the spec allows.
+    /// Parses a label from a case id. Does not check that the spec allows the size or number.
     pub fn parse(&self, label: &str) -> Result<Setting, String> {
         let number = || {
             let whole = label.parse().map(Scalar::Int).ok().or(label.parse().map(Scalar::Bool).ok());
@@ -128,7 +128,7 @@ impl Axis {
 }
 
 impl Setting {
-    /// Zero for anything but a dim.
+    /// The size of a dim, or zero for any other setting.
     pub fn size(self) -> usize {
         if let Setting::Size(size) = self { size } else { 0 }
     }

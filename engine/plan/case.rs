@@ -1,4 +1,4 @@
-//! One choice of dims, params, layouts and data, and the id that replays it.
+//! A case is one choice of dims, params, layouts and data. This file formats and parses the id that replays it.
 
 use indexmap::IndexMap;
 use kernspec_oracles::error::{Result, Span, suggest};
@@ -8,16 +8,16 @@ use crate::spec::{Bench, Word};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Case {
-    /// One for each axis of the plan.
+    /// One setting for each axis of the plan.
     pub settings: Vec<Setting>,
     pub data: Data,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Data {
-    /// `draw` picks among the fill's variants, and gives other values.
+    /// Generated values. `draw` selects one of the fill's variants, and changes the random values.
     Fill { fill: &'static Fill, draw: usize },
-    /// By position in the spec.
+    /// One of the spec's examples, by index.
     Example(usize),
 }
 
@@ -34,7 +34,7 @@ impl Plan<'_> {
         varying.map(|(axis, &setting)| format!("{}={}", axis.name, axis.label(setting))).collect()
     }
 
-    /// Such as `rows=3,cols=17,normal.2` or `example.1`. It says all that there is to say of the case but the seed.
+    /// The case's id, such as `rows=3,cols=17,normal.2` or `example.1`. With the seed, it determines the case.
     pub fn id(&self, case: &Case) -> String {
         let (mut parts, data) = match case.data {
             Data::Example(number) => return format!("example.{}", number + 1),
@@ -45,7 +45,7 @@ impl Plan<'_> {
         parts.join(",")
     }
 
-    /// Derived ones too.
+    /// The size of every dim in `case`, including derived dims.
     pub fn dims(&self, case: &Case) -> IndexMap<String, usize> {
         let mut scope = self.scalars(&case.settings, false);
         let size =
@@ -53,7 +53,7 @@ impl Plan<'_> {
         self.spec.dims.keys().filter_map(size).collect()
     }
 
-    /// Fails with the reason why `id` is no case of this plan.
+    /// Parses a case id. Fails with the reason if this plan has no such case.
     pub fn parse_id(&self, id: &str) -> std::result::Result<Case, String> {
         let (settings, data) = id.rsplit_once(',').unwrap_or(("", id));
         let (name, number) = data.split_once('.').unwrap_or((data, "0"));
@@ -105,7 +105,7 @@ impl Plan<'_> {
         Ok(Case { settings, data: Data::Fill { fill: self.fills[0], draw: 0 } })
     }
 
-    /// What is not `given` is the first value of its list.
+    /// The settings of an example or a benchmark. An axis that is not `given` takes its first value.
     fn pinned(&self, given: &IndexMap<String, Word>, what: &str, span: Span) -> Result<Vec<Setting>> {
         let setting = |axis: &Axis| match given.get(&axis.name) {
             Some(word) => axis.parse(&word.text).map_err(|message| word.span.error(message)),
@@ -123,7 +123,7 @@ impl Plan<'_> {
         Ok(settings)
     }
 
-    /// The position that `case` picks in the list of a define's values or a tensor's layouts.
+    /// The index that `settings` pick in the list of a define's values or a tensor's layouts.
     pub fn choice(&self, settings: &[Setting], role: Role, name: &str) -> usize {
         let position = self.axes.iter().position(|axis| axis.role == role && axis.name == name);
         if let Some(Setting::Choice(choice)) = position.map(|position| settings[position]) { choice } else { 0 }

@@ -1,4 +1,4 @@
-//! Builds cases one at a time, each covering as many new values, and new pairs of values, as it can.
+//! Greedy pairwise coverage: builds cases one at a time, each with as many new values and pairs of values as possible.
 
 use std::collections::hash_map::Entry;
 
@@ -8,22 +8,22 @@ use kernspec_oracles::random::Key;
 
 use super::{Case, Data, Depth, Fill, Plan, Setting, sizes};
 
-/// Variants of a fill are picked by the remainder of the draw, so this has many divisors.
+/// The period of draw numbers. A fill picks its variant by the draw's remainder, so this has many divisors.
 const DRAWS: usize = 24;
 
-/// What a case must have. The rest is the builder's choice.
+/// The settings and fill that a case must have. [`Cover`] chooses the rest.
 #[derive(Clone)]
-pub struct Target {
+pub struct Goal {
     pub fixed: Vec<(usize, Setting)>,
     pub fill: &'static Fill,
-    /// The other dims shrink until the case costs no more than this, or can shrink no further.
+    /// The cost limit. The free dims shrink until the case is within it, or can shrink no further.
     pub cost: usize,
-    pub others: Others,
+    pub free_dims: FreeDims,
 }
 
-/// Where the dims that are not fixed start from.
+/// The starting sizes of the dims that are not fixed.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Others {
+pub enum FreeDims {
     /// Any size up to this.
     UpTo(usize),
     Largest,
@@ -37,23 +37,23 @@ pub struct Cover<'a> {
     pub values: Vec<Vec<Setting>>,
     key: Key,
     pairs: HashSet<(Feature, Feature)>,
-    /// Sizes that some case has with dense random data, where every misplaced element shows.
+    /// The (axis, size) pairs that have a case with dense random data, where every misplaced element shows.
     exercised: HashSet<(usize, usize)>,
     draws: HashMap<&'static str, usize>,
     seen: HashMap<Vec<u64>, Seen>,
     pub cases: Vec<(usize, Case)>,
 }
 
-/// What is known of some settings.
+/// A cache entry for one combination of settings.
 struct Seen {
     cost: usize,
-    /// Of the cases that have them.
+    /// The data of the cases that already use these settings.
     data: Vec<Data>,
 }
 
 impl<'a> Cover<'a> {
     pub fn new(plan: &'a Plan<'a>, key: Key, depth: Depth) -> Cover<'a> {
-        let values = plan.axes.iter().map(|axis| sizes::telling(axis, depth, key.with_text(&axis.name))).collect();
+        let values = plan.axes.iter().map(|axis| sizes::test_values(axis, depth, key.with_text(&axis.name))).collect();
         Cover {
             plan,
             values,
@@ -70,13 +70,13 @@ impl<'a> Cover<'a> {
         self.exercised.contains(&(axis, size))
     }
 
-    /// Adds a case for `target`, unless the spec's conditions seem to rule it out.
-    pub fn add(&mut self, target: &Target) -> Result<()> {
-        let mut ceiling = if let Others::UpTo(ceiling) = target.others { ceiling } else { usize::MAX };
+    /// Adds a case for `goal`, unless none is found that meets the spec's conditions.
+    pub fn add(&mut self, goal: &Goal) -> Result<()> {
+        let mut ceiling = if let FreeDims::UpTo(ceiling) = goal.free_dims { ceiling } else { usize::MAX };
         let mut cheapest: Option<(usize, Vec<Setting>)> = None;
         loop {
-            let Some(settings) = self.best_candidate(target, ceiling)? else {
-                // The conditions may call for larger dims than were on offer.
+            let Some(settings) = self.best_candidate(goal, ceiling)? else {
+                // The conditions may need dims above the ceiling.
                 if cheapest.is_none() && ceiling < usize::MAX {
                     ceiling = usize::MAX;
                     continue;
@@ -84,19 +84,19 @@ impl<'a> Cover<'a> {
                 break;
             };
             let cost = self.seen(&settings)?.cost;
-            let largest_free = self.free(target).map(|axis| settings[axis].size()).max().unwrap_or(0).min(ceiling);
+            let largest_free = self.free(goal).map(|axis| settings[axis].size()).max().unwrap_or(0).min(ceiling);
             if cheapest.as_ref().is_none_or(|(least, _)| cost < *least) {
                 cheapest = Some((cost, settings));
             }
             // Dims of 2 and 3 are kept if at all affordable, since a dim of 1 hides every wrong stride.
-            if cost <= target.cost || largest_free <= 1 || largest_free <= 3 && cost <= 16 * target.cost {
+            if cost <= goal.cost || largest_free <= 1 || largest_free <= 3 && cost <= 16 * goal.cost {
                 break;
             }
-            ceiling = if cost / 8 > target.cost { largest_free / 3 } else { largest_free * 2 / 3 }
+            ceiling = if cost / 8 > goal.cost { largest_free / 3 } else { largest_free * 2 / 3 }
                 .max(if largest_free > 3 { 3 } else { 1 });
         }
         if let Some((cost, settings)) = cheapest {
-            self.record(cost, settings, target.fill)?;
+            self.record(cost, settings, goal.fill)?;
         }
         Ok(())
     }
@@ -112,23 +112,23 @@ impl<'a> Cover<'a> {
         })
     }
 
-    fn free(&self, target: &Target) -> impl Iterator<Item = usize> {
-        (0..self.values.len()).filter(|axis| target.fixed.iter().all(|(fixed, _)| fixed != axis))
+    fn free(&self, goal: &Goal) -> impl Iterator<Item = usize> {
+        (0..self.values.len()).filter(|axis| goal.fixed.iter().all(|(fixed, _)| fixed != axis))
     }
 
-    fn best_candidate(&mut self, target: &Target, ceiling: usize) -> Result<Option<Vec<Setting>>> {
+    fn best_candidate(&mut self, goal: &Goal, ceiling: usize) -> Result<Option<Vec<Setting>>> {
         const CANDIDATES: usize = 6;
         const TRIES: usize = 40;
         const REPAIRS: usize = 2;
-        let free: Vec<usize> = self.free(target).collect();
+        let free: Vec<usize> = self.free(goal).collect();
         let mut candidates = Vec::new();
         for attempt in 0..TRIES + REPAIRS {
             self.key = self.key.with(0);
             // The largest sizes may break a condition, so later tries look further down.
-            let is_largest = target.others == Others::Largest && attempt < CANDIDATES;
+            let is_largest = goal.free_dims == FreeDims::Largest && attempt < CANDIDATES;
             let mut settings: Vec<Setting> =
                 (0..self.values.len()).map(|axis| self.draw(axis, ceiling, is_largest)).collect();
-            target.fixed.iter().for_each(|&(axis, setting)| settings[axis] = setting);
+            goal.fixed.iter().for_each(|&(axis, setting)| settings[axis] = setting);
             let may_repair = candidates.is_empty() && (attempt >= TRIES || is_largest && attempt == CANDIDATES - 1);
             if self.plan.is_valid(&settings)? || may_repair && self.plan.repair(&mut settings, &free)? {
                 candidates.push(settings);
@@ -137,7 +137,7 @@ impl<'a> Cover<'a> {
                 break;
             }
         }
-        Ok(candidates.into_iter().max_by_key(|settings| self.worth(settings, target.fill)))
+        Ok(candidates.into_iter().max_by_key(|settings| self.score(settings, goal.fill)))
     }
 
     fn draw(&self, axis: usize, ceiling: usize, is_largest: bool) -> Setting {
@@ -145,7 +145,7 @@ impl<'a> Cover<'a> {
         if !self.plan.axes[axis].is_dim() {
             return key.pick(0, values);
         }
-        // An empty tensor hides all else that a case is for, so only targets ask for one.
+        // An empty tensor tests nothing else, so a dim is zero only where a goal fixes it.
         let first = usize::from(values[0].size() == 0 && values.len() > 1);
         let allowed = &values[first..values.partition_point(|value| value.size() <= ceiling).max(first + 1)];
         let largest = allowed[allowed.len() - 1];
@@ -157,7 +157,7 @@ impl<'a> Cover<'a> {
         {
             size
         } else {
-            // By octaves, since most telling sizes are small, and with a lean to the high ones, which hold more values.
+            // Pick by octave, since most candidate sizes are small. Favour high octaves, which hold more values.
             let octaves = largest.size().max(1).ilog2() as usize + 1;
             let octave = key.below(3, octaves).max(key.below(5, octaves));
             let wanted = (1 << octave) + key.below(4, 1 << octave);
@@ -187,11 +187,11 @@ impl<'a> Cover<'a> {
             .collect()
     }
 
-    fn worth(&self, settings: &[Setting], fill: &Fill) -> isize {
+    fn score(&self, settings: &[Setting], fill: &Fill) -> isize {
         let new_pairs = self.pairs_of(settings, fill).iter().filter(|pair| !self.pairs.contains(pair)).count();
         let sizes = || settings.iter().enumerate().filter(|(axis, _)| self.plan.axes[*axis].is_dim());
         let new_sizes = sizes().filter(|(axis, size)| fill.is_random && !self.is_exercised(*axis, size.size())).count();
-        // Equal dims hide a swapped pair.
+        // Equal dims would hide a kernel that swaps them.
         let equal = sizes().filter(|(axis, size)| settings[..*axis].contains(size)).count();
         (new_pairs + 2 * new_sizes) as isize - 2 * equal as isize
     }
@@ -203,7 +203,7 @@ impl<'a> Cover<'a> {
         }
         let draw = *self.draws.entry(fill.name).and_modify(|last| *last += 1).or_default();
         let (earlier, usual) = (&mut self.seen(&settings)?.data, Data::Fill { fill, draw: draw % DRAWS });
-        // With few sizes to choose from, only the draw tells cases apart.
+        // If these settings have had this draw already, use a new draw so that the case is not a duplicate.
         let data = if earlier.contains(&usual) { Data::Fill { fill, draw } } else { usual };
         earlier.push(data);
         self.cases.push((cost, Case { settings, data }));

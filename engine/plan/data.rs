@@ -1,4 +1,4 @@
-//! The values of a case's inputs.
+//! Generates the values of a case's inputs.
 
 use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::error::Result;
@@ -8,13 +8,13 @@ use kernspec_oracles::graph::{Kind, NodeId};
 use kernspec_oracles::random::Key;
 use kernspec_oracles::syntax::Expr;
 
-use super::fill::{Range, Request};
+use super::fill::{FillRequest, Range};
 use super::{Data, Domain, Instance, Tensor};
 use crate::spec::Input;
 
 #[derive(Clone, Default)]
 pub struct Inputs {
-    /// As the oracle sees them: zero where unused.
+    /// Each input's values as the oracle sees them, with unused elements set to zero.
     pub values: Vec<Values>,
     /// For each input, the elements that the kernel must ignore. Empty where there are none.
     pub unused: Vec<Vec<bool>>,
@@ -29,7 +29,7 @@ pub(super) struct Generator {
     unused: Option<NodeId>,
 }
 
-/// An example's tensors, by position in the spec, not yet rounded to their dtypes.
+/// An example's tensors in the spec's order, not yet rounded to their dtypes.
 pub struct Given {
     pub inputs: Vec<Option<Values>>,
     pub outputs: Vec<Option<Values>>,
@@ -60,7 +60,7 @@ impl Instance<'_> {
         let mut inputs =
             Inputs { values: Vec::new(), unused: Vec::new(), is_random: given.iter().all(Option::is_none) };
         for (position, (tensor, input)) in self.inputs.iter().zip(plan.spec.inputs.values()).enumerate() {
-            let request = Request {
+            let request = FillRequest {
                 key: shared.with_text(tensor.name),
                 shared,
                 draw,
@@ -90,7 +90,7 @@ impl Instance<'_> {
         self.mark_unused(&generators, inputs)
     }
 
-    /// The inputs of this step, given those of the one before and each of its outputs.
+    /// The inputs of this step, given the previous step's inputs and outputs.
     pub fn carried<'v>(&mut self, inputs: &Inputs, output: impl Fn(usize) -> &'v Values) -> Result<Inputs> {
         let (mut next, generators) = (Inputs { unused: Vec::new(), ..inputs.clone() }, self.generators()?);
         for carry in self.carries() {
@@ -123,7 +123,8 @@ impl Instance<'_> {
         Ok(elements[0].values())
     }
 
-    /// For each input, every value that it may have. `None` where those cannot be listed, or depend on other inputs.
+    /// Every value that each input may have. `None` for an input whose values cannot be listed, or depend on other
+    /// inputs.
     pub fn domains(&mut self) -> Result<Vec<Option<Domain>>> {
         let each = self.generators()?.into_iter().zip(&self.inputs).zip(self.plan.spec.inputs.values());
         let domains = each.map(|((Generator { range, prepare, unused }, tensor), input)| {
@@ -177,7 +178,7 @@ impl Instance<'_> {
         let ends = (self.scope.scalar(low)?, self.scope.scalar(high)?);
         match Range::new(ends.0, ends.1, tensor.dtype) {
             Some(range) => Ok(range),
-            // No value is drawn, as with indices into an empty axis.
+            // An empty range is fine for an empty tensor, as with indices into an empty axis.
             None if tensor.layout.count() == 0 => Ok(Range::default_for(tensor.dtype, false)),
             None => {
                 let error =
@@ -187,7 +188,7 @@ impl Instance<'_> {
         }
     }
 
-    /// All `None` unless the case is an example.
+    /// The tensors that an example gives. All are `None` for a generated case.
     pub fn given_arrays(&self) -> Result<Given> {
         let example =
             if let Data::Example(number) = self.case.data { Some(&self.plan.spec.examples[number]) } else { None };

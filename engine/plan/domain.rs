@@ -1,4 +1,4 @@
-//! Every value that an input may have, in order.
+//! Enumerates every value that a float input may have, in order, for sweeps.
 
 use std::ops::RangeInclusive;
 
@@ -8,14 +8,14 @@ use kernspec_oracles::vectorised;
 
 use crate::spec::Allow;
 
-/// Floats are counted by rank: -0 is -1, 0 is 0, and each step is to the next value.
+/// A set of floats, stored as ranges of ranks: -0 has rank -1, +0 has rank 0, and the next float has the next rank.
 pub struct Domain {
     dtype: Dtype,
     runs: Vec<RangeInclusive<i64>>,
 }
 
 impl Domain {
-    /// `None` but for floats of up to 32 bits.
+    /// The allowed values from `low` to `high`. `None` unless `dtype` is a float of at most 32 bits.
     pub fn new(dtype: Dtype, (low, high): (f64, f64), allow: Allow) -> Option<Domain> {
         let format = dtype.format().filter(|_| dtype.bits() <= 32)?;
         let sign = 1 << (dtype.bits() - 1);
@@ -23,7 +23,7 @@ impl Domain {
             let bits = dtype.float_to_bits(value) as i64;
             if bits & sign == 0 { bits } else { sign - 1 - bits }
         };
-        // As in generated cases, only the subnormals of the wide formats must be asked for.
+        // As in generated cases, subnormals need `allow` except in f16 and the 8-bit formats.
         let least =
             if allow.subnormal || dtype == Dtype::F16 || format.is_8_bit() { 1 } else { rank(format.min_normal()) };
         let (first, last) = (rank(low), rank(high));
@@ -45,7 +45,7 @@ impl Domain {
         self.runs.iter().map(|run| (run.end() - run.start() + 1) as u64).sum()
     }
 
-    /// So many values from a position on. Past the end, the last one repeats.
+    /// The `length` values from position `first` on. Past the end, the last value repeats.
     pub fn run(&self, first: u64, length: usize) -> Vec<f64> {
         let (last, rank) = (first + length as u64 - 1, self.rank(first));
         if self.dtype == Dtype::F32 && last < self.size() && self.rank(last) - rank == length as i64 - 1 {

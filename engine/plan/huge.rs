@@ -1,4 +1,4 @@
-//! One case past 2^31 elements, whose rows repeat, so that the oracle evaluates only one period of them.
+//! Plans the huge case, of more than 2^31 elements. Its rows repeat, so the oracle evaluates only one period.
 
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Result;
@@ -6,25 +6,26 @@ use kernspec_oracles::strided::count;
 
 use super::{Case, Plan, Role, Setting};
 
-/// Odd, so that no offset which has wrapped lands on equal data.
+/// The rows in a period. The count is odd, so an offset that wraps at a power of two lands on different data.
 const PRIME: usize = 251;
 const HUGE_ELEMENTS: usize = 1 << 31;
-/// A short period makes for many, and a costly one for a slow oracle.
-const MOST_PERIOD_COST: usize = 1 << 22;
+/// The cost limit for one period. A larger period needs fewer repeats, but slows the oracle.
+const MAX_PERIOD_COST: usize = 1 << 22;
 
 pub struct Huge {
-    /// One period of rows, and two.
+    /// The case with one period of rows.
     pub period: Case,
     pub two_periods: Case,
     pub whole: Case,
 }
 
 impl Plan<'_> {
-    /// `None` unless some dim is the first axis of every output, and of whichever inputs depend on it.
+    /// Finds a huge case. `None` unless some dim is the first axis of every output, and of each input that depends on
+    /// it.
     pub fn huge_case(&self) -> Result<Option<Huge>> {
         for (rows, axis) in self.axes.iter().enumerate() {
             let Role::Range { step, .. } = axis.role else { continue };
-            let period = self.roomy_case(rows, PRIME * step)?;
+            let period = self.widest_case(rows, PRIME * step)?;
             let repeated = |times: usize| {
                 let mut case = period.clone();
                 case.settings[rows] = Setting::Size(PRIME * step * times);
@@ -44,7 +45,7 @@ impl Plan<'_> {
                 let is_plain = once.layout.is_packed() && once.dtype != Dtype::I4;
                 is_plain && 2 * once_shape[0] == twice_shape[0] && once_shape[1..] == twice_shape[1..]
             });
-            // Two whole periods lie past the limit.
+            // Two full periods lie beyond element 2^31.
             let whole = repeated(HUGE_ELEMENTS / largest.max(1) + 3);
             if are_rows && largest > 0 && self.is_valid(&whole.settings)? {
                 return Ok(Some(Huge { two_periods: repeated(2), whole, period }));
@@ -53,15 +54,15 @@ impl Plan<'_> {
         Ok(None)
     }
 
-    /// The sample, with so many `rows` on that axis and the other dims as large as is affordable, the last first.
-    fn roomy_case(&self, axis: usize, rows: usize) -> Result<Case> {
+    /// The sample case with `rows` on `axis`, and the other dims as large as is affordable, starting from the last.
+    fn widest_case(&self, axis: usize, rows: usize) -> Result<Case> {
         let mut case = self.sample()?;
         case.settings[axis] = Setting::Size(rows);
         for (other, dim) in self.axes.iter().enumerate().rev().filter(|(other, dim)| *other != axis && dim.is_dim()) {
             for size in [4097, 1025, 257, 33] {
                 let mut settings = case.settings.clone();
                 settings[other] = dim.size_from(size);
-                if self.is_valid(&settings)? && self.cost(&settings).is_ok_and(|cost| cost <= MOST_PERIOD_COST) {
+                if self.is_valid(&settings)? && self.cost(&settings).is_ok_and(|cost| cost <= MAX_PERIOD_COST) {
                     case.settings = settings;
                     break;
                 }

@@ -1,4 +1,4 @@
-//! Where a tensor's elements lie in its buffer.
+//! Resolves a spec's layouts to the strides and offset of a tensor in its buffer.
 
 use kernspec_oracles::error::Result;
 use kernspec_oracles::lower::Scope;
@@ -9,10 +9,10 @@ use super::Tensor;
 use super::instance::MAX_ELEMENTS;
 use crate::spec::{Kernel, Layout};
 
-/// `key` picks the sizes of the gaps.
+/// The strides and offset of `tensor` under `layout`. `key` picks the amounts of padding.
 pub fn resolve(layout: &Layout, tensor: &Tensor, kernel: &Kernel, scope: &mut Scope, key: Key) -> Result<Strided> {
     let (name, shape) = (tensor.name, &tensor.layout_of_values().shape[..]);
-    // A pointer moves by whole bytes.
+    // A pointer cannot start in the middle of a byte.
     let per_byte = if kernel.gets_moved_pointer(name) { 8usize.div_ceil(tensor.dtype.bits()) } else { 1 };
     let (mut strided, rank) = (Strided::packed(shape), shape.len());
     match layout {
@@ -53,18 +53,19 @@ pub fn resolve(layout: &Layout, tensor: &Tensor, kernel: &Kernel, scope: &mut Sc
     Ok(strided)
 }
 
-/// A kernel that is told only the row pitch works out the outer strides from it, so those get no gap of their own.
+/// The axes whose strides get padding. A kernel that is passed only the row pitch derives the outer strides from it, so
+/// those get no padding of their own.
 fn padded_axes(name: &str, rank: usize, kernel: &Kernel, scope: &mut Scope) -> Result<Vec<usize>> {
     let mut told = Vec::new();
     for axis in kernel.calls("stride", name).into_iter().filter_map(|arguments| arguments.first()) {
         told.push(scope.scalar(&axis.value)?.to_int().unwrap_or(0).rem_euclid(rank.max(1) as i64) as usize);
     }
-    // Only a vector has gaps between single elements.
+    // The innermost axis is padded only in a vector.
     let has_gaps = |axis: &usize| (axis + 1 < rank || rank == 1) && (told.is_empty() || told.contains(axis));
     Ok((0..rank).filter(has_gaps).filter(|_| rank > 1 || !told.is_empty() || kernel.sees_strides()).collect())
 }
 
-/// Whether two elements share a place.
+/// Whether two elements share an address.
 pub fn overlaps(layout: &Strided) -> bool {
     let mut axes: Vec<(isize, usize)> = layout.strides.iter().copied().zip(layout.shape.iter().copied()).collect();
     axes.retain(|&(_, length)| length != 1);

@@ -2,6 +2,7 @@
 
 mod axis;
 mod case;
+mod case_list;
 mod cover;
 mod data;
 mod domain;
@@ -13,7 +14,6 @@ mod layout;
 mod search;
 mod sizes;
 mod steps;
-mod targets;
 mod tensor;
 
 use kernspec_oracles::dtype::Dtype;
@@ -122,7 +122,7 @@ impl<'a> Plan<'a> {
         if self.spec.only_examples.is_some() {
             return Ok(Cases { core: self.examples()?, extra: Vec::new() });
         }
-        targets::cases(self, seed, depth)
+        case_list::cases(self, seed, depth)
     }
 
     /// For a checker that runs kernels a thousand times slower: the small cases of the next lower depth.

@@ -1,4 +1,4 @@
-//! Finds settings that meet the spec's conditions.
+//! Searches for dims and params that meet the spec's `require` conditions.
 
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::random::Key;
@@ -24,8 +24,8 @@ impl Plan<'_> {
         Ok(self.unmet_condition(settings)?.is_none())
     }
 
-    /// Moves the axes that are `free`, one at a time, until every condition holds. Random draws alone would seldom
-    /// meet a condition such as `cols == heads * width`.
+    /// Changes the `free` axes one at a time, until every condition holds. Random draws alone would seldom meet a
+    /// condition such as `cols == heads * width`.
     pub(super) fn repair(&self, settings: &mut [Setting], free: &[usize]) -> Result<bool> {
         const REACH: usize = 64;
         // Conditions are checked in order, so a later one failing is progress.
@@ -63,9 +63,10 @@ impl Plan<'_> {
     }
 }
 
+/// Finds one small case that meets every condition.
 pub fn sample(plan: &Plan) -> Result<Case> {
     const DRAWS: u64 = 5000;
-    // A repair's time grows with the square of the axes, and a refusal is to come within a second.
+    // A repair takes time quadratic in the number of axes, and an impossible spec should be rejected within a second.
     let repairs = (6400 / plan.axes.len().pow(2).max(1)).clamp(1, 20) as u64;
     let primes = [3, 5, 7, 2, 11, 13].into_iter().cycle();
     let plain = plan
@@ -81,7 +82,7 @@ pub fn sample(plan: &Plan) -> Result<Case> {
             return Ok(Case { settings, data: Data::Fill { fill: plan.fills[0], draw: 0 } });
         }
         if values.is_empty() {
-            values = plan.axes.iter().map(|axis| sizes::telling(axis, Depth::Standard, Key(0))).collect();
+            values = plan.axes.iter().map(|axis| sizes::test_values(axis, Depth::Standard, Key(0))).collect();
         }
         settings = values.iter().zip(0..).map(|(values, axis)| Key(attempt).pick(axis, values)).collect();
     }

@@ -1,4 +1,4 @@
-//! The sizes at which kernels go wrong.
+//! Chooses the sizes at which kernels tend to go wrong: small remainders, powers of two, and tile edges.
 
 use std::collections::BTreeSet;
 
@@ -9,18 +9,18 @@ use super::{Axis, Depth, Role, Setting};
 use crate::language::lexer::{self, Token};
 use crate::spec::{DefineValue, Kernel};
 
-/// Past this, one size costs as much as all the small ones together, so fewer are tried.
+/// Above this size, one case costs as much as all the small ones together, so fewer sizes are tried.
 const COSTLY: usize = 1 << 15;
 
 fn is_prime(number: usize) -> bool {
     (2..).take_while(|factor| factor * factor <= number).all(|factor| !number.is_multiple_of(factor))
 }
 
-/// The values of an axis that a trial uses, sizes in ascending order.
-pub fn telling(axis: &Axis, depth: Depth, key: Key) -> Vec<Setting> {
+/// The values of an axis that a trial tests. Sizes are in ascending order.
+pub fn test_values(axis: &Axis, depth: Depth, key: Key) -> Vec<Setting> {
     let Role::Range { min, max, step } = axis.role else { return axis.values.clone() };
     let (low, high) = (min / step, max / step);
-    // Every remainder of an unrolled step, both before and after one whole step.
+    // Sizes up to `run` cover every remainder of an unrolled loop, both before and after one full iteration.
     let (run, random_per_octave) = match depth {
         Depth::Quick => (5, 0),
         Depth::Standard => (33, 1),
@@ -35,7 +35,7 @@ pub fn telling(axis: &Axis, depth: Depth, key: Key) -> Vec<Setting> {
         match depth {
             Depth::Quick if is_costly => {}
             Depth::Quick => steps.extend([power + 1]),
-            // 2^16 keeps all three sizes: there a 16-bit index wraps, and a launch axis is full.
+            // 2^16 keeps all three sizes: a 16-bit index wraps there, and a grid axis reaches its limit.
             Depth::Standard if is_costly && power * step != 1 << 16 => steps.extend([power + 1]),
             _ => {
                 steps.extend([power - 1, power, power + 1, power / 2 * 3]);
@@ -46,7 +46,7 @@ pub fn telling(axis: &Axis, depth: Depth, key: Key) -> Vec<Setting> {
     }
     let mut sizes: BTreeSet<usize> = steps.range(low..=high).map(|steps| steps * step).collect();
     if !step.is_power_of_two() {
-        // Tiles do not know the step, so their edges are at plain powers of two.
+        // Tile edges are at powers of two, whatever the dim's `multiple_of`.
         let powers = (4..=COSTLY.ilog2()).map(|exponent| 1usize << exponent);
         sizes.extend(powers.flat_map(|power| around(axis, power)));
     }
@@ -60,9 +60,9 @@ pub fn around(axis: &Axis, edge: usize) -> Vec<usize> {
     near.into_iter().filter(|&size| axis.allows(Setting::Size(size))).collect()
 }
 
-/// The numbers in a kernel's launch, defines and source, where a tile ends or another path begins.
+/// The integers in a kernel's launch, defines and source. Each may be a tile size, or a threshold between code paths.
 pub fn edges(kernel: &Kernel) -> Vec<usize> {
-    const MOST: usize = 16;
+    const MAX_EDGES: usize = 16;
     let mut numbers = Vec::new();
     for formula in kernel.launch_formulas() {
         formula.walk(&mut |expr| {
@@ -77,10 +77,10 @@ pub fn edges(kernel: &Kernel) -> Vec<usize> {
     }
     let edges: indexmap::IndexSet<usize> =
         numbers.into_iter().filter(|number| (3..1 << 31).contains(number)).map(|number| number as usize).collect();
-    edges.into_iter().take(MOST).collect()
+    edges.into_iter().take(MAX_EDGES).collect()
 }
 
-/// Each whole number, and the value of each shift such as `1 << 12`.
+/// Each integer literal, and the value of each shift such as `1 << 12`.
 fn written_numbers(tokens: &[Token]) -> Vec<i64> {
     let shifted = |rest: &[Token]| match rest {
         [base, Token { text: "<", .. }, Token { text: "<", .. }, bits, ..] => {
@@ -98,7 +98,7 @@ mod tests {
 
     fn sizes(min: usize, max: usize, step: usize) -> Vec<usize> {
         let axis = Axis::range("n", min, max, step);
-        telling(&axis, Depth::Standard, Key(0)).into_iter().map(Setting::size).collect()
+        test_values(&axis, Depth::Standard, Key(0)).into_iter().map(Setting::size).collect()
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! A case that takes several steps, and the one case on which a whole computation is measured.
+//! Plans the cases of a spec with `[steps]`, and compiles its metrics.
 
 use kernspec_oracles::dtype::Scalar;
 use kernspec_oracles::error::Result;
@@ -23,7 +23,7 @@ impl Plan<'_> {
         }
     }
 
-    /// The case after so many `earlier` steps.
+    /// The instance of `case` after `earlier` steps, with the step counter advanced.
     pub fn instance_after(&self, case: &Case, earlier: usize) -> Result<Instance<'_>> {
         let counter = self.spec.steps.as_ref().and_then(|steps| steps.counter.as_ref());
         let mut counted = case.clone();
@@ -65,7 +65,7 @@ impl Instance<'_> {
         self.plan.spec.metrics.values().try_for_each(|metric| self.metric(metric).map(drop))
     }
 
-    /// A metric's value, with outputs as the kernel's own results, and the ends of its range.
+    /// Compiles a metric, in which outputs mean the kernel's own results. Returns its node and its allowed range.
     pub fn metric(&mut self, metric: &Metric) -> Result<(NodeId, [f64; 2])> {
         self.plan.spec.lets.iter().for_each(|(name, formula)| self.scope.defer(name, formula));
         let (value, span) = (self.scope.tensor(&metric.value)?, metric.value.span);

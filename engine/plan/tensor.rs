@@ -16,10 +16,10 @@ pub struct Tensor<'a> {
     pub name: &'a str,
     pub dtype: Dtype,
     pub layout: Strided,
-    /// Stands in the graph for what the buffer holds: an input, or the kernel's own result.
+    /// The graph node for the buffer's contents: an input, or the kernel's own result.
     pub node: NodeId,
-    /// What formulas know it as. That of a complex tensor is not `node`, which has a last axis for the parts, as
-    /// `layout` has. `dtype` is then that of a part.
+    /// The node that formulas refer to. It differs from `node` only for a complex tensor, whose `node` and `layout`
+    /// have a last axis for the real and imaginary parts, and whose `dtype` is that of one part.
     pub value: NodeId,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Tensor<'a> {
         self.value != self.node
     }
 
-    /// As the spec has it.
+    /// The dtype in the spec, which is complex for a complex tensor.
     pub fn declared_dtype(&self) -> Dtype {
         if self.is_complex() { ElementType::Complex.at(self.dtype) } else { self.dtype }
     }
@@ -62,7 +62,7 @@ impl<'a> Tensor<'a> {
         &self.layout.shape
     }
 
-    /// Its layout as an output that lives in the buffer of `input`.
+    /// This tensor's layout as an in-place output in the buffer of `input`.
     pub(super) fn layout_within(&self, input: &Tensor, span: Span) -> Result<Strided> {
         let describe = |tensor: &Tensor| format!("`{}`, {} {:?}", tensor.name, tensor.dtype, tensor.shape());
         if self.dtype.bits() == input.dtype.bits() && self.shape() == input.shape() {
@@ -94,22 +94,22 @@ impl<'a> Tensor<'a> {
         if dtype.is_float() {
             return Ok(Values::Float(array.values.iter().map(|value| value.to_f64()).collect()));
         }
-        let whole = |value: &Scalar| {
+        let to_integer = |value: &Scalar| {
             let int = value.to_int().or((value.to_f64().fract() == 0.0).then_some(value.to_f64() as i64));
             let (low, high) = dtype.int_range();
             let error =
                 || array.span.error(format!("`{name}` is {dtype}, which cannot hold {value}")).help("change the value");
             int.filter(|&int| (low..=high).contains(&dtype.widen(int))).ok_or_else(error)
         };
-        array.values.iter().map(whole).collect::<Result<_>>().map(Values::Int)
+        array.values.iter().map(to_integer).collect::<Result<_>>().map(Values::Int)
     }
 
-    /// Rounded to this tensor's dtype.
+    /// Rounds `values` to this tensor's dtype.
     pub fn stored(&self, values: &Values) -> Values {
         Values::from_bits((0..values.len()).map(|index| values.bits(index, self.dtype)), self.dtype)
     }
 
-    /// Where elements share a place, they all get the value of the last.
+    /// The values as the kernel will read them: elements that share an address all get the last one's value.
     pub(super) fn as_laid_out(&self, values: Values) -> Values {
         fn through_memory<T: Copy + Default>(values: Vec<T>, layout: &Strided) -> Vec<T> {
             let (mut memory, mut next) = (vec![T::default(); layout.extent()], values.iter());

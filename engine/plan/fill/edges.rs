@@ -1,11 +1,11 @@
-//! Values that random numbers never hit: ties, thresholds, zeros and ends.
+//! Fills for the values that random numbers never hit: ties, thresholds, zeros and the ends of the range.
 
 use kernspec_oracles::format::power_of_two;
 
-use super::{Pattern, Request, each};
+use super::{FillRequest, Pattern, each};
 
-/// A few values, each many times; or random ones whose greatest and least come twice or more in each row.
-pub fn ties<'a>(request: &'a Request) -> Pattern<'a> {
+/// A few distinct values repeated many times, or random values whose maximum and minimum repeat in each row.
+pub fn ties<'a>(request: &'a FillRequest) -> Pattern<'a> {
     let (plain, length) = (request.plain(), request.row_length());
     if let Some(distinct) = request.variant(&[Some(2), None, Some(5), None]) {
         return each(move |index| plain(request.key.with(index as u64).below(0, distinct)));
@@ -23,14 +23,14 @@ pub fn ties<'a>(request: &'a Request) -> Pattern<'a> {
     })
 }
 
-/// Values that lie exactly between two whole numbers, as they are or once scaled. All have few bits, so that the
-/// scaling is exact and each tie has one right answer.
-pub fn halves<'a>(request: &'a Request) -> Pattern<'a> {
+/// Values exactly halfway between two integers, before or after scaling. All have few significant bits, so scaling is
+/// exact and each tie has one correct answer.
+pub fn halves<'a>(request: &'a FillRequest) -> Pattern<'a> {
     let is_power_of_two = |scale: &&f64| (1e-3..1e4).contains(*scale) && scale.to_bits() << 12 == 0;
     let scales: Vec<f64> =
         request.constants.iter().filter(is_power_of_two).flat_map(|&scale| [scale, 1.0 / scale]).collect();
     let reach = request.variant(&[4, 130, 20]);
-    // Beside another input's halves, a scale or an offset should leave them halves.
+    // A smaller input is often a scale or an offset. Ones keep the largest input's values at exact halves.
     let is_plain = !request.is_largest && request.draw.is_multiple_of(2);
     each(move |index| {
         let key = request.key.with(index as u64);
@@ -44,8 +44,8 @@ pub fn halves<'a>(request: &'a Request) -> Pattern<'a> {
     })
 }
 
-/// The numbers in the formula and their neighbours, where `<` and `<=` part.
-pub fn thresholds<'a>(request: &'a Request) -> Pattern<'a> {
+/// The formula's constants and their neighbours, where `<` and `<=` disagree.
+pub fn thresholds<'a>(request: &'a FillRequest) -> Pattern<'a> {
     let is_inside = |value: &f64| (request.range.low..=request.range.high).contains(value);
     let written = request.constants.iter().chain(&[0.0, 1.0]).flat_map(|&value| [value, -value]);
     let values: Vec<f64> = written.filter(is_inside).chain([request.plain()(0)]).collect();
@@ -56,8 +56,8 @@ pub fn thresholds<'a>(request: &'a Request) -> Pattern<'a> {
     })
 }
 
-/// One value throughout, or one for each row: a variance of zero, and rounding errors that all lean one way.
-pub fn constant<'a>(request: &'a Request) -> Pattern<'a> {
+/// One value throughout, or one for each row. The variance is zero, and rounding errors all have the same sign.
+pub fn constant<'a>(request: &'a FillRequest) -> Pattern<'a> {
     let (plain, length) = (request.plain(), request.row_length());
     let scale = if request.dtype.is_float() { request.variant(&[1.0, 1.0, 1.0, 50.0]) } else { 1.0 };
     match request.variant(&[0, 1, 2]) {
@@ -67,8 +67,8 @@ pub fn constant<'a>(request: &'a Request) -> Pattern<'a> {
     }
 }
 
-/// Everywhere, in some inputs, in some rows, or scattered.
-pub fn zeros<'a>(request: &'a Request) -> Pattern<'a> {
+/// Zeros: everywhere, in some inputs, in some rows, or scattered.
+pub fn zeros<'a>(request: &'a FillRequest) -> Pattern<'a> {
     let plain = request.plain();
     each(move |index| {
         let deciding = request.variant(&[
@@ -82,9 +82,9 @@ pub fn zeros<'a>(request: &'a Request) -> Pattern<'a> {
 }
 
 /// The ends of the range: mixed, all at one end, or among plain values.
-pub fn ends<'a>(request: &'a Request) -> Pattern<'a> {
+pub fn ends<'a>(request: &'a FillRequest) -> Pattern<'a> {
     let plain = request.plain();
-    // The infinities are brought into the range.
+    // The infinities are later clamped to the range.
     let (low, high) = (Some(f64::NEG_INFINITY), Some(f64::INFINITY));
     let variants: [&[Option<f64>]; 4] =
         [&[high], &[low, high], &[low], &[low, high, Some(0.0), Some(-1.0), None, None]];
@@ -93,7 +93,7 @@ pub fn ends<'a>(request: &'a Request) -> Pattern<'a> {
 }
 
 /// Rising or falling along each row, so that a running maximum changes at every step, or never.
-pub fn ramp<'a>(request: &'a Request) -> Pattern<'a> {
+pub fn ramp<'a>(request: &'a FillRequest) -> Pattern<'a> {
     let (slope, spread) = request.variant(&[(1.0, 2.0), (-1.0, 2.0), (1.0, 50.0), (-1.0, 50.0)]);
     let (place, length) =
         (request.placed(0.0, if request.dtype.is_float() { spread } else { f64::MAX }), request.row_length());
@@ -103,8 +103,8 @@ pub fn ramp<'a>(request: &'a Request) -> Pattern<'a> {
     })
 }
 
-/// One value in each row that dwarfs the rest: first, last or anywhere. A maximum that misses it overflows.
-pub fn spike<'a>(request: &'a Request) -> Pattern<'a> {
+/// One value in each row that dwarfs the rest: first, last or anywhere. A softmax whose maximum misses it overflows.
+pub fn spike<'a>(request: &'a FillRequest) -> Pattern<'a> {
     let (plain, length) = (request.plain(), request.row_length());
     let height = request.variant(&[200.0, 200.0, -200.0, 12.0, request.range.reach(), -request.range.reach()]);
     each(move |index| {

@@ -1,12 +1,12 @@
-//! Whole numbers, on which sums and products are exact in any order, so that one lost term shows at any length.
+//! Integer-valued fills. Their sums and products are exact in any order, so one dropped term shows at any length.
 
 use kernspec_oracles::random::Key;
 
-use super::{Pattern, Request, each};
+use super::{FillRequest, Pattern, each};
 
-/// Never zero, so that every term counts.
-pub fn integers<'a>(request: &'a Request) -> Pattern<'a> {
-    // Even a sum of all their products must stay below 2^23.
+/// Small nonzero integers, so that every term counts.
+pub fn integers<'a>(request: &'a FillRequest) -> Pattern<'a> {
+    // Even a sum of products over all elements must stay below 2^23.
     let largest = match request.count() {
         0..=0xffff => 7,
         0x1_0000..=0xf_ffff => 2,
@@ -19,9 +19,9 @@ pub fn integers<'a>(request: &'a Request) -> Pattern<'a> {
     })
 }
 
-/// ±1 that add up to nothing along every axis of the largest input, and 1 in the others. The result is so small that
-/// even a bf16 holds it exactly, yet every term counts.
-pub fn cancelling<'a>(request: &'a Request) -> Pattern<'a> {
+/// ±1 that sum to zero along every axis of the largest input, and 1 in the other inputs. The result is small enough to
+/// be exact even in bf16, yet every term counts.
+pub fn cancelling<'a>(request: &'a FillRequest) -> Pattern<'a> {
     if !request.is_largest {
         return each(|_| 1.0);
     }
@@ -45,8 +45,8 @@ fn balanced(key: Key, length: usize) -> Vec<f64> {
     signs
 }
 
-/// Zeros, but for ±1 at the ends, at the edges of tiles and in a few other places of the largest input.
-pub fn sparse<'a>(request: &'a Request) -> Pattern<'a> {
+/// Zeros in the largest input, except for ±1 at the ends, at tile edges and in a few random places.
+pub fn sparse<'a>(request: &'a FillRequest) -> Pattern<'a> {
     const SCATTERED: usize = 16;
     let longest = (0..request.shape.len()).max_by_key(|&axis| request.shape[axis]);
     let length = longest.map_or(1, |axis| request.shape[axis]);

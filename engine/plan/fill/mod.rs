@@ -1,4 +1,4 @@
-//! Patterns of input values. Each one exposes faults that plain random numbers hide.
+//! Fills: patterns of input values. Each exposes faults that plain random numbers hide.
 
 mod edges;
 mod exact;
@@ -12,11 +12,11 @@ use kernspec_oracles::error::Result;
 use kernspec_oracles::format::Format;
 use kernspec_oracles::vectorised;
 
-pub use request::{Range, Request};
+pub use request::{FillRequest, Range};
 
 use crate::spec::{Input, Spec};
 
-/// Gives the values of the elements from a row-major index on. They need not lie in the range, or fit the dtype.
+/// Writes the values of consecutive elements, starting at a row-major index. The caller rounds and clamps them.
 type Pattern<'a> = Box<dyn Fn(usize, &mut [f64]) + Sync + 'a>;
 
 fn each<'a>(value_at: impl Fn(usize) -> f64 + Sync + 'a) -> Pattern<'a> {
@@ -26,18 +26,18 @@ fn each<'a>(value_at: impl Fn(usize) -> f64 + Sync + 'a) -> Pattern<'a> {
 #[derive(Debug)]
 pub struct Fill {
     pub name: &'static str,
-    /// For a failure that only this fill brings out.
+    /// A hint that is shown when only this fill fails.
     pub about: &'static str,
-    pattern: for<'a> fn(&'a Request) -> Pattern<'a>,
-    /// Its elements are independent and continuous, so rounding errors are too.
+    pattern: for<'a> fn(&'a FillRequest) -> Pattern<'a>,
+    /// Whether the elements are independent and continuous, which makes rounding errors independent too.
     pub is_random: bool,
-    /// It is tried at the greatest size of each long dim.
-    pub tells_at_length: bool,
-    /// It has a meaning of its own for integers. Otherwise they are drawn evenly from their whole range.
+    /// Whether the fill is also run at the largest size of each long dim.
+    pub runs_at_max_size: bool,
+    /// Whether the pattern applies to integers. Otherwise they are drawn uniformly from their range.
     shapes_integers: bool,
-    /// Its values have few bits, and keep that when they are moved into the range.
+    /// Whether the values have few significant bits, which clamping to the range must preserve.
     is_exact: bool,
-    /// It gets this many times the usual number of cases.
+    /// A multiplier on the number of cases that the fill gets.
     pub weight: usize,
 }
 
@@ -47,14 +47,14 @@ impl PartialEq for Fill {
     }
 }
 
-/// Plainest first, which is the order in which shrinking tries them.
+/// The fills, simplest first, which is the order in which shrinking tries them.
 static ALL: [Fill; 19] = [
     Fill::new("normal", random::normal, "normal values").random(),
     Fill::new("uniform", random::uniform, "uniform values").random(),
-    Fill::new("integers", exact::integers, "small whole numbers").exact().for_integers().at_length(),
-    Fill::new("cancelling", exact::cancelling, "±1 that cancel").exact().for_integers().at_length(),
-    Fill::new("sparse", exact::sparse, "mostly zeros").exact().for_integers().at_length(),
-    Fill::new("positive", random::positive, "all values above zero").random().at_length(),
+    Fill::new("integers", exact::integers, "small whole numbers").exact().for_integers().at_max_size(),
+    Fill::new("cancelling", exact::cancelling, "±1 that cancel").exact().for_integers().at_max_size(),
+    Fill::new("sparse", exact::sparse, "mostly zeros").exact().for_integers().at_max_size(),
+    Fill::new("positive", random::positive, "all values above zero").random().at_max_size(),
     Fill::new("negative", random::negative, "all values below zero: does a maximum start from 0?").random(),
     Fill::new("large", random::large, "large values: does a step overflow?"),
     Fill::new("small", random::small, "tiny values: is an epsilon misplaced?"),
@@ -64,12 +64,12 @@ static ALL: [Fill; 19] = [
     Fill::new("halves", edges::halves, "exact halves: do they round to even?").exact().weighing(2),
     Fill::new("constant", edges::constant, "one value repeated").for_integers(),
     Fill::new("zeros", edges::zeros, "zeros").for_integers(),
-    Fill::new("ends", edges::ends, "the ends of the range").for_integers().at_length(),
+    Fill::new("ends", edges::ends, "the ends of the range").for_integers().at_max_size(),
     Fill::new("ramp", edges::ramp, "sorted values").for_integers(),
     Fill::new("spike", edges::spike, "one value that dwarfs the rest"),
     Fill::new("thresholds", edges::thresholds, "the formula's own numbers: is it < or <=?").for_integers(),
 ];
-/// Each input takes another of the fills above.
+/// Gives each input a different fill from [`ALL`].
 static MIXED: Fill = Fill::new("mixed", random::normal, "another fill in each input").weighing(2);
 static SPECIAL: Fill = Fill::new("special", special::special, "special values").weighing(6);
 
@@ -77,7 +77,7 @@ fn named() -> impl Iterator<Item = (&'static str, &'static Fill)> {
     ALL.iter().chain([&MIXED, &SPECIAL]).map(|fill| (fill.name, fill))
 }
 
-/// Those that a spec's `fills` can list.
+/// The fills that a spec's `fills` can list.
 pub fn names() -> impl Iterator<Item = &'static str> {
     ALL.iter().map(|fill| fill.name)
 }
@@ -103,13 +103,13 @@ pub fn for_spec(spec: &Spec) -> Result<Vec<&'static Fill>> {
 }
 
 impl Fill {
-    const fn new(name: &'static str, pattern: for<'a> fn(&'a Request) -> Pattern<'a>, about: &'static str) -> Fill {
+    const fn new(name: &'static str, pattern: for<'a> fn(&'a FillRequest) -> Pattern<'a>, about: &'static str) -> Fill {
         Fill {
             name,
             about,
             pattern,
             is_random: false,
-            tells_at_length: false,
+            runs_at_max_size: false,
             shapes_integers: false,
             is_exact: false,
             weight: 1,
@@ -128,26 +128,26 @@ impl Fill {
         Fill { is_exact: true, ..self }
     }
 
-    const fn at_length(self) -> Fill {
-        Fill { tells_at_length: true, ..self }
+    const fn at_max_size(self) -> Fill {
+        Fill { runs_at_max_size: true, ..self }
     }
 
     const fn for_integers(self) -> Fill {
         Fill { shapes_integers: true, ..self }
     }
 
-    /// The fill that one input takes in a case that has this one.
-    pub(super) fn within(&'static self, input: &Input, request: &Request) -> &'static Fill {
+    /// The fill that `input` actually gets in a case with this fill.
+    pub(super) fn within(&'static self, input: &Input, request: &FillRequest) -> &'static Fill {
         if is_allowed(self, input) && *self != MIXED {
             return self;
         }
         let allowed: Vec<&Fill> = ALL.iter().filter(|fill| is_allowed(fill, input)).collect();
-        // Plain values beside another input's pattern let that pattern show.
+        // Ordinary values in one input let another input's pattern show.
         let is_plain = *self == SPECIAL || *self == MIXED && request.key.below(u64::MAX - 1, 3) == 0;
         if is_plain { allowed[0] } else { request.key.pick(u64::MAX, &allowed) }
     }
 
-    pub(super) fn values(&self, request: &Request) -> Values {
+    pub(super) fn values(&self, request: &FillRequest) -> Values {
         if !request.dtype.is_float() && !self.shapes_integers {
             let fill = |at: std::ops::Range<usize>, ints: &mut [i64]| {
                 ints.iter_mut().zip(at).for_each(|(int, index)| *int = request.any_int(index))
@@ -171,9 +171,9 @@ impl Fill {
     }
 }
 
-/// Rounds each value, and puts one of the `ends` in the place of one that is out of range.
+/// Rounds each value to `format`, and replaces one that is out of range with `low` or `high`.
 #[inline(always)]
-fn fit(values: &mut [f64], request: Request, format: Format, (low, high): (f64, f64), keeps_special: bool) {
+fn fit(values: &mut [f64], request: FillRequest, format: Format, (low, high): (f64, f64), keeps_special: bool) {
     for value in values {
         let ordinary = request.allow.ordinary(format.round(*value), format);
         let within = choose(ordinary < request.range.low, low, choose(ordinary > request.range.high, high, ordinary));
@@ -190,7 +190,7 @@ mod tests {
 
     fn values(fill: &Fill, draw: usize, shape: &[usize], dtype: Dtype, range: Range) -> Vec<f64> {
         let (key, allow) = (Key(draw as u64), Default::default());
-        let request = Request {
+        let request = FillRequest {
             key,
             shared: key.with(1),
             draw,

@@ -1,4 +1,4 @@
-//! What a fill knows of the input that it fills.
+//! A fill's arguments: the shape, dtype and range of the input to fill, with helpers for drawing values.
 
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::format::{Format, power_of_two};
@@ -7,28 +7,28 @@ use kernspec_oracles::strided::count;
 
 use crate::spec::Allow;
 
-/// Inclusive. Both ends are values of the dtype.
+/// An inclusive range of values. Both ends are representable in the dtype.
 #[derive(Clone, Copy, Debug)]
 pub struct Range {
     pub low: f64,
     pub high: f64,
-    /// The same ends for integers, since an f64 cannot hold the wide ones.
+    /// The exact ends of an integer range, since an f64 cannot hold every 64-bit integer.
     ints: (i128, i128),
-    /// The ends of the dtype, where the formula only moves and compares the input. Otherwise `ints`.
+    /// The dtype's own limits if the formula only moves and compares the input, and otherwise the same as `ints`.
     extremes: (i128, i128),
 }
 
 impl Range {
-    /// `None` if no value of the dtype lies there.
+    /// Rounds the ends inwards. `None` if no value of the dtype is between them.
     pub fn new(low: Scalar, high: Scalar, dtype: Dtype) -> Option<Range> {
         if low.to_f64().is_nan() || high.to_f64().is_nan() {
             return None;
         }
         let Some(format) = dtype.format() else {
-            let whole =
+            let to_integer =
                 |end: Scalar, inward: fn(f64) -> f64| end.to_int().map_or(inward(end.to_f64()) as i128, i128::from);
             let (least, greatest) = dtype.int_range();
-            let ints = (whole(low, f64::ceil).max(least), whole(high, f64::floor).min(greatest));
+            let ints = (to_integer(low, f64::ceil).max(least), to_integer(high, f64::floor).min(greatest));
             return (ints.0 <= ints.1).then_some(Range {
                 low: ints.0 as f64,
                 high: ints.1 as f64,
@@ -64,18 +64,18 @@ impl Range {
         Range { low: ints.0 as f64, high: ints.1 as f64, ints, extremes: if is_only_moved { all } else { ints } }
     }
 
-    /// An infinity stands for that extreme.
+    /// Rounds `value` and clamps it to the range. An infinity gives one of the `extremes`.
     pub fn nearest_int(&self, value: f64) -> i64 {
         let (low, high) = if value.is_infinite() { self.extremes } else { self.ints };
         (value.round_ties_even() as i128).clamp(low, high) as i64
     }
 
-    /// The ends, moved inwards to numbers with as few bits as the range allows.
+    /// The ends, moved inwards to the numbers with the fewest significant bits.
     pub fn roundest_ends(&self) -> (f64, f64) {
-        let inward = |end: f64, to_whole: fn(f64) -> f64| {
+        let inward = |end: f64, round: fn(f64) -> f64| {
             let with_bits = |bits: i32| {
                 let step = Format::F64.ulp(end) * power_of_two(Format::F64.precision - bits);
-                to_whole(end / step) * step
+                round(end / step) * step
             };
             (1..Format::F64.precision)
                 .map(with_bits)
@@ -85,35 +85,35 @@ impl Range {
         (inward(self.low, f64::ceil), inward(self.high, f64::floor))
     }
 
-    /// The greatest magnitude, kept small enough that arithmetic on it stays finite.
+    /// The largest magnitude in the range, capped so that arithmetic on it stays finite.
     pub fn reach(&self) -> f64 {
         self.low.abs().max(self.high.abs()).min(f64::MAX / 16.0)
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
-    /// This input's own.
+pub struct FillRequest<'a> {
+    /// The random key of this input.
     pub key: Key,
-    /// The same for every input of the case.
+    /// A random key that all inputs of the case share.
     pub shared: Key,
     pub draw: usize,
     pub shape: &'a [usize],
     pub dtype: Dtype,
     pub range: Range,
     pub allow: Allow,
-    /// The numbers in the formulas.
+    /// The constants in the spec's formulas.
     pub constants: &'a [f64],
-    /// True for one input of the case, which has the most elements.
+    /// True for exactly one input of the case, which has the most elements.
     pub is_largest: bool,
 }
 
-impl Request<'_> {
+impl FillRequest<'_> {
     pub fn count(&self) -> usize {
         count(self.shape)
     }
 
-    /// Successive draws go through `variants` in turn.
+    /// Picks one of `variants`. Successive draws take them in turn.
     pub fn variant<T: Copy>(&self, variants: &[T]) -> T {
         variants[self.draw % variants.len()]
     }
@@ -123,17 +123,18 @@ impl Request<'_> {
         self.shape.iter().rev().copied().find(|&length| length > 1).unwrap_or(1)
     }
 
-    /// The key of the row that an element is in, and its place there.
+    /// The random key of an element's row, and the element's column.
     pub fn row_of(&self, index: usize) -> (Key, usize) {
         let length = self.row_length();
         (self.key.with(u64::MAX - 2).with((index / length) as u64), index % length)
     }
 
-    /// Maps values of unit scale to ones about `centre` with that `spread`, moved and shrunk to lie in the range.
+    /// Returns a map from unit-scale values to ones with this `centre` and `spread`, shifted and shrunk to fit the
+    /// range.
     pub fn placed(&self, centre: f64, spread: f64) -> impl Fn(f64) -> f64 + Sync + use<> {
         const DEVIATIONS: f64 = 3.0;
         let Range { low, high, .. } = self.range;
-        // Far from zero, a unit spread would vanish in the rounding.
+        // Far from zero, a unit spread would be lost to rounding.
         let spread = spread.max(0f64.clamp(low, high).abs() / 8.0).min((high / 2.0 - low / 2.0) / DEVIATIONS);
         let centre = centre.min(high - DEVIATIONS * spread).max(low + DEVIATIONS * spread);
         move |unit| centre + spread * unit
@@ -146,7 +147,7 @@ impl Request<'_> {
         if overshoot(value) <= overshoot(-value) { value } else { -value }
     }
 
-    /// Any integer of the range, each as likely.
+    /// An integer drawn uniformly from the range.
     pub fn any_int(&self, index: usize) -> i64 {
         let (low, high) = self.range.ints;
         (low + ((u128::from(self.key.bits(index as u64)) * (high - low + 1) as u128) >> 64) as i128) as i64

@@ -1,12 +1,14 @@
-//! The special values that an input allows, among plain ones.
+//! The fill that mixes an input's allowed special values (NaN, infinities, -0, subnormals) with ordinary ones.
 
-use super::{Pattern, Request, each};
+use super::{FillRequest, Pattern, each};
 
-/// Plain, negative, and with every bit set, which code that rounds by adding to the bits turns into a zero.
+/// A plain NaN, a negative one, and one with a full payload, which code that rounds by adding to the bits turns into
+/// zero.
 const QUIET_NANS: [u64; 3] = [0x7ff8 << 48, 0xfff8 << 48, u64::MAX >> 1];
 
+/// Where in a row the special values go.
 #[derive(Clone, Copy)]
-enum Places {
+enum Positions {
     First,
     Middle,
     Last,
@@ -16,13 +18,13 @@ enum Places {
     /// To the end of the row, as with a causal mask.
     Suffix,
     AllButOne,
-    /// Throughout some rows.
+    /// All of some rows.
     Rows,
 }
 
-pub fn special<'a>(request: &'a Request) -> Pattern<'a> {
-    use Places::*;
-    const PLACES: [Places; 8] = [First, Scattered, Prefix, Last, AllButOne, Suffix, Middle, Rows];
+pub fn special<'a>(request: &'a FillRequest) -> Pattern<'a> {
+    use Positions::*;
+    const PLACES: [Positions; 8] = [First, Scattered, Prefix, Last, AllButOne, Suffix, Middle, Rows];
     let allow = request.allow;
     let smallest_normal = request.dtype.format().map_or(0.0, |format| format.min_normal());
     let has_infinity = request.dtype.format().is_some_and(|format| format.has_infinity());
@@ -34,11 +36,11 @@ pub fn special<'a>(request: &'a Request) -> Pattern<'a> {
         (allow.subnormal, smallest_normal),
     ];
     let mut kinds: Vec<f64> = kinds.into_iter().filter(|(is_allowed, _)| *is_allowed).map(|(_, value)| value).collect();
-    // Most cases have one kind alone, since a NaN beside it would hide what the others do.
+    // Most cases use a single kind of special value, since a NaN would hide the effect of the others.
     if !kinds.is_empty() && request.shared.below(0, 4) > 0 {
         kinds = vec![kinds[(request.draw + request.draw / PLACES.len()) % kinds.len()]];
     }
-    // The inputs of a case mostly agree, so that special values meet each other as well as plain ones.
+    // The inputs of a case mostly use the same positions, so special values meet each other as well as ordinary ones.
     let places = if request.key.below(u64::MAX - 4, 4) == 0 { Scattered } else { request.variant(&PLACES) };
     let (plain, length) = (request.plain(), request.row_length());
     each(move |index| {

@@ -1,21 +1,22 @@
-//! What a trial's cases must cover, at each depth.
+//! Builds a trial's list of cases: decides what they must cover at each depth, within a cost budget.
 
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
-use super::cover::{Cover, Others, Target};
+use super::cover::{Cover, FreeDims, Goal};
 use super::{Case, Cases, Depth, Fill, Plan, Setting, sizes};
 
-/// Costs are in the oracle's steps, each about one operation on one element.
+/// Limits on a trial's cases. A unit of cost is about one operation on one element in the oracle.
 struct Budget {
-    /// Of a case that is for no large size in particular.
+    /// The cost of a case that targets no particular large size.
     ordinary: usize,
-    /// Of a case with every dim as large as can be.
+    /// The cost of a case with every dim as large as possible.
     corner: usize,
-    /// Of the cases for fills, and of those for pairs, where even the smallest case is costly.
+    /// The total cost of the fill cases, and separately of the pairwise cases. It matters where even the smallest case
+    /// is costly.
     total: usize,
     cases_per_fill: usize,
-    /// Cases that are only for more pairs.
+    /// The number of extra cases that only cover more pairs of values.
     pairwise: usize,
 }
 
@@ -38,7 +39,7 @@ impl Budget {
     }
 }
 
-struct Targets<'a> {
+struct CaseListBuilder<'a> {
     plan: &'a Plan<'a>,
     cover: Cover<'a>,
     budget: Budget,
@@ -48,7 +49,8 @@ struct Targets<'a> {
 }
 
 pub fn cases(plan: &Plan, seed: u64, depth: Depth) -> Result<Cases> {
-    // Every composite is made of the same few kernels, which the catalogue as a whole takes through every size.
+    // Composites need fewer cases: all are made of the same few kernels, which the catalogue as a whole tests at every
+    // size.
     let (depth, budget) = match (!plan.kernel.is_handwritten(), depth) {
         (false, _) => (depth, Budget::at(depth)),
         (true, Depth::Deep) => (Depth::Standard, Budget::at(Depth::Standard)),
@@ -56,21 +58,21 @@ pub fn cases(plan: &Plan, seed: u64, depth: Depth) -> Result<Cases> {
     };
     let sample = plan.sample()?;
     let dims = (0..plan.axes.len()).filter(|&axis| plan.axes[axis].is_dim() && plan.axes[axis].varies()).collect();
-    let mut targets = Targets { plan, cover: Cover::new(plan, Key(seed), depth), budget, depth, dims };
-    // Conditions that are hard to meet at random still give this case.
-    targets.add(sample.settings.into_iter().enumerate().collect(), plan.fills[0], Others::UpTo(1))?;
+    let mut builder = CaseListBuilder { plan, cover: Cover::new(plan, Key(seed), depth), budget, depth, dims };
+    // The sample guarantees one case, even where random draws cannot meet the conditions.
+    builder.add(sample.settings.into_iter().enumerate().collect(), plan.fills[0], FreeDims::UpTo(1))?;
     if plan.facts.compiles_each_shape && depth == Depth::Quick {
-        targets.few_shapes()?;
+        builder.few_shapes()?;
     } else {
-        targets.corners()?;
-        targets.each_value()?;
-        targets.each_fill()?;
-        targets.more_pairs()?;
+        builder.corners()?;
+        builder.each_value()?;
+        builder.each_fill()?;
+        builder.more_pairs()?;
     }
-    let core = targets.cover.cases.len();
-    targets.kernel_edges()?;
+    let core = builder.cover.cases.len();
+    builder.kernel_edges()?;
 
-    let mut cases = targets.cover.cases;
+    let mut cases = builder.cover.cases;
     let extra = cheapest_first(cases.split_off(core));
     Ok(Cases { core: cheapest_first(cases), extra: plan.examples()?.into_iter().chain(extra).collect() })
 }
@@ -80,13 +82,13 @@ fn cheapest_first(mut cases: Vec<(usize, Case)>) -> Vec<Case> {
     cases.into_iter().map(|(_, case)| case).collect()
 }
 
-impl Targets<'_> {
-    fn add(&mut self, fixed: Vec<(usize, Setting)>, fill: &'static Fill, others: Others) -> Result<()> {
-        self.cover.add(&Target { fixed, fill, cost: self.budget.ordinary, others })
+impl CaseListBuilder<'_> {
+    fn add(&mut self, fixed: Vec<(usize, Setting)>, fill: &'static Fill, free_dims: FreeDims) -> Result<()> {
+        self.cover.add(&Goal { fixed, fill, cost: self.budget.ordinary, free_dims })
     }
 
     fn add_costly(&mut self, fixed: Vec<(usize, Setting)>, fill: &'static Fill, share: usize) -> Result<()> {
-        self.cover.add(&Target { fixed, fill, cost: self.budget.corner / share, others: Others::Largest })
+        self.cover.add(&Goal { fixed, fill, cost: self.budget.corner / share, free_dims: FreeDims::Largest })
     }
 
     /// How many cases like the cheapest so far fit in the budget.
@@ -94,7 +96,7 @@ impl Targets<'_> {
         self.budget.total / self.cover.cases.iter().map(|(cost, _)| *cost).min().unwrap_or(0).max(1)
     }
 
-    /// The plainest random fills in turn.
+    /// Cycles through the simplest random fills.
     fn dense_fill(&self) -> &'static Fill {
         let dense: Vec<_> = self.plan.plain_fills().iter().filter(|fill| fill.is_random).collect();
         dense.get(self.cover.cases.len() % dense.len().max(1)).map_or(self.plan.fills[0], |fill| **fill)
@@ -102,31 +104,32 @@ impl Targets<'_> {
 
     fn corners(&mut self) -> Result<()> {
         let (axes, plain) = (&self.plan.axes, self.plan.fills[0]);
-        self.add(self.dims.iter().map(|&dim| (dim, axes[dim].first())).collect(), plain, Others::UpTo(1))?;
-        self.add(self.dims.iter().map(|&dim| (dim, axes[dim].size_from(1))).collect(), plain, Others::UpTo(1))?;
+        self.add(self.dims.iter().map(|&dim| (dim, axes[dim].first())).collect(), plain, FreeDims::UpTo(1))?;
+        self.add(self.dims.iter().map(|&dim| (dim, axes[dim].size_from(1))).collect(), plain, FreeDims::UpTo(1))?;
         self.add_costly(Vec::new(), plain, 1)?;
         for dim in self.dims.clone() {
             let mut least = vec![axes[dim].first(), axes[dim].size_from(1)];
             least.dedup();
             for size in least {
-                self.add(vec![(dim, size)], plain, Others::UpTo(8))?;
-                self.add(vec![(dim, size)], plain, Others::Largest)?;
+                self.add(vec![(dim, size)], plain, FreeDims::UpTo(8))?;
+                self.add(vec![(dim, size)], plain, FreeDims::Largest)?;
             }
             if self.dims.len() > 1 && self.depth > Depth::Quick {
-                // One short of the end, so that many tiles come with a partial one.
+                // The second largest size, which gives many full tiles and a partial one.
                 let values = &self.cover.values[dim];
                 self.add_costly(vec![(dim, values[values.len() - 2])], self.dense_fill(), 8 * self.dims.len())?;
             }
-            // Bounds grow with length, so there only exact data shows one lost term, and only bias shows drift.
+            // Bounds grow with length, so on a long dim only exact data shows a dropped term, and only biased data
+            // shows drift.
             let is_long = axes[dim].last().size() > 128;
-            for &fill in self.plan.fills.iter().filter(|fill| is_long && fill.tells_at_length) {
-                self.add(vec![(dim, axes[dim].last())], fill, Others::UpTo(3))?;
+            for &fill in self.plan.fills.iter().filter(|fill| is_long && fill.runs_at_max_size) {
+                self.add(vec![(dim, axes[dim].last())], fill, FreeDims::UpTo(3))?;
             }
         }
         Ok(())
     }
 
-    /// Largest first: the smaller dims of those cases cover many values on the way.
+    /// Covers every value of every axis. Large sizes go first, since their cases' other dims cover many small ones.
     fn each_value(&mut self) -> Result<()> {
         let values = self.cover.values.iter().enumerate();
         let mut values: Vec<(usize, Setting)> =
@@ -135,12 +138,12 @@ impl Targets<'_> {
         for (axis, value) in values {
             if self.plan.axes[axis].is_dim() {
                 if !self.cover.is_exercised(axis, value.size()) {
-                    self.add(vec![(axis, value)], self.dense_fill(), Others::UpTo(usize::MAX))?;
+                    self.add(vec![(axis, value)], self.dense_fill(), FreeDims::UpTo(usize::MAX))?;
                 }
             } else if self.plan.axes[axis].varies() {
-                self.add(vec![(axis, value)], self.dense_fill(), Others::UpTo(16))?;
+                self.add(vec![(axis, value)], self.dense_fill(), FreeDims::UpTo(16))?;
                 if self.plan.kernel.is_handwritten() {
-                    self.add(vec![(axis, value)], self.dense_fill(), Others::Largest)?;
+                    self.add(vec![(axis, value)], self.dense_fill(), FreeDims::Largest)?;
                 }
             }
         }
@@ -148,39 +151,40 @@ impl Targets<'_> {
     }
 
     fn each_fill(&mut self) -> Result<()> {
-        // Five classes, so that they fall out of step with a fill's variants.
-        const SIZES: [Others; 5] =
-            [Others::UpTo(80), Others::UpTo(usize::MAX), Others::UpTo(6), Others::Largest, Others::UpTo(600)];
+        // Five size classes, so that they do not line up with a fill's variants.
+        const SIZES: [FreeDims; 5] =
+            [FreeDims::UpTo(80), FreeDims::UpTo(usize::MAX), FreeDims::UpTo(6), FreeDims::Largest, FreeDims::UpTo(600)];
         let cases_per_fill = (self.affordable() / self.plan.fills.len()).clamp(1, self.budget.cases_per_fill);
         for &fill in &self.plan.fills {
-            for others in SIZES.into_iter().cycle().take(cases_per_fill * fill.weight) {
-                self.add(Vec::new(), fill, others)?;
+            for free_dims in SIZES.into_iter().cycle().take(cases_per_fill * fill.weight) {
+                self.add(Vec::new(), fill, free_dims)?;
             }
         }
         Ok(())
     }
 
-    /// Each end of each dim and each value of the other axes, in few shapes; then every fill, on those same shapes.
+    /// For a kernel that is compiled for each shape: covers both ends of each dim and every value of the other axes in
+    /// few shapes, then reuses those shapes for every fill.
     fn few_shapes(&mut self) -> Result<()> {
         let (axes, plain) = (&self.plan.axes, self.plan.fills[0]);
-        self.add(self.dims.iter().map(|&dim| (dim, axes[dim].first())).collect(), plain, Others::UpTo(1))?;
+        self.add(self.dims.iter().map(|&dim| (dim, axes[dim].first())).collect(), plain, FreeDims::UpTo(1))?;
         self.add_costly(Vec::new(), plain, 1)?;
-        self.add(Vec::new(), self.dense_fill(), Others::UpTo(80))?;
+        self.add(Vec::new(), self.dense_fill(), FreeDims::UpTo(80))?;
         for (number, axis) in axes.iter().enumerate() {
             for value in if axis.is_dim() { vec![axis.last()] } else { self.cover.values[number].clone() } {
                 if self.cover.cases.iter().all(|(_, case)| case.settings[number] != value) {
-                    self.add(vec![(number, value)], self.dense_fill(), Others::UpTo(40))?;
+                    self.add(vec![(number, value)], self.dense_fill(), FreeDims::UpTo(40))?;
                 }
             }
         }
-        // The second is the smallest, where a fill has no room to show.
+        // Skip the second shape: it is the smallest, too small for a fill to matter.
         let mut shapes = Vec::from_iter(self.cover.cases.iter().map(|(_, case)| case.settings.clone()));
         if shapes.len() > 2 {
             shapes.remove(1);
         }
         let fills = self.plan.fills.iter().flat_map(|&fill| std::iter::repeat_n(fill, fill.weight));
         for (fill, settings) in fills.zip(shapes.into_iter().cycle()) {
-            self.add(settings.into_iter().enumerate().collect(), fill, Others::UpTo(1))?;
+            self.add(settings.into_iter().enumerate().collect(), fill, FreeDims::UpTo(1))?;
         }
         Ok(())
     }
@@ -188,7 +192,7 @@ impl Targets<'_> {
     fn more_pairs(&mut self) -> Result<()> {
         let varying = self.plan.axes.iter().filter(|axis| axis.varies()).count();
         for _ in 0..self.affordable().min(self.budget.pairwise * varying.saturating_sub(1).min(4)) {
-            self.add(Vec::new(), self.dense_fill(), Others::UpTo(usize::MAX))?;
+            self.add(Vec::new(), self.dense_fill(), FreeDims::UpTo(usize::MAX))?;
         }
         Ok(())
     }
@@ -204,7 +208,7 @@ impl Targets<'_> {
             for dim in self.dims.clone() {
                 for size in sizes::around(&self.plan.axes[dim], edge) {
                     if !self.cover.is_exercised(dim, size) {
-                        self.add(vec![(dim, Setting::Size(size))], self.dense_fill(), Others::UpTo(usize::MAX))?;
+                        self.add(vec![(dim, Setting::Size(size))], self.dense_fill(), FreeDims::UpTo(usize::MAX))?;
                     }
                 }
             }
