@@ -1,4 +1,4 @@
-//! Tensors in `.npy` and `.safetensors` files.
+//! Reads and writes tensors in `.npy` and `.safetensors` files.
 
 use std::path::Path;
 use std::{fs, io};
@@ -11,8 +11,8 @@ use safetensors::{Dtype as Stored, SafeTensors};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// Each dtype, as safetensors and NumPy name it. Neither has an i4, so a file gives each a byte. Safetensors
-/// has no c128, and takes it as pairs.
+/// Each dtype's name in safetensors and in NumPy. Neither has i4, which is stored one element to a byte. Safetensors
+/// has no c128, which is stored as pairs of f64.
 const STORED: [(Dtype, Stored, &str); 18] = [
     (Dtype::F64, Stored::F64, "<f8"),
     (Dtype::F32, Stored::F32, "<f4"),
@@ -54,7 +54,7 @@ fn read(path: &Path, span: Span) -> Result<Vec<u8>> {
     fs::read(path).map_err(|error| unreadable(path, span, error))
 }
 
-/// With a last axis for the parts of complex numbers.
+/// `shape`, plus a last axis for the real and imaginary parts if `dtype` is complex.
 fn in_parts(shape: &[usize], dtype: Dtype) -> Vec<usize> {
     shape.iter().copied().chain(dtype.is_complex().then_some(2)).collect()
 }

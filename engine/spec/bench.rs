@@ -1,4 +1,4 @@
-//! A case to time.
+//! Reads `[bench]`: a case for `kernspec bench` to time.
 
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
@@ -19,7 +19,7 @@ pub struct Bench {
     pub flops: Option<Expr>,
     pub bytes: Option<Expr>,
     pub baseline: Option<Baseline>,
-    /// Each least speedup, with the backend that it is for. One with none is for all hardware.
+    /// Each minimum speedup, with the backend that it applies to. `None` means all hardware.
     pub speedups: Vec<(Option<Word>, f64)>,
 }
 

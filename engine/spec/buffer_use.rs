@@ -14,7 +14,7 @@ pub struct BufferUse {
     /// The outputs and work buffers that start at zero.
     pub zeroed: Vec<String>,
     pub scratch: IndexMap<String, Scratch>,
-    /// The same inputs always give the same bits.
+    /// Whether the same inputs always give the same bits.
     pub deterministic: bool,
 }
 

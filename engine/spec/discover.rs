@@ -1,4 +1,4 @@
-//! Finds spec files, and names them.
+//! Finds spec files, and derives each spec's name from its path.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -11,9 +11,9 @@ use super::file::{File, read_text};
 pub struct Location {
     /// The path under the spec folder, without `.toml`.
     pub name: String,
-    /// `None` for a spec of the embedded catalogue.
+    /// The spec's file, or `None` for a spec of the embedded catalogue.
     pub path: Option<PathBuf>,
-    /// Where its golden goes by default.
+    /// The default folder for the spec's golden.
     pub golden_folder: PathBuf,
 }
 
@@ -37,13 +37,13 @@ impl Location {
         }
     }
 
-    /// Whether `folder` is the spec folder itself, and not one inside it.
+    /// Whether `folder` is the root of the spec folder, from which this spec's name is derived.
     pub fn is_named_from(&self, folder: &Path) -> bool {
         let named = folder.join(format!("{}.toml", self.name)).canonicalize();
         self.path.as_ref().is_some_and(|path| path.canonicalize().ok() == named.ok())
     }
 
-    /// Each place that some text in the spec could mean. This needs no valid spec, only valid TOML.
+    /// Every path that any string in the spec could name. The spec need only be valid TOML.
     pub fn named_files(&self) -> Vec<PathBuf> {
         let mut values = Vec::from_iter(self.read().ok().and_then(|file| toml::from_str(&file.text).ok()));
         let mut files = Vec::new();
@@ -55,12 +55,12 @@ impl Location {
                 _ => {}
             }
         }
-        // A folder changes with every report that is written in it.
+        // Leave out folders, which change whenever a report is written in them.
         files.retain(|path| !path.is_dir());
         files
     }
 
-    /// Where a path that the spec gives leads.
+    /// Resolves a path that is relative to the spec's file.
     pub(super) fn resolve(&self, relative: &str) -> PathBuf {
         self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")).join(relative)
     }
@@ -98,7 +98,7 @@ pub fn discover(path: &Path) -> Result<Vec<Location>, String> {
     Ok(found)
 }
 
-/// Relative to the current folder, if it lies there.
+/// Makes `path` relative to the working directory, if it is inside it.
 fn shortened(path: PathBuf) -> PathBuf {
     let inside = Path::new(".").canonicalize().ok().and_then(|current| Some(path.strip_prefix(current).ok()?.into()));
     inside.unwrap_or(path)

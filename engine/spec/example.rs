@@ -1,4 +1,4 @@
-//! A pinned case.
+//! Reads `[[example]]`: a case with fixed settings, and optionally fixed inputs and outputs.
 
 use std::path::PathBuf;
 
@@ -16,11 +16,11 @@ use super::{Dim, Spec};
 pub struct Example {
     pub span: Span,
     pub dtype: Option<Dtype>,
-    /// Dims, params, defines and layouts, each as a case id would give it.
+    /// Dims, params, defines and layouts, each written as in a case id.
     pub settings: IndexMap<String, Word>,
     pub inputs: IndexMap<String, Array>,
     pub outputs: IndexMap<String, Array>,
-    /// Those that its tensors were read from.
+    /// The files that the example's tensors were read from.
     pub files: Vec<PathBuf>,
 }
 
@@ -52,7 +52,8 @@ impl Example {
                 } else if spec.outputs.contains_key(&name) {
                     example.outputs.insert(name, array);
                 } else if !name.contains('.') {
-                    // A saved failure also has `y.result` and `y.reference`, which are only for people.
+                    // Names with a dot are skipped: a saved failure also has `y.result` and `y.reference`, for
+                    // debugging.
                     Word { text: name, span }.among("tensor", spec.inputs.keys().chain(spec.outputs.keys()))?;
                 }
             }
@@ -87,7 +88,7 @@ impl Example {
     }
 }
 
-/// One value each for some dims, params and defines, as a case id would give it.
+/// Reads one value for each of the given dims, params and defines, written as in a case id.
 pub(super) fn settings(
     file: &File,
     [dims, params, defines]: [&Named<Loose>; 3],

@@ -1,4 +1,4 @@
-//! A spec's text: reading values out of it with their spans, and showing errors in it.
+//! A spec's text: reads values from it with their spans, and renders errors that point into it.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -17,13 +17,13 @@ const MAX_LIST: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct File {
-    /// Its place among the spec's files.
+    /// The file's index, as in `Span::file`.
     pub number: usize,
     pub path: String,
     pub text: String,
 }
 
-/// A name whose meaning a later stage knows.
+/// A name and its span, kept so that a later stage can resolve it and report an error.
 #[derive(Clone, Debug)]
 pub struct Word {
     pub text: String,
@@ -31,7 +31,7 @@ pub struct Word {
 }
 
 impl Word {
-    /// The one of `known` that this word names.
+    /// Looks the word up in `known`. The error suggests a similar name.
     pub fn choose<'a, T>(&self, what: &str, known: impl IntoIterator<Item = (&'a str, T)>) -> Result<T> {
         let (names, mut values): (Vec<&str>, Vec<T>) = known.into_iter().unzip();
         match names.iter().position(|name| *name == self.text) {
@@ -116,7 +116,7 @@ impl File {
         Word { text: text.get_ref().clone(), span: self.span(text) }
     }
 
-    /// A key that formulas can refer to.
+    /// Reads a key that must be usable as a name in formulas.
     pub fn name(&self, key: &Text) -> Result<String> {
         let name = key.get_ref();
         let reads_back = syntax::parse(name, self.span(key)).is_ok_and(|expr| expr.as_name() == Some(name));
@@ -147,7 +147,7 @@ impl File {
         }
     }
 
-    /// Reads each item of a list of choices, of which there must be one.
+    /// Reads each item of a list that must not be empty.
     pub fn choices<T, R>(&self, list: &Loose<T>, read: impl FnMut(&Loose<T>) -> Result<R>) -> Result<Vec<R>> {
         if items(list).is_empty() {
             return Err(self.span(list).error("this list is empty, so nothing would run").help("give it a value"));
@@ -159,7 +159,7 @@ impl File {
         list.as_ref().map_or(Ok(Vec::new()), |list| self.each(list, |item| self.text(item)))
     }
 
-    /// `None` where the key is absent, and so narrows nothing.
+    /// Reads a list that narrows a selection. `None` if the key is absent, which selects everything.
     pub fn selection(&self, list: &Option<Loose>) -> Result<Option<Vec<Word>>> {
         list.as_ref().map(|list| self.choices(list, |item| self.text(item))).transpose()
     }

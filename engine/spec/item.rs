@@ -1,4 +1,4 @@
-//! A TOML value whose type is settled later. Serde's untagged enums would lose its spans and its errors.
+//! A TOML value that may be a number, text, list or table. Serde's untagged enums would lose its spans and errors.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -8,7 +8,7 @@ use kernspec_oracles::dtype::Scalar;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-/// A value and its place in the file. It wraps toml's so that it can have a schema.
+/// A value and its span in the file. Wraps toml's type so that it can implement `JsonSchema`.
 #[derive(PartialEq, Eq, Hash, serde::Deserialize)]
 #[serde(transparent)]
 pub struct Spanned<T>(toml::Spanned<T>);
@@ -36,10 +36,10 @@ pub enum Item<T> {
     Table(T),
 }
 
-/// For places where no table belongs.
+/// The table type of an [`Item`] that must not be a table.
 pub enum NoTable {}
 
-/// The items of a list, or the value alone.
+/// The items of a list, or any other value as a list of one.
 pub fn items<T>(item: &Spanned<Item<T>>) -> &[Spanned<Item<T>>] {
     if let Item::List(items) = item.get_ref() { items } else { std::slice::from_ref(item) }
 }

@@ -35,7 +35,7 @@ pub enum Implementation {
 #[derive(Clone, Debug)]
 pub struct RustKernel {
     pub language: Language,
-    /// It may contain `{T}`.
+    /// The function's registered name, which may contain `{T}`.
     pub function: String,
     pub buffers: BufferUse,
 }
@@ -96,7 +96,7 @@ impl Kernel {
         if let Implementation::Source(source) = &self.implementation { Some(source) } else { None }
     }
 
-    /// `None` for a framework.
+    /// The kernel's language, or `None` for a framework.
     pub fn language(&self) -> Option<Language> {
         match &self.implementation {
             Implementation::Source(source) => Some(source.language),
@@ -106,12 +106,12 @@ impl Kernel {
         }
     }
 
-    /// Whether someone wrote it, instead of it being generated from the spec's formulas.
+    /// Whether the kernel is source or Rust code, and not generated from the spec's formulas.
     pub fn is_handwritten(&self) -> bool {
         self.buffers().is_some()
     }
 
-    /// Names it in messages.
+    /// The kernel's name in messages.
     pub fn label(&self) -> String {
         match &self.implementation {
             Implementation::Source(source) => source.path.clone(),
@@ -125,7 +125,7 @@ impl Kernel {
         self.source()?.arrays
     }
 
-    /// The launches that the spec describes. Only a source has any.
+    /// The passes that the spec describes. Only a source kernel has any.
     pub fn passes(&self) -> &[Pass] {
         self.source().map_or(&[], |source| &source.passes)
     }
@@ -181,12 +181,12 @@ impl Kernel {
         self.input_under(tensor).unwrap_or(tensor)
     }
 
-    /// Whether it learns every tensor's strides without the spec passing them.
+    /// Whether the kernel learns every tensor's strides without the spec passing them.
     pub fn sees_strides(&self) -> bool {
         self.language().is_none_or(|language| language.tensors_carry_strides)
     }
 
-    /// Whether its buffers can start at any element, as pointers can and bindings cannot.
+    /// Whether the kernel's buffers can start at any element, as pointers can and bindings cannot.
     pub fn takes_pointers(&self) -> bool {
         self.language().is_some_and(|language| language.takes_pointers)
     }

@@ -1,4 +1,4 @@
-//! The ways in which a trial fails, and the failures that a spec expects.
+//! The kinds of failure, and `[[known]]`: the failures that a spec expects.
 
 use std::fmt;
 
@@ -46,12 +46,12 @@ impl FailureKind {
         ("vacuous", FailureKind::Vacuous),
     ];
 
-    /// Whether it speaks of the values alone.
+    /// Whether the failure is only about the computed values.
     pub fn is_numeric(self) -> bool {
         matches!(self, FailureKind::Accuracy | FailureKind::Precision | FailureKind::Nonfinite)
     }
 
-    /// Whether it blames the kernel's behaviour, and not the spec or the set-up.
+    /// Whether the kernel's behaviour is at fault, and not the spec or the setup.
     pub fn is_in_kernel(self) -> bool {
         !matches!(self, FailureKind::Build | FailureKind::Oracle | FailureKind::Golden | FailureKind::Vacuous)
     }
@@ -63,7 +63,7 @@ impl fmt::Display for FailureKind {
     }
 }
 
-/// An expected failure. Each absent part narrows nothing.
+/// An expected failure. A field that is `None` matches everything.
 #[derive(Clone, Debug)]
 pub struct Known {
     pub span: Span,

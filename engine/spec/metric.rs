@@ -1,4 +1,4 @@
-//! Single numbers that say how a whole computation went, such as a final loss.
+//! Reads `[metrics]`: single numbers that summarise a whole computation, such as a final loss.
 
 use kernspec_oracles::error::Result;
 use kernspec_oracles::syntax::Expr;
@@ -12,11 +12,11 @@ use super::wire::{self, Loose};
 pub struct Metric {
     pub value: Expr,
     pub range: Option<[Expr; 2]>,
-    /// `None` for [`Margin::USUAL`].
+    /// The margin for comparisons. `None` means [`Margin::USUAL`].
     pub compare: Option<Margin>,
 }
 
-/// Admits a difference of `abs`, plus `rel` times the size of what is expected.
+/// An allowed difference of `abs + rel * |expected|`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Margin {
     pub abs: f64,
@@ -30,7 +30,7 @@ impl Margin {
         self.abs + self.rel * expected.abs()
     }
 
-    /// Never a NaN.
+    /// Whether `found` is within the margin of `expected`. A NaN never is.
     pub fn admits(self, expected: f64, found: f64) -> bool {
         (found - expected).abs() <= self.at(expected)
     }

@@ -46,10 +46,10 @@ pub use tolerance::Tolerance;
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub location: Location,
-    /// What spans point into: the spec's own text, then the operation that it inherits from.
+    /// The files that spans point into: the spec's own, then that of the operation that it inherits from.
     files: Vec<file::File>,
     pub about: String,
-    /// The id of the operation that it inherits from.
+    /// The id of the catalogue operation that the spec inherits from.
     pub operation: Option<String>,
     pub dtypes: Vec<Dtype>,
     pub backends: Option<Vec<Word>>,
@@ -61,9 +61,9 @@ pub struct Spec {
     pub outputs: IndexMap<String, Output>,
     pub steps: Option<Steps>,
     pub metrics: IndexMap<String, Metric>,
-    /// Where the spec asks for no generated case.
+    /// The span of `only_examples = true`, which turns generated cases off.
     pub only_examples: Option<Span>,
-    /// The last is always its formulas, for frameworks.
+    /// The spec's kernels. The last is always [`Implementation::Framework`].
     pub kernels: Vec<Kernel>,
     pub examples: Vec<Example>,
     pub known: Vec<Known>,
@@ -73,7 +73,7 @@ pub struct Spec {
 #[derive(Clone, Debug)]
 pub enum Dim {
     Listed(Vec<usize>),
-    /// Both ends are multiples of `step`.
+    /// A range of sizes. Both ends are multiples of `step`.
     Range {
         min: usize,
         max: usize,
@@ -83,7 +83,7 @@ pub enum Dim {
 }
 
 impl Spec {
-    /// Fails with the error as the user should see it.
+    /// Reads and validates a spec. The error is rendered for the user.
     pub fn load(location: Location) -> Result<Spec, String> {
         let mut files = vec![location.read()?];
         read::spec(location, &mut files).map_err(|error| file::render(&files, &error))
@@ -93,22 +93,23 @@ impl Spec {
         &self.location.name
     }
 
-    /// Whether it has kernels, and does not also ask for composites as a test of the device.
+    /// Whether the spec has hand-written kernels and no composites, so it tests kernels and not the device.
     pub fn is_for_own_kernels(&self) -> bool {
         self.kernels.len() > 1 && self.kernels.iter().filter(|kernel| !kernel.is_handwritten()).count() == 1
     }
 
-    /// Those to check before any runs. The formulas may use a kernel's defines, so they count only where they are alone.
+    /// The kernels to validate before any runs. The framework entry is included only if there is no other, since
+    /// formulas may use a kernel's defines.
     pub fn checked_kernels(&self) -> &[Kernel] {
         &self.kernels[..(self.kernels.len() - 1).max(1)]
     }
 
-    /// The embedded specs that it is read from: itself, or the operation that it inherits.
+    /// The embedded files that the spec is read from: itself, or the operation that it inherits from.
     pub fn builtin_files(&self) -> impl Iterator<Item = &str> {
         self.files.iter().skip(self.location.path.is_some().into()).map(|file| file.path.as_str())
     }
 
-    /// Shows `error` at its place in the spec, as rustc would.
+    /// Renders `error` with a snippet of the spec, as rustc would.
     pub fn render(&self, error: &Error) -> String {
         file::render(&self.files, error)
     }
@@ -127,7 +128,7 @@ impl Spec {
         text.get(start..end).map_or(formula.to_string(), Into::into)
     }
 
-    /// The text that stands at `span`.
+    /// The spec's text at `span`.
     pub fn quote(&self, span: Span) -> &str {
         self.files[span.file].text.get(span.start..span.end).unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! One launch of a kernel, and which keys each language takes for it.
+//! Reads a kernel's passes, and checks their keys against those that its language accepts.
 
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
@@ -18,7 +18,7 @@ pub struct Pass {
     pub groups: Vec<Expr>,
     pub block: Vec<Expr>,
     pub shared: Option<Expr>,
-    /// Each key comes with its span.
+    /// Each parameter's formula, with the span of its key.
     pub bind: IndexMap<String, (Span, Expr)>,
     pub args: Option<(Span, Vec<Arg>)>,
 }
@@ -27,7 +27,7 @@ pub struct Pass {
 pub enum Arg {
     Tensor(Word),
     Scalar(ElementType, Expr),
-    /// Bytes of local memory.
+    /// Local memory, with a formula for its size in bytes.
     Local(Expr),
 }
 
@@ -39,7 +39,7 @@ fn advice(key: &str) -> &'static str {
     }
 }
 
-/// The kernel's passes. A kernel with no `passes` is its own single one.
+/// Reads the kernel's passes. Without `passes`, the kernel's own keys describe a single pass.
 pub(super) fn read(
     file: &File,
     table: &Spanned<wire::Kernel>,
@@ -120,7 +120,7 @@ fn one(
     })
 }
 
-/// An entry is pasted into generated source, so it must be a name and nothing more.
+/// Validates an entry point's name, which is pasted into generated source and so must contain nothing else.
 fn entry_name(word: Word) -> Result<String> {
     let plain = word.text.replace("{T}", "T");
     let (name, arguments) = plain.split_once('<').unwrap_or((&plain, ">"));

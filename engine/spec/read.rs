@@ -14,7 +14,7 @@ use super::{
 
 const MAX_NAMES: usize = 256;
 
-/// `files` holds the spec's own text, and gains the inherited one.
+/// Reads a spec. `files` holds the spec's own file, and the inherited operation's is appended.
 pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
     let wire = files[0].parse()?;
     let operation = wire.op.as_ref().map(|id| inherited(&files[0].word(id), &location)).transpose()?;
@@ -69,7 +69,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
     Ok(spec)
 }
 
-/// Catalogue operations inherit nothing themselves, so `op` can make no cycle.
+/// Finds the catalogue spec that `op` names. Catalogue specs inherit nothing, so there can be no cycle.
 fn inherited(id: &Word, location: &Location) -> Result<&'static str> {
     let is_a_file = [&id.text, &format!("{}.toml", id.text)].iter().any(|name| location.resolve(name).is_file());
     let help = "`op` names a catalogue operation, never a spec of yours: `kernspec list --builtin` shows them";
@@ -77,7 +77,8 @@ fn inherited(id: &Word, location: &Location) -> Result<&'static str> {
 }
 
 impl Spec {
-    /// Adds what `op` inherits. An entry replaces an earlier one of its name, in whichever table that was.
+    /// Adds one file's dims, params, inputs and formulas. An entry replaces an inherited one of the same name, from any
+    /// table.
     fn add_operation(&mut self, file: &File, wire: &wire::Spec, tolerance: Tolerance) -> Result<()> {
         let mut tables: IndexMap<&str, &str> = IndexMap::new();
         let keys = (wire.dims.keys().map(|key| (key, "dims")))
@@ -121,7 +122,7 @@ impl Spec {
 }
 
 impl File {
-    /// Its place, if it is true.
+    /// The span of a boolean key, if the key is true.
     fn flag(&self, flag: &Option<Spanned<bool>>) -> Option<Span> {
         flag.as_ref().filter(|flag| *flag.get_ref()).map(|flag| self.span(flag))
     }

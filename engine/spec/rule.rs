@@ -1,4 +1,4 @@
-//! How near a result must be to its reference.
+//! Acceptance rules: how close a result must be to its reference.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
@@ -22,7 +22,7 @@ impl Default for Rule {
 }
 
 impl Rule {
-    /// Whether the spec asks for less than its promised precision would give.
+    /// Whether the rule is anything other than the derived bound or a tighter multiple of it.
     pub fn is_loosened(self) -> bool {
         !matches!(self, Rule::Derived { slack } if slack <= 1.0)
     }

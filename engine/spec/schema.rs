@@ -1,4 +1,4 @@
-//! A JSON Schema of specs, from the types that read them.
+//! Generates the JSON Schema of specs from the types in `wire.rs`.
 
 use std::borrow::Cow;
 
@@ -13,7 +13,7 @@ use super::item::{Item, NoTable, Spanned};
 use super::{Allow, FailureKind, Layout, catalogue, wire};
 use crate::language::Arrays;
 
-/// `backends` and `fills` are the names that later stages know.
+/// Builds the schema. The caller passes the names of `backends` and `fills`, which later stages define.
 pub fn schema(backends: &[&str], fills: &[&str]) -> Value {
     let offer_names = |table: &mut Schema| {
         for (key, value) in table.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
@@ -29,7 +29,8 @@ pub fn schema(backends: &[&str], fills: &[&str]) -> Value {
                 "fills" => json!(fills),
                 _ => continue,
             };
-            // These are offers, and the last choice takes the rest: the engine explains a wrong name better.
+            // The names are only for completion. The empty schema accepts anything else, since the engine explains a
+            // wrong name better.
             value["allOf"] = json!([{ "anyOf": [{ "enum": names }, { "items": { "enum": names } }, {}] }]);
         }
     };

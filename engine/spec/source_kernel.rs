@@ -34,7 +34,7 @@ pub struct SourceKernel {
 #[derive(Clone, Debug)]
 pub enum DefineValue {
     Number(Scalar),
-    /// Of dims, params and other defines. The kernel is built again for each value.
+    /// A formula of dims, params and other defines. The kernel is rebuilt for each value.
     Formula(Expr),
     Type(ElementType),
     Word(String),
@@ -96,7 +96,7 @@ impl SourceKernel {
     }
 }
 
-/// Compilers may run in another folder.
+/// Makes a path absolute, since compilers may run in another directory.
 fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(Path::new(".").join(path)).unwrap_or(path.into())
 }

@@ -1,4 +1,4 @@
-//! Running a kernel again and again on its own results.
+//! Reads `[steps]`, which runs a kernel repeatedly with its outputs fed back as inputs.
 
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::syntax::Expr;
@@ -16,7 +16,7 @@ pub struct Steps {
     pub tolerance: Option<Margin>,
 }
 
-/// An output that is the next step's input, each by its position in the spec.
+/// An output that becomes an input of the next step. Both are indices in the spec's order.
 #[derive(Clone, Copy, Debug)]
 pub struct Carry {
     pub span: Span,

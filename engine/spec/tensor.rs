@@ -1,4 +1,4 @@
-//! Inputs and outputs.
+//! Reads a spec's inputs and outputs: their shapes, dtypes, layouts and references.
 
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Result, Span};
@@ -26,7 +26,7 @@ pub struct Input {
 #[derive(Clone, Debug)]
 pub struct Output {
     pub reference: Reference,
-    /// `None` leaves it to the formula.
+    /// The declared dtype. `None` takes it from the formula.
     pub dtype: Option<ElementType>,
     pub layouts: Vec<Layout>,
     pub tolerance: Tolerance,
@@ -35,7 +35,7 @@ pub struct Output {
 #[derive(Clone, Debug)]
 pub enum Reference {
     Value(Expr),
-    /// Several answers are right: any for which `condition` holds everywhere.
+    /// An output predicate: any result is correct for which `condition` holds everywhere.
     Check {
         shape: Shape,
         condition: Expr,
@@ -45,14 +45,14 @@ pub enum Reference {
 #[derive(Clone, Debug)]
 pub enum Shape {
     Given(Vec<Expr>),
-    /// That of one right answer.
+    /// The shape of this formula, which gives one correct answer.
     Of(Expr),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ElementType {
     T,
-    /// The complex dtype with the precision of `T`, and the real one.
+    /// The complex dtype with the precision of `T`. `Real` is the matching real dtype.
     Complex,
     Real,
     Fixed(Dtype),
@@ -71,11 +71,11 @@ pub struct Allow {
 #[derive(Clone, Debug)]
 pub enum Layout {
     Packed,
-    /// Gaps after each row, and after each outer axis.
+    /// Padding after each row, and after each outer axis.
     Padded,
     /// The last two axes swapped in memory.
     Transposed,
-    /// Packed, some elements into the buffer.
+    /// Contiguous, but starting some elements into the buffer.
     Offset,
     Custom {
         strides: Vec<Expr>,
@@ -221,7 +221,7 @@ impl Output {
         })
     }
 
-    /// The right answer, or one of them.
+    /// The formula for the correct answer, or for one of several.
     pub fn value(&self) -> Option<&Expr> {
         match &self.reference {
             Reference::Value(value) | Reference::Check { shape: Shape::Of(value), .. } => Some(value),
@@ -229,7 +229,7 @@ impl Output {
         }
     }
 
-    /// What judges the output.
+    /// The formula that judges the output: its reference or its predicate.
     pub fn formula(&self) -> &Expr {
         let (Reference::Value(formula) | Reference::Check { condition: formula, .. }) = &self.reference;
         formula

@@ -1,4 +1,4 @@
-//! What a kernel promises of its accuracy.
+//! Reads `[tolerance]`: the precision that a kernel promises, and its acceptance rule.
 
 use kernspec_oracles::dtype::Scalar;
 use kernspec_oracles::error::Result;
@@ -23,7 +23,7 @@ pub enum Precision {
 }
 
 impl Precision {
-    /// `t` is the format of `T`, if that is a float.
+    /// Resolves the precision. `t` is the format of `T`, if `T` is a float.
     pub fn at(self, t: Option<Format>) -> Option<Format> {
         if let Precision::Fixed(format) = self { Some(format) } else { t }
     }

@@ -1,4 +1,5 @@
-//! A spec exactly as TOML has it. Nothing here is validated but keys and types. Editors show each key's comment.
+//! A spec exactly as TOML has it, with only keys and types validated. The doc comments go into the JSON Schema, so
+//! editors show them to users.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -14,13 +15,13 @@ pub type Named<T> = IndexMap<Text, T>;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
-    /// One line for reports.
+    /// A one-line description for reports.
     pub about: String,
     /// A catalogue operation to inherit dims, params, conditions, inputs and formulas from.
     pub op: Option<Text>,
     /// The values of `T`, the default dtype of every tensor.
     pub dtypes: Option<Loose>,
-    /// Runs the formulas from each backend's primitive kernels, wherever no kernel is given.
+    /// Also runs the formulas on each backend's primitive kernels, wherever no kernel is given.
     pub composite: Option<Spanned<bool>>,
     /// The backends that the spec is for. A family includes its variants.
     pub backends: Option<Loose>,
@@ -37,7 +38,7 @@ pub struct Spec {
     pub lets: Named<Loose>,
     /// The tensors that the kernel writes: each a formula, or a table.
     pub outputs: Named<Loose<Output>>,
-    /// By default, the bound is derived from the formula.
+    /// The accuracy that outputs must have. By default, the bound is derived from the formula.
     pub tolerance: Option<Spanned<Tolerance>>,
     /// Runs each case many times, with outputs fed back as inputs.
     pub steps: Option<Spanned<Steps>>,
@@ -47,7 +48,7 @@ pub struct Spec {
     pub only_examples: Option<Spanned<bool>>,
     /// An implementation under test.
     pub kernel: Vec<Spanned<Kernel>>,
-    /// A pinned case, run besides the generated ones.
+    /// A fixed case, run in addition to the generated ones.
     pub example: Vec<Spanned<Example>>,
     /// An expected failure.
     pub known: Vec<Spanned<Known>>,
@@ -58,9 +59,9 @@ pub struct Spec {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Range {
-    /// The least size.
+    /// The smallest size.
     pub min: Box<Loose>,
-    /// The greatest size.
+    /// The largest size.
     pub max: Box<Loose>,
     /// Every size is a multiple of this.
     pub multiple_of: Option<Box<Loose>>,
@@ -69,17 +70,17 @@ pub struct Range {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Input {
-    /// Row-major.
+    /// The length of each axis, in row-major order.
     pub shape: Loose,
-    /// By default `T`.
+    /// The element type. By default `T`.
     pub dtype: Option<Text>,
-    /// `[low, high]`, inclusive.
+    /// The range of values: `[low, high]`, inclusive.
     pub range: Option<Loose>,
     /// The special values that the kernel must cope with.
     pub allow: Option<Loose>,
-    /// Where the elements may lie. By default, packed.
+    /// The memory layouts to test. By default, packed.
     pub layouts: Option<Loose<Strides>>,
-    /// Restricts the value patterns.
+    /// Restricts the patterns of generated values.
     pub fills: Option<Loose>,
     /// A formula over the inputs that makes the generated values valid.
     pub prepare: Option<Loose>,
@@ -90,24 +91,24 @@ pub struct Input {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Strides {
-    /// In elements, one for each axis.
+    /// The stride of each axis, in elements.
     pub strides: Box<Loose>,
-    /// Elements before the first.
+    /// The number of elements before the tensor's first.
     pub offset: Option<Box<Loose>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Output {
-    /// The formula. The shape follows from it.
+    /// The formula, which also gives the output's shape.
     pub value: Option<Loose>,
-    /// By default `T`, but `i32` for an integer value when `T` is a float.
+    /// The element type. By default `T`, but `i32` for an integer value when `T` is a float.
     pub dtype: Option<Text>,
-    /// Where the elements may lie. By default, packed.
+    /// The memory layouts to test. By default, packed.
     pub layouts: Option<Loose<Strides>>,
-    /// Overrides the spec's.
+    /// Overrides the spec's tolerance for this output.
     pub tolerance: Option<Spanned<Tolerance>>,
-    /// With `check`, where there is no `answer` to give it.
+    /// With `check` and no `answer`: the output's shape.
     pub shape: Option<Loose>,
     /// With `check`: one right answer, for composites and frameworks to compute. No kernel is compared with it.
     pub answer: Option<Loose>,
@@ -120,7 +121,7 @@ pub struct Output {
 pub struct Tolerance {
     /// The precision that the kernel promises for arithmetic.
     pub compute: Option<Text>,
-    /// The same for the operands of every product.
+    /// The precision that the kernel promises for the operands of every product.
     pub matmul: Option<Text>,
     /// A factor on the derived bound.
     pub slack: Option<Spanned<f64>>,
@@ -137,13 +138,13 @@ pub struct Tolerance {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Steps {
-    /// A number, or a formula of dims and params.
+    /// How many steps to run: a number, or a formula of dims and params.
     pub count: Loose,
     /// For each input, the output that takes its place in the next step.
     pub carry: Named<Text>,
     /// A param that goes up by 1 with each step.
     pub counter: Option<Text>,
-    /// How far what is carried may be from the oracle's own trajectory.
+    /// How far the carried outputs may be from the oracle's own trajectory.
     pub tolerance: Option<Spanned<Margin>>,
 }
 
@@ -152,32 +153,32 @@ pub struct Steps {
 pub struct Metric {
     /// A formula, in which outputs are the kernel's own results.
     pub value: Box<Loose>,
-    /// `[low, high]`, inclusive. Outside it, the trial fails.
+    /// The allowed range: `[low, high]`, inclusive. Outside it, the trial fails.
     pub range: Option<Box<Loose>>,
-    /// How far it may be from another backend's, or from its golden.
+    /// How far the metric may be from another backend's, or from its golden.
     pub compare: Option<Spanned<Margin>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Margin {
-    /// The distance that is always allowed.
+    /// The absolute difference that is always allowed.
     pub abs: f64,
-    /// The share of the value that is allowed on top.
+    /// The further difference that is allowed, as a fraction of the value.
     pub rel: f64,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Kernel {
-    /// Its extension gives the language.
+    /// The kernel's source file, whose extension gives the language.
     pub source: Option<Text>,
     /// In place of `source`: a function registered with the suite.
     pub rust: Option<Text>,
-    /// Tells two kernels for one backend apart.
+    /// A name that distinguishes two kernels for one backend.
     pub name: Option<Text>,
     // These six are also each pass's defaults. Serde cannot flatten a struct and still deny unknown keys.
-    /// By default the only entry point. `{T}` expands to the dtype's name.
+    /// The entry point, by default the only one. `{T}` expands to the dtype's name.
     pub entry: Option<Text>,
     /// Workgroups per axis.
     pub groups: Option<Loose>,
@@ -185,7 +186,7 @@ pub struct Kernel {
     pub block: Option<Loose>,
     /// Bytes of dynamic shared memory, for CUDA.
     pub shared: Option<Loose>,
-    /// What the parameters take that no tensor, dim or param is named after.
+    /// Values for the parameters that are not named after a tensor, dim or param.
     pub bind: Option<Named<Loose>>,
     /// The arguments in order: "x", "i32(n)" or "local(bytes)".
     pub args: Option<Loose>,
@@ -198,11 +199,11 @@ pub struct Kernel {
     pub options: Option<Loose>,
     /// Header folders.
     pub include: Option<Loose>,
-    /// Narrows the spec's list.
+    /// Narrows the spec's `dtypes`.
     pub dtypes: Option<Loose>,
-    /// Narrows the spec's list.
+    /// Narrows the spec's `backends`.
     pub backends: Option<Loose>,
-    /// For each output, the input whose buffer it lives in.
+    /// For each in-place output, the input whose buffer it overwrites.
     #[serde(default)]
     pub inplace: Named<Text>,
     /// Outputs and work buffers that start cleared, not poisoned.
@@ -210,7 +211,7 @@ pub struct Kernel {
     /// Work buffers.
     #[serde(default)]
     pub scratch: Named<Scratch>,
-    /// Launches in order. The kernel's own keys are their defaults.
+    /// The entry points to run, in order. The kernel's own keys are their defaults.
     pub passes: Option<Spanned<Vec<Spanned<Pass>>>>,
     /// Whether a repeated launch gives the same bits.
     pub deterministic: Option<bool>,
@@ -219,7 +220,7 @@ pub struct Kernel {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pass {
-    /// `{T}` expands to the dtype's name.
+    /// The entry point. `{T}` expands to the dtype's name.
     pub entry: Option<Text>,
     /// Workgroups per axis.
     pub groups: Option<Loose>,
@@ -227,7 +228,7 @@ pub struct Pass {
     pub block: Option<Loose>,
     /// Bytes of dynamic shared memory.
     pub shared: Option<Loose>,
-    /// What the parameters take that no tensor, dim or param is named after.
+    /// Values for the parameters that are not named after a tensor, dim or param.
     pub bind: Option<Named<Loose>>,
     /// The arguments in order.
     pub args: Option<Loose>,
@@ -236,28 +237,28 @@ pub struct Pass {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Scratch {
-    /// Row-major.
+    /// The length of each axis, in row-major order.
     pub shape: Loose,
-    /// By default `T`.
+    /// The element type. By default `T`.
     pub dtype: Option<Text>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Example {
-    /// Runs it at this `T` only.
+    /// Runs the example at this `T` only.
     pub dtype: Option<Text>,
-    /// Needed where the arrays' shapes do not give them.
+    /// The sizes that the arrays' shapes do not give.
     pub dims: Named<Loose>,
-    /// By default, the first of each list.
+    /// A value for each param. By default, the first of its list.
     pub params: Named<Loose>,
-    /// By default, the first of each list.
+    /// A value for each define. By default, the first of its list.
     pub defines: Named<Loose>,
-    /// By default, the first of each list.
+    /// A layout for each tensor. By default, the first of its list.
     pub layouts: Named<Text>,
-    /// Nested arrays, or paths to `.npy` files.
+    /// The inputs' values: nested arrays, or paths to `.npy` files.
     pub inputs: Named<Loose>,
-    /// Known right values, given in the same way.
+    /// The expected outputs: nested arrays, or paths to `.npy` files.
     pub outputs: Named<Loose>,
     /// A `.safetensors` file with tensors named as the inputs and outputs are.
     pub file: Option<Text>,
@@ -266,7 +267,7 @@ pub struct Example {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Known {
-    /// Why it fails, for reports.
+    /// Why the trial fails, for reports.
     pub reason: Text,
     /// The kind of failure that is expected.
     pub kind: Text,
@@ -285,22 +286,22 @@ pub struct Known {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bench {
-    /// The sizes to time. They may lie outside the spec's ranges.
+    /// The sizes to time, which may be outside the spec's ranges.
     pub dims: Named<Loose>,
-    /// By default, the first of each list.
+    /// A value for each param. By default, the first of its list.
     pub params: Named<Loose>,
-    /// By default, the first of each list.
+    /// A value for each define. By default, the first of its list.
     pub defines: Named<Loose>,
-    /// Narrows the spec's list.
+    /// Narrows the spec's `dtypes`.
     pub dtypes: Option<Loose>,
-    /// Narrows the spec's list.
+    /// Narrows the spec's `backends`.
     pub backends: Option<Loose>,
-    /// The arithmetic of one launch.
+    /// The floating-point operations in one launch.
     pub flops: Option<Loose>,
-    /// The bytes that it moves. By default, those of its inputs and outputs.
+    /// The bytes that one launch moves. By default, the size of its inputs and outputs.
     pub bytes: Option<Loose>,
-    /// The backend that speedups are over, with `::name` for one of its kernels.
+    /// The backend that speedups are measured against, with `::name` for one of its kernels.
     pub baseline: Option<Text>,
-    /// The least speedup: one for all hardware, or a table by backend.
+    /// The minimum speedup: one for all hardware, or a table by backend.
     pub speedup: Option<Loose<Named<Loose>>>,
 }
