@@ -1,4 +1,4 @@
-//! The memory of one buffer.
+//! The memory of one buffer, either owned or shared with a worker.
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
@@ -7,7 +7,8 @@ use super::host::Fenced;
 
 pub enum Bytes {
     Own(Vec<u8>),
-    /// The engine and a worker both have it mapped, and take turns. In the worker it lies between fences.
+    /// Memory that the engine and a worker both map, and use in turn. The worker's mapping is between inaccessible
+    /// pages.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     Shared(Fenced),
 }

@@ -1,4 +1,4 @@
-//! What a backend says of its device.
+//! A backend's description of its device.
 
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Device {
-    /// Keys golden entries, so it holds nothing that differs between machines that compute the same bits.
+    /// The device's name. Goldens are keyed by it, so it must be equal on machines that compute the same bits.
     pub name: String,
     pub driver: String,
     pub class: Class,
@@ -14,7 +14,7 @@ pub struct Device {
     pub count: usize,
     /// The dtypes that a kernel's buffers can hold. A trial that needs another is ignored, with that reason.
     pub dtypes: Vec<Dtype>,
-    /// For people to read, such as `"threads per group": 1024`.
+    /// Limits for display only, such as `"threads per group": 1024`.
     pub limits: IndexMap<String, u64>,
 }
 
@@ -22,6 +22,6 @@ pub struct Device {
 #[serde(rename_all = "lowercase")]
 pub enum Class {
     Hardware,
-    /// Software or an emulator: it finds faults in a kernel, and certifies no hardware.
+    /// A software device or an emulator, which finds faults in a kernel but certifies no hardware.
     Diagnostic,
 }

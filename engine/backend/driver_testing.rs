@@ -1,11 +1,11 @@
-//! For the tests of backends whose drivers read their settings once in a process.
+//! Test helpers for backends whose drivers read their settings once per process.
 
 use std::process::Command;
 use std::{env, thread};
 
 use super::{Fault, FaultKind, Result};
 
-/// Runs the calling test again in a process of its own, with these variables set. True only there.
+/// Reruns the calling test in a child process with these environment variables. Returns true only in the child.
 pub fn is_in_own_process(variables: &[(&str, &str)]) -> bool {
     const MARK: &str = "KERNSPEC_TEST_CHILD";
     if env::var_os(MARK).is_some() {

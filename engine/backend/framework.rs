@@ -1,4 +1,4 @@
-//! Whole frameworks as backends. Each runs in a worker that is another program, and computes a spec's formulas.
+//! Frameworks such as PyTorch as backends. Each runs in an external worker program, and computes a spec's formulas.
 
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use serde::{Deserialize, Serialize};
@@ -35,14 +35,14 @@ const fn row(name: &'static str, family: &'static str, server: Server, library_a
     Registered { runs_unselected: false, library_arithmetic, ..Registered::new(name, family, server) }
 }
 
-/// What a framework's worker says of itself.
+/// A framework worker's description of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Framework {
     #[serde(flatten)]
     pub build: FrameworkBuild,
     /// The primitives and formula functions that a step may name.
     pub operations: Vec<String>,
-    /// Those of them that take `f16` and `bf16` as they are, and round once.
+    /// The `operations` that take `f16` and `bf16` directly, and round only once.
     #[serde(default)]
     pub narrow: Vec<String>,
 }
@@ -51,16 +51,16 @@ pub struct Framework {
 pub struct FrameworkBuild {
     pub name: String,
     pub version: String,
-    /// Whether it may merge neighbouring operations into one kernel.
+    /// Whether the framework may fuse adjacent operations into one kernel.
     pub fusion: bool,
 }
 
 /// One case's formulas.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Formula {
-    /// Each comes after those that it names.
+    /// The steps, each after its operands.
     pub steps: Vec<Step>,
-    /// The step that gives each output.
+    /// The index of the step that gives each output.
     pub results: Vec<usize>,
 }
 
@@ -84,7 +84,7 @@ pub enum Term {
     Step {
         step: usize,
     },
-    /// As text, since JSON has no infinity.
+    /// A float, written as text since JSON has no infinity.
     Real {
         real: String,
     },
@@ -101,7 +101,7 @@ impl From<Scalar> for Term {
 }
 
 impl Step {
-    /// The numbers of the steps that it names.
+    /// The indices of the steps that this step reads.
     pub fn operands(&mut self) -> impl Iterator<Item = &mut usize> {
         let terms = self.args.iter_mut().flat_map(|term| match term {
             Term::List(items) => items.as_mut_slice(),

@@ -5,25 +5,25 @@ use serde::{Deserialize, Serialize};
 
 use super::Bytes;
 
-/// No driver asks more of a binding's offset. OpenCL on Apple's GPUs asks for a page.
+/// An alignment that satisfies every driver's rule for a binding's offset. OpenCL on Apple's GPUs needs a page.
 pub const START_ALIGNMENT: usize = if cfg!(target_vendor = "apple") { 4096 } else { 1024 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub passes: Vec<Pass>,
-    /// Each case is launched as variants 0 and 1, and must give the same result. Let all that should not matter differ
-    /// between them: the order of threads, and what fresh shared memory or registers hold.
+    /// Each case is launched as variants 0 and 1, which must give the same result. A backend should vary everything
+    /// that must not matter between them: thread order, and the initial contents of shared memory and registers.
     pub variant: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pass {
-    /// Which of the source's `entries` it runs. By default, the one at its own position.
+    /// The index of the source's entry to run. Defaults to the pass's own position.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entry: Option<usize>,
-    /// With a zero among them, the pass does nothing.
+    /// The number of thread blocks on each axis. If any is zero, the pass is skipped.
     pub groups: [u64; 3],
-    /// Threads per group, where the spec gives them.
+    /// The threads per block, if the spec gives them.
     pub block: Option<[u64; 3]>,
     /// How many axes the spec wrote in `groups` or `block`.
     pub axes: usize,
@@ -34,7 +34,7 @@ pub struct Pass {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Argument {
-    /// As the spec has it, for messages. Rust kernels find their arguments by it.
+    /// The name in the spec, for messages. Rust kernels look their arguments up by it.
     pub name: String,
     pub value: Value,
 }
@@ -44,11 +44,11 @@ pub struct Argument {
 pub enum Value {
     /// An index into the launch's buffers. Two arguments share one when an output is in place.
     Buffer(usize),
-    /// The little-endian bytes of each lane in turn.
+    /// A number or vector, as the little-endian bytes of each lane in turn.
     Scalar { dtype: Dtype, bytes: Vec<u8> },
-    /// Bytes of local memory.
+    /// The size in bytes of a local (shared) memory argument.
     Local(u64),
-    /// An optional parameter that the spec does not supply. It gets zeros.
+    /// An optional parameter that the spec does not supply, which is filled with zeros.
     Unset,
 }
 
@@ -58,36 +58,36 @@ pub struct Buffer {
     pub name: String,
     pub dtype: Dtype,
     pub shape: Vec<usize>,
-    /// In elements.
+    /// The stride of each axis, in elements.
     pub strides: Vec<usize>,
-    /// Elements from `start` to the first one.
+    /// The number of elements from `start` to the tensor's first element.
     pub offset: usize,
-    /// Where in `bytes` the kernel's pointer or binding starts: a multiple of 1024, except in C and CUDA, where it may
-    /// be any whole number of elements past one.
+    /// Where in `bytes` the kernel's pointer or binding starts. This is a multiple of [`START_ALIGNMENT`], plus any
+    /// number of elements in a language that takes pointers.
     pub start: usize,
     /// Where the trailing guard starts, which is `start` for an empty tensor.
     pub end: usize,
-    /// A multiple of 256 in length. Unless it is shared, it travels after the message.
+    /// The tensor and its guards, a multiple of 256 bytes long. Sent after the message, unless it is in shared memory.
     #[serde(skip)]
     pub bytes: Bytes,
 }
 
-/// Where a tensor lies in a launch's buffers, for a worker that makes an array of it.
+/// Where a tensor is in a launch's buffers, for a worker that wraps it in an array.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     pub name: String,
     pub dtype: Dtype,
     pub shape: Vec<usize>,
-    /// In elements.
+    /// The stride of each axis, in elements.
     pub strides: Vec<usize>,
     pub buffer: usize,
-    /// The byte of the first element.
+    /// The byte offset of the first element.
     pub start: usize,
     pub is_output: bool,
 }
 
 impl Launch {
-    /// The passes that do something, each with the position of its entry.
+    /// The passes that have at least one thread block, each with the index of its entry.
     pub fn working_passes(&self) -> impl Iterator<Item = (usize, &Pass)> {
         let passes = self.passes.iter().enumerate().filter(|(_, pass)| !pass.groups.contains(&0));
         passes.map(|(position, pass)| (pass.entry.unwrap_or(position), pass))

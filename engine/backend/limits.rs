@@ -1,4 +1,4 @@
-//! Checks of a launch that come before a driver sees it.
+//! Checks a launch against the device's limits and the kernel's parameters, before the driver sees it.
 
 use std::fmt::Display;
 
@@ -11,7 +11,7 @@ pub fn at_most(what: impl Display, asked: u64, limit: u64) -> Result<()> {
     Err(FaultKind::Limit.because(format!("the launch needs {asked} {what}, and the device allows {limit}")))
 }
 
-/// The number of threads in a block that the device can run.
+/// Checks that the device can run a thread block of this shape, and returns its number of threads.
 pub fn block(block: [u64; 3], limit_by_axis: [u64; 3], limit: u64) -> Result<u64> {
     let threads = block.into_iter().fold(1, u64::saturating_mul);
     if threads == 0 {

@@ -1,6 +1,6 @@
 //! One folder per API, behind one small trait. Backends run in worker processes, and know nothing of tolerances.
 
-// Some of what the backends share serves only those that a build can leave out.
+// Some shared code is used only by backends that a Cargo feature can turn off.
 #![cfg_attr(not(all(feature = "wgpu", feature = "cuda")), allow(dead_code))]
 
 mod bytes;
@@ -47,13 +47,13 @@ pub use timing::{Clock, Timing};
 pub trait Backend {
     fn device(&self) -> &Device;
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>>;
-    /// What composites run on, with reals in `f64` or in `f32`.
+    /// Builds the primitive kernels that composites run on, computing in `f64` or in `f32`.
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>>;
-    /// Of the device's own memory, where its API tells.
+    /// The device memory allocated, if the API reports it.
     fn bytes_in_use(&self) -> Option<u64> {
         None
     }
-    /// `None` where it has no such feature.
+    /// Runs a self-check's probe. `None` where the backend lacks the feature.
     fn probe(&mut self, _probe: Probe, _is_faulty: bool) -> Result<Option<u64>> {
         Ok(None)
     }
@@ -61,24 +61,24 @@ pub trait Backend {
 
 /// A built kernel.
 pub trait Program {
-    /// One for each of the source's `entries`, in order.
+    /// The signature of each of the source's `entries`, in order.
     fn signatures(&self) -> Vec<Signature>;
-    /// Copies every buffer whole to the device, runs the passes in order, and copies every buffer whole back.
+    /// Uploads every buffer with its guards, runs the passes in order, and reads every buffer back with its guards.
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()>;
-    /// As `launch`, but it runs the passes so many times over, and does nothing between them to bring faults out.
+    /// Like `launch`, but times `repeats` runs of the passes, with no poisoning or other checks between them.
     fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing>;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setup {
-    /// The `1` of `cuda:1`.
+    /// The device index: the `1` of `cuda:1`.
     pub index: usize,
-    /// Run under a checker of races and stray accesses, where the backend has one.
+    /// Run under the backend's checker of races and out-of-bounds accesses, if it has one.
     pub sanitize: bool,
-    /// Its launches will be timed, so kernels are built without the checks that would slow them.
+    /// Launches will be timed, so kernels are built without the checks that would slow them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub timed: bool,
-    /// Asks for the worker that runs Python kernels, on these arrays.
+    /// Selects the Python worker, and the array library that its kernels take.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arrays: Option<Arrays>,
 }
@@ -86,7 +86,7 @@ pub struct Setup {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     pub kind: FaultKind,
-    /// For the kernel's author: the cause, its place in the source where known, and the fix.
+    /// A message for the kernel's author: the cause, its location in the source if known, and the fix.
     pub message: String,
 }
 
@@ -102,9 +102,9 @@ pub enum FaultKind {
     Crash,
     /// The kernel did not finish: it hung, or the device cut it short.
     Timeout,
-    /// A checker saw an access outside a buffer.
+    /// A checker saw an out-of-bounds access.
     StrayAccess,
-    /// A checker saw a data race, a barrier that only some threads reach, or work that went on after the launch.
+    /// A checker saw a data race, a divergent barrier, or work that continued after the launch.
     Race,
     /// An input was changed in a way that its bytes do not show.
     InputModified,

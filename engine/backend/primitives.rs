@@ -1,4 +1,4 @@
-//! Runs a schedule on a device, as one launch with a pass for each step.
+//! Runs a composite's schedule on a device, as one launch with a pass of a primitive kernel for each step.
 
 use kernspec_kernels::primitives::{Encoding, Kind, Operation, Primitive, Schedule, Step};
 use kernspec_oracles::dtype::Dtype;
@@ -7,10 +7,10 @@ use super::{Argument, Backend, Buffer, Launch, Pass, Program, Result, Value, lim
 use crate::language::{Define, Entry, Language, Source};
 
 const THREADS: usize = 64;
-/// What a thread takes of a step that has no terms.
+/// The elements that one thread handles in a step with no reduction.
 const ELEMENTS_PER_THREAD: usize = 8;
-/// The most that WebGPU promises along one axis.
-const MOST_GROUPS: usize = 65535;
+/// The number of thread blocks along one axis that WebGPU guarantees.
+const MAX_GROUPS: usize = 65535;
 const PLACES: usize = 4;
 
 const ENTRIES: [&str; 11] = [
@@ -26,7 +26,7 @@ const ENTRIES: [&str; 11] = [
     "gather",
     "scatter_add",
 ];
-/// The sources' names for what a table holds besides operations, by number.
+/// The constants other than operations that the step table uses. The kernels get each as a define of its index.
 const CODES: [&str; 10] = [
     "IS_REAL",
     "IS_SIGNED",
@@ -40,7 +40,7 @@ const CODES: [&str; 10] = [
     "TO_NUMBER",
 ];
 
-/// A backend's primitive kernels, built for one type of real.
+/// A backend's primitive kernels, built for f32 or for f64.
 pub trait Primitives {
     fn run(&mut self, schedule: &Schedule, variant: u32, buffers: &mut Vec<Buffer>) -> Result<()>;
 }
@@ -48,9 +48,11 @@ pub trait Primitives {
 pub fn source(language: Language, is_double: bool) -> Source {
     let library = language.primitives.as_ref().expect("only a language that has primitives has composites");
     let text = (library.source)(is_double);
-    let shouted = |letter: char| format!("{}{}", if letter.is_uppercase() { "_" } else { "" }, letter.to_uppercase());
-    let name =
-        |operation: &Operation| format!("OP{}", String::from_iter(format!("{operation:?}").chars().map(shouted)));
+    let to_upper_snake =
+        |letter: char| format!("{}{}", if letter.is_uppercase() { "_" } else { "" }, letter.to_uppercase());
+    let name = |operation: &Operation| {
+        format!("OP{}", String::from_iter(format!("{operation:?}").chars().map(to_upper_snake)))
+    };
     let numbered = Operation::ALL.iter().map(name).zip(0..).chain(CODES.into_iter().map(String::from).zip(0..));
     let sizes = [("IS_DOUBLE".into(), is_double.into()), ("THREADS".into(), THREADS as i64)];
     let dtype = if is_double { Dtype::F64 } else { Dtype::F32 };
@@ -121,7 +123,7 @@ fn code(name: &str) -> usize {
     CODES.iter().take_while(|&&known| known != name).count()
 }
 
-/// The entry point, and what it finds as the step's operation and bound.
+/// A step's entry point, and the operation and bound fields of its table entry.
 fn selectors(step: &Step) -> (&'static str, usize, usize) {
     let encoded = |encoding: Encoding| match encoding {
         Encoding::Signed(_) => code("IS_SIGNED"),
@@ -148,13 +150,13 @@ fn selectors(step: &Step) -> (&'static str, usize, usize) {
     }
 }
 
-/// The cells and the table follow the `tensors`.
+/// The pass for one step. The cells and the table are the two buffers after the first `tensors`.
 fn pass(step: &Step, entry: usize, tensors: usize) -> Pass {
     let scalar = Value::Scalar { dtype: Dtype::I32, bytes: (entry as i32).to_le_bytes().into() };
     let always = [("cells", Value::Buffer(tensors)), ("table", Value::Buffer(tensors + 1)), ("entry", scalar)];
     let tensor = step.primitive.place_in_buffer().map(|place| ("tensor", Value::Buffer(step.places[place].slot)));
     let per_group = THREADS * (ELEMENTS_PER_THREAD / step.length).max(1);
-    let groups = step.shape.iter().product::<usize>().div_ceil(per_group).min(MOST_GROUPS);
+    let groups = step.shape.iter().product::<usize>().div_ceil(per_group).min(MAX_GROUPS);
     Pass {
         entry: ENTRIES.iter().position(|&name| name == selectors(step).0),
         groups: [groups as u64, 1, 1],

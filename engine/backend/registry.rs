@@ -33,22 +33,23 @@ pub struct Registered {
     pub name: &'static str,
     /// The name that stands for this backend and its variants in a spec's `backends`.
     pub family: &'static str,
-    /// Selecting it also selects, but does not require, the rest of its family. So it may have no trial of its own.
+    /// Selecting this backend also selects, but does not require, the rest of its family. It may then have no trial of
+    /// its own.
     pub selects_family: bool,
-    /// False for a framework, and for a name such as `wgpu-discrete` that only narrows another and would run its
-    /// device twice.
+    /// Whether the backend runs by default. False for a framework, and for a name such as `wgpu-discrete` that only
+    /// narrows another and would run its device twice.
     pub runs_unselected: bool,
 
     /// Empty for a framework, which runs a spec's formulas instead of its kernels.
     pub languages: &'static [Language],
-    /// Those of `languages` that run only where the spec has no kernel of the same name in one of the others.
+    /// The `languages` that run only where the spec has no kernel of the same name in one of the others.
     pub fallback_languages: &'static [Language],
     /// The arithmetic of library code on this device, which Python kernels and frameworks are held to.
     pub library_arithmetic: Arithmetic,
 
     /// Kernels run as native code on the host's CPU.
     pub is_cpu: bool,
-    /// It stands in for hardware, whatever a report says of its device class.
+    /// The device is always software or an emulator, whatever class a report gives it.
     pub is_software: bool,
     /// Kernels run in the worker's own memory, so a user's kernel may leave the worker in any state.
     pub shares_memory: bool,
@@ -63,17 +64,17 @@ pub struct Registered {
 
 /// A checker of races and out-of-bounds accesses, which `--sanitize` turns on.
 pub struct Sanitizer {
-    /// It runs kernels about a thousand times slower, so it gets only small cases.
+    /// The sanitizer runs kernels about a thousand times slower, so it gets only small cases.
     pub is_slow: bool,
-    /// What a run without it should tell the user.
+    /// Advice to print after a run without the sanitizer.
     pub advice: Option<&'static str>,
 }
 
 /// The program that a backend's worker runs.
 #[derive(Clone, Copy)]
 pub enum Server {
-    /// This program, which opens the device with this function. The function fails at once with
-    /// [`super::FaultKind::Absent`] and the fix where there is no such device.
+    /// This executable, and its function that opens the device. Where there is no such device, the function fails at
+    /// once with [`super::FaultKind::Absent`] and the fix.
     Own(Open),
     /// The Python worker that is embedded in this program.
     Python,
@@ -108,7 +109,7 @@ impl Registered {
         self.languages.is_empty()
     }
 
-    /// Whether it runs kernels in `language`, or with `None`, a spec's formulas.
+    /// Whether the backend runs kernels in `language`, or with `None`, a spec's formulas.
     pub fn runs(&self, language: Option<Language>) -> bool {
         language.map_or(self.is_framework(), |language| self.languages.contains(&language))
     }

@@ -1,4 +1,4 @@
-//! How long a launch's passes take, without its transfers.
+//! The time that a launch's passes take, without transfers.
 
 use std::time::Instant;
 
@@ -8,7 +8,7 @@ use super::Result;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Timing {
-    /// Of all the runs together.
+    /// The total for all repeats.
     pub seconds: f64,
     pub clock: Clock,
 }
@@ -21,7 +21,7 @@ pub enum Clock {
 }
 
 impl Timing {
-    /// `work` returns only once the device has finished.
+    /// Times `work` by the host's clock, so `work` must wait for the device to finish.
     pub fn on_host(work: impl FnOnce() -> Result<()>) -> Result<Timing> {
         let start = Instant::now();
         work().map(|()| Timing { seconds: start.elapsed().as_secs_f64(), clock: Clock::Host })

@@ -13,14 +13,14 @@ pub struct Definition {
     pub id: &'static str,
     /// The name in messages.
     pub name: &'static str,
-    /// Of source files, without the dot.
+    /// The extensions of source files, without the dot.
     pub extensions: &'static [&'static str],
     /// Kernels are functions that the user's test program registers, so the command line cannot run them.
     pub is_registered_by_user: bool,
 
     /// The keys of `[[kernel]]` that a kernel must have.
     pub required_keys: &'static [&'static str],
-    /// The other launch and build keys that it may have.
+    /// The other launch and build keys that a kernel may have.
     pub optional_keys: &'static [&'static str],
 
     /// A buffer argument can start at any element, as a pointer can and a binding cannot.
@@ -47,7 +47,7 @@ pub struct Definition {
     /// Whether the operators of `kernspec mutate` apply to its syntax.
     pub can_mutate: bool,
     pub index_names: IndexNames,
-    /// The entry points of the source at this path, with this text. It needs no device.
+    /// Lists the entry points of a source, with no device.
     pub entry_points: fn(path: &str, text: &str) -> Result<Vec<Signature>>,
     /// The user's other files that a source reads, given its include folders and compiler options.
     pub dependencies: fn(text: &str, include: &[PathBuf], options: &[String]) -> Vec<PathBuf>,
@@ -66,9 +66,9 @@ pub struct Arithmetic {
 
 /// The generic kernels that composites are made of.
 pub struct PrimitiveLibrary {
-    /// Their source, for f64 or for f32.
+    /// Returns the kernels' source, for f64 or for f32.
     pub source: fn(is_double: bool) -> &'static str,
-    /// Whether they call the language's own version of a math function. The others are built from series.
+    /// Whether the kernels call the language's own version of a math function. The others are built from series.
     pub has_function: fn(Operation, is_double: bool) -> bool,
 }
 
@@ -76,7 +76,7 @@ pub struct PrimitiveLibrary {
 /// compiler can fold them.
 pub struct QuirkProbe {
     pub source: &'static str,
-    /// A define that it needs, set to f16 where the device has that and to f32 otherwise.
+    /// A define that the probe needs, set to f16 where the device has that and to f32 otherwise.
     pub half_define: Option<&'static str>,
 }
 
@@ -124,10 +124,10 @@ impl Definition {
 }
 
 impl Arithmetic {
-    /// Compiled code on a CPU.
+    /// The arithmetic of compiled code on a CPU.
     pub const CPU: Arithmetic = Arithmetic::ieee(MathLibrary::Cpu);
 
-    /// With NaN, infinity and f16 subnormals as IEEE 754 has them.
+    /// Arithmetic in which NaN, infinity and f16 subnormals follow IEEE 754.
     pub(super) const fn ieee(library: MathLibrary) -> Arithmetic {
         Arithmetic { library, assumes_finite: false, may_flush_f16: false }
     }

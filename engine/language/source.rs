@@ -12,11 +12,11 @@ pub struct Source {
     pub language: Language,
     /// Names the source in messages. Build `text`, never this file: it may be embedded, or a mutant of the file.
     pub path: String,
-    /// With no byte order mark. Empty for Rust.
+    /// The source text, without a byte order mark. Empty for Rust.
     pub text: String,
-    /// One for each pass.
+    /// The entry point of each pass.
     pub entries: Vec<Entry>,
-    /// Each name is an identifier.
+    /// Macro names and values. Each name is a valid identifier.
     pub defines: Vec<(String, Define)>,
     /// Compiler flags, one argument each.
     pub options: Vec<String>,
@@ -41,8 +41,8 @@ impl Source {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// `None` asks for the only entry point. In C++ it may be qualified or a template's instance: `ops::add<{T}>`.
-    /// Whatever is left of `{T}` here is inside angle brackets, where it takes the language's name for `dtype`.
+    /// The entry point's name, or `None` for the only one. In C++ it may be qualified or a template instance, as in
+    /// `ops::add<{T}>`. A `{T}` remains only inside angle brackets, and stands for the language's name for `dtype`.
     pub name: Option<String>,
     pub dtype: Dtype,
     /// The types of the spec's `args`, where it gives them.
@@ -62,7 +62,7 @@ pub enum ArgumentType {
 pub enum Define {
     Bool(bool),
     Int(i64),
-    /// Finite.
+    /// A finite float.
     Float(f64),
     /// The language's name for a dtype.
     Type(Dtype),

@@ -1,4 +1,4 @@
-//! Writes headers into a source, since Metal compiles a string and searches no folders.
+//! Inlines `#include`s, since Metal compiles a string and searches no folders.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use crate::language::c_family::includes;
 use crate::language::c_family::preprocessor::line_marker;
 use crate::language::lexer::{Dialect, tokens};
 
-/// A header that is in none of `folders` is left to the compiler, which has the standard ones.
+/// Inlines the headers found in `folders`. Any others are left to the compiler, which has the standard ones.
 pub fn expand(path: &str, text: &str, folders: &[PathBuf]) -> Result<String> {
     Expander { folders, open: Vec::new(), seen: Vec::new() }.expand(path, text)
 }
@@ -16,7 +16,7 @@ struct Expander<'a> {
     folders: &'a [PathBuf],
     /// The headers being expanded, outermost first.
     open: Vec<PathBuf>,
-    /// Numbers the guards that stand for `#pragma once`.
+    /// Every header expanded so far. Its position here numbers the include guard that replaces `#pragma once`.
     seen: Vec<PathBuf>,
 }
 
@@ -26,7 +26,7 @@ impl Expander<'_> {
         for directive in includes::directives(text) {
             if let Some(found) = directive.find(self.open.last().map(PathBuf::as_path), self.folders) {
                 let line = 1 + text[..directive.place.start].matches('\n').count();
-                // What is left of the line, such as a comment, keeps the line's number.
+                // The marker keeps the line number for the rest of the line, such as a comment.
                 edits.push((
                     directive.place,
                     format!("\n{}\n{}", self.header(&found, path, line)?, line_marker(line, path)),
@@ -55,7 +55,7 @@ impl Expander<'_> {
         let unreadable =
             |error| FaultKind::Build.because(format!("{includer}:{line}: cannot read {}: {error}", file.display()));
         let identity = file.canonicalize().map_err(unreadable)?;
-        // Its guard is already set, or the source could not compile anywhere.
+        // A header that includes itself must already have set its include guard, or it would compile nowhere.
         if self.open.contains(&identity) {
             return Ok(String::new());
         }

@@ -1,6 +1,6 @@
 //! Apple GPUs through wgpu's Metal backend: WGSL as on any adapter, and Metal source passed straight to the driver.
 //!
-//! Nearly all of it compiles everywhere, so that it is checked and tested off Apple too.
+//! Nearly all of this module compiles on every system, so that it is checked and tested without a Mac.
 
 mod includes;
 mod program;

@@ -27,7 +27,7 @@ pub struct Msl {
 struct Kernel {
     name: Name,
     slots: Vec<Slot>,
-    /// wgpu fixes the threads per group when it compiles.
+    /// A pipeline for each threadgroup size, which wgpu fixes at compile time.
     by_block: HashMap<[u64; 3], Pipeline>,
 }
 
@@ -38,7 +38,7 @@ impl Msl {
         for (name, entry) in names.into_iter().zip(&source.entries) {
             let mut kernel =
                 Kernel { name, slots: slots(source, entry.arguments.as_deref())?, by_block: HashMap::new() };
-            // So that a bad source fails now, and not at its first launch.
+            // Compile once now, so that a bad source fails at build time and not at its first launch.
             kernel.pipeline(gpu, &text, [1; 3])?;
             kernels.push(kernel);
         }
@@ -99,7 +99,7 @@ impl Kernel {
             msl: Some(text.into()),
             ..Default::default()
         };
-        // SAFETY: the kernel is unchecked, and running it is the point. It can spoil only this worker process.
+        // SAFETY: the kernel is unvalidated by design, and can corrupt only this worker process.
         let create = || Ok(unsafe { gpu.device.create_shader_module_passthrough(descriptor) });
         let module = gpu.checked(FaultKind::Build, create);
         #[cfg(target_vendor = "apple")]
@@ -111,7 +111,7 @@ impl Kernel {
     }
 }
 
-/// wgpu only logs what the compiler said, so this compiles once more, a layer further down.
+/// Recovers the compiler's error, which wgpu only logs, by compiling again through wgpu-hal.
 #[cfg(target_vendor = "apple")]
 fn compiler_message(gpu: &Gpu, text: &str) -> Option<String> {
     use wgpu::hal::{self, Device};

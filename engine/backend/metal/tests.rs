@@ -1,4 +1,4 @@
-//! All that happens before the driver is called.
+//! Tests everything that happens before the driver is called, so no Apple device is needed.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! The one string that Metal compiles, and the kernels' names in the library that it gives.
+//! Assembles the translation unit that Metal compiles, and names the kernels in the resulting library.
 
 use kernspec_oracles::dtype::Dtype;
 
@@ -9,7 +9,7 @@ use crate::language::{self, Define, Source};
 
 pub struct Unit {
     pub text: String,
-    /// One for each of the source's entries.
+    /// The kernel name of each of the source's entries.
     pub kernels: Vec<Name>,
 }
 

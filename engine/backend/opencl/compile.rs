@@ -19,7 +19,7 @@ pub struct Compiler<'a> {
     source: &'a Source,
     defines: String,
     options: CString,
-    /// Each header folder's link, for as long as the folder of links lasts.
+    /// The temporary folder of each symlink to a header folder, and the link's target.
     links: Vec<(TempDir, PathBuf)>,
 }
 
@@ -33,7 +33,7 @@ impl<'a> Compiler<'a> {
         }
         let mut links = Vec::new();
         for folder in &source.include {
-            let word = as_one_word(folder, &mut links)
+            let word = unquoted_path(folder, &mut links)
                 .map_err(|error| FaultKind::Build.because(format!("cannot use {}: {error}", folder.display())))?;
             options.push(format!("-I {word}"));
         }
@@ -51,7 +51,7 @@ impl<'a> Compiler<'a> {
         Ok(Compiler { queue: &session.queue, source, defines, options, links })
     }
 
-    /// Builds the source between two pieces of our own, each of whole lines.
+    /// Builds the source with `before` and `after` around it. Both must be complete lines.
     pub fn build(&self, before: &str, after: &str) -> Result<Program> {
         let Source { path, text, .. } = self.source;
         let head = format!("{before}{}{}", self.defines, preprocessor::line_directive(path));
@@ -94,8 +94,9 @@ fn defines(source: &Source) -> String {
 
 const LINK: &str = "headers";
 
-/// Drivers disagree on quoting, and PoCL has none that works, so a folder with an awkward name is reached by a link.
-fn as_one_word(folder: &Path, links: &mut Vec<(TempDir, PathBuf)>) -> io::Result<String> {
+/// Returns a path to `folder` that needs no quoting, through a symlink if necessary. Drivers disagree on quoting, and
+/// none works in PoCL.
+fn unquoted_path(folder: &Path, links: &mut Vec<(TempDir, PathBuf)>) -> io::Result<String> {
     let folder = std::path::absolute(Path::new(".").join(folder))?;
     if let Some(plain) = folder.to_str().filter(|name| !name.contains([' ', '\t', '\n', '"', '\'', '\\'])) {
         return Ok(plain.to_owned());

@@ -1,19 +1,19 @@
-//! Puts a buffer on the device, and brings it back.
+//! Uploads a buffer to the device, and reads it back.
 
 use super::api::Memory;
-use super::{Kind, Session};
+use super::{DeviceKind, Session};
 use crate::backend::host::Fenced;
 use crate::backend::{Buffer, Result, limits};
 
-pub enum Resident {
-    /// The kernel's pointer is at the tensor, with both guards around it in the same allocation.
+pub enum DeviceBuffer {
+    /// One allocation for the tensor and both guards, with a sub-buffer that starts at the tensor.
     Guarded { tensor: Memory, whole: Memory },
-    /// The tensor alone, so that Oclgrind sees every stray access. An empty one is the null pointer.
+    /// The tensor alone, so that Oclgrind sees every out-of-bounds access. An empty tensor is the null pointer.
     Bare(Option<Memory>),
 }
 
-impl Resident {
-    pub fn upload(session: &Session, buffer: &Buffer, is_constant: bool) -> Result<Resident> {
+impl DeviceBuffer {
+    pub fn upload(session: &Session, buffer: &Buffer, is_constant: bool) -> Result<DeviceBuffer> {
         let Session { queue, limits: most, .. } = session;
         let Buffer { name, start, end, bytes, .. } = buffer;
         limits::at_most(format_args!("bytes for `{name}` and its guards"), bytes.len() as u64, most.buffer)?;
@@ -28,27 +28,29 @@ impl Resident {
         }
 
         if session.oclgrind.is_some() {
-            return Ok(Resident::Bare((start < end).then(|| queue.copy_of(&bytes[*start..*end])).transpose()?));
+            return Ok(DeviceBuffer::Bare((start < end).then(|| queue.copy_of(&bytes[*start..*end])).transpose()?));
         }
         let whole = match session.kind {
-            Kind::Cpu => queue.over(Fenced::new(bytes)?)?,
-            Kind::Gpu => queue.copy_of(bytes)?,
+            DeviceKind::Cpu => queue.over(Fenced::new(bytes)?)?,
+            DeviceKind::Gpu => queue.copy_of(bytes)?,
         };
-        Ok(Resident::Guarded { tensor: whole.part(*start..start + visible)?, whole })
+        Ok(DeviceBuffer::Guarded { tensor: whole.part(*start..start + visible)?, whole })
     }
 
     pub fn pointer(&self) -> Option<&Memory> {
         match self {
-            Resident::Guarded { tensor, .. } => Some(tensor),
-            Resident::Bare(tensor) => tensor.as_ref(),
+            DeviceBuffer::Guarded { tensor, .. } => Some(tensor),
+            DeviceBuffer::Bare(tensor) => tensor.as_ref(),
         }
     }
 
     pub fn download(&self, session: &Session, buffer: &mut Buffer) -> Result<()> {
         match self {
-            Resident::Guarded { whole, .. } => session.queue.read(whole, &mut buffer.bytes)?,
-            Resident::Bare(Some(tensor)) => session.queue.read(tensor, &mut buffer.bytes[buffer.start..buffer.end])?,
-            Resident::Bare(None) => {}
+            DeviceBuffer::Guarded { whole, .. } => session.queue.read(whole, &mut buffer.bytes)?,
+            DeviceBuffer::Bare(Some(tensor)) => {
+                session.queue.read(tensor, &mut buffer.bytes[buffer.start..buffer.end])?
+            }
+            DeviceBuffer::Bare(None) => {}
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! OpenCL C, on a GPU or a processor: finding a device, and saying what it is.
+//! Runs OpenCL C on a GPU or a CPU. This file finds the device and describes it.
 
 mod api;
 mod compile;
@@ -24,8 +24,8 @@ use crate::backend::{Backend, Class, Device, FaultKind, Primitives, Probe, Progr
 use crate::language::{self, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    /// Accelerators too.
+pub enum DeviceKind {
+    /// A GPU or an accelerator.
     Gpu,
     Cpu,
 }
@@ -34,11 +34,11 @@ pub enum Kind {
 struct Session {
     queue: Queue,
     limits: Limits,
-    kind: Kind,
+    kind: DeviceKind,
     oclgrind: Option<Oclgrind>,
 }
 
-/// Sizes of memory are in bytes.
+/// The device's limits. Memory sizes are in bytes.
 struct Limits {
     threads: u64,
     threads_by_axis: [u64; 3],
@@ -67,12 +67,12 @@ impl Backend for Opencl {
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
-        Ok(Box::new(program::Built::new(&self.session, source)?))
+        Ok(Box::new(program::OpenclProgram::new(&self.session, source)?))
     }
 }
 
-pub(super) fn open(kind: Kind, setup: &Setup) -> Result<Box<dyn Backend>> {
-    if setup.sanitize && kind == Kind::Gpu {
+pub(super) fn open(kind: DeviceKind, setup: &Setup) -> Result<Box<dyn Backend>> {
+    if setup.sanitize && kind == DeviceKind::Gpu {
         return Err(FaultKind::Absent.because("Oclgrind simulates a device: sanitize with `--backend opencl-cpu`"));
     }
     let log = setup.sanitize.then(oclgrind::select).transpose()?;
@@ -81,8 +81,8 @@ pub(super) fn open(kind: Kind, setup: &Setup) -> Result<Box<dyn Backend>> {
     let Some(&id) = found.get(setup.index) else {
         return Err(FaultKind::Absent.because(match (found.len(), kind) {
             (0, _) if setup.sanitize => "the OpenCL loader cannot load Oclgrind: reinstall `oclgrind`".into(),
-            (0, Kind::Gpu) => "no OpenCL platform has a GPU: install your GPU vendor's OpenCL driver".into(),
-            (0, Kind::Cpu) => "no OpenCL platform has a CPU device: install PoCL (`pocl-opencl-icd`)".into(),
+            (0, DeviceKind::Gpu) => "no OpenCL platform has a GPU: install your GPU vendor's OpenCL driver".into(),
+            (0, DeviceKind::Cpu) => "no OpenCL platform has a CPU device: install PoCL (`pocl-opencl-icd`)".into(),
             (count, _) => format!("there is no device {}: OpenCL has {count}, numbered from 0", setup.index),
         }));
     };
@@ -95,23 +95,23 @@ pub(super) fn open(kind: Kind, setup: &Setup) -> Result<Box<dyn Backend>> {
     Ok(Box::new(Opencl { device, session: Rc::new(session) }))
 }
 
-fn suits(id: DeviceId, kind: Kind, sanitize: bool) -> bool {
+fn suits(id: DeviceId, kind: DeviceKind, sanitize: bool) -> bool {
     // Oclgrind claims to be every type of device at once.
     if id.platform_name() == "Oclgrind" {
         return sanitize;
     }
     let types = match kind {
-        Kind::Gpu => ffi::CL_DEVICE_TYPE_GPU | ffi::CL_DEVICE_TYPE_ACCELERATOR,
-        Kind::Cpu => ffi::CL_DEVICE_TYPE_CPU,
+        DeviceKind::Gpu => ffi::CL_DEVICE_TYPE_GPU | ffi::CL_DEVICE_TYPE_ACCELERATOR,
+        DeviceKind::Cpu => ffi::CL_DEVICE_TYPE_CPU,
     };
     !sanitize && id.number(ffi::CL_DEVICE_TYPE).is_ok_and(|own| own & types != 0)
 }
 
-fn describe(id: DeviceId, kind: Kind, count: usize) -> api::Result<Device> {
+fn describe(id: DeviceId, kind: DeviceKind, count: usize) -> api::Result<Device> {
     let (mut name, mut driver) = (id.text(ffi::CL_DEVICE_NAME)?, id.text(ffi::CL_DRIVER_VERSION)?);
     if id.platform_name() == "Portable Computing Language" {
         driver = format!("PoCL {driver}");
-        if kind == Kind::Cpu {
+        if kind == DeviceKind::Cpu {
             name = pocl_name(&name);
         }
     }
@@ -119,14 +119,15 @@ fn describe(id: DeviceId, kind: Kind, count: usize) -> api::Result<Device> {
     Ok(Device {
         name,
         driver,
-        class: if kind == Kind::Gpu { Class::Hardware } else { Class::Diagnostic },
+        class: if kind == DeviceKind::Gpu { Class::Hardware } else { Class::Diagnostic },
         count,
         dtypes: Dtype::all().filter(|dtype| dtype.part() != Dtype::F64 || doubles).collect(),
         limits: Default::default(),
     })
 }
 
-/// PoCL names a device `pthread-haswell-AMD EPYC 7B13`. The target in the middle decides the bits; the model does not.
+/// Shortens a PoCL name such as `pthread-haswell-AMD EPYC 7B13` to its compiler target, which decides the results. The
+/// CPU model does not.
 fn pocl_name(name: &str) -> String {
     let is_target = |word: &&str| word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
     let target: Vec<&str> = name.split('-').skip(1).take_while(is_target).collect();

@@ -20,9 +20,9 @@ pub fn select() -> Result<NamedTempFile> {
         ("OCLGRIND_DATA_RACES", "1"),
         ("OCLGRIND_NUM_THREADS", "1"),
         ("OCLGRIND_QUICK", "0"),
-        // It counts errors over the whole process, and falls silent at the limit.
+        // Oclgrind counts errors over the whole process, and stops reporting at the limit.
         ("OCLGRIND_MAX_ERRORS", "2147483647"),
-        // Its own limits are below those of real devices.
+        // Oclgrind's default memory sizes are below those of real devices.
         ("OCLGRIND_LOCAL_MEM_SIZE", "262144"),
         ("OCLGRIND_GLOBAL_MEM_SIZE", "1073741824"),
     ];
@@ -30,14 +30,14 @@ pub fn select() -> Result<NamedTempFile> {
     unsafe {
         settings.into_iter().for_each(|(name, value)| env::set_var(name, value));
         env::set_var("OCLGRIND_LOG", log.path());
-        // The first is for the ocl-icd loader, the second for that of Khronos.
+        // The first variable is for the ocl-icd loader, the second for Khronos's loader.
         env::set_var("OCL_ICD_VENDORS", &library);
         env::set_var("OCL_ICD_FILENAMES", &library);
     }
     Ok(log)
 }
 
-/// The library lies beside the `oclgrind` command's folder.
+/// Finds Oclgrind's ICD library, under the same prefix as the `oclgrind` command.
 fn library() -> Option<PathBuf> {
     let commands = env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join("oclgrind")).collect::<Vec<_>>();
     commands.into_iter().filter_map(|command| command.canonicalize().ok()).find_map(|command| {
@@ -55,27 +55,28 @@ pub struct Oclgrind {
 }
 
 impl Oclgrind {
-    /// Once the context has opened the log it needs no name, and so a killed worker leaves nothing behind.
+    /// Unlinks the log, which the context has already opened, so that a killed worker leaves no file behind.
     pub fn reading(log: NamedTempFile) -> Oclgrind {
         Oclgrind { log: log.into_file() }
     }
 
     /// Fails with the first report since the last call.
     pub fn verdict(&self, source: &Source) -> Result<()> {
-        let news =
-            self.news().map_err(|error| FaultKind::Crash.because(format!("cannot read Oclgrind's log: {error}")))?;
-        match news.split("\n\n").map(str::trim).find(|report| !report.is_empty()) {
+        let unread_log = self
+            .unread_log()
+            .map_err(|error| FaultKind::Crash.because(format!("cannot read Oclgrind's log: {error}")))?;
+        match unread_log.split("\n\n").map(str::trim).find(|report| !report.is_empty()) {
             Some(report) => Err(fault(report, source)),
             None => Ok(()),
         }
     }
 
-    fn news(&self) -> io::Result<String> {
+    fn unread_log(&self) -> io::Result<String> {
         let mut log = &self.log;
         let mut start = Vec::new();
         log.take(1 << 14).read_to_end(&mut start)?;
         if !start.is_empty() {
-            // Every thread repeats the report. Oclgrind writes on from where it was, so this leaves a hole.
+            // Discard the rest, since every thread repeats the report. Oclgrind keeps its file offset, leaving a hole.
             log.seek(SeekFrom::End(0))?;
             log.set_len(0)?;
         }
@@ -96,7 +97,7 @@ fn fault(report: &str, source: &Source) -> Fault {
         return FaultKind::Build.because(format!("Oclgrind cannot run {}:\n{report}", source.path));
     };
 
-    // The address is the simulator's own.
+    // Drop the address, which means something only inside the simulator.
     let mut message = headline.split(" address ").next().unwrap_or(headline).to_owned();
     for line in report.lines().skip(1).map(str::trim) {
         if let Some((_, ids)) = line.split_once("ntity:") {
@@ -110,12 +111,13 @@ fn fault(report: &str, source: &Source) -> Fault {
     kind.because(message)
 }
 
-/// Rewrites `At line 5 (column 71) of FILE:`. The line that Oclgrind quotes after it is off by our defines.
+/// Rewrites `At line 5 (column 71) of FILE:`, and quotes the right line. Oclgrind's own quote is shifted by our
+/// defines.
 fn place(line: &str, source: &Source) -> Option<String> {
     let (number, rest) = line.strip_prefix("At line ")?.split_once(' ')?;
     let file = rest.split_once("of ")?.1.trim_end_matches(':');
     let index = number.parse::<usize>().ok()?.checked_sub(1)?;
-    // Clang shortens a path by what it shares with the working folder.
+    // Clang drops the prefix that a path shares with the working directory.
     Some(match source.text.lines().nth(index).filter(|_| source.path.ends_with(file)) {
         Some(code) => format!("{}:{number}: {}", source.path, code.trim()),
         None => format!("{file}:{number}"),

@@ -1,21 +1,21 @@
-//! A built source, and its launches.
+//! A built OpenCL program: binds its arguments and launches its kernels.
 
 use std::rc::Rc;
 
 use ocl::ffi;
 
-use super::api::{self, Event, Kernel, Slot};
+use super::api::{self, Event, Kernel, KernelArgument};
 use super::compile::Compiler;
-use super::memory::Resident;
-use super::reflect::{self, Declared, Types};
-use super::variants::{self, Soiler, Variant};
-use super::{Kind, Session};
+use super::memory::DeviceBuffer;
+use super::reflect::{self, Declared, Typedefs};
+use super::variants::{self, LocalMemoryPoisoner, Variant};
+use super::{DeviceKind, Session};
 use crate::backend::{Buffer, Fault, FaultKind, Launch, Pass, Program, Result, Timing, Value, limits, stale};
 use crate::language::{Parameter, ParameterType, Signature, Source};
 
-pub struct Built {
+pub struct OpenclProgram {
     entries: Vec<EntryPoint>,
-    soiler: Option<Soiler>,
+    poisoner: Option<LocalMemoryPoisoner>,
     source: Source,
     session: Rc<Session>,
 }
@@ -23,22 +23,22 @@ pub struct Built {
 struct EntryPoint {
     name: String,
     kernel: Kernel,
-    /// What variant 1 runs, where there is one.
+    /// The build with reversed thread ids, which variant 1 runs if it exists.
     mirrored: Option<Kernel>,
     declared: Vec<Declared>,
     parameters: Vec<Parameter>,
     required_block: Option<[u64; 3]>,
-    /// Of the arrays that the kernel declares itself.
+    /// The local memory that the kernel declares itself, in bytes.
     local_bytes: u64,
 }
 
-impl Built {
-    pub fn new(session: &Rc<Session>, source: &Source) -> Result<Built> {
+impl OpenclProgram {
+    pub fn new(session: &Rc<Session>, source: &Source) -> Result<OpenclProgram> {
         let compiler = Compiler::new(session, source)?;
         let program = compiler.build("", "")?;
         let varies = session.oclgrind.is_none();
-        let mirrors = varies && session.kind == Kind::Cpu && variants::can_mirror(source);
-        // A source that declares the id functions itself cannot take the macros, and is none the worse for that.
+        let mirrors = varies && session.kind == DeviceKind::Cpu && variants::can_mirror(source);
+        // A source that declares the id functions itself does not compile with the macros, and just runs unmirrored.
         let mirrored = mirrors.then(|| compiler.build(variants::MIRROR, "").ok()).flatten();
 
         let mut entries = Vec::new();
@@ -57,23 +57,29 @@ impl Built {
                 kernel,
             });
         }
-        let types = Types::probe(&compiler, entries.iter().flat_map(|entry| &entry.declared))?;
+        let types = Typedefs::probe(&compiler, entries.iter().flat_map(|entry| &entry.declared))?;
         for entry in &mut entries {
             let parameters = entry.declared.iter().map(|declared| declared.parameter(&types, &source.path));
             entry.parameters = parameters.collect::<Result<_>>()?;
         }
 
-        let soiler = (varies && entries.iter().any(EntryPoint::uses_local_memory)).then(|| Soiler::new(session));
-        Ok(Built { entries, soiler: soiler.transpose()?, source: source.clone(), session: Rc::clone(session) })
+        let poisoner =
+            (varies && entries.iter().any(EntryPoint::uses_local_memory)).then(|| LocalMemoryPoisoner::new(session));
+        Ok(OpenclProgram {
+            entries,
+            poisoner: poisoner.transpose()?,
+            source: source.clone(),
+            session: Rc::clone(session),
+        })
     }
 
-    /// With no `variant`, the kernel runs as it would for its user.
+    /// Enqueues one pass. With no `variant`, the kernel runs unmodified and local memory is not poisoned.
     fn enqueue(
         &self,
         entry: &EntryPoint,
         pass: &Pass,
         variant: Option<Variant>,
-        residents: &[Resident],
+        device_buffers: &[DeviceBuffer],
     ) -> Result<Event> {
         let Session { queue, limits: most, .. } = &*self.session;
         let block = entry.block(pass)?;
@@ -89,23 +95,23 @@ impl Built {
 
         let mirrored = entry.mirrored.as_ref().filter(|_| variant.is_some_and(|variant| variant.mirrored));
         let kernel = mirrored.unwrap_or(&entry.kernel);
-        entry.bind(kernel, pass, residents)?;
-        if let Some((soiler, variant)) = self.soiler.as_ref().zip(variant).filter(|_| local_bytes > 0) {
-            soiler.soil(&self.session, local_bytes, variant.stale_word)?;
+        entry.bind(kernel, pass, device_buffers)?;
+        if let Some((poisoner, variant)) = self.poisoner.as_ref().zip(variant).filter(|_| local_bytes > 0) {
+            poisoner.poison(&self.session, local_bytes, variant.stale_word)?;
         }
         // The source's required size may have more axes than the spec wrote.
         let axes = pass.axes.max(1 + block.iter().rposition(|&size| size > 1).unwrap_or(0));
         let global = [0, 1, 2].map(|axis| (pass.groups[axis] * block[axis]) as usize);
         queue.enqueue(kernel, axes, global, block.map(|size| size as usize)).or_else(|error| {
-            // Asked only now, since some drivers run larger groups than they own to.
+            // Check the kernel's own limit only after a failure, since some drivers run larger groups than they report.
             let kernel_limit = kernel.group_number(ffi::CL_KERNEL_WORK_GROUP_SIZE)?;
             limits::at_most(format_args!("threads per group of `{}`", entry.name), threads, kernel_limit)?;
             Err(refusal(error, pass))
         })
     }
 
-    fn upload(&self, launch: &Launch, buffers: &[Buffer]) -> Result<Vec<Resident>> {
-        let upload = |(index, buffer)| Resident::upload(&self.session, buffer, self.is_constant(launch, index));
+    fn upload(&self, launch: &Launch, buffers: &[Buffer]) -> Result<Vec<DeviceBuffer>> {
+        let upload = |(index, buffer)| DeviceBuffer::upload(&self.session, buffer, self.is_constant(launch, index));
         buffers.iter().enumerate().map(upload).collect()
     }
 
@@ -125,7 +131,7 @@ fn refusal(error: api::Error, pass: &Pass) -> Fault {
     }
 }
 
-impl Program for Built {
+impl Program for OpenclProgram {
     fn signatures(&self) -> Vec<Signature> {
         let signature = |entry: &EntryPoint| Signature {
             entry: entry.name.clone(),
@@ -136,17 +142,18 @@ impl Program for Built {
     }
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
-        let (session, residents) = (&*self.session, self.upload(launch, buffers)?);
+        let (session, device_buffers) = (&*self.session, self.upload(launch, buffers)?);
         let variant = Variant { mirrored: launch.variant % 2 == 1, stale_word: stale::word(launch.variant, buffers) };
         let mut passes = launch.working_passes().peekable();
         while let Some((entry, pass)) = passes.next() {
             let entry = &self.entries[entry];
-            let enqueued = self.enqueue(entry, pass, Some(variant), &residents);
-            // Waiting tells which of a user's passes died. It would cost a composite's many more than they do.
+            let enqueued = self.enqueue(entry, pass, Some(variant), &device_buffers);
+            // Waiting after each pass shows which one crashed, but would dominate the time of a composite's many
+            // passes.
             if enqueued.is_ok() && passes.peek().is_some_and(|(_, next)| next.entry.is_some()) {
                 continue;
             }
-            // Whatever became of this pass, nothing may still be running when the memory goes.
+            // Even after an error, nothing may still be running when the buffers are freed.
             let finished = session.queue.finish();
             enqueued?;
             finished.map_err(|error| {
@@ -157,20 +164,26 @@ impl Program for Built {
                 oclgrind.verdict(&self.source)?;
             }
         }
-        residents.iter().zip(buffers).try_for_each(|(resident, buffer)| resident.download(session, buffer))
+        device_buffers
+            .iter()
+            .zip(buffers)
+            .try_for_each(|(device_buffer, buffer)| device_buffer.download(session, buffer))
     }
 
     fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing> {
-        let residents = self.upload(launch, buffers)?;
+        let device_buffers = self.upload(launch, buffers)?;
         let passes = (0..repeats).flat_map(|_| launch.working_passes());
-        let events = passes.map(|(entry, pass)| self.enqueue(&self.entries[entry], pass, None, &residents));
+        let events = passes.map(|(entry, pass)| self.enqueue(&self.entries[entry], pass, None, &device_buffers));
         let events: Result<Vec<Event>> = events.collect();
         self.session.queue.finish()?;
         let nanoseconds = match &events?[..] {
             [] => 0,
             all => all[all.len() - 1].span()?.end.saturating_sub(all[0].span()?.start),
         };
-        residents.iter().zip(buffers).try_for_each(|(resident, buffer)| resident.download(&self.session, buffer))?;
+        device_buffers
+            .iter()
+            .zip(buffers)
+            .try_for_each(|(device_buffer, buffer)| device_buffer.download(&self.session, buffer))?;
         Ok(Timing::on_device(nanoseconds as f64 / 1e9))
     }
 }
@@ -192,27 +205,27 @@ impl EntryPoint {
         }
     }
 
-    fn bind(&self, kernel: &Kernel, pass: &Pass, residents: &[Resident]) -> Result<()> {
+    fn bind(&self, kernel: &Kernel, pass: &Pass, device_buffers: &[DeviceBuffer]) -> Result<()> {
         limits::arity(&self.name, self.parameters.len(), pass)?;
         for (index, (parameter, argument)) in self.parameters.iter().zip(&pass.arguments).enumerate() {
             match (parameter.takes, &argument.value) {
                 (ParameterType::Buffer { .. }, &Value::Buffer(buffer)) => {
-                    kernel.set(index, Slot::Memory(residents[buffer].pointer()))?
+                    kernel.set(index, KernelArgument::Memory(device_buffers[buffer].pointer()))?
                 }
                 // OpenCL refuses a size of zero.
                 (ParameterType::Local, &Value::Local(bytes)) => {
-                    kernel.set(index, Slot::Local(bytes.max(1) as usize))?
+                    kernel.set(index, KernelArgument::Local(bytes.max(1) as usize))?
                 }
                 (ParameterType::Scalar { dtype, lanes }, Value::Scalar { bytes, .. })
                     if bytes.len() == lanes * dtype.size() =>
                 {
-                    // A vector of three lanes takes the room of four.
+                    // A three-lane vector has the size of four lanes.
                     let mut padded = bytes.clone();
                     padded.resize(lanes.next_power_of_two() * dtype.size(), 0);
-                    kernel.set(index, Slot::Bytes(&padded))?
+                    kernel.set(index, KernelArgument::Bytes(&padded))?
                 }
                 (ParameterType::Opaque { size }, Value::Scalar { bytes, .. }) if bytes.len() == size => {
-                    kernel.set(index, Slot::Bytes(bytes))?
+                    kernel.set(index, KernelArgument::Bytes(bytes))?
                 }
                 _ => return Err(limits::misfit(&self.name, index, argument)),
             }

@@ -1,4 +1,4 @@
-//! Asks the driver what a kernel takes.
+//! Asks the driver for a kernel's parameters and their types.
 
 use kernspec_oracles::dtype::Dtype;
 use ocl::ffi;
@@ -23,10 +23,10 @@ pub fn choose(program: &Program, entry: &Entry, path: &str) -> Result<String> {
     Ok(names[position].clone())
 }
 
-/// A parameter in the driver's words.
+/// A parameter as the driver reports it.
 pub struct Declared {
     name: String,
-    /// Without its `*`.
+    /// The type's name, without the `*` of a pointer.
     type_name: String,
     is_pointer: bool,
     space: u32,
@@ -62,7 +62,7 @@ impl Declared {
         name == "sampler_t" || ["image1d_", "image2d_", "image3d_"].iter().any(|image| name.contains(image))
     }
 
-    pub fn parameter(&self, types: &Types, path: &str) -> Result<Parameter> {
+    pub fn parameter(&self, types: &Typedefs, path: &str) -> Result<Parameter> {
         let Declared { name, type_name, .. } = self;
         let number = types.number(type_name);
         let takes = if self.is_local() {
@@ -98,9 +98,9 @@ fn built_in(name: &str) -> Option<(Dtype, usize)> {
     number_types().find(|(known, _)| *known == name).map(|(_, number)| number)
 }
 
-/// What the source's own type names stand for. The driver reports a typedef by its name alone.
+/// The meanings of the source's own type names. The driver reports only the name of a typedef.
 #[derive(Default)]
-pub struct Types(Vec<Probed>);
+pub struct Typedefs(Vec<Probed>);
 
 struct Probed {
     name: String,
@@ -108,21 +108,21 @@ struct Probed {
     number: Option<(Dtype, usize)>,
 }
 
-impl Types {
-    /// Has the compiler work each type out, and reads the answer from the required group size of an empty kernel.
-    pub fn probe<'a>(compiler: &Compiler, parameters: impl Iterator<Item = &'a Declared>) -> Result<Types> {
+impl Typedefs {
+    /// Has the compiler resolve each type, and reads the answer from the `reqd_work_group_size` of an empty kernel.
+    pub fn probe<'a>(compiler: &Compiler, parameters: impl Iterator<Item = &'a Declared>) -> Result<Typedefs> {
         let is_own = |each: &&Declared| {
             !each.is_local() && !each.is_image() && each.type_name != "void" && built_in(&each.type_name).is_none()
         };
         let own: Vec<&Declared> = parameters.filter(is_own).collect();
         if own.is_empty() {
-            return Ok(Types::default());
+            return Ok(Typedefs::default());
         }
         let probes: String = own.iter().enumerate().map(|(index, each)| probe_kernel(index, each)).collect();
-        // A compiler that is not Clang lacks the built-in. Its typedefs then stay untold, as a struct's members do.
-        let Ok(program) = compiler.build("", &probes) else { return Ok(Types::default()) };
+        // Only Clang has `__builtin_types_compatible_p`. With another compiler, typedefs stay unresolved.
+        let Ok(program) = compiler.build("", &probes) else { return Ok(Typedefs::default()) };
 
-        let mut types = Types::default();
+        let mut types = Typedefs::default();
         for (index, each) in own.into_iter().enumerate() {
             if let Some([size, code, _]) = program.kernel(&format!("kernspec_probe_{index}"))?.required_block()? {
                 let number = (code as usize).checked_sub(2).and_then(|place| number_types().nth(place));
@@ -144,7 +144,7 @@ impl Types {
 
 fn probe_kernel(index: usize, parameter: &Declared) -> String {
     let name = &parameter.type_name;
-    // What a pointer points to may be incomplete, and so have no size.
+    // A pointee may be an incomplete type, which has no size.
     let size = if parameter.is_pointer { "1".to_owned() } else { format!("sizeof({name})") };
     let mut code = String::from("1\n");
     for (place, (known, (dtype, lanes))) in number_types().enumerate() {

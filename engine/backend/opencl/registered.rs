@@ -4,14 +4,14 @@ use crate::backend::registry::{Open, Registered, Sanitizer, Server, with_feature
 use crate::language;
 
 pub const BACKENDS: &[Registered] = &[
-    row("opencl", with_feature!("opencl", |setup| super::open(super::Kind::Gpu, setup))),
+    row("opencl", with_feature!("opencl", |setup| super::open(super::DeviceKind::Gpu, setup))),
     Registered {
         is_software: true,
         sanitizer: Some(Sanitizer {
             is_slow: true,
             advice: Some("opencl-cpu runs a group's threads in turn, which hides some races: --sanitize finds them"),
         }),
-        ..row("opencl-cpu", with_feature!("opencl", |setup| super::open(super::Kind::Cpu, setup)))
+        ..row("opencl-cpu", with_feature!("opencl", |setup| super::open(super::DeviceKind::Cpu, setup)))
     },
 ];
 

@@ -1,4 +1,4 @@
-//! All but the first run on PoCL.
+//! Tests of the OpenCL backend. Those that need a device run on PoCL or Oclgrind.
 
 use std::fs;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use half::f16;
 use kernspec_oracles::dtype::Dtype;
 
-use super::{Kind, open, pocl_name};
+use super::{DeviceKind, open, pocl_name};
 use crate::backend::driver_testing::{assert_fault, is_in_own_process};
 use crate::backend::host::testing::{self, buffer, launch, values};
 use crate::backend::{Argument, FaultKind, Program, Result, Setup, Value};
 use crate::language::{self, Define, ParameterType, Source};
 
-/// A worker has one thread, and the loader relies on that as it starts.
+/// Serialises the tests: the ICD loader's start-up is not thread-safe, and a real worker has one thread.
 fn alone() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
@@ -24,7 +24,7 @@ fn source(text: &str) -> Source {
 }
 
 fn build(source: &Source) -> Result<Box<dyn Program>> {
-    open(Kind::Cpu, &Setup::default()).unwrap().build(source)
+    open(DeviceKind::Cpu, &Setup::default()).unwrap().build(source)
 }
 
 fn argument(value: Value) -> Argument {
@@ -43,8 +43,8 @@ fn with_no_platform_it_is_absent_at_once() {
     let empty = tempfile::tempdir().unwrap();
     if is_in_own_process(&[("OCL_ICD_VENDORS", empty.path().to_str().unwrap())]) {
         let start = Instant::now();
-        assert_fault(open(Kind::Gpu, &Setup::default()), FaultKind::Absent, &["install"]);
-        assert_fault(open(Kind::Cpu, &Setup::default()), FaultKind::Absent, &["pocl-opencl-icd"]);
+        assert_fault(open(DeviceKind::Gpu, &Setup::default()), FaultKind::Absent, &["install"]);
+        assert_fault(open(DeviceKind::Cpu, &Setup::default()), FaultKind::Absent, &["pocl-opencl-icd"]);
         assert!(start.elapsed() < Duration::from_secs(2));
     }
 }
@@ -194,8 +194,8 @@ fn oclgrind_names_the_line_of_each_fault() {
         return;
     }
     let setup = Setup { sanitize: true, ..Setup::default() };
-    assert_fault(open(Kind::Gpu, &setup), FaultKind::Absent, &["opencl-cpu"]);
-    let mut backend = open(Kind::Cpu, &setup).unwrap();
+    assert_fault(open(DeviceKind::Gpu, &setup), FaultKind::Absent, &["opencl-cpu"]);
+    let mut backend = open(DeviceKind::Cpu, &setup).unwrap();
     let mut run = |line: &str| {
         let mut source = source(&format!(
             "inline int id() {{ return get_global_id(0); }} kernel void k(global int* y) {{ int i = id();\n{line}\n}}"
@@ -205,7 +205,7 @@ fn oclgrind_names_the_line_of_each_fault() {
         backend.build(&source)?.launch(&launch(0, 20, 100, 1, &[]), &mut buffers)?;
         Ok(values::<i32>(&buffers[0]))
     };
-    // The first makes more reports than Oclgrind would by default, and none of them may spill into the next launch.
+    // The first kernel makes more reports than Oclgrind's default limit, and none may leak into the next launch.
     assert_fault(run("y[0] = i;"), FaultKind::Race, &["Write-write data race", "k:2: y[0] = i;"]);
     assert_eq!(run("y[i] = ONE;"), Ok(vec![1; 2000]));
     assert_eq!(run("int s = 0; for (int j = 0; j < y[i] + 4; j++) s += j; y[i] = s;"), Ok(vec![6; 2000]));

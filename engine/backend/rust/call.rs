@@ -1,4 +1,4 @@
-//! What a Rust kernel is handed.
+//! The argument of a Rust kernel, through which it reads inputs and writes outputs.
 
 use std::sync::Mutex;
 
@@ -66,7 +66,7 @@ impl<'a> Call<'a> {
         self.dtype.name()
     }
 
-    /// An input, from its first element to its last. It is row-major unless the spec gives it `layouts`.
+    /// An input, from its first element to its last. The layout is row-major unless the spec gives `layouts`.
     #[track_caller]
     pub fn input<T: Element>(&self, name: &str) -> &'a [T] {
         let mut loan = self.loan::<T>(name);
@@ -100,7 +100,7 @@ impl<'a> Call<'a> {
         &self.buffers[self.buffer(name)].strides
     }
 
-    /// A dim, or a param that is a whole number from 0 up.
+    /// A dim, or a param that is a non-negative integer.
     #[track_caller]
     pub fn dim(&self, name: &str) -> usize {
         let value = self.param(name);

@@ -1,8 +1,8 @@
-//! The processor: kernspec's own functions at each instruction set, and a user's Rust or C.
+//! The CPU backends: kernspec's own functions at each instruction set, and a user's Rust or C.
 
 mod builtin;
 mod call;
-mod processor;
+mod host_cpu;
 
 use std::sync::{Arc, OnceLock};
 
@@ -13,7 +13,7 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::suggest;
 
 pub use call::{Call, Element};
-pub use processor::instruction_sets;
+pub use host_cpu::instruction_sets;
 
 use super::host::{Memory, dirty_stack, dirty_vector_registers};
 use super::registry::{Open, Server};
@@ -24,7 +24,7 @@ use crate::language::{self, Language, Signature, Source};
 
 pub type Function = Arc<dyn Fn(&Call) + Send + Sync>;
 
-/// The user's functions by name. A worker is the same program again, so it registers the same ones.
+/// The user's functions by name. A worker is the same executable, so it registers the same functions.
 pub static FUNCTIONS: OnceLock<IndexMap<String, Function>> = OnceLock::new();
 
 const fn builtin(name: &'static str, open: Open) -> Registered {
@@ -41,7 +41,7 @@ pub const BACKENDS: &[Registered] = &[
         languages: &[language::RUST, language::C, language::PYTHON],
         selects_family: true,
         shares_memory: true,
-        ..builtin("cpu", |setup| open(setup, processor::widest()))
+        ..builtin("cpu", |setup| open(setup, host_cpu::widest()))
     },
 ];
 
@@ -53,18 +53,18 @@ pub fn function_names(language: Language) -> Vec<&'static str> {
     FUNCTIONS.get().into_iter().flat_map(IndexMap::keys).map(String::as_str).collect()
 }
 
-struct Processor {
+struct CpuBackend {
     device: Device,
     cpu: Cpu,
 }
 
 fn open(setup: &Setup, set: InstructionSet) -> Result<Box<dyn Backend>> {
-    let name = processor::name(set);
+    let name = host_cpu::name(set);
     let cpu = Cpu::new(set).ok_or_else(|| FaultKind::Absent.because(format!("it needs a processor with {name}")))?;
     if setup.index > 0 {
         return Err(FaultKind::Absent.because("the processor is one device, with the index 0"));
     }
-    // It is the baseline of speedups. This fails only if there is a pool already, which a fresh worker has not.
+    // Scalar code is the baseline for speedups, so it is timed on one thread. A new worker has no thread pool yet.
     if setup.timed && set == InstructionSet::Scalar {
         let alone = rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global();
         alone.map_err(|error| FaultKind::Absent.because(format!("it cannot be kept to one thread: {error}")))?;
@@ -72,15 +72,15 @@ fn open(setup: &Setup, set: InstructionSet) -> Result<Box<dyn Backend>> {
     let device = Device {
         name: name.into(),
         driver: format!("{} {}", std::env::consts::ARCH, std::env::consts::OS),
-        class: processor::class(),
+        class: host_cpu::class(),
         count: 1,
         dtypes: Dtype::all().collect(),
         limits: IndexMap::new(),
     };
-    Ok(Box::new(Processor { device, cpu }))
+    Ok(Box::new(CpuBackend { device, cpu }))
 }
 
-impl Backend for Processor {
+impl Backend for CpuBackend {
     fn device(&self) -> &Device {
         &self.device
     }
@@ -128,7 +128,7 @@ impl Program for RustProgram {
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
         let mut memory = Memory::new(buffers)?;
         let call = Call::new(self.dtype, &launch.passes[0].arguments, buffers, memory.bytes());
-        // Unsafe code can read what it never set, as C can.
+        // Unsafe Rust can read uninitialised memory, as C can.
         dirty_stack(launch.variant);
         dirty_vector_registers(launch.variant);
         (self.function)(&call);

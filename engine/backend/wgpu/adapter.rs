@@ -105,8 +105,8 @@ pub fn describe(kind: AdapterKind, gpu: &Gpu, count: usize) -> Result<Device> {
     let api = format!("{:?}", info.backend);
     let driver: Vec<&str> = [release.trim(), build, &api].into_iter().filter(|part| !part.is_empty()).collect();
 
-    // Narrower integers and bf16 travel packed in `u32` words. So can f16, but a spec that asks for it nearly always
-    // means the type, and is better ignored than failed.
+    // Narrow integers and bf16 are packed in `u32` words. f16 could be too, but a spec that asks for it nearly always
+    // uses the native type, so its trial is better ignored than failed.
     let has = |feature| gpu.device.features().contains(feature);
     let held = |dtype: &Dtype| match dtype {
         Dtype::F64 | Dtype::C128 => has(Features::SHADER_F64),

@@ -1,4 +1,4 @@
-//! Moves a launch's memory to the device, runs its passes, and brings the memory back, in one submission.
+//! Uploads a launch's buffers, runs its passes and reads the buffers back, in one submission.
 
 use std::num::NonZeroU64;
 use std::sync::mpsc;
@@ -19,31 +19,32 @@ pub struct Dispatch {
 pub struct Binding {
     pub name: String,
     pub slot: Slot,
-    /// The least that the kernel may be given.
+    /// The minimum binding size in bytes.
     pub size: u64,
     pub content: Content,
 }
 
 pub enum Content {
-    /// The tensor itself, where it lies.
+    /// The tensor, bound in place.
     Tensor(Window),
-    /// Bytes made for this pass, with tensors copied in at their offsets, and out again if the kernel writes them.
+    /// A temporary buffer for this pass. Tensors are copied in at their offsets, and back out if the kernel writes
+    /// them.
     Assembled { bytes: Vec<u8>, tensors: Vec<(u64, Window)> },
 }
 
-/// A part of one of the launch's memories.
+/// A byte range of one of the launch's buffers.
 #[derive(Clone, Copy)]
 pub struct Window {
     pub memory: usize,
     pub start: u64,
-    /// The bytes that the kernel must reach.
+    /// The number of bytes that the kernel must be able to access.
     pub size: u64,
-    /// Whether the guard after them is in reach too.
+    /// Whether the binding also covers the trailing guard.
     pub open_ended: bool,
     pub written: bool,
 }
 
-/// Device buffers kept between launches, since making them costs more than a small launch does.
+/// Device buffers kept between launches, since allocating them costs more than a small launch.
 #[derive(Default)]
 pub struct Pools {
     kernel: Pool,
@@ -58,7 +59,7 @@ struct Pool {
 }
 
 impl Pools {
-    /// How many buffers they have had to allocate.
+    /// How many buffers the pools have allocated.
     pub fn made(&self) -> u64 {
         self.kernel.made + self.readback.made
     }
@@ -68,7 +69,7 @@ impl Pool {
     fn take(&mut self, gpu: &Gpu, name: &str, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
         within(name, size, "bytes in one buffer", gpu.limits.max_buffer_size)?;
         if self.buffers.get(self.taken).is_none_or(|kept| kept.size() < size) {
-            // The limit is odd on DX12 and under Mesa, and only whole words can be mapped.
+            // The limit is an odd number on DX12 and Mesa, and a mapped size must be a multiple of 4.
             let size = size.next_power_of_two().max(WORD).min(gpu.limits.max_buffer_size / WORD * WORD);
             let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
             let replaced = self.taken..self.buffers.len().min(self.taken + 1);
@@ -80,7 +81,7 @@ impl Pool {
     }
 }
 
-/// They are named for messages.
+/// Each buffer's bytes, with its name for messages.
 pub fn memories(buffers: &mut [Buffer]) -> Vec<(&str, &mut [u8])> {
     buffers.iter_mut().map(|buffer| (&*buffer.name, &mut *buffer.bytes)).collect()
 }
@@ -92,7 +93,8 @@ pub fn run(gpu: &Gpu, dispatches: &[Dispatch], memories: &mut [(&str, &mut [u8])
     submit(gpu, memories, |memory| reach(dispatches, memory), record)
 }
 
-/// Has `record` work on the `memories`, each in a buffer at least as long as `reach` says.
+/// Uploads `memories`, runs the commands from `record`, and reads the results back. `reach` gives the minimum size of
+/// each device buffer.
 pub fn submit(
     gpu: &Gpu,
     memories: &mut [(&str, &mut [u8])],
@@ -119,12 +121,12 @@ pub fn submit(
         gpu.queue.submit([recorder.encoder.finish()]);
         download(gpu, &readbacks, memories)
     })?;
-    // After a fault the buffers may be invalid or still mapped, so they are kept only now.
+    // After a fault the buffers may be invalid or still mapped, so the pools are kept only on success.
     gpu.pools.replace(pools);
     Ok(())
 }
 
-/// How far into a memory its bindings go. An array of fixed size may be longer than the tensor and its guard.
+/// The end of the furthest binding into `memory`. A fixed-size array may be longer than the tensor and its guard.
 pub fn reach(dispatches: &[Dispatch], memory: usize) -> u64 {
     let ends = dispatches.iter().flat_map(|dispatch| &dispatch.bindings).map(|binding| match binding.content {
         Content::Tensor(window) if window.memory == memory => window.start + binding.size,
@@ -153,20 +155,20 @@ pub struct Recorder<'a> {
     pub gpu: &'a Gpu,
     pool: &'a mut Pool,
     pub encoder: CommandEncoder,
-    /// Each with its length, which the buffer may exceed.
+    /// Each device buffer and the length of its data. A pooled buffer may be larger.
     pub memories: Vec<(wgpu::Buffer, u64)>,
 }
 
-/// A dispatch with its memory in place, to be recorded once or many times.
+/// A dispatch with its bind groups created, which can be recorded any number of times.
 pub struct Bound<'a> {
     dispatch: &'a Dispatch,
     groups: Vec<(u32, wgpu::BindGroup)>,
     immediates: Option<&'a [u8]>,
-    /// What is copied in before the pass, and whether it is copied back after.
+    /// The copies to make before the pass, each with whether to copy it back afterwards.
     transfers: Vec<(Transfer, bool)>,
 }
 
-/// A tensor's bytes, and their place in an assembled binding.
+/// A copy between a tensor and its position in an assembled binding.
 struct Transfer {
     memory: wgpu::Buffer,
     start: u64,
@@ -176,7 +178,7 @@ struct Transfer {
 }
 
 impl Recorder<'_> {
-    /// A buffer of `bytes`, then zeros up to `size`.
+    /// Uploads `bytes`, padded with zeros up to `size`.
     pub fn upload(&mut self, name: &str, bytes: &[u8], size: u64) -> Result<wgpu::Buffer> {
         let usage = BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let length = bytes.len() as u64;
@@ -188,13 +190,13 @@ impl Recorder<'_> {
         Ok(buffer)
     }
 
-    /// The bytes of a window that exist, with its guard if that is in reach.
+    /// The number of bytes available to a window, including the guard if the window is open-ended.
     fn extent(&self, window: Window) -> u64 {
         let rest = self.memories[window.memory].1 - window.start;
         if window.open_ended { rest } else { window.size.next_multiple_of(WORD).min(rest) }
     }
 
-    /// The buffer, offset and size to bind. Adds to `transfers` what must be copied around the pass.
+    /// Returns the buffer, offset and size to bind. Adds the copies that the pass needs to `transfers`.
     fn place(&mut self, binding: &Binding, transfers: &mut Vec<(Transfer, bool)>) -> Result<(wgpu::Buffer, u64, u64)> {
         let limit = if binding.slot.is(BindingKind::Uniform) {
             self.gpu.limits.max_uniform_buffer_binding_size
@@ -212,7 +214,7 @@ impl Recorder<'_> {
             wanted = wanted.max(offset + self.extent(window));
         }
         within(&binding.name, needed, "bytes in one binding", limit)?;
-        // Only guard is lost to the limit.
+        // The limit can only cut off part of the guard.
         let size = wanted.next_multiple_of(WORD).min(limit);
 
         match &binding.content {

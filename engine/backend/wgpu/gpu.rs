@@ -1,4 +1,4 @@
-//! An open device: its errors, its limits and its pipelines.
+//! An open wgpu device: captures its errors, checks its limits and compiles pipelines.
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
@@ -11,7 +11,7 @@ use super::dispatch::Pools;
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::wgsl::slot::{BindingKind, Slot};
 
-/// What a compute shader may use beyond core WGSL, as wgpu and naga each name it.
+/// The device feature that enables each of the extensions that a shader may use.
 const EXTENSIONS: [(Features, Capabilities); 12] = [
     (Features::SHADER_F16, Capabilities::SHADER_FLOAT16),
     (Features::SHADER_F64, Capabilities::FLOAT64),
@@ -43,7 +43,7 @@ pub struct Gpu {
 #[derive(Clone)]
 pub struct Pipeline {
     pub compiled: wgpu::ComputePipeline,
-    /// By group number.
+    /// The bind group layouts, indexed by group number.
     pub layouts: Vec<Option<wgpu::BindGroupLayout>>,
 }
 
@@ -69,12 +69,12 @@ impl Gpu {
     pub fn checked<T>(&self, kind: FaultKind, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let filters = [ErrorFilter::Internal, ErrorFilter::Validation, ErrorFilter::OutOfMemory];
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
-        // wgpu panics when the device is lost while it waits, but not before it has told the callback.
+        // wgpu panics if the device is lost during a wait, but calls the device-lost callback first.
         let result = panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| match self.lost.get() {
             Some(reason) => Err(FaultKind::Crash.because(reason)),
             None => panic::resume_unwind(panic),
         });
-        // Memory comes first, since each use of a buffer that could not be made is a validation error too.
+        // Out-of-memory comes first, since each use of a buffer that failed to allocate is a validation error too.
         let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
         match (self.lost.get(), errors.first()) {
             (Some(reason), _) => Err(FaultKind::Crash.because(format!(
@@ -116,7 +116,7 @@ impl Gpu {
         within(entry, storages, "storage bindings", limits.max_storage_buffers_per_shader_stage)
     }
 
-    /// Compiles `function` of `module`. Messages call it `entry`.
+    /// Compiles `function` of `module` into a pipeline. `entry` is the name used in messages.
     pub fn pipeline(
         &self,
         entry: &str,

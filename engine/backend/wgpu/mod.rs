@@ -1,4 +1,4 @@
-//! WGSL kernels through wgpu: naga reads the source, and Vulkan, Metal or DX12 runs it.
+//! Runs WGSL kernels through wgpu, on Vulkan, Metal or DX12. `language::wgsl` parses and instruments them.
 
 mod adapter;
 pub(super) mod dispatch;
@@ -28,7 +28,7 @@ pub(super) struct Wgpu {
     pub gpu: Rc<Gpu>,
     adapter: wgpu::Adapter,
     device: Device,
-    /// Whether the device ends long loops early, once a kernel with a loop has made it matter.
+    /// Whether the device cuts long loops short. Probed when the first kernel with a loop is built.
     cuts_loops: Option<bool>,
     is_timed: bool,
 }

@@ -1,5 +1,5 @@
-//! The primitives, which take dozens of passes for a launch. They share one layout and one compute pass, and go
-//! without the checks that a user's kernel is wrapped in.
+//! Runs composites on wgpu. One launch has dozens of passes, so the primitives share one layout and one compute pass,
+//! and are not instrumented as a user's kernel is.
 
 use std::borrow::Cow;
 use std::num::NonZeroU64;
@@ -14,7 +14,7 @@ use crate::language::wgsl::shader::Shader;
 use crate::language::wgsl::slot::WORD;
 use crate::language::{Signature, Source};
 
-/// The cells, the table, the step's entry in it, and the tensor.
+/// The bindings of every primitive: the cells, the step table, the step's offset in that table, and the tensor.
 const BINDINGS: [BufferBindingType; 4] = [
     BufferBindingType::Storage { read_only: false },
     BufferBindingType::Storage { read_only: true },
@@ -93,7 +93,7 @@ impl Pipelines {
     }
 }
 
-/// Any will do for a pass that takes none.
+/// The tensor that a pass binds. A pass that uses none gets the first.
 fn tensor_of(pass: &Pass) -> usize {
     if let Some(Value::Buffer(tensor)) = pass.arguments.get(3).map(|argument| &argument.value) { *tensor } else { 0 }
 }

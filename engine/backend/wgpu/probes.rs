@@ -1,4 +1,4 @@
-//! What the runtime checks ask of wgpu itself.
+//! The self-checks' probes of the wgpu API.
 
 use wgpu::BufferUsages;
 

@@ -12,7 +12,7 @@ use super::gpu::{self, Gpu, Pipeline, within};
 use super::stopwatch;
 use crate::backend::{Argument, Buffer, Fault, FaultKind, Launch, Pass, Program, Result, Timing, Value};
 use crate::language::wgsl::instrument::{self, Alarm, Alarms, BARRIER_WATCH_BYTES, Instrumented, Watch, instrument};
-use crate::language::wgsl::reflect::{Field, Resource};
+use crate::language::wgsl::reflect::{BoundVariable, Field};
 use crate::language::wgsl::shader::{self, EntryPoint, Shader};
 use crate::language::wgsl::slot::{BindingKind, Slot, WORD};
 use crate::language::{ParameterType, Signature, SourceError};
@@ -32,7 +32,7 @@ pub struct Wgsl {
 struct Kernel {
     entry: EntryPoint,
     instrumented: Instrumented,
-    /// One for each way that the slots have been used, which differs only when an output is in place.
+    /// A pipeline for each set of binding kinds seen. The sets differ only when an output is in place.
     pipelines: Vec<(Vec<Slot>, Pipeline)>,
 }
 
@@ -162,8 +162,8 @@ impl Kernel {
         Ok(pipeline)
     }
 
-    /// The guard bytes in the last word of each packed output. WebGPU pads every buffer to a whole word, and WGSL
-    /// cannot store less, so writing them is no overrun.
+    /// The guard bytes in the last 4-byte word of each packed output. WebGPU pads buffers to 4 bytes and WGSL cannot
+    /// store fewer, so writing these is not out of bounds.
     fn shared_words(&self, pass: &Pass, buffers: &[Buffer]) -> Vec<(usize, Range<usize>)> {
         let packed = self.fields().zip(&pass.arguments).filter_map(|(field, argument)| {
             let (ParameterType::Buffer { element: Some(element), writable: true }, &Value::Buffer(index)) =
@@ -178,7 +178,7 @@ impl Kernel {
     }
 }
 
-fn bind(resource: &Resource, arguments: &[Argument], buffers: &[Buffer]) -> Result<Binding> {
+fn bind(resource: &BoundVariable, arguments: &[Argument], buffers: &[Buffer]) -> Result<Binding> {
     let (mut bytes, mut tensors) = (Vec::new(), Vec::new());
     for (field, argument) in resource.fields.iter().zip(arguments) {
         match (&argument.value, field.parameter.takes) {
@@ -217,15 +217,15 @@ fn mismatch(field: &Field, argument: &Argument) -> Fault {
     FaultKind::Build.because(format!("`{}` takes {takes}, which `{}` is not", field.path.join("."), argument.name))
 }
 
-/// What `arrayLength` gives for a runtime-sized array. A packed tensor has all of its last word.
+/// The `arrayLength` of a runtime-sized array. A packed tensor's partial last word counts as an element.
 fn length((field, argument): (&Field, &Argument), buffers: &[Buffer]) -> Option<u32> {
     let (Some(stride), &Value::Buffer(index)) = (field.stride, &argument.value) else { return None };
     let bytes = (buffers[index].end - buffers[index].start) as u64;
     Some((bytes.next_multiple_of(stride.min(WORD)) / stride) as u32)
 }
 
-/// WebGPU refuses a buffer bound both read-only and writable. A copy would hide the races of working in place, so the
-/// read-only binding becomes writable instead.
+/// Makes a read-only binding writable if it aliases a writable one, since WebGPU rejects the mix. Binding a copy
+/// instead would hide the races of an in-place kernel.
 fn widen_aliases(bindings: &mut [Binding]) {
     let memory = |binding: &Binding| match binding.content {
         Content::Tensor(window) => Some(window.memory),
@@ -242,7 +242,7 @@ fn widen_aliases(bindings: &mut [Binding]) {
     }
 }
 
-/// Tries a loop that is longer than any known limit.
+/// Whether the device cuts loops short. Runs a loop that is longer than any known limit.
 pub fn cuts_loops(gpu: &Rc<Gpu>) -> Result<bool> {
     const LONG_LOOP: &str = "
         @group(0) @binding(0) var<storage, read_write> state: u32;

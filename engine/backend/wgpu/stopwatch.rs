@@ -6,7 +6,7 @@ use super::dispatch::{self, Bound, Dispatch, Recorder};
 use super::gpu::Gpu;
 use crate::backend::{FaultKind, Result, Timing};
 
-/// As [`dispatch::run`], with the dispatches made so many times over.
+/// Like [`dispatch::run`], but times `repeats` runs of the dispatches.
 pub fn time(gpu: &Gpu, dispatches: &[Dispatch], memories: &mut [(&str, &mut [u8])], repeats: u32) -> Result<Timing> {
     let (mut stamps, mut on_host) = ([0u64; 2], None);
     // Metal loses the device at 4,096 command buffers in one submission, and wgpu takes up to three for a pass.
@@ -30,7 +30,7 @@ pub fn time(gpu: &Gpu, dispatches: &[Dispatch], memories: &mut [(&str, &mut [u8]
     Ok(Timing { seconds: timing.seconds * f64::from(repeats) / f64::from(made.max(1)), ..timing })
 }
 
-/// Runs all that is recorded so far.
+/// Submits the commands recorded so far, and waits for them.
 fn finish(recorder: &mut Recorder) -> Result<()> {
     let Gpu { device, queue, .. } = recorder.gpu;
     queue.submit([
@@ -40,7 +40,7 @@ fn finish(recorder: &mut Recorder) -> Result<()> {
     waited.map(drop).map_err(|error| FaultKind::Crash.because(format!("cannot wait for the device: {error}")))
 }
 
-/// Leaves the start of the first pass, and the end of the last, in the last memory.
+/// Records the passes, and stores the first one's start time and the last one's end time in the last memory.
 fn record_stamped(recorder: &mut Recorder, passes: &[&Bound]) -> Result<()> {
     let device = &recorder.gpu.device;
     let query_set =

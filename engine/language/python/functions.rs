@@ -4,7 +4,7 @@ use kernspec_oracles::dtype::Dtype;
 
 use crate::language::{Parameter, ParameterType, Signature};
 
-/// The public functions at the top level, but for those that only a wrapper can launch.
+/// Lists the public top-level functions, except Triton kernels, which only a wrapper can launch.
 pub fn signatures(text: &str) -> Vec<Signature> {
     let text = format!("\n{text}");
     let signature = |(at, keyword): (usize, &str)| {

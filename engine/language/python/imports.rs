@@ -9,7 +9,7 @@ pub fn modules(text: &str, folders: &[PathBuf]) -> Vec<PathBuf> {
     found
 }
 
-/// Takes every module in `folders` that a word of an import could name.
+/// Collects every module in `folders` that any word of an import statement could name.
 fn follow_imports(text: &str, folders: &[PathBuf], found: &mut Vec<PathBuf>) {
     for line in text.lines().map(str::trim).filter(|line| line.starts_with("import ") || line.starts_with("from ")) {
         let mut places = folders.to_vec();

@@ -1,4 +1,4 @@
-//! Gives a spec's `defines` their meaning in WGSL, which has no preprocessor. Every line keeps its number.
+//! Applies a spec's `defines` to WGSL, which has no preprocessor. Line numbers are preserved.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -32,7 +32,7 @@ pub fn apply(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Def
             }
             declarations += &format!("alias {name} = {target}; ");
         };
-        // A number that serves only `groups` must not hide a built-in function of its name, such as `step`.
+        // A define meant only for `groups` must not shadow a built-in function of the same name, such as `step`.
         let called = uses.iter().any(|&index| tokens.get(index + 1).is_some_and(|next| next.text == "("));
         match (define, declared.map(|found| found.1)) {
             (&Define::Type(dtype), None | Some("alias")) => {
@@ -83,7 +83,7 @@ pub fn apply(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Def
         let words: Vec<&str> =
             tokens[next..].iter().take_while(|token| token.start < range.end).map(|token| token.text).collect();
         extensions.retain(|extension| !words.contains(extension));
-        // The standard requires this directive, while naga has subgroups without it and refuses it.
+        // The standard requires `enable subgroups`, but naga rejects the directive and always has subgroups on.
         if words[0] == "enable" && words.contains(&"subgroups") {
             let others = words[1..].iter().filter(|word| !["subgroups", ",", ";"].contains(word));
             edits.replace(range, others.map(|word| format!("enable {word}; ")).collect::<String>());
@@ -104,7 +104,7 @@ fn extension(type_name: &str) -> Option<&'static str> {
     }
 }
 
-/// The keyword that declares the name at `index`, if it does so for the whole module or is a `const`.
+/// The keyword that declares the name at `index`, if that is a module-scope declaration or any `const`.
 fn declaration<'a>(tokens: &[Token<'a>], index: usize) -> Option<&'a str> {
     let before = tokens[index.checked_sub(1)?];
     let has_type = tokens.get(index + 1).is_some_and(|next| next.text == ":");
@@ -115,7 +115,7 @@ fn declaration<'a>(tokens: &[Token<'a>], index: usize) -> Option<&'a str> {
     }
 }
 
-/// From the token at `first` through the next semicolon.
+/// The source range from the token at `first` through the next semicolon.
 fn statement(tokens: &[Token], first: usize) -> Range<usize> {
     let last = tokens[first..].iter().find(|token| token.text == ";").unwrap_or(&tokens[first]);
     tokens[first].start..last.end()

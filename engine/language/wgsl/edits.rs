@@ -1,8 +1,8 @@
-//! Edits a text without moving its lines.
+//! Applies text edits that preserve line numbers, so compiler errors still point at the user's lines.
 
 use std::ops::Range;
 
-/// Replacements that do not overlap.
+/// A set of replacements that do not partly overlap.
 #[derive(Default)]
 pub struct Edits(Vec<(Range<usize>, String)>);
 
@@ -15,7 +15,7 @@ impl Edits {
         self.0.push((range, text.into()));
     }
 
-    /// The line breaks of whatever is replaced are kept. An edit inside a replaced range is dropped with it.
+    /// Applies the edits, keeping the line breaks of replaced text. An edit inside a replaced range is dropped.
     pub fn apply(mut self, source: &str) -> String {
         self.0.sort_by_key(|(range, _)| (range.start, range.end));
         let (mut edited, mut copied) = (String::new(), 0);

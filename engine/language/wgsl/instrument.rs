@@ -1,11 +1,11 @@
-//! Wraps an entry point so that the faults which WebGPU would hide come to light.
+//! Instruments an entry point to expose the faults that WebGPU would hide.
 //!
-//! Each change is one that the WGSL standard leaves to the device, so a right kernel gives the same result:
-//! - An index outside a runtime-sized array goes to its last element. That is guard, since `arrayLength` is answered
-//!   with the tensor's own length while the binding runs on past it.
-//! - Variant 1 numbers a group's threads backwards, which turns a missing barrier into a changed result.
-//! - Where the device cuts loops short, each thread ends with a small loop that reports being cut.
-//! - The threads of a group compare the barriers that they met. naga lets a barrier in divergent code through.
+//! Each change stays within what the WGSL standard lets a device do, so a correct kernel gives the same result:
+//! - An out-of-bounds index into a runtime-sized array is clamped to the binding's last element. That element is in the
+//!   guard, since the binding extends past the tensor while `arrayLength` returns the tensor's own length.
+//! - Variant 1 numbers a workgroup's threads backwards, so a missing barrier changes the result.
+//! - Where the device cuts loops short, each thread ends with a small canary loop that detects being cut.
+//! - The threads of a workgroup compare the barriers that they passed, since naga accepts divergent barriers.
 
 use naga::{Binding, BuiltIn, Handle, Module, Type, TypeInner};
 
@@ -18,7 +18,7 @@ use crate::language::lexer::{Dialect, Token, tokens};
 pub const ENTRY: &str = "kernspec_main";
 const BODY: &str = "kernspec_body";
 
-/// The trips of the last loop, and what it then must have computed. Given at run time, so that no compiler folds it.
+/// The canary loop's trip count and expected result. Both are passed at run time, so no compiler can fold the loop.
 const CANARY: [u32; 2] = [2, 13];
 
 const BARRIERS: [&str; 2] = ["workgroupBarrier", "storageBarrier"];
@@ -26,9 +26,10 @@ const BARRIERS: [&str; 2] = ["workgroupBarrier", "storageBarrier"];
 /// The bytes of `kernspec_alarms`, which start as zeros.
 pub type Alarms = [u8; 8];
 
-/// The workgroup memory that watching barriers takes.
+/// The workgroup memory that the barrier check needs.
 pub const BARRIER_WATCH_BYTES: u64 = 16;
 
+/// The optional checks to add to a kernel.
 #[derive(Clone, Copy)]
 pub struct Watch {
     pub loops: bool,
@@ -36,11 +37,11 @@ pub struct Watch {
 }
 
 pub struct Instrumented {
-    /// With no overrides left.
+    /// The instrumented module, with every `override` resolved.
     pub module: Module,
-    /// Takes [`settings`].
+    /// The binding for the bytes from [`settings`].
     pub settings: Slot,
-    /// Takes [`Alarms`], if anything is watched.
+    /// The binding for [`Alarms`], if any check is on.
     pub alarms: Option<Slot>,
 }
 
@@ -53,14 +54,14 @@ pub enum Alarm {
 
 pub fn raised(alarms: Alarms) -> Option<Alarm> {
     match alarms.map(|byte| byte != 0) {
-        // Cutting loops short also makes threads diverge, so it is reported first.
+        // Cutting loops short also makes threads diverge, so that cause is reported first.
         [true, ..] => Some(Alarm::LoopsCutShort),
         [_, _, _, _, true, ..] => Some(Alarm::BarrierDivergence),
         _ => None,
     }
 }
 
-/// `lengths` has the element count of each of the entry's resources.
+/// Encodes `kernspec_settings`. `lengths` has the element count of each of the entry point's resources.
 pub fn settings(variant: u32, lengths: &[u32]) -> Vec<u8> {
     [variant % 2].iter().chain(&CANARY).chain(lengths).flat_map(|word| word.to_le_bytes()).collect()
 }
@@ -75,7 +76,8 @@ pub fn instrument(shader: &Shader, entry: &EntryPoint, watch: Watch) -> Result<I
     let edited = redirect(shader, entry, watch);
     let text = [edited, helpers(entry, settings), watchers, wrapper(&shader.module, entry, &epilogue)].join("\n");
     let mut module = shader::parse(&shader.path, &text)?;
-    // WGSL cannot call an entry point, so the wrapper calls an empty function, which now becomes the kernel.
+    // WGSL cannot call an entry point, so the wrapper calls an empty function, whose body is now replaced by the
+    // kernel.
     let mut kernel = module.entry_points.swap_remove(entry.index).function;
     kernel.arguments.iter_mut().for_each(|argument| argument.binding = None);
     if let Some((_, body)) = module.functions.iter_mut().find(|(_, function)| function.name.as_deref() == Some(BODY)) {
@@ -89,6 +91,7 @@ pub fn instrument(shader: &Shader, entry: &EntryPoint, watch: Watch) -> Result<I
     })
 }
 
+/// Rewrites the kernel's array indices, `arrayLength` calls and barriers to go through the helpers.
 pub(super) fn redirect(shader: &Shader, entry: &EntryPoint, watch: Watch) -> String {
     let number = |global| entry.resources.iter().position(|resource| resource.global == global);
     let tokens = tokens(&shader.text, Dialect::Wgsl);
@@ -117,7 +120,7 @@ pub(super) fn redirect(shader: &Shader, entry: &EntryPoint, watch: Watch) -> Str
     edits.apply(&shader.text)
 }
 
-/// The bracket that matches the first token.
+/// Finds the bracket that matches the first token.
 fn matching_bracket<'a>(
     mut tokens: impl Iterator<Item = &'a Token<'a>>,
     first: &str,
@@ -138,7 +141,7 @@ fn helpers(entry: &EntryPoint, binding: u32) -> String {
         @group(0) @binding({binding}) var<uniform> kernspec_settings: kernspec_Settings;\n"
     );
     for (number, resource) in entry.resources.iter().enumerate() {
-        // The source may well have its own `min`, such as a buffer of that name.
+        // The clamp avoids `min`, since the source may shadow it, say with a buffer of that name.
         if let Some(array) = resource.fields.iter().find(|field| field.stride.is_some()) {
             text += &format!(
                 "fn kernspec_clamp_{number}(kernspec_index: u32) -> u32 {{
@@ -153,7 +156,7 @@ fn helpers(entry: &EntryPoint, binding: u32) -> String {
     text
 }
 
-/// Declarations, and what each thread runs after the kernel.
+/// Returns the checks' declarations, and the code that each thread runs after the kernel.
 fn watchers(watch: Watch, binding: u32) -> (String, String) {
     let mut declarations = format!(
         "struct kernspec_Alarms {{ cut: atomic<u32>, diverged: atomic<u32> }}
@@ -166,7 +169,7 @@ fn watchers(watch: Watch, binding: u32) -> (String, String) {
             if value != kernspec_settings.expected { atomicStore(&kernspec_alarms.cut, 1u); }\n";
     }
     if watch.barriers {
-        // The trail is a hash of the barriers met. It stays odd, so zero means that no thread has finished.
+        // The trail is a hash of the barriers passed. It stays odd, so zero means that no thread has finished.
         declarations += "var<private> kernspec_trail = 1u; var<workgroup> kernspec_last_trail: atomic<u32>;\n";
         for barrier in BARRIERS {
             declarations += &format!(
@@ -180,13 +183,13 @@ fn watchers(watch: Watch, binding: u32) -> (String, String) {
 }
 
 fn wrapper(module: &Module, entry: &EntryPoint, epilogue: &str) -> String {
-    let mut inputs = Inputs { module, passed_on: Vec::new() };
+    let mut inputs = BuiltinInputs { module, passed_on: Vec::new() };
     let (mut parameters, mut arguments) = (Vec::new(), Vec::new());
     for (number, argument) in module.entry_points[entry.index].function.arguments.iter().enumerate() {
         parameters.push(format!("kernspec_{number}: {}", inputs.type_name(argument.ty)));
         arguments.push(inputs.value(argument.ty, argument.binding.as_ref()));
     }
-    // Kernels take it that a subgroup is a run of threads in order, as it is on every device.
+    // Kernels assume that a subgroup is consecutive threads, as it is on every device, so their order is kept.
     let keeps_order = entry.usage.subgroups || inputs.passed_on.iter().any(|input| input.contains("subgroup"));
     let backwards = if keeps_order { "0u" } else { "kernspec_settings.backwards" };
     let [x, y, z] = entry.block;
@@ -208,13 +211,13 @@ fn wrapper(module: &Module, entry: &EntryPoint, epilogue: &str) -> String {
 }
 
 /// Writes the kernel's built-in inputs in terms of the wrapper's.
-struct Inputs<'a> {
+struct BuiltinInputs<'a> {
     module: &'a Module,
-    /// Further parameters of the wrapper, for the inputs that reach the kernel unchanged.
+    /// Extra parameters of the wrapper, for the built-in inputs that reach the kernel unchanged.
     passed_on: Vec<String>,
 }
 
-impl Inputs<'_> {
+impl BuiltinInputs<'_> {
     fn type_name(&self, ty: Handle<Type>) -> &str {
         match &self.module.types[ty] {
             Type { name: Some(name), inner: TypeInner::Struct { .. } } => name,
@@ -241,7 +244,7 @@ impl Inputs<'_> {
             Some(Binding::BuiltIn(BuiltIn::NumSubgroups)) => "num_subgroups",
             Some(Binding::BuiltIn(BuiltIn::SubgroupId)) => "subgroup_id",
             Some(Binding::BuiltIn(BuiltIn::SubgroupSize)) => "subgroup_size",
-            // Validation leaves a compute shader no other.
+            // Validation allows a compute shader no other built-in.
             _ => "subgroup_invocation_id",
         };
         self.passed_on.push(format!("@builtin({name}) kernspec_{name}: {}, ", self.type_name(ty)));

@@ -5,18 +5,18 @@ use naga::{AddressSpace, ArraySize, GlobalVariable, Handle, Module, ScalarKind, 
 
 use super::shader::Shader;
 use super::slot::{BindingKind, Slot, WORD};
-use super::usage::{AccessPath, Usage};
+use super::usage::{AccessPath, EntryUsage};
 use crate::language::{Parameter, ParameterType, Result};
 
-/// An array of more numbers is a tensor wherever it is. This many hold a 4x4 matrix, or the shape of any tensor.
+/// The most numbers in a scalar parameter; a longer array is a tensor. 16 holds a 4x4 matrix, or any tensor's shape.
 const MAX_LANES: usize = 16;
 
-/// One variable.
-pub struct Resource {
+/// A global variable that the entry point binds.
+pub struct BoundVariable {
     pub global: Handle<GlobalVariable>,
     pub name: String,
     pub slot: Slot,
-    /// In bytes, counting one element of a runtime-sized array.
+    /// The size in bytes, counting one element of a runtime-sized array.
     pub size: u64,
     pub fields: Vec<Field>,
 }
@@ -24,21 +24,21 @@ pub struct Resource {
 /// The part of a variable that one argument fills.
 pub struct Field {
     pub parameter: Parameter,
-    /// The members that lead to it, after the variable's name.
+    /// The variable's name, then the struct members that lead to this field.
     pub path: Vec<String>,
     pub offset: u64,
     pub size: u64,
-    /// That of the array's elements, if it is runtime-sized.
+    /// The element stride in bytes, for a runtime-sized array.
     pub stride: Option<u64>,
-    /// The offset of each number of a scalar parameter, from the field's own.
+    /// For a scalar parameter, the byte offset of each number within the field. Empty for a tensor.
     pub lanes: Vec<u64>,
 }
 
-pub fn resources(shader: &Shader, entry: usize, usage: &Usage) -> Result<Vec<Resource>> {
+pub fn resources(shader: &Shader, entry: usize, usage: &EntryUsage) -> Result<Vec<BoundVariable>> {
     let module = &shader.module;
-    // What one pass writes is a tensor to the pass that reads it too.
+    // A variable that any pass writes is a tensor in every pass, even in those that only read it.
     let all_written: Vec<_> =
-        (0..module.entry_points.len()).flat_map(|entry| Usage::of(shader, entry).written).collect();
+        (0..module.entry_points.len()).flat_map(|entry| EntryUsage::of(shader, entry).written).collect();
     let mut found = Vec::new();
     for (global, variable) in module.global_variables.iter() {
         if shader.info.get_entry_point(entry)[global].is_empty() {
@@ -81,7 +81,7 @@ pub fn resources(shader: &Shader, entry: usize, usage: &Usage) -> Result<Vec<Res
                 )));
             }
         }
-        found.push(Resource { global, name, slot, size, fields });
+        found.push(BoundVariable { global, name, slot, size, fields });
     }
     qualify_duplicate_names(&mut found);
     Ok(found)
@@ -96,7 +96,7 @@ fn binding_kind(space: AddressSpace) -> BindingKind {
 }
 
 /// Members that share a name become `a_size` and `b_size`, so that a spec can tell them apart.
-fn qualify_duplicate_names(resources: &mut [Resource]) {
+fn qualify_duplicate_names(resources: &mut [BoundVariable]) {
     let fields = resources.iter().flat_map(|resource| &resource.fields);
     let names: Vec<String> =
         fields.filter(|field| field.needs_a_name()).map(|field| field.parameter.name.clone()).collect();
@@ -115,7 +115,7 @@ impl Field {
     }
 }
 
-/// A variable, or a member at any depth, that is no struct once flattened.
+/// A variable, or a nested member, that is not itself a struct.
 struct Leaf {
     access: AccessPath,
     path: Vec<String>,
@@ -138,7 +138,7 @@ impl Leaf {
 
 struct Reflector<'a> {
     module: &'a Module,
-    usage: &'a Usage,
+    usage: &'a EntryUsage,
     all_written: &'a [AccessPath],
     space: AddressSpace,
     leaves: &'a [Leaf],
@@ -147,7 +147,7 @@ struct Reflector<'a> {
 impl Reflector<'_> {
     fn fields(&self) -> Vec<Field> {
         let mut fields: Vec<Field> = self.leaves.iter().map(|leaf| self.field(leaf)).collect();
-        // The tensor that a variable exists for takes the variable's name, whatever wraps it.
+        // A variable's main tensor takes the variable's name, whatever structs wrap it.
         let tensors = fields.iter().filter(|field| field.lanes.is_empty()).count();
         let has_tail = fields.iter().any(|field| field.stride.is_some());
         for (field, leaf) in fields.iter_mut().zip(self.leaves).filter(|(field, _)| field.lanes.is_empty()) {
@@ -156,7 +156,7 @@ impl Reflector<'_> {
                 field.parameter.name.clone_from(&field.path[0]);
                 field.parameter.optional = false;
             } else if !has_tail && leaf.access.overlaps(&self.usage.written) {
-                // Only in the header of an array can a member that is just written be of no interest.
+                // A write-only member is an output, unless it is in the header of a runtime-sized array.
                 field.parameter.optional = false;
             }
         }
@@ -205,7 +205,7 @@ fn element(module: &Module, ty: Handle<Type>) -> Option<Dtype> {
     Dtype::named(&format!("{letter}{}", 8 * scalar.width))
 }
 
-/// The offset of each number in a value made of at `most` that many.
+/// The byte offset of each number in a value, or `None` if there are more than `max_lanes`.
 fn lanes(module: &Module, ty: Handle<Type>, max_lanes: usize) -> Option<Vec<u64>> {
     let repeat = |count: u64, stride: u64, each: &[u64]| {
         let fits = count as usize * each.len() <= max_lanes;

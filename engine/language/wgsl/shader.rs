@@ -1,4 +1,4 @@
-//! A WGSL source that naga has accepted, and its entry points. Needs no device.
+//! Parses and validates a WGSL source with naga, and describes its entry points. No device is needed.
 
 use std::error::Error;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,8 +9,8 @@ use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Va
 use naga::{AddressSpace, Module, ScalarKind, ShaderStage, Span, WithSpan};
 
 use super::defines;
-use super::reflect::{Resource, resources};
-use super::usage::Usage;
+use super::reflect::{BoundVariable, resources};
+use super::usage::EntryUsage;
 use crate::language::{Define, Entry, Result, Signature, Source, SourceError, choose_entry};
 
 /// What a compute shader may use beyond core WGSL. A device may support fewer.
@@ -35,7 +35,7 @@ pub fn entry_signatures(source: &Source) -> Result<Vec<Signature>> {
 
 pub struct Shader {
     pub path: String,
-    /// With the defines applied.
+    /// The source, with the defines applied.
     pub text: String,
     pub module: Module,
     pub info: ModuleInfo,
@@ -43,14 +43,14 @@ pub struct Shader {
 }
 
 pub struct EntryPoint {
-    /// In the module's list.
+    /// The index in the module's `entry_points`.
     pub index: usize,
     pub name: String,
     pub block: [u32; 3],
-    /// Of workgroup memory.
+    /// The bytes of workgroup memory used.
     pub shared_bytes: u64,
-    pub resources: Vec<Resource>,
-    pub usage: Usage,
+    pub resources: Vec<BoundVariable>,
+    pub usage: EntryUsage,
 }
 
 impl EntryPoint {
@@ -59,7 +59,7 @@ impl EntryPoint {
     }
 }
 
-fn signature(entry: &str, resources: &[Resource], block: Option<[u32; 3]>) -> Signature {
+fn signature(entry: &str, resources: &[BoundVariable], block: Option<[u32; 3]>) -> Signature {
     let fields = resources.iter().flat_map(|resource| &resource.fields);
     Signature { entry: entry.into(), parameters: Some(fields.map(|field| field.parameter.clone()).collect()), block }
 }
@@ -80,7 +80,7 @@ impl Shader {
         for (handle, declared) in self.module.overrides.iter().filter(|found| found.1.name.as_deref() == Some(name)) {
             let Some(scalar) = self.module.types[declared.ty].inner.scalar() else { continue };
             let values = 2f64.powi(8 * i32::from(scalar.width));
-            // naga would drop a fraction without a word.
+            // naga would silently truncate a fraction.
             let is_integer_in = |range: std::ops::Range<f64>| value.fract() == 0.0 && range.contains(&value);
             let fits = match scalar.kind {
                 ScalarKind::Sint => is_integer_in(-values / 2.0..values / 2.0),
@@ -113,7 +113,7 @@ impl Shader {
             let stated = &self.module.entry_points[index];
             let stated = stated.workgroup_size_overrides.is_none().then_some(stated.workgroup_size);
             let block = resolved.map(|module| module.entry_points[0].workgroup_size).or(stated);
-            Ok(signature(name, &resources(self, index, &Usage::of(self, index))?, block))
+            Ok(signature(name, &resources(self, index, &EntryUsage::of(self, index))?, block))
         });
         described.collect()
     }
@@ -124,11 +124,11 @@ impl Shader {
 
     pub fn entry(&self, wanted: Option<&str>) -> Result<EntryPoint> {
         let (index, name) = self.find(wanted)?;
-        let usage = Usage::of(self, index);
+        let usage = EntryUsage::of(self, index);
         let resources = resources(self, index, &usage)?;
         let resolved = self.resolve(&self.module, &self.info, name)?;
         let shared = resolved.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
-        // WebGPU counts each variable in steps of 16 bytes.
+        // WebGPU rounds each variable up to a multiple of 16 bytes.
         let sizes = shared.map(|(_, global)| u64::from(resolved.types[global.ty].inner.size(resolved.to_ctx())));
         let shared_bytes = sizes.map(|size| size.next_multiple_of(16)).sum();
         let block = resolved.entry_points[0].workgroup_size;
@@ -141,7 +141,7 @@ impl Shader {
         Ok(all[choose_entry(&names, wanted, &self.path)?])
     }
 
-    /// `module` with only `entry` and what it uses, and a constant for each `override`.
+    /// Reduces `module` to `entry` and what it uses, with each `override` turned into a constant.
     pub fn resolve(&self, module: &Module, info: &ModuleInfo, entry: &str) -> Result<Module> {
         let entry = Some((ShaderStage::Compute, entry));
         let resolved = catch_panic(&self.path, || {
@@ -165,7 +165,7 @@ impl Shader {
     }
 }
 
-/// What naga calls an `override` when it is set.
+/// The key by which naga sets an `override`: its `@id`, or else its name.
 fn override_key(declared: &naga::Override) -> String {
     declared.id.map_or_else(|| declared.name.clone().unwrap_or_default(), |id| id.to_string())
 }
@@ -190,7 +190,7 @@ fn causes(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {}", causes(cause)))
 }
 
-/// naga panics on some sources that it should refuse.
+/// Turns a panic into an error, since naga panics on some sources that it should reject.
 fn catch_panic<T>(path: &str, compile: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(compile)).map_err(|panic| {
         let reason = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());

@@ -1,4 +1,4 @@
-//! What an entry point does, with all that it calls: the members it reads and writes, and where it indexes.
+//! Analyses an entry point and its callees: the variables that they read and write, and where they index arrays.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -8,7 +8,7 @@ use naga::{ArraySize, Block, Expression, Function, GlobalVariable, Handle, Modul
 
 use super::shader::Shader;
 
-/// A global variable, then a constant index at each level inside it.
+/// A global variable, or the part of one that a chain of constant indices selects.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AccessPath {
     pub global: Handle<GlobalVariable>,
@@ -26,14 +26,14 @@ impl AccessPath {
     }
 }
 
-/// Source ranges by their ends, each with the variable whose runtime-sized array it concerns.
+/// Maps (start, end) source offsets to the variable whose runtime-sized array is used there.
 pub type Sites = BTreeMap<(usize, usize), Handle<GlobalVariable>>;
 
 #[derive(Default)]
-pub struct Usage {
+pub struct EntryUsage {
     pub read: Vec<AccessPath>,
     pub written: Vec<AccessPath>,
-    /// Each `x[i]`.
+    /// Each `x[i]` on a runtime-sized array.
     pub indexings: Sites,
     /// The name in each `arrayLength(&x)`.
     pub lengths: Sites,
@@ -42,9 +42,9 @@ pub struct Usage {
     pub subgroups: bool,
 }
 
-impl Usage {
-    pub fn of(shader: &Shader, entry: usize) -> Usage {
-        let mut usage = Usage::default();
+impl EntryUsage {
+    pub fn of(shader: &Shader, entry: usize) -> EntryUsage {
+        let mut usage = EntryUsage::default();
         let mut pending = vec![(&shader.module.entry_points[entry].function, shader.info.get_entry_point(entry))];
         let mut seen = BTreeSet::new();
         while let Some((function, info)) = pending.pop() {
@@ -54,10 +54,10 @@ impl Usage {
         usage
     }
 
-    /// Returns the functions that this one calls.
+    /// Adds one function's usage, and returns its callees.
     fn add(&mut self, module: &Module, function: &Function, info: &FunctionInfo) -> Vec<Handle<Function>> {
         let mut called = Vec::new();
-        // References to an expression that only pick a part of it or store to it. Any other reads all of it.
+        // Counts the references that only select a part of an expression or store to it. Any other reads all of it.
         let mut unread = vec![0; function.expressions.len()];
         visit(&function.body, &mut |statement| match *statement {
             Statement::Store { pointer, .. } => {
@@ -108,7 +108,7 @@ fn access_path(function: &Function, expression: Handle<Expression>) -> Option<Ac
     }
 }
 
-/// The narrowest place that is sure to hold what `pointer` points to.
+/// The narrowest constant path that contains what `pointer` points to.
 fn enclosing(function: &Function, pointer: Handle<Expression>) -> Option<AccessPath> {
     access_path(function, pointer).or_else(|| match function.expressions[pointer] {
         Expression::Access { base, .. } | Expression::AccessIndex { base, .. } => enclosing(function, base),

@@ -1,7 +1,7 @@
 //! Safe wrappers over the OpenCL calls that we make.
 //!
-//! They sit on `ocl`'s raw layer. The layers above it sleep for ten seconds where there is no platform, and panic on a
-//! status that they do not know, such as the one that NVIDIA gives for a stray access.
+//! The wrappers use `ocl`'s raw FFI layer. Its higher layers sleep for ten seconds where there is no platform, and
+//! panic on an unknown status, such as the one that NVIDIA gives for an out-of-bounds access.
 
 #[cfg(not(target_os = "macos"))]
 mod svm;
@@ -67,12 +67,12 @@ impl Owned {
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        // SAFETY: we hold this reference. It can fail only on a lost device, which has been reported already.
+        // SAFETY: we hold this reference. Releasing fails only on a lost device, which has been reported already.
         unsafe { (self.release)(self.raw) };
     }
 }
 
-/// The answer of a `clGet…Info` call, which `ask` makes with a capacity, a destination and a place for the size.
+/// Runs a `clGet…Info` query. `ask` makes the call, given a capacity, a destination and a pointer for the size.
 fn query(call: &'static str, ask: impl Fn(usize, *mut c_void, *mut usize) -> i32) -> Result<Vec<u8>> {
     let mut size = 0;
     check(call, ask(0, null_mut(), &mut size))?;
@@ -85,7 +85,7 @@ fn text(bytes: Vec<u8>) -> String {
     String::from_utf8_lossy(&bytes).trim_end_matches('\0').trim().to_owned()
 }
 
-/// An unsigned integer of any width.
+/// Decodes a little-endian unsigned integer of any width.
 fn number(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |high, &byte| high << 8 | u64::from(byte))
 }
@@ -95,7 +95,7 @@ fn sizes(bytes: Vec<u8>) -> [u64; 3] {
     [(); 3].map(|()| each.next().unwrap_or(1))
 }
 
-/// Having none is an error to OpenCL, and an empty list to us.
+/// Lists platforms or devices. OpenCL reports an empty list as an error, so any error gives an empty list.
 fn handles(list: impl Fn(u32, *mut *mut c_void, *mut u32) -> i32) -> Vec<*mut c_void> {
     let mut count = 0;
     if list(0, null_mut(), &mut count) != ffi::CL_SUCCESS {
@@ -107,10 +107,10 @@ fn handles(list: impl Fn(u32, *mut *mut c_void, *mut u32) -> i32) -> Vec<*mut c_
 
 /// Every device of every platform.
 pub fn devices() -> Vec<DeviceId> {
-    // SAFETY: `handles` passes a list as long as it says.
+    // SAFETY: `handles` passes a list with room for `room` entries.
     let platforms = handles(|room, list, count| unsafe { ffi::clGetPlatformIDs(room, list, count) });
     let devices_of = |platform| {
-        // SAFETY: likewise, and the loader has just given us this platform.
+        // SAFETY: the list has room for `room` entries, and the loader has just returned this platform.
         handles(|room, list, count| unsafe {
             ffi::clGetDeviceIDs(platform, ffi::CL_DEVICE_TYPE_ALL, room, list, count)
         })
@@ -128,7 +128,7 @@ pub struct DeviceId {
 
 impl DeviceId {
     fn info(self, what: u32) -> Result<Vec<u8>> {
-        // SAFETY: a device lasts as long as the process, and `query` passes as much room as it says.
+        // SAFETY: a device lasts as long as the process, and `query` passes a buffer of `room` bytes.
         query("clGetDeviceInfo", |room, to, size| unsafe { ffi::clGetDeviceInfo(self.raw, what, room, to, size) })
     }
 
@@ -145,7 +145,7 @@ impl DeviceId {
     }
 
     pub fn platform_name(self) -> String {
-        // SAFETY: a platform lasts as long as the process, and `query` passes as much room as it says.
+        // SAFETY: a platform lasts as long as the process, and `query` passes a buffer of `room` bytes.
         let ask =
             |room, to, size| unsafe { ffi::clGetPlatformInfo(self.platform, ffi::CL_PLATFORM_NAME, room, to, size) };
         query("clGetPlatformInfo", ask).map(text).unwrap_or_default()
@@ -183,7 +183,7 @@ impl Queue {
     }
 
     /// A second queue in the same context.
-    pub fn beside(&self) -> Result<Queue> {
+    pub fn in_same_context(&self) -> Result<Queue> {
         // SAFETY: the context is alive, and each reference to it is released once.
         check("clRetainContext", unsafe { ffi::clRetainContext(self.context.raw) })?;
         Queue::within(Owned { raw: self.context.raw, release: ffi::clReleaseContext }, self.device, false)
@@ -203,7 +203,7 @@ impl Queue {
         Ok(Memory { handle, _pages: None })
     }
 
-    /// The queue must finish before the result is dropped.
+    /// Creates a buffer backed by `pages`. The queue must finish before the buffer is dropped.
     pub fn over(&self, mut pages: Fenced) -> Result<Memory> {
         // SAFETY: the pages never move, and `Memory` keeps them until it has released the buffer.
         let handle = unsafe { self.buffer(ffi::CL_MEM_USE_HOST_PTR, pages.as_mut_ptr(), pages.len()) }?;
@@ -213,7 +213,7 @@ impl Queue {
     /// # Safety
     /// `len` bytes at `host` stay valid for as long as `flags` lets OpenCL use them.
     unsafe fn buffer(&self, flags: u64, host: *mut u8, len: usize) -> Result<Owned> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps `host` valid.
         Owned::create("clCreateBuffer", ffi::clReleaseMemObject, |status| unsafe {
             ffi::clCreateBuffer(self.context.raw, ffi::CL_MEM_READ_WRITE | flags, len, host.cast(), status)
         })
@@ -227,11 +227,11 @@ impl Queue {
         })
     }
 
-    /// Uses the first `axes` of each size, which count work-items.
+    /// Launches `kernel` with the first `axes` entries of `global` and `local`, which count work-items.
     pub fn enqueue(&self, kernel: &Kernel, axes: usize, global: [usize; 3], local: [usize; 3]) -> Result<Event> {
         let (queue, kernel, axes) = (self.queue.raw, kernel.handle.raw, axes.min(3) as u32);
         let (global, local, mut event) = (global.as_ptr(), local.as_ptr(), null_mut());
-        // SAFETY: both lists hold three sizes. What the kernel itself does is confined to this worker process.
+        // SAFETY: both lists hold three sizes. A faulty kernel can corrupt only this worker process.
         check("clEnqueueNDRangeKernel", unsafe {
             ffi::clEnqueueNDRangeKernel(queue, kernel, axes, null(), global, local, 0, null(), &mut event)
         })?;
@@ -249,23 +249,23 @@ impl Queue {
     }
 }
 
-/// One run of a kernel.
+/// The event of one kernel launch.
 pub struct Event(Owned);
 
 impl Event {
     pub fn is_complete(&self) -> Result<bool> {
-        // SAFETY: the event is alive, and `query` passes as much room as it says.
+        // SAFETY: the event is alive, and `query` passes a buffer of `room` bytes.
         let ask = |room, to, size| unsafe {
             ffi::clGetEventInfo(self.0.raw, ffi::CL_EVENT_COMMAND_EXECUTION_STATUS, room, to, size)
         };
-        // An error is negative, and ends it too.
+        // A negative status is an error, which also ends the launch.
         Ok(number(&query("clGetEventInfo", ask)?) as i32 <= ffi::CL_COMPLETE)
     }
 
-    /// In nanoseconds, its start and its end. It has finished, on a queue that is timed.
+    /// The launch's start and end in nanoseconds. It must have finished, on a queue with profiling enabled.
     pub fn span(&self) -> Result<Range<u64>> {
         let moment = |which| {
-            // SAFETY: the event is alive, and `query` passes as much room as it says.
+            // SAFETY: the event is alive, and `query` passes a buffer of `room` bytes.
             let ask = |room, to, size| unsafe { ffi::clGetEventProfilingInfo(self.0.raw, which, room, to, size) };
             query("clGetEventProfilingInfo", ask).map(|bytes| number(&bytes))
         };
@@ -279,11 +279,11 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// A view of the same memory, to be dropped before `self`.
+    /// Creates a sub-buffer, which must be dropped before `self`.
     pub fn part(&self, bytes: Range<usize>) -> Result<Memory> {
         let origin_and_size = [bytes.start, bytes.len()];
         let region = origin_and_size.as_ptr().cast();
-        // SAFETY: a `cl_buffer_region` is those two sizes.
+        // SAFETY: a `cl_buffer_region` is an origin and a size, each a `size_t`.
         let handle = Owned::create("clCreateSubBuffer", ffi::clReleaseMemObject, |status| unsafe {
             ffi::clCreateSubBuffer(self.handle.raw, 0, ffi::CL_BUFFER_CREATE_TYPE_REGION, region, status)
         })?;
@@ -305,7 +305,7 @@ impl Program {
     }
 
     pub fn log(&self) -> Result<String> {
-        // SAFETY: the program is alive, and `query` passes as much room as it says.
+        // SAFETY: the program is alive, and `query` passes a buffer of `room` bytes.
         let ask = |room, to, size| unsafe {
             ffi::clGetProgramBuildInfo(self.handle.raw, self.device.raw, ffi::CL_PROGRAM_BUILD_LOG, room, to, size)
         };
@@ -313,7 +313,7 @@ impl Program {
     }
 
     pub fn kernel_names(&self) -> Result<Vec<String>> {
-        // SAFETY: the program is alive, and `query` passes as much room as it says.
+        // SAFETY: the program is alive, and `query` passes a buffer of `room` bytes.
         let names = query("clGetProgramInfo", |room, to, size| unsafe {
             ffi::clGetProgramInfo(self.handle.raw, ffi::CL_PROGRAM_KERNEL_NAMES, room, to, size)
         })?;
@@ -323,7 +323,7 @@ impl Program {
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let name =
             CString::new(name).map_err(|_| Error { call: "clCreateKernel", status: ffi::CL_INVALID_KERNEL_NAME })?;
-        // SAFETY: the program is alive, and the name ends in zero.
+        // SAFETY: the program is alive, and the name is NUL-terminated.
         let handle = Owned::create("clCreateKernel", ffi::clReleaseKernel, |status| unsafe {
             ffi::clCreateKernel(self.handle.raw, name.as_ptr(), status)
         })?;
@@ -331,14 +331,14 @@ impl Program {
     }
 }
 
-/// It keeps its program alive.
+/// A kernel object, which keeps its program alive.
 pub struct Kernel {
     handle: Owned,
     device: DeviceId,
 }
 
-pub enum Slot<'a> {
-    /// `None` is the null pointer.
+pub enum KernelArgument<'a> {
+    /// A buffer, or `None` for the null pointer.
     Memory(Option<&'a Memory>),
     Bytes(&'a [u8]),
     Local(usize),
@@ -346,7 +346,7 @@ pub enum Slot<'a> {
 
 impl Kernel {
     pub fn parameter_count(&self) -> Result<u32> {
-        // SAFETY: the kernel is alive, and `query` passes as much room as it says.
+        // SAFETY: the kernel is alive, and `query` passes a buffer of `room` bytes.
         let count = query("clGetKernelInfo", |room, to, size| unsafe {
             ffi::clGetKernelInfo(self.handle.raw, ffi::CL_KERNEL_NUM_ARGS, room, to, size)
         })?;
@@ -354,7 +354,7 @@ impl Kernel {
     }
 
     fn parameter_info(&self, index: u32, what: u32) -> Result<Vec<u8>> {
-        // SAFETY: the kernel is alive, and `query` passes as much room as it says.
+        // SAFETY: the kernel is alive, and `query` passes a buffer of `room` bytes.
         query("clGetKernelArgInfo", |room, to, size| unsafe {
             ffi::clGetKernelArgInfo(self.handle.raw, index, what, room, to, size)
         })
@@ -369,7 +369,7 @@ impl Kernel {
     }
 
     fn group_info(&self, what: u32) -> Result<Vec<u8>> {
-        // SAFETY: the kernel is alive, and `query` passes as much room as it says.
+        // SAFETY: the kernel is alive, and `query` passes a buffer of `room` bytes.
         query("clGetKernelWorkGroupInfo", |room, to, size| unsafe {
             ffi::clGetKernelWorkGroupInfo(self.handle.raw, self.device.raw, what, room, to, size)
         })
@@ -379,20 +379,20 @@ impl Kernel {
         Ok(number(&self.group_info(what)?))
     }
 
-    /// From `reqd_work_group_size`.
+    /// The kernel's `reqd_work_group_size`, if it has one.
     pub fn required_block(&self) -> Result<Option<[u64; 3]>> {
         let block = sizes(self.group_info(ffi::CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?);
         Ok((block[0] != 0).then_some(block))
     }
 
-    /// The slot must be of the kind that the parameter takes: OpenCL would read eight plain bytes as a handle.
-    pub fn set(&self, index: usize, slot: Slot) -> Result<()> {
+    /// Sets an argument, which must be of the parameter's kind: OpenCL would take any eight bytes for a buffer handle.
+    pub fn set(&self, index: usize, slot: KernelArgument) -> Result<()> {
         let (size, value): (usize, *const c_void) = match slot {
-            Slot::Memory(memory) => {
+            KernelArgument::Memory(memory) => {
                 (size_of::<ffi::cl_mem>(), memory.map_or(null(), |memory| (&raw const memory.handle.raw).cast()))
             }
-            Slot::Bytes(bytes) => (bytes.len(), bytes.as_ptr().cast()),
-            Slot::Local(size) => (size, null()),
+            KernelArgument::Bytes(bytes) => (bytes.len(), bytes.as_ptr().cast()),
+            KernelArgument::Local(size) => (size, null()),
         };
         // SAFETY: the value is null or holds `size` bytes, which the call copies.
         check("clSetKernelArg", unsafe { ffi::clSetKernelArg(self.handle.raw, index as u32, size, value) })

@@ -1,4 +1,4 @@
-//! Memory that the host and the device both use at one address.
+//! Shared virtual memory (SVM), which the host and the device use at the same address.
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
@@ -24,10 +24,10 @@ pub struct SharedWords<'a> {
 }
 
 impl Queue {
-    /// Zeros. `None` where the device has no such memory.
+    /// Allocates `len` zeroed words, or `None` where the device has no fine-grained SVM.
     pub fn shared_words(&self, len: usize) -> Option<SharedWords<'_>> {
         self.device.number(DEVICE_SVM_CAPABILITIES).ok().filter(|can| can & DEVICE_SVM_FINE_GRAIN_BUFFER != 0)?;
-        // SAFETY: the device has just said that it has this memory, and all that is cleared was allocated.
+        // SAFETY: the device supports fine-grained SVM, and only the allocated words are cleared.
         let start = unsafe {
             let flags = ffi::CL_MEM_READ_WRITE | MEM_SVM_FINE_GRAIN_BUFFER;
             let start = NonNull::new(clSVMAlloc(self.context.raw, flags, 4 * len, 0))?.cast::<u32>();
@@ -39,14 +39,14 @@ impl Queue {
 }
 
 impl SharedWords<'_> {
-    /// For use while no kernel that was given them runs.
+    /// The host's view of the words. Use it only while no kernel that takes them is running.
     pub fn words(&mut self) -> &mut [u32] {
-        // SAFETY: so many are allocated and set.
+        // SAFETY: `len` words are allocated and initialised.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
 
     pub fn pass_to(&self, kernel: &Kernel, index: u32) -> Result<()> {
-        // SAFETY: the kernel is alive, and the pointer is of its context.
+        // SAFETY: the kernel is alive, and the pointer belongs to its context.
         check("clSetKernelArgSVMPointer", unsafe {
             clSetKernelArgSVMPointer(kernel.handle.raw, index, self.start.as_ptr().cast())
         })
@@ -56,7 +56,7 @@ impl SharedWords<'_> {
 impl Drop for SharedWords<'_> {
     fn drop(&mut self) {
         self.queue.finish().ok();
-        // SAFETY: it is ours, and idle.
+        // SAFETY: the allocation is ours, and the queue has finished with it.
         unsafe { clSVMFree(self.queue.context.raw, self.start.as_ptr().cast()) }
     }
 }

@@ -16,7 +16,7 @@ fn kernels() -> Vec<Source> {
     kernels
 }
 
-/// With the names of its entry points.
+/// Translates a module to Metal, and also returns its entry point names.
 fn to_msl(module: &naga::Module) -> (String, Vec<String>) {
     let info = validate("shader", "", module, Capabilities::all()).unwrap();
     let options = msl::Options { lang_version: (2, 4), fake_missing_bindings: true, ..Default::default() };

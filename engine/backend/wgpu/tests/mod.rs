@@ -1,4 +1,4 @@
-//! Drives the backend through its trait. What needs a device runs on lavapipe.
+//! Tests the backend through its trait. Tests that need a device run on lavapipe.
 
 mod adapters;
 mod builtin;

@@ -1,10 +1,10 @@
-//! What processor this process runs on.
+//! Detects the host CPU: its instruction sets, and whether it is emulated.
 
 use kernspec_kernels::{Cpu, InstructionSet};
 
 use crate::backend::Class;
 
-/// Narrowest first.
+/// The instruction sets and their names, narrowest first.
 const SETS: [(InstructionSet, &str); 5] = [
     (InstructionSet::Scalar, "scalar"),
     (InstructionSet::Sse2, "SSE2"),
@@ -44,7 +44,7 @@ fn is_qemu() -> bool {
     let identity: u64;
     // SAFETY: Linux lets programs read this register, and reading it changes nothing.
     unsafe { std::arch::asm!("mrs {}, midr_el1", out(reg) identity, options(nomem, nostack)) };
-    // Arm keeps the implementer code 0 for software.
+    // Arm reserves implementer code 0 for software.
     identity >> 24 & 0xff == 0
 }
 
