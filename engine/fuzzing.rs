@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use crate::launch::{encode_arguments, match_parameters};
 use crate::plan::Plan;
-use crate::run::{Front, bind, wiring};
+use crate::run::Front;
 use crate::spec::{Location, Spec};
 use crate::worker::protocol::{self, Reply, Request};
 
@@ -43,8 +44,8 @@ pub fn message(line: &[u8], spec: &Path) {
     for kernel in spec.checked_kernels().iter().filter(|kernel| kernel.passes().len().max(1) == signatures.len()) {
         let plan = Plan::new(spec, kernel, kernel.dtypes[0]).expect("the spec is valid");
         let mut instance = plan.sample().and_then(|case| plan.instance(&case)).expect("the spec is valid");
-        if let Ok(wiring) = wiring::wire(&instance, &signatures) {
-            bind::passes(&mut instance, &wiring).ok();
+        if let Ok(matched) = match_parameters::to_spec(&instance, &signatures) {
+            encode_arguments::passes(&mut instance, &matched).ok();
         }
     }
 }

@@ -21,6 +21,7 @@ pub mod fuzzing;
 mod harness;
 mod judge;
 mod language;
+mod launch;
 mod lower;
 mod parallel;
 mod plan;

@@ -6,10 +6,11 @@ use std::time::SystemTime;
 
 use super::{merge, say};
 use crate::certificate::{CertificationStatus, Policy, Sealed, gather};
+use crate::launch::selection;
 use crate::refusal::{Exit, Refusal};
 use crate::report::merge::some_of;
 use crate::report::replace;
-use crate::run::{checks, sources, targets};
+use crate::run::{checks, sources};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,7 +33,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { reports, out, policy, sign, root }: &Arguments) -> Result<ExitCode, Refusal> {
     let policy = policy.as_deref().map(Policy::read).transpose().map_err(Refusal::with_help)?.unwrap_or_default();
-    targets::wanted(&policy.backends, false)?;
+    selection::wanted(&policy.backends, false)?;
     let certificate = gather(&merge::read_all(reports)?, policy, &checks::names()).map_err(Refusal::with_help)?;
     if let Some(changes) = some_of("the reports are out of date", sources::changes(&certificate.sources, root).0) {
         let help = "run the trials again, without --bless; or give the folder that they ran in as --root";

@@ -7,10 +7,11 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{Specs, say};
 use crate::backend::FaultKind;
+use crate::launch::selection;
 use crate::parallel::in_parallel;
 use crate::plan::{Depth, Plan};
 use crate::refusal::{Exit, Refusal};
-use crate::run::{Listing, Options, golden, source, targets};
+use crate::run::{Listing, Options, compile, golden};
 use crate::spec::Spec;
 
 #[derive(clap::Args)]
@@ -37,16 +38,16 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
             .collect();
 
     // Each kernel is compiled by every installed compiler, whether or not the device is present.
-    let listing = Listing::on(&targets::wanted(backends, false)?, &loaded, &options, |name| specs.keeps(name))?;
+    let listing = Listing::on(&selection::wanted(backends, false)?, &loaded, &options, |name| specs.keeps(name))?;
     let sources = listing
         .trials
         .iter()
         .filter(|trial| trial.kernel().language().is_some_and(|language| !language.extensions.is_empty()));
     let trials = Vec::from_iter(
-        IndexMap::<_, _>::from_iter(sources.map(|trial| (source::what_is_compiled(trial), trial))).into_values(),
+        IndexMap::<_, _>::from_iter(sources.map(|trial| (compile::cache_key(trial), trial))).into_values(),
     );
     let mut kernels: IndexMap<(&str, String), Option<String>> = IndexMap::new();
-    for (trial, outcome) in trials.iter().zip(in_parallel(&trials, super::threads(), |trial| source::compile(trial))) {
+    for (trial, outcome) in trials.iter().zip(in_parallel(&trials, super::threads(), |trial| compile::compile(trial))) {
         let uncompiled = kernels
             .entry((if trial.kernel().is_handwritten() { trial.spec.name() } else { "" }, trial.kernel().label()))
             .or_insert(Some(String::new()));

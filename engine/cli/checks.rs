@@ -3,16 +3,17 @@
 use std::process::ExitCode;
 
 use super::{Specs, say};
+use crate::launch::{selection, target};
 use crate::parallel::in_parallel;
 use crate::refusal::{Exit, Refusal};
 use crate::report::{Report, Status};
-use crate::run::{Options, checks, sources, targets};
+use crate::run::{Options, checks, sources};
 
 pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Refusal> {
-    let wanted = targets::wanted(&options.backends, false)?;
+    let wanted = selection::wanted(&options.backends, false)?;
     let (mut report, mut trials) =
         (Report { shard: options.shard, ..Report::new(options.seed, options.depth) }, Vec::new());
-    for (backend, found) in wanted.iter().zip(targets::probe(&wanted)) {
+    for (backend, found) in wanted.iter().zip(target::probe(&wanted)) {
         match found {
             Ok(target) => {
                 report.devices.insert(backend.name.clone(), target.described());

@@ -7,9 +7,10 @@ use indexmap::IndexSet;
 
 use super::{Specs, say};
 use crate::backend;
+use crate::launch::{Wanted, selection};
 use crate::refusal::{Exit, Refusal};
 use crate::report::{Coverage, Report, Scope, Status};
-use crate::run::{Wanted, listing, targets};
+use crate::run::listing;
 use crate::spec::{catalogue, read_text};
 
 #[derive(clap::Args)]
@@ -49,8 +50,8 @@ pub fn run(Arguments { reports, format, require, ids, specs, backends }: &Argume
         true => Specs { paths: specs.clone(), builtin, filter: Vec::new() }.load()?,
         false => Vec::new(),
     };
-    let mut selected = targets::wanted(backends, false)?;
-    let reported = targets::frameworks()
+    let mut selected = selection::wanted(backends, false)?;
+    let reported = selection::frameworks()
         .filter(|known| backends.is_empty() && reports.iter().any(|report| report.devices.contains_key(&known.name)));
     selected.extend(reported.map(|known| Wanted { is_required: true, ..known }));
     let kernels = listing::unrun_trials(&loaded, &selected);

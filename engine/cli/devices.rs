@@ -4,22 +4,22 @@ use std::process::ExitCode;
 
 use super::say;
 use crate::backend::Class;
+use crate::launch::{Target, selection, target};
 use crate::parallel::in_parallel;
 use crate::refusal::{Exit, Refusal};
-use crate::run::{Target, targets};
 
 pub fn run() -> Result<ExitCode, Refusal> {
-    let mut wanted = targets::wanted(&[], false)?;
-    wanted.extend(targets::frameworks());
-    let mut found = targets::probe(&wanted);
+    let mut wanted = selection::wanted(&[], false)?;
+    wanted.extend(selection::frameworks());
+    let mut found = target::probe(&wanted);
     let others = found
         .iter()
         .flatten()
         .flat_map(|first| (1..first.device.count).map(|index| format!("{}:{index}", first.name())));
     let others: Vec<String> = others.collect();
     if !others.is_empty() {
-        let others = targets::wanted(&others, false)?;
-        found.extend(targets::probe(&others));
+        let others = selection::wanted(&others, false)?;
+        found.extend(target::probe(&others));
         wanted.extend(others);
     }
     let present: Vec<_> = found.iter().flatten().collect();
@@ -42,10 +42,10 @@ fn describe(target: &Target) -> String {
             device.limits.iter().map(|(what, most)| format!("{most} {what}")).collect::<Vec<_>>().join(", ")
         ));
     }
-    if target.has_habits() {
-        lines.push(target.habits().map_or_else(
+    if target.has_quirks() {
+        lines.push(target.quirks().map_or_else(
             |fault| format!("not observed: {}", fault.message),
-            |habits| format!("seen: {}", habits.describe()),
+            |quirks| format!("seen: {}", quirks.describe()),
         ));
     }
     lines.join(&format!("\n{:21}", ""))

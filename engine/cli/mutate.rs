@@ -7,12 +7,12 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::{Backends, Specs, say};
+use crate::launch::selection::sanitized;
 use crate::parallel::in_parallel;
 use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
 use crate::report::Status;
 use crate::run::mutate::mutants;
-use crate::run::targets::sanitized;
 use crate::run::{Fate, Listing, Options, Trial};
 use crate::spec::{Implementation, SourceKernel};
 

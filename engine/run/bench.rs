@@ -8,13 +8,13 @@ use kernspec_oracles::error::Result;
 use super::examination::Examination;
 use super::examiner::{Examiner, Launched, PreparedCase};
 use super::explain;
-use super::launcher::{Lap, Launcher, Stop, Turn};
 use super::options::Options;
-use super::poison::{Poison, Poisons};
-use super::targets::{Target, Wanted, is_listed, probe};
 use super::trial::Trial;
 use crate::backend::{self, Class, Setup};
 use crate::judge::{self, CaseJudge, Judgement, Written};
+use crate::launch::selection::is_listed;
+use crate::launch::target::probe;
+use crate::launch::{LaunchVariant, Launcher, Poison, Poisons, Stop, Target, TimedLaunch, Wanted};
 use crate::plan::{Case, Plan};
 use crate::report::{Benchmark, Failure};
 use crate::spec::{Bench, FailureKind, Implementation, Word};
@@ -109,7 +109,7 @@ impl Trial {
 }
 
 /// The samples, and how many runs each is of.
-fn laps(examiner: &mut Examiner, case: &Case) -> std::result::Result<Timed<(u32, Vec<Lap>)>, Stop> {
+fn laps(examiner: &mut Examiner, case: &Case) -> std::result::Result<Timed<(u32, Vec<TimedLaunch>)>, Stop> {
     let mut examination = examiner.examine(case)?;
     let (prepared, kernel) = (examiner.prepare(&mut examination.instance)?, examiner.plan.kernel);
     // Otherwise a run would start from what the one before has left.
@@ -143,10 +143,12 @@ fn timed_launch(
     known: &Examination,
     prepared: &PreparedCase,
     repeats: u32,
-) -> Launched<(Option<Lap>, Option<Judgement>)> {
+) -> Launched<(Option<TimedLaunch>, Option<Judgement>)> {
     let expected = known.outputs.iter().map(|judged| Written { values: judged.result.clone(), untouched: Vec::new() });
-    let (expected, variant) =
-        (Vec::from_iter(expected), Turn { repeats: Some(repeats), ..Turn::first(Poisons::all(Poison::Nan)) });
+    let (expected, variant) = (
+        Vec::from_iter(expected),
+        LaunchVariant { repeats: Some(repeats), ..LaunchVariant::first(Poisons::all(Poison::Nan)) },
+    );
     let launch = examiner.launch(variant, &known.instance, &known.inputs, prepared, &expected)?;
     let is_same = launch.stray_write.is_none()
         && expected.iter().zip(&launch.written).all(|(known, new)| Arc::ptr_eq(&known.values, &new.values));

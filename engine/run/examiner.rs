@@ -4,14 +4,13 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
+use super::decoy;
 use super::examination::{Clues, Examination};
-use super::inspect::inspect;
-use super::launcher::{Job, Lap, Launcher, Stop, Turn};
-use super::poison::{Poison, Poisons};
 use super::relaunches::Relaunches;
-use super::{buffers, decoy};
 use crate::backend::FaultKind;
 use crate::judge::{self, AcceptanceRule, CaseJudge, Defect, Judgement, StrayWrite, Written};
+use crate::launch::readback::read_back;
+use crate::launch::{Job, LaunchVariant, Launcher, Poison, Poisons, Stop, TimedLaunch, buffers};
 use crate::plan::{Case, Inputs, Instance, Plan};
 
 pub struct Examiner<'a> {
@@ -31,7 +30,7 @@ pub struct PreparedCase {
 pub struct LaunchResult {
     pub written: Vec<Written>,
     pub stray_write: Option<StrayWrite>,
-    pub timed: Option<Lap>,
+    pub timed: Option<TimedLaunch>,
 }
 
 pub type Launched<T> = std::result::Result<T, Stop>;
@@ -85,7 +84,8 @@ impl<'a> Examiner<'a> {
         let mut instance = self.plan.instance(case)?;
         let prepared = self.prepare(&mut instance)?;
         for inputs in inputs {
-            let launch = self.launch(Turn::first(Poisons::all(Poison::Nan)), &instance, &inputs, &prepared, &[])?;
+            let launch =
+                self.launch(LaunchVariant::first(Poisons::all(Poison::Nan)), &instance, &inputs, &prepared, &[])?;
             let judgement = launch.judge_with(&CaseJudge::new(&instance, &inputs, &prepared.rules, 1))?;
             let result = Examination::new(instance, inputs, judgement);
             visit(&result);
@@ -102,14 +102,14 @@ impl<'a> Examiner<'a> {
     /// `expected` are results that this launch is likely to give again. They are shared, not decoded anew.
     pub fn launch(
         &mut self,
-        variant: Turn,
+        variant: LaunchVariant,
         instance: &Instance,
         inputs: &Inputs,
         prepared: &PreparedCase,
         expected: &[Written],
     ) -> Launched<LaunchResult> {
         let before = buffers::contents(instance, inputs, variant.poisons, prepared.key);
-        let read = |after: &[_]| inspect(instance, &before, after, expected);
+        let read = |after: &[_]| read_back(instance, &before, after, expected);
         let ((written, stray_write), timed) = self.launcher.launch(&prepared.job, variant, &before, read)?;
         Ok(LaunchResult { written, stray_write, timed })
     }
@@ -118,6 +118,6 @@ impl<'a> Examiner<'a> {
         if !self.plan.arithmetic().may_flush_f16 || instance.tensors().all(|tensor| tensor.dtype != Dtype::F16) {
             return Ok(false);
         }
-        Ok(self.launcher.target.habits()?.flushes_f16)
+        Ok(self.launcher.target.quirks()?.flushes_f16)
     }
 }

@@ -8,12 +8,11 @@ use kernspec_oracles::random::Key;
 
 use super::examination::Examination;
 use super::examiner::{Examiner, LaunchResult};
-use super::inspect::inspect;
-use super::launcher::Stop;
-use super::poison::{Poison, Poisons};
-use super::{buffers, explain};
+use super::explain;
 use crate::backend::{Class, FaultKind};
 use crate::judge::{self, CaseJudge, Defect};
+use crate::launch::readback::read_back;
+use crate::launch::{Poison, Poisons, Stop, buffers};
 use crate::plan::{Huge, Inputs, Tensor};
 use crate::report::HugeReport;
 use crate::spec::FailureKind;
@@ -72,7 +71,7 @@ pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
                 (Inputs { is_random: false, ..examination.inputs.clone() }, examination.judged().rules());
             let judge = CaseJudge::new(&examination.instance, &inputs, &rules, examination.step);
             let [least, greatest] = extremes.map(|after| {
-                let (written, stray_write) = inspect(&examination.instance, &before, &after, &[]);
+                let (written, stray_write) = read_back(&examination.instance, &before, &after, &[]);
                 LaunchResult { written, stray_write, timed: None }.judge_with(&judge)
             });
             least.and_then(|least| if least.defect.is_some() { Ok(least) } else { greatest })?

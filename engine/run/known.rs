@@ -5,8 +5,9 @@ use kernspec_oracles::error::Result;
 use super::examiner::Examiner;
 use super::explain;
 use super::tally::Record;
-use super::targets::{Target, is_listed};
 use super::trial::Trial;
+use crate::launch::Target;
+use crate::launch::selection::is_listed;
 use crate::plan::{Case, Plan};
 use crate::spec::{FailureKind, Known};
 

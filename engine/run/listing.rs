@@ -8,10 +8,11 @@ use kernspec_oracles::dtype::Dtype;
 
 use super::options::{Front, Options};
 use super::sources;
-use super::targets::{self, Target, Wanted, is_listed};
 use super::trial::Trial;
 use crate::backend::Registered;
 use crate::language::Arrays;
+use crate::launch::selection::{self, is_listed};
+use crate::launch::{Target, Wanted, target};
 use crate::lower::framework;
 use crate::plan::Plan;
 use crate::refusal::Refusal;
@@ -101,8 +102,8 @@ impl Listing {
     /// Only the backends of the trials that `keeps` takes by name are looked for, and the required ones.
     pub fn new(specs: &[Arc<Spec>], options: &Options, keeps: impl Fn(&str) -> bool) -> Result<Listing, Refusal> {
         options.validate()?;
-        let mut wanted = targets::wanted(&options.backends, options.sanitize)?;
-        wanted.extend(targets::frameworks().filter(|_| options.backends.is_empty() && !options.sanitize));
+        let mut wanted = selection::wanted(&options.backends, options.sanitize)?;
+        wanted.extend(selection::frameworks().filter(|_| options.backends.is_empty() && !options.sanitize));
         let mut listing = Listing::on(&wanted, specs, options, keeps)?;
         listing.required_are_here()?;
         let is_present = |trial: &Trial| !listing.homeless.contains(&trial.name);
@@ -133,7 +134,7 @@ impl Listing {
             let is_for_frameworks =
                 |backend: Wanted| spec.backends.is_some() && is_listed(backend.registered, &spec.backends);
             if let ([formula], []) = (&spec.kernels[..], &trials[..])
-                && !targets::frameworks().any(is_for_frameworks)
+                && !selection::frameworks().any(is_for_frameworks)
             {
                 let help = "add a [[kernel]] with its `source` or `rust`, or name a framework in `backends`";
                 return Err(Refusal::bad_input(spec.render(&formula.span.error("this spec has no kernel").help(help))));
@@ -156,7 +157,7 @@ impl Listing {
             let ways = used.into_iter().chain(is_idle.then_some(None));
             needed.extend(ways.map(|arrays| ((position, arrays), backend.through(arrays))));
         }
-        let probed = targets::probe(&Vec::from_iter(needed.values().cloned()));
+        let probed = target::probe(&Vec::from_iter(needed.values().cloned()));
         for (backend, reason) in
             needed.values().zip(&probed).filter_map(|(backend, found)| Some((backend, found.as_ref().err()?)))
         {

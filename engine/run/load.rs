@@ -9,8 +9,8 @@ use rayon::prelude::*;
 
 use super::listing::{runs, trial_name};
 use super::options::Front;
-use super::targets::{self, is_listed};
 use crate::backend;
+use crate::launch::selection::{self, is_listed};
 use crate::plan::Plan;
 use crate::refusal::Refusal;
 use crate::spec::{Bench, Implementation, Kernel, Layout, Location, Spec, Word};
@@ -44,7 +44,7 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
     let lists =
         spec.kernels.iter().map(|kernel| &kernel.backends).chain(spec.known.iter().map(|known| &known.backends));
     let lists = lists.chain(spec.benches.iter().map(|bench| &bench.backends));
-    lists.chain([&spec.backends]).try_for_each(targets::validate_list)?;
+    lists.chain([&spec.backends]).try_for_each(selection::validate_list)?;
     let (mut names, mut composed) = (BTreeSet::new(), BTreeSet::new());
     for kernel in spec.checked_kernels() {
         if let Some(language) = kernel.language()

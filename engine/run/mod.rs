@@ -1,34 +1,26 @@
 //! Drives trials: picks devices, launches each case, has it judged, and explains a failure.
 
 mod bench;
-pub mod bind;
-mod buffers;
 pub mod checks;
+pub mod compile;
 mod decoy;
 mod examination;
 mod examiner;
 mod explain;
 pub mod golden;
-mod habits;
 mod huge;
-mod inspect;
 mod known;
-mod launcher;
 pub mod listing;
 pub mod load;
 pub mod mutate;
 pub mod options;
-mod poison;
 mod relaunches;
 mod soak;
-pub mod source;
 pub mod sources;
 mod steps;
 mod sweep;
 mod tally;
-pub mod targets;
 mod trial;
-pub mod wiring;
 
 pub use bench::Untimed;
 pub use listing::Listing;
@@ -36,5 +28,4 @@ pub use mutate::Fate;
 pub use options::{Front, Options};
 pub use soak::Soaker;
 pub use sweep::Sweeper;
-pub use targets::{Target, Wanted};
 pub use trial::{Outcome, Trial};

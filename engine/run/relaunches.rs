@@ -2,9 +2,8 @@
 
 use super::examination::Clues;
 use super::examiner::{Examiner, LaunchResult, Launched, PreparedCase};
-use super::launcher::Turn;
-use super::poison::{Poison, Poisons};
 use crate::judge::{self, CaseJudge, Defect, Influence, Judgement, Written, differ_in_nan, disagreement};
+use crate::launch::{LaunchVariant, Poison, Poisons};
 use crate::plan::{Inputs, Instance};
 
 pub struct Relaunches<'c, 'a> {
@@ -32,9 +31,10 @@ impl<'c, 'a> Relaunches<'c, 'a> {
     pub fn find_defect(mut self, stale_cache_probe: Option<Inputs>) -> Launched<(Judgement, Clues)> {
         let base = Poisons::all(Poison::Nan);
         let earlier = match stale_cache_probe {
-            Some(inputs) => {
-                Some((self.runner.launch(Turn::first(base), self.instance, &inputs, self.prepared, &[])?, inputs))
-            }
+            Some(inputs) => Some((
+                self.runner.launch(LaunchVariant::first(base), self.instance, &inputs, self.prepared, &[])?,
+                inputs,
+            )),
             None => None,
         };
         let first = self.launch(base)?;
@@ -61,7 +61,7 @@ impl<'c, 'a> Relaunches<'c, 'a> {
         if is_clean && self.step > 1 {
             return settled(judgement);
         }
-        let variant = Turn { variant: 1, poisons: Poisons::all(Poison::Huge), repeats: None };
+        let variant = LaunchVariant { variant: 1, poisons: Poisons::all(Poison::Huge), repeats: None };
         let second = self.runner.launch(variant, self.instance, self.inputs, self.prepared, &first)?;
         if let Some(stray_write) = stray_write.or(second.stray_write) {
             return settled(judgement.with_defect(Defect::StrayWrite(stray_write)));
@@ -154,6 +154,6 @@ impl<'c, 'a> Relaunches<'c, 'a> {
     }
 
     fn launch(&mut self, poisons: Poisons) -> Launched<LaunchResult> {
-        self.runner.launch(Turn::first(poisons), self.instance, self.inputs, self.prepared, &[])
+        self.runner.launch(LaunchVariant::first(poisons), self.instance, self.inputs, self.prepared, &[])
     }
 }

@@ -7,13 +7,12 @@ use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
 use super::examiner::Examiner;
-use super::launcher::{Launcher, Stop};
 use super::options::Options;
-use super::targets::Target;
 use super::trial::Trial;
 use super::{explain, known};
 use crate::backend::Fault;
 use crate::judge;
+use crate::launch::{Launcher, Stop, Target};
 use crate::plan::{Case, Plan};
 use crate::refusal::Refusal;
 use crate::report::{Failure, Sitting, Soak, SoakError};

@@ -9,13 +9,12 @@ use kernspec_oracles::error::{Error, Result};
 
 use super::examiner::Examiner;
 use super::known::{self, Sorted};
-use super::launcher::{Launcher, Stop};
 use super::options::Options;
 use super::tally::Tally;
-use super::targets::Target;
 use super::{explain, golden, huge};
 use crate::backend::FaultKind;
 use crate::judge::{self, Defect};
+use crate::launch::{Launcher, Stop, Target};
 use crate::lower::framework;
 use crate::plan::{Case, Cases, Plan};
 use crate::report::{Failure, Status, TrialReport};

@@ -10,7 +10,7 @@ use std::time::Instant;
 use kernspec_oracles::dtype::Dtype;
 
 use super::options::Options;
-use super::targets::Target;
+use crate::launch::Target;
 use crate::report::{Category, Failure, Status, TrialReport};
 use site::Site;
 

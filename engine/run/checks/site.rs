@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::{Finding, Unmet};
 use crate::backend::Class;
+use crate::launch::Target;
 use crate::plan::Depth;
 use crate::report::{Failure, Status, TrialReport, make_scratch};
 use crate::run::listing;
 use crate::run::load::load;
 use crate::run::options::{Front, Options};
-use crate::run::targets::Target;
 use crate::run::trial::Trial;
 use crate::spec::{FailureKind, discover};
 

@@ -6,7 +6,7 @@ use kernspec_oracles::eval::Elements;
 use crate::backend::{Fault, FaultKind};
 use crate::judge::{Defect, Influence, StrayWrite, element_name, least_typical, show};
 use crate::language::Language;
-use crate::run::buffers;
+use crate::launch::buffers;
 use crate::run::examination::Examination;
 
 /// Tensors of more elements than this are only saved, not shown.

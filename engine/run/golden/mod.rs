@@ -11,9 +11,9 @@ use similar::algorithms::{Capture, Replace, lcs};
 
 use super::explain;
 use super::options::Options;
-use super::targets::Target;
 use super::trial::Trial;
 use crate::judge::Metrics;
+use crate::launch::Target;
 use crate::plan::GENERATOR;
 use crate::report::{GoldenState, lock};
 use crate::spec::{Margin, Spec};

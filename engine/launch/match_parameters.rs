@@ -12,7 +12,7 @@ use crate::plan::Instance;
 use crate::spec::{Arg, Pass, SourceKernel};
 
 #[derive(Clone, Debug, Default)]
-pub struct Wiring {
+pub struct MatchedParameters {
     /// For each pass, each argument's name and source.
     pub passes: Vec<Vec<(String, Supply)>>,
     /// The params that the kernel gets as they are, and in which format.
@@ -36,15 +36,15 @@ pub enum Supply {
 }
 
 /// A mismatch is the kernel's `build` failure, shown at the spec's line.
-pub fn wire(instance: &Instance, signatures: &[Signature]) -> std::result::Result<Wiring, Fault> {
-    let mut wirer = Wirer { instance, wiring: Wiring::default() };
+pub fn to_spec(instance: &Instance, signatures: &[Signature]) -> std::result::Result<MatchedParameters, Fault> {
+    let mut wirer = Wirer { instance, matched: MatchedParameters::default() };
     wirer.all(signatures).map_err(|error| FaultKind::Build.because(instance.plan.spec.render(&error)))?;
-    Ok(wirer.wiring)
+    Ok(wirer.matched)
 }
 
 struct Wirer<'a> {
     instance: &'a Instance<'a>,
-    wiring: Wiring,
+    matched: MatchedParameters,
 }
 
 fn name_at(name: &str, span: Span) -> Expr {
@@ -56,23 +56,23 @@ impl Wirer<'_> {
         let (spec, kernel) = (self.instance.plan.spec, self.instance.plan.kernel);
         match kernel.source() {
             Some(source) => self.passes(source, signatures)?,
-            None => self.wiring.passes.push(self.everything()),
+            None => self.matched.passes.push(self.everything()),
         }
-        for (_, supply) in self.wiring.passes.iter().flatten() {
+        for (_, supply) in self.matched.passes.iter().flatten() {
             if let Supply::Scalar { formula, dtype, .. } = supply
                 && let (Some(name), Some(format)) = (formula.as_name(), dtype.format())
                 && spec.params.contains_key(name)
             {
                 let is_single = kernel.source().is_none() && self.instance.plan.dtype.part() != Dtype::F64;
-                self.wiring.received.insert(name.into(), if is_single { Format::F32 } else { format });
+                self.matched.received.insert(name.into(), if is_single { Format::F32 } else { format });
             }
         }
         for tensor in self.instance.inputs.iter().chain(&self.instance.outputs) {
             let is_given = |(_, supply): &(String, Supply)| matches!(supply, Supply::Tensor(name) if kernel.buffer_of(name) == kernel.buffer_of(tensor.name));
             let may_be_returned = kernel.language().is_some_and(|language| language.returns_outputs)
                 && spec.outputs.contains_key(tensor.name);
-            if !may_be_returned && !self.wiring.passes.iter().flatten().any(is_given) {
-                self.wiring.hints.push(format!("no parameter that the kernel uses takes `{}`", tensor.name));
+            if !may_be_returned && !self.matched.passes.iter().flatten().any(is_given) {
+                self.matched.hints.push(format!("no parameter that the kernel uses takes `{}`", tensor.name));
             }
         }
         Ok(())
@@ -102,7 +102,7 @@ impl Wirer<'_> {
             if let Some((key, (span, _))) = pass.bind.iter().find(|(key, _)| is_stray(key)) {
                 return Err(Error::unknown(*span, "parameter", key, supplies.iter().map(|(name, _)| name.as_str())));
             }
-            self.wiring.passes.push(supplies);
+            self.matched.passes.push(supplies);
         }
         Ok(())
     }
@@ -244,7 +244,9 @@ impl Wirer<'_> {
             size => size >= 4 && dtype.size() >= 4 && (size != dtype.size() || dtype.is_float()),
         };
         if let Some(element) = element.filter(is_odd) {
-            self.wiring.hints.push(format!("the spec makes `{name}` {dtype}, but the kernel declares it as {element}"));
+            self.matched
+                .hints
+                .push(format!("the spec makes `{name}` {dtype}, but the kernel declares it as {element}"));
         }
     }
 }

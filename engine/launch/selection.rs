@@ -1,19 +1,13 @@
-//! Which backends a run is for, and which of them are here.
-
-use std::sync::{Arc, Mutex, OnceLock};
+//! Decides which backends a run is for, before any of them is looked for.
 
 use kernspec_oracles::error::{self, suggest};
 
-use super::habits::Habits;
-use crate::backend::{self, Device, Framework, Registered, Setup};
+use crate::backend::{self, Registered, Setup};
 use crate::language::Arrays;
-use crate::parallel::in_parallel;
-use crate::plan::DeviceFacts;
 use crate::refusal::Refusal;
-use crate::report::DeviceReport;
 use crate::spec::Word;
-use crate::worker::{Opened, Worker};
 
+/// The backends that have a sanitizer.
 pub fn sanitized() -> Vec<&'static str> {
     backend::all().filter(|known| known.sanitizer.is_some()).map(|known| known.name).collect()
 }
@@ -21,33 +15,22 @@ pub fn sanitized() -> Vec<&'static str> {
 /// A backend that a run may use, not yet looked for.
 #[derive(Clone)]
 pub struct Wanted {
-    /// As trial names have it, such as `cuda:1`.
+    /// The name in trial names, such as `cuda:1`.
     pub name: String,
     pub registered: &'static Registered,
     pub setup: Setup,
     pub is_required: bool,
 }
 
-/// A backend that is here.
-pub struct Target {
-    pub wanted: Wanted,
-    pub device: Device,
-    pub framework: Option<Framework>,
-    /// What a kernel was found to need that is not installed, with the remedy.
-    pub missing: OnceLock<String>,
-    pub(super) habits: OnceLock<backend::Result<Habits>>,
-    idle: Mutex<Vec<Worker>>,
-}
-
 impl Wanted {
-    /// The same device, as a Python kernel with these `arrays` reaches it. The processor is always here, so whatever
-    /// is missing for it is the user's to install.
+    /// The same device, as a Python kernel with these `arrays` reaches it. The CPU is always present, so a
+    /// missing package is an error, not an absent backend.
     pub fn through(&self, arrays: Option<Arrays>) -> Wanted {
         let is_required = self.is_required || arrays.is_some() && self.registered.is_cpu;
         Wanted { setup: Setup { arrays, ..self.setup }, is_required, ..self.clone() }
     }
 
-    /// For messages.
+    /// Its name in messages.
     pub fn label(&self) -> String {
         self.setup.arrays.map_or(self.name.clone(), |arrays| format!("{} with {}", self.name, arrays.name()))
     }
@@ -102,17 +85,7 @@ pub fn wanted(selection: &[String], sanitize: bool) -> Result<Vec<Wanted>, Refus
     Ok(by_name.into_values().collect())
 }
 
-/// Looks for each backend in a worker of its own, so that a broken driver costs only itself. An absent one gives why.
-pub fn probe(wanted: &[Wanted]) -> Vec<Result<Arc<Target>, String>> {
-    in_parallel(wanted, wanted.len(), |wanted| {
-        let (worker, Opened { device, framework }) =
-            Worker::open(wanted.registered, wanted.setup).map_err(|fault| fault.message)?;
-        let (missing, habits, idle) = (OnceLock::new(), OnceLock::new(), Mutex::new(vec![worker]));
-        Ok(Arc::new(Target { wanted: wanted.clone(), device, framework, missing, habits, idle }))
-    })
-}
-
-/// Whether a spec's list of backends, in which a family includes its variants, has this one.
+/// Whether a spec's `backends` list covers `registered`. A family covers its variants, and no list covers all.
 pub fn is_listed(registered: &Registered, list: &Option<Vec<Word>>) -> bool {
     list.as_ref()
         .is_none_or(|list| list.iter().any(|word| word.text == registered.name || word.text == registered.family))
@@ -121,42 +94,4 @@ pub fn is_listed(registered: &Registered, list: &Option<Vec<Word>>) -> bool {
 pub fn validate_list(list: &Option<Vec<Word>>) -> error::Result<()> {
     let names = indexmap::IndexSet::<_>::from_iter(backend::all().flat_map(|known| [known.name, known.family]));
     list.iter().flatten().try_for_each(|word| word.choose("backend", names.iter().map(|&name| (name, ()))))
-}
-
-impl Target {
-    pub fn name(&self) -> &str {
-        &self.wanted.name
-    }
-
-    /// What is known before any kernel is built.
-    pub fn facts(&self) -> DeviceFacts {
-        DeviceFacts {
-            library_arithmetic: self.wanted.registered.library_arithmetic,
-            compiles_each_shape: self.framework.as_ref().is_some_and(|framework| framework.build.fusion),
-            ..DeviceFacts::default()
-        }
-    }
-
-    pub fn described(&self) -> DeviceReport {
-        let (name, driver, class) = (self.device.name.clone(), self.device.driver.clone(), self.device.class);
-        DeviceReport {
-            name,
-            driver,
-            class,
-            framework: self.framework.as_ref().map(|framework| framework.build.clone()),
-        }
-    }
-
-    pub fn worker(&self) -> backend::Result<Worker> {
-        let idle = self.idle.lock().ok().and_then(|mut idle| idle.pop());
-        let fresh = || Worker::open(self.wanted.registered, self.wanted.setup).map(|(worker, _)| worker);
-        idle.map_or_else(fresh, Ok)
-    }
-
-    /// Only for a worker in which nothing has gone wrong.
-    pub fn keep(&self, worker: Worker) {
-        if let Ok(mut idle) = self.idle.lock() {
-            idle.push(worker);
-        }
-    }
 }

@@ -1,12 +1,9 @@
-//! What a backend is asked to build for a case.
+//! Assembles what a backend is asked to build for a case: the source, its entries and its defines.
 
 use kernspec_oracles::dtype::Scalar;
 use kernspec_oracles::error::Error;
 
-use super::launcher::Stop;
-use super::trial::Trial;
-use super::{bind, wiring};
-use crate::backend::{self, FaultKind};
+use crate::backend;
 use crate::language::{ArgumentType, Define, Entry, Source};
 use crate::plan::{Instance, Plan, Role, Setting};
 use crate::spec::{Arg, DefineValue, Implementation, SourceKernel};
@@ -74,46 +71,4 @@ fn of_file(kernel: &SourceKernel, instance: &Instance, defines: Vec<(String, Def
         options: kernel.options.clone(),
         include: kernel.include.clone(),
     }
-}
-
-/// The same for trials that [`compile`] would do the same for, as all composites of one backend and precision are.
-pub fn what_is_compiled(trial: &Trial) -> String {
-    let is_double = || -> Result<bool, Error> {
-        let plan = Plan::new(&trial.spec, trial.kernel(), trial.dtype)?;
-        Ok(plan.instance(&plan.sample()?)?.is_double())
-    };
-    match (!trial.kernel().is_handwritten()).then(is_double) {
-        Some(Ok(is_double)) => format!("{} {is_double}", trial.backend),
-        _ => trial.name.clone(),
-    }
-}
-
-/// Builds a trial's kernel and binds its arguments, with no launch. With no device it takes an offline compiler.
-/// Fails with [`FaultKind::Absent`] if there is neither.
-pub fn compile(trial: &Trial) -> backend::Result<()> {
-    let attempt = || -> Result<(), Stop> {
-        let plan = Plan::new(&trial.spec, trial.kernel(), trial.dtype)?;
-        let mut instance = plan.instance(&plan.sample()?)?;
-        let Some(source) = source(&instance, defines(&plan, &instance.case.settings)?) else { return Ok(()) };
-        let offline = backend::all().find(|known| known.name == trial.backend).and_then(|known| known.compile_offline);
-        let signatures = match (&trial.target, offline) {
-            (Ok(target), _) => {
-                let mut worker = target.worker()?;
-                let signatures = worker.build(0, &source)?;
-                target.keep(worker);
-                signatures
-            }
-            (Err(_), Some(offline)) => offline(&source)?,
-            (Err(reason), None) => return Err(FaultKind::Absent.because(reason).into()),
-        };
-        if !plan.kernel.is_handwritten() {
-            return Ok(());
-        }
-        let wiring = wiring::wire(&instance, &signatures)?;
-        bind::passes(&mut instance, &wiring).map(drop)
-    };
-    attempt().map_err(|stop| match stop {
-        Stop::Spec(error) => FaultKind::Build.because(trial.spec.render(&error)),
-        Stop::Fault(fault) => fault,
-    })
 }

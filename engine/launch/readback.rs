@@ -1,4 +1,4 @@
-//! What a launch left in its buffers: its results, and any write where none belongs.
+//! Reads the results out of the buffers after a launch, and finds writes out of bounds or to an input.
 
 use std::ops::Range;
 
@@ -11,8 +11,8 @@ use crate::backend::Buffer;
 use crate::judge::{StrayWrite, Written};
 use crate::plan::{Instance, Tensor};
 
-/// An output that is as `earlier` has it shares those values.
-pub fn inspect(
+/// An output with the same bits as in `earlier` shares its values, which saves decoding and comparing them.
+pub fn read_back(
     instance: &Instance,
     before: &[Contents],
     after: &[Buffer],

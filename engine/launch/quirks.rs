@@ -1,11 +1,11 @@
-//! What a device is seen to do, where its language leaves it the choice.
+//! Measures the floating-point behaviour that a language leaves to the device, such as flushing subnormals.
 
 use std::time::Duration;
 
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::format::power_of_two;
 
-use super::targets::Target;
+use super::target::Target;
 use crate::backend::{Argument, Buffer, FaultKind, Launch, Pass, Result, Value};
 use crate::language::{ArgumentType, Define, Entry, Language, QuirkProbe, Source};
 use crate::worker::Task;
@@ -14,14 +14,14 @@ const START: usize = crate::backend::START_ALIGNMENT;
 const LONG_LOOP: f32 = 100_000.0;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Habits {
+pub struct DeviceQuirks {
     pub flushes_f32: bool,
     pub flushes_f16: bool,
     pub fuses_multiply_add: bool,
     pub cuts_loops_short: bool,
 }
 
-impl Habits {
+impl DeviceQuirks {
     pub fn describe(&self) -> String {
         let said = [
             (self.flushes_f32, "flushes f32 subnormals", "keeps f32 subnormals"),
@@ -35,26 +35,26 @@ impl Habits {
 }
 
 impl Target {
-    /// Rust fixes all of this itself, so a backend that runs nothing else has no habits to find.
-    pub fn has_habits(&self) -> bool {
+    /// Rust defines all of this behaviour, so a backend that runs nothing else has no quirks to find.
+    pub fn has_quirks(&self) -> bool {
         self.probe().is_some()
     }
 
-    pub fn habits(&self) -> Result<Habits> {
-        self.habits.get_or_init(|| self.observe()).clone()
+    pub fn quirks(&self) -> Result<DeviceQuirks> {
+        self.quirks.get_or_init(|| self.observe()).clone()
     }
 
     fn probe(&self) -> Option<(Language, &QuirkProbe)> {
         self.wanted.registered.languages.iter().find_map(|language| Some((*language, language.quirk_probe.as_ref()?)))
     }
 
-    fn observe(&self) -> Result<Habits> {
-        let Some((language, probe)) = self.probe() else { return Ok(Habits::default()) };
+    fn observe(&self) -> Result<DeviceQuirks> {
+        let Some((language, probe)) = self.probe() else { return Ok(DeviceQuirks::default()) };
         let half = if self.device.dtypes.contains(&Dtype::F16) { Dtype::F16 } else { Dtype::F32 };
         let arguments = language.accepts("args").then(|| vec![ArgumentType::Buffer(Dtype::F32)]);
         let source = Source {
             language,
-            path: "the probe of habits".into(),
+            path: "the probe of device quirks".into(),
             text: probe.source.into(),
             entries: vec![Entry { name: Some("probe".into()), dtype: Dtype::F32, arguments }],
             defines: Vec::from_iter(probe.half_define.map(|name| (name.into(), Define::Type(half)))),
@@ -97,7 +97,7 @@ impl Target {
             Err(fault) if fault.kind == FaultKind::Timeout => true,
             outcome => outcome?[7] != LONG_LOOP,
         };
-        Ok(Habits {
+        Ok(DeviceQuirks {
             flushes_f32: x[0] == 0.0,
             flushes_f16: x[5] == 0.0,
             fuses_multiply_add: x[2] != 0.0,

@@ -6,12 +6,12 @@ use kernspec_kernels::primitives::Schedule;
 use kernspec_oracles::error::Error;
 use kernspec_oracles::format::Format;
 
-use super::bind;
 use super::buffers::{self, Contents};
+use super::build_request::{defines, source};
+use super::encode_arguments;
+use super::match_parameters::{self, MatchedParameters};
 use super::poison::Poisons;
-use super::source::{defines, source};
-use super::targets::Target;
-use super::wiring::{self, Wiring};
+use super::target::Target;
 use crate::backend::{self, Buffer, Fault, FaultKind, Formula, Launch, Pass, Place, Timing};
 use crate::language::Define;
 use crate::lower::{composite, framework};
@@ -48,25 +48,26 @@ pub enum Job {
 
 /// How one launch of a case differs from another.
 #[derive(Clone, Copy)]
-pub struct Turn {
+pub struct LaunchVariant {
+    /// Picks the order of threads, and the build, where the backend has several.
     pub variant: u32,
     pub poisons: Poisons,
-    /// Asks for the time of so many runs in a row.
+    /// Times this many runs in a row.
     pub repeats: Option<u32>,
 }
 
-impl Turn {
+impl LaunchVariant {
     /// An untimed launch, with the backend's first order of threads.
-    pub fn first(poisons: Poisons) -> Turn {
-        Turn { variant: 0, poisons, repeats: None }
+    pub fn first(poisons: Poisons) -> LaunchVariant {
+        LaunchVariant { variant: 0, poisons, repeats: None }
     }
 }
 
 /// A launch that was timed.
 #[derive(Clone, Copy)]
-pub struct Lap {
+pub struct TimedLaunch {
     pub timing: Timing,
-    /// In seconds, with the transfers.
+    /// In seconds, including the transfers.
     pub round_trip: f64,
 }
 
@@ -74,9 +75,9 @@ pub struct Launcher<'a> {
     pub target: &'a Target,
     timeout: Duration,
     worker: Option<Worker>,
-    /// The worker knows each program by its position, plus this.
+    /// The worker's number for `programs[0]`. It is not 0 when several launchers share a worker.
     first_program: usize,
-    programs: Vec<(Vec<(String, Define)>, Wiring)>,
+    programs: Vec<(Vec<(String, Define)>, MatchedParameters)>,
 }
 
 impl<'a> Launcher<'a> {
@@ -128,7 +129,7 @@ impl<'a> Launcher<'a> {
             _ => {
                 let program = self.build(instance)?;
                 let tensors = instance.plan.kernel.arrays().map_or(Vec::new(), |_| buffers::places(instance, true));
-                let passes = bind::passes(instance, &self.programs[program].1)?;
+                let passes = encode_arguments::passes(instance, &self.programs[program].1)?;
                 Ok(Job::Direct { program: self.first_program + program, passes, tensors })
             }
         }
@@ -148,23 +149,23 @@ impl<'a> Launcher<'a> {
             // Loaders and drivers chatter as they start.
             self.worker()?.forget_printed();
         }
-        self.programs.push((defines, wiring::wire(instance, &signatures)?));
+        self.programs.push((defines, match_parameters::to_spec(instance, &signatures)?));
         Ok(program)
     }
 
-    /// What may explain any failure of this kernel.
+    /// Doubts about how its parameters were matched, which may explain any failure.
     pub fn hints(&self) -> Vec<String> {
-        self.programs.first().map_or(Vec::new(), |(_, wiring)| wiring.hints.clone())
+        self.programs.first().map_or(Vec::new(), |(_, matched)| matched.hints.clone())
     }
 
-    /// Gives what `read` makes of the buffers as the launch left them.
+    /// Launches the job, and calls `read` on the buffers as the launch left them.
     pub fn launch<R>(
         &mut self,
         job: &Job,
-        Turn { variant, poisons, repeats }: Turn,
+        LaunchVariant { variant, poisons, repeats }: LaunchVariant,
         contents: &[Contents],
         read: impl FnOnce(&[Buffer]) -> R,
-    ) -> backend::Result<(R, Option<Lap>)> {
+    ) -> backend::Result<(R, Option<TimedLaunch>)> {
         let (timeout, worker) = (self.timeout, self.worker()?);
         let task = match job.clone() {
             Job::Direct { program, passes, tensors } => {
@@ -178,7 +179,7 @@ impl<'a> Launcher<'a> {
         let start = Instant::now();
         let timing = worker.run(task, repeats, &mut buffers, timeout);
         let round_trip = start.elapsed().as_secs_f64();
-        let launched = timing.map(|timing| (read(&buffers), timing.map(|timing| Lap { timing, round_trip })));
+        let launched = timing.map(|timing| (read(&buffers), timing.map(|timing| TimedLaunch { timing, round_trip })));
         worker.take_back(buffers);
         self.noting_absence(launched)
     }
@@ -192,13 +193,13 @@ impl<'a> Launcher<'a> {
     ) -> Result<[Vec<Buffer>; 2], Stop> {
         const LEAST_TIMEOUT: Duration = Duration::from_secs(900);
         let (program, timeout) = (self.build(huge)?, self.timeout.max(LEAST_TIMEOUT));
-        let launch = Launch { passes: bind::passes(huge, &self.programs[program].1)?, variant: 0 };
+        let launch = Launch { passes: encode_arguments::passes(huge, &self.programs[program].1)?, variant: 0 };
         let buffers = contents.iter().map(|contents| contents.buffer(vec![0; contents.length].into())).collect();
         let program = self.first_program + program;
         Ok(self.worker()?.repeat(program, launch, times, buffers, timeout)?)
     }
 
-    /// A package that only the kernel imports is not missed before the kernel runs.
+    /// Records a missing package. One that only the kernel imports shows no sooner than its first run.
     fn noting_absence<T>(&self, answer: backend::Result<T>) -> backend::Result<T> {
         if let Err(Fault { kind: FaultKind::Absent, message }) = &answer {
             self.target.missing.get_or_init(|| message.clone());

@@ -8,11 +8,11 @@ use kernspec_oracles::syntax::Expr;
 
 use super::buffers;
 use super::launcher::Stop;
-use super::wiring::{Supply, Wiring};
+use super::match_parameters::{MatchedParameters, Supply};
 use crate::backend::{Argument, Pass, Value};
 use crate::plan::Instance;
 
-pub fn passes(instance: &mut Instance, wiring: &Wiring) -> std::result::Result<Vec<Pass>, Stop> {
+pub fn passes(instance: &mut Instance, matched: &MatchedParameters) -> std::result::Result<Vec<Pass>, Stop> {
     let plan = instance.plan;
     let positions: IndexMap<&str, usize> =
         instance.tensors().map(|tensor| (tensor.name, buffers::position(instance, tensor.name))).collect();
@@ -43,7 +43,7 @@ pub fn passes(instance: &mut Instance, wiring: &Wiring) -> std::result::Result<V
             arguments,
         })
     };
-    let passes: Result<Vec<Pass>> = wiring.passes.iter().enumerate().map(pass).collect();
+    let passes: Result<Vec<Pass>> = matched.passes.iter().enumerate().map(pass).collect();
     Ok(passes.map_err(|error| plan.locate(error, &instance.case.settings))?)
 }
 

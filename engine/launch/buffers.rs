@@ -1,4 +1,4 @@
-//! A case's buffers: each tensor between two guards, with poison wherever the kernel has no business.
+//! A case's buffers: each tensor between two guards, with poison in all memory that the kernel must not read.
 
 use std::ops::Range;
 use std::sync::OnceLock;

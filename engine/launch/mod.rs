@@ -1,0 +1,17 @@
+//! Launches a kernel: opens its device, builds it, binds its arguments, guards its buffers, and reads them back.
+
+pub mod buffers;
+pub mod build_request;
+pub mod encode_arguments;
+mod launcher;
+pub mod match_parameters;
+mod poison;
+mod quirks;
+pub mod readback;
+pub mod selection;
+pub mod target;
+
+pub use launcher::{Job, LaunchVariant, Launcher, Stop, TimedLaunch};
+pub use poison::{Poison, Poisons};
+pub use selection::Wanted;
+pub use target::Target;

@@ -1,0 +1,70 @@
+//! A backend that was found on this machine, with its device and its idle workers.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::quirks::DeviceQuirks;
+use super::selection::Wanted;
+use crate::backend::{self, Device, Framework};
+use crate::parallel::in_parallel;
+use crate::plan::DeviceFacts;
+use crate::report::DeviceReport;
+use crate::worker::{Opened, Worker};
+
+/// A backend that is present.
+pub struct Target {
+    pub wanted: Wanted,
+    pub device: Device,
+    pub framework: Option<Framework>,
+    /// A package that some kernel needs and that is not installed, with the way to install it.
+    pub missing: OnceLock<String>,
+    pub(super) quirks: OnceLock<backend::Result<DeviceQuirks>>,
+    idle: Mutex<Vec<Worker>>,
+}
+
+/// Looks for each backend in a worker of its own, so that a broken driver costs only itself. The error says why it is absent.
+pub fn probe(wanted: &[Wanted]) -> Vec<Result<Arc<Target>, String>> {
+    in_parallel(wanted, wanted.len(), |wanted| {
+        let (worker, Opened { device, framework }) =
+            Worker::open(wanted.registered, wanted.setup).map_err(|fault| fault.message)?;
+        let (missing, quirks, idle) = (OnceLock::new(), OnceLock::new(), Mutex::new(vec![worker]));
+        Ok(Arc::new(Target { wanted: wanted.clone(), device, framework, missing, quirks, idle }))
+    })
+}
+
+impl Target {
+    pub fn name(&self) -> &str {
+        &self.wanted.name
+    }
+
+    /// What is known before any kernel is built.
+    pub fn facts(&self) -> DeviceFacts {
+        DeviceFacts {
+            library_arithmetic: self.wanted.registered.library_arithmetic,
+            compiles_each_shape: self.framework.as_ref().is_some_and(|framework| framework.build.fusion),
+            ..DeviceFacts::default()
+        }
+    }
+
+    pub fn described(&self) -> DeviceReport {
+        let (name, driver, class) = (self.device.name.clone(), self.device.driver.clone(), self.device.class);
+        DeviceReport {
+            name,
+            driver,
+            class,
+            framework: self.framework.as_ref().map(|framework| framework.build.clone()),
+        }
+    }
+
+    pub fn worker(&self) -> backend::Result<Worker> {
+        let idle = self.idle.lock().ok().and_then(|mut idle| idle.pop());
+        let fresh = || Worker::open(self.wanted.registered, self.wanted.setup).map(|(worker, _)| worker);
+        idle.map_or_else(fresh, Ok)
+    }
+
+    /// Keeps a worker for reuse. Nothing may have gone wrong in it.
+    pub fn keep(&self, worker: Worker) {
+        if let Ok(mut idle) = self.idle.lock() {
+            idle.push(worker);
+        }
+    }
+}
