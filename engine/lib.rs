@@ -14,6 +14,7 @@
 //! ```
 
 mod backend;
+mod case;
 mod certificate;
 mod cli;
 #[cfg(fuzzing)]

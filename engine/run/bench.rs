@@ -5,12 +5,11 @@ use std::time::{Duration, Instant};
 
 use kernspec_oracles::error::Result;
 
-use super::examination::Examination;
-use super::examiner::{Examiner, Launched, PreparedCase};
 use super::explain;
 use super::options::Options;
 use super::trial::Trial;
 use crate::backend::{self, Class, Setup};
+use crate::case::{CaseResult, CaseRunner, Launched, PreparedCase};
 use crate::judge::{self, CaseJudge, Judgement, Written};
 use crate::launch::selection::is_listed;
 use crate::launch::target::probe;
@@ -76,7 +75,7 @@ impl Trial {
         let (mut launcher, start) = (Launcher::new(&target, options.timeout), Instant::now());
         let laps = launcher.start(&plan.instance(&case)?).and_then(|facts| {
             let build_seconds = start.elapsed().as_secs_f64();
-            Ok((build_seconds, laps(&mut Examiner { plan: &plan.on(facts), launcher, seed: options.seed }, &case)?))
+            Ok((build_seconds, laps(&mut CaseRunner { plan: &plan.on(facts), launcher, seed: options.seed }, &case)?))
         });
         let (build_seconds, (repeats, laps)) = match laps {
             Ok((build_seconds, Ok(laps))) => (build_seconds, laps),
@@ -109,20 +108,20 @@ impl Trial {
 }
 
 /// The samples, and how many runs each is of.
-fn laps(examiner: &mut Examiner, case: &Case) -> std::result::Result<Timed<(u32, Vec<TimedLaunch>)>, Stop> {
-    let mut examination = examiner.examine(case)?;
-    let (prepared, kernel) = (examiner.prepare(&mut examination.instance)?, examiner.plan.kernel);
+fn laps(runner: &mut CaseRunner, case: &Case) -> std::result::Result<Timed<(u32, Vec<TimedLaunch>)>, Stop> {
+    let mut case_result = runner.run(case)?;
+    let (prepared, kernel) = (runner.prepare(&mut case_result.instance)?, runner.plan.kernel);
     // Otherwise a run would start from what the one before has left.
     let can_repeat = kernel.is_repeatable();
     let (mut repeats, mut laps, start) = (1, Vec::new(), Instant::now());
     let mut is_warm = false;
-    while examination.defect.is_none() {
+    while case_result.defect.is_none() {
         if laps.len() == *SAMPLES.end() || laps.len() >= *SAMPLES.start() && start.elapsed() > PATIENCE {
             return Ok(Ok((repeats, laps)));
         }
-        let (lap, judgement) = timed_launch(examiner, &examination, &prepared, repeats)?;
+        let (lap, judgement) = timed_launch(runner, &case_result, &prepared, repeats)?;
         if let Some(judgement) = judgement {
-            examination = examination.with(judgement);
+            case_result = case_result.with(judgement);
         }
         let Some(lap) = lap else { return Ok(Err(Untimed::Cannot("its worker gives no times".into()))) };
         if is_warm {
@@ -133,14 +132,14 @@ fn laps(examiner: &mut Examiner, case: &Case) -> std::result::Result<Timed<(u32,
             is_warm = start.elapsed() > WARM_UP;
         }
     }
-    let kind = examination.kind().unwrap_or(FailureKind::Accuracy);
-    Ok(Err(failed(kind, examiner.plan, case, &explain::defect(&examination).join("\n"))))
+    let kind = case_result.kind().unwrap_or(FailureKind::Accuracy);
+    Ok(Err(failed(kind, runner.plan, case, &explain::defect(&case_result).join("\n"))))
 }
 
 /// Times one launch. It has a judgement of its own, unless it gave the same bits as the `known` result.
 fn timed_launch(
-    examiner: &mut Examiner,
-    known: &Examination,
+    runner: &mut CaseRunner,
+    known: &CaseResult,
     prepared: &PreparedCase,
     repeats: u32,
 ) -> Launched<(Option<TimedLaunch>, Option<Judgement>)> {
@@ -149,7 +148,7 @@ fn timed_launch(
         Vec::from_iter(expected),
         LaunchVariant { repeats: Some(repeats), ..LaunchVariant::first(Poisons::all(Poison::Nan)) },
     );
-    let launch = examiner.launch(variant, &known.instance, &known.inputs, prepared, &expected)?;
+    let launch = runner.launch(variant, &known.instance, &known.inputs, prepared, &expected)?;
     let is_same = launch.stray_write.is_none()
         && expected.iter().zip(&launch.written).all(|(known, new)| Arc::ptr_eq(&known.values, &new.values));
     let (timed, judge) = (launch.timed, CaseJudge::new(&known.instance, &known.inputs, &prepared.rules, known.step));

@@ -6,10 +6,9 @@ use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
-use super::examination::Examination;
-use super::examiner::{Examiner, LaunchResult};
 use super::explain;
 use crate::backend::{Class, FaultKind};
+use crate::case::{CaseResult, CaseRunner, LaunchResult};
 use crate::judge::{self, CaseJudge, Defect};
 use crate::launch::readback::read_back;
 use crate::launch::{Poison, Poisons, Stop, buffers};
@@ -23,31 +22,31 @@ static TURN: Mutex<()> = Mutex::new(());
 /// The case passed or did not run; or else how it failed.
 pub type Verdict = std::result::Result<HugeReport, (FailureKind, String)>;
 
-pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
-    let (plan, not_run) = (examiner.plan, |reason: &str| Ok(Ok(HugeReport::NotRun(reason.into()))));
+pub fn run(runner: &mut CaseRunner) -> Result<Verdict> {
+    let (plan, not_run) = (runner.plan, |reason: &str| Ok(Ok(HugeReport::NotRun(reason.into()))));
     if !plan.kernel.is_handwritten() || plan.kernel.arrays().is_some() {
         return not_run("composites, frameworks and Python kernels have none");
     }
     let Some(huge) = plan.huge_case()? else {
         return not_run("no dim with a range is the first axis of all its outputs, packed");
     };
-    let examination = examiner.examine(&huge.period)?;
-    if examination.defect.is_some() {
-        return Ok(failed(&examination, format!("case: {}", plan.id(&huge.period)), None));
+    let case_result = runner.run(&huge.period)?;
+    if case_result.defect.is_some() {
+        return Ok(failed(&case_result, format!("case: {}", plan.id(&huge.period)), None));
     }
-    if !has_independent_rows(&examination, &huge)? {
+    if !has_independent_rows(&case_result, &huge)? {
         return not_run("its rows are not independent of each other and of their place");
     }
 
     let mut whole = plan.huge_instance(&huge.whole)?;
     let before =
-        buffers::contents(&examination.instance, &examination.inputs, Poisons::all(Poison::Nan), Key(examiner.seed));
+        buffers::contents(&case_result.instance, &case_result.inputs, Poisons::all(Poison::Nan), Key(runner.seed));
     let each = buffers::owners(&whole).zip(&before);
     let times = Vec::from_iter(
         each.map(|(huge, small)| huge.layout.count().div_ceil(small.tensor.layout.count().max(1)).max(1)),
     );
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    let target = examiner.launcher.target;
+    let target = runner.launcher.target;
     // A driver that runs on the processor keeps a copy of its own, and another to read back.
     let registered = target.wanted.registered;
     let is_staged = target.device.class != Class::Hardware || registered.stages_buffers;
@@ -61,42 +60,42 @@ pub fn run(examiner: &mut Examiner) -> Result<Verdict> {
         return not_run(&format!("it needs {} GiB of memory, and {} are free", bytes.div_ceil(1 << 30), free >> 30));
     }
 
-    let judgement = match examiner.launcher.repeat(&mut whole, times, &before) {
+    let judgement = match runner.launcher.repeat(&mut whole, times, &before) {
         Err(Stop::Spec(error)) => return not_run(&error.message),
         Err(Stop::Fault(fault)) if fault.kind == FaultKind::Limit => return not_run(&fault.message),
-        Err(Stop::Fault(fault)) => Defect::Fault(fault, examiner.launcher.discard()).into(),
+        Err(Stop::Fault(fault)) => Defect::Fault(fault, runner.launcher.discard()).into(),
         Ok(extremes) => {
             // The extremes of many periods are further out than typical errors are.
             let (inputs, rules) =
-                (Inputs { is_random: false, ..examination.inputs.clone() }, examination.judged().rules());
-            let judge = CaseJudge::new(&examination.instance, &inputs, &rules, examination.step);
+                (Inputs { is_random: false, ..case_result.inputs.clone() }, case_result.judged().rules());
+            let judge = CaseJudge::new(&case_result.instance, &inputs, &rules, case_result.step);
             let [least, greatest] = extremes.map(|after| {
-                let (written, stray_write) = read_back(&examination.instance, &before, &after, &[]);
+                let (written, stray_write) = read_back(&case_result.instance, &before, &after, &[]);
                 LaunchResult { written, stray_write, timed: None }.judge_with(&judge)
             });
             least.and_then(|least| if least.defect.is_some() { Ok(least) } else { greatest })?
         }
     };
     drop(before);
-    let examination = examination.with(judgement);
+    let case_result = case_result.with(judgement);
     let id = plan.id(&huge.whole);
     let advice = format!(
         "it is right at {}, which this case repeats and whose indices these are: look for an index or a size in 32 bits",
         plan.labels(&huge.period.settings).join(",")
     );
-    Ok(match examination.defect {
-        Some(_) => failed(&examination, format!("huge case: {id}"), Some(advice)),
+    Ok(match case_result.defect {
+        Some(_) => failed(&case_result, format!("huge case: {id}"), Some(advice)),
         None => Ok(HugeReport::Passed(id)),
     })
 }
 
-fn failed(examination: &Examination, heading: String, advice: Option<String>) -> Verdict {
-    let lines = Vec::from_iter([heading].into_iter().chain(explain::defect(examination)).chain(advice));
-    Err((examination.kind().unwrap_or(FailureKind::Accuracy), lines.join("\n")))
+fn failed(case_result: &CaseResult, heading: String, advice: Option<String>) -> Verdict {
+    let lines = Vec::from_iter([heading].into_iter().chain(explain::defect(case_result)).chain(advice));
+    Err((case_result.kind().unwrap_or(FailureKind::Accuracy), lines.join("\n")))
 }
 
 /// Whether two periods of the inputs give two periods of the same outputs.
-fn has_independent_rows(once: &Examination, huge: &Huge) -> Result<bool> {
+fn has_independent_rows(once: &CaseResult, huge: &Huge) -> Result<bool> {
     let twice = once.instance.plan.instance(&huge.two_periods)?;
     let grown = |(values, tensor): (&Values, &Tensor)| match values {
         Values::Float(values) => Values::Float(values.repeat(tensor.layout.count() / values.len().max(1))),

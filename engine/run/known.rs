@@ -2,17 +2,16 @@
 
 use kernspec_oracles::error::Result;
 
-use super::examiner::Examiner;
 use super::explain;
-use super::tally::Record;
 use super::trial::Trial;
+use crate::case::{CaseRecord, CaseRunner};
 use crate::launch::Target;
 use crate::launch::selection::is_listed;
 use crate::plan::{Case, Plan};
 use crate::spec::{FailureKind, Known};
 
 pub struct Sorted<'a> {
-    pub unexpected: Vec<&'a Record>,
+    pub unexpected: Vec<&'a CaseRecord>,
     /// The entries that account for some failure, and those that account for none.
     pub met: Vec<&'a Known>,
     pub unmet: Vec<&'a Known>,
@@ -41,30 +40,30 @@ pub fn covers(known: &Known, plan: &Plan, case: &Case) -> Result<bool> {
     Ok(plan.scalars(&case.settings, false).scalar(condition)?.to_f64() != 0.0)
 }
 
-pub fn sort<'a>(examiner: &mut Examiner, records: &'a [Record], entries: &[&'a Known]) -> Result<Sorted<'a>> {
+pub fn sort<'a>(runner: &mut CaseRunner, records: &'a [CaseRecord], entries: &[&'a Known]) -> Result<Sorted<'a>> {
     let failed = records.iter().filter(|record| record.failure.is_some());
     let mut sorted = Sorted { unexpected: failed.collect(), met: Vec::new(), unmet: Vec::new() };
     for &entry in entries {
         let before = sorted.unexpected.len();
-        sorted.unexpected = unexpected(examiner, sorted.unexpected, entry)?;
+        sorted.unexpected = unexpected(runner, sorted.unexpected, entry)?;
         if sorted.unexpected.len() < before { &mut sorted.met } else { &mut sorted.unmet }.push(entry);
     }
     Ok(sorted)
 }
 
 /// The failures that `entry` does not account for.
-fn unexpected<'a>(examiner: &mut Examiner, failed: Vec<&'a Record>, entry: &Known) -> Result<Vec<&'a Record>> {
+fn unexpected<'a>(runner: &mut CaseRunner, failed: Vec<&'a CaseRecord>, entry: &Known) -> Result<Vec<&'a CaseRecord>> {
     let mut covered = Vec::new();
     for &record in &failed {
-        if covers(entry, examiner.plan, &record.case)? {
+        if covers(entry, runner.plan, &record.case)? {
             covered.push(record);
         }
     }
     // One fault in the arithmetic fails some cases one way and some another, and the entry names it as a report would.
-    let numeric: Vec<&Record> =
+    let numeric: Vec<&CaseRecord> =
         covered.iter().copied().filter(|record| record.failure.is_some_and(FailureKind::is_numeric)).collect();
     let is_whole =
-        entry.kind.is_numeric() && !numeric.is_empty() && explain::classify(examiner, &numeric)?.0 == entry.kind;
+        entry.kind.is_numeric() && !numeric.is_empty() && explain::classify(runner, &numeric)?.0 == entry.kind;
     covered.retain(|record| record.failure.is_some_and(|kind| kind == entry.kind || is_whole && kind.is_numeric()));
     Ok(failed.into_iter().filter(|record| !covered.iter().any(|other| std::ptr::eq(*other, *record))).collect())
 }

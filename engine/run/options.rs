@@ -37,7 +37,7 @@ pub struct Options {
     /// Add a case past 2^31 elements, where memory allows
     #[arg(long, env = "KERNSPEC_HUGE", value_parser = FalseyValueParser::new())]
     pub huge: bool,
-    /// Record the metrics of passing trials as their goldens
+    /// CaseRecord the metrics of passing trials as their goldens
     #[arg(long, env = "KERNSPEC_BLESS", value_parser = FalseyValueParser::new())]
     pub bless: bool,
     /// The folder of goldens [default: `golden`, beside the spec folder]

@@ -6,11 +6,11 @@ use std::time::Instant;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
-use super::examiner::Examiner;
 use super::options::Options;
 use super::trial::Trial;
 use super::{explain, known};
 use crate::backend::Fault;
+use crate::case::CaseRunner;
 use crate::judge;
 use crate::launch::{Launcher, Stop, Target};
 use crate::plan::{Case, Plan};
@@ -81,7 +81,7 @@ impl Soaker {
             launcher.swap_worker(&mut worker);
             launchers.push(launcher);
         }
-        let mut examiners = Vec::from_iter(prepared.iter().zip(launchers).map(|(ready, launcher)| Examiner {
+        let mut runners = Vec::from_iter(prepared.iter().zip(launchers).map(|(ready, launcher)| CaseRunner {
             plan: &ready.plan,
             launcher,
             seed: 0,
@@ -94,12 +94,12 @@ impl Soaker {
             // In the same order each time, memory would follow the sizes of the cases, and seem to grow.
             order.sort_by_cached_key(|place| Key(seed).with_text(&format!("{place:?}")).0);
             for &(position, case) in &order {
-                let (Prepared { trial, cases, .. }, examiner) = (&prepared[position], &mut examiners[position]);
+                let (Prepared { trial, cases, .. }, runner) = (&prepared[position], &mut runners[position]);
                 let start = Instant::now();
-                examiner.seed = seed;
-                examiner.launcher.swap_worker(&mut worker);
-                let failure = judge(examiner, trial, &cases[case], options).map_err(|error| mistake(trial, error))?;
-                examiner.launcher.swap_worker(&mut worker);
+                runner.seed = seed;
+                runner.launcher.swap_worker(&mut worker);
+                let failure = judge(runner, trial, &cases[case], options).map_err(|error| mistake(trial, error))?;
+                runner.launcher.swap_worker(&mut worker);
                 // A process that is stopped, or a machine that sleeps, is not soaking.
                 let seconds = start.elapsed().min(options.timeout).as_secs_f64();
                 let error = failure.map(|failure| SoakError { trial: trial.name.clone(), seed, failure });
@@ -170,13 +170,13 @@ impl Soaker {
     }
 }
 
-fn judge(examiner: &mut Examiner, trial: &Trial, case: &Case, options: &Options) -> Result<Option<Failure>> {
-    let (examination, plan) = (examiner.examine(case)?, examiner.plan);
+fn judge(runner: &mut CaseRunner, trial: &Trial, case: &Case, options: &Options) -> Result<Option<Failure>> {
+    let (case_result, plan) = (runner.run(case)?, runner.plan);
     let failure = |kind: FailureKind| {
-        let (id, options) = (plan.id(case), Options { seed: examiner.seed, ..options.clone() });
+        let (id, options) = (plan.id(case), Options { seed: runner.seed, ..options.clone() });
         let (defect, replay) =
-            (explain::defect(&examination).join("\n"), explain::command(trial, &options, Some(&id), false));
+            (explain::defect(&case_result).join("\n"), explain::command(trial, &options, Some(&id), false));
         Failure::at(kind, plan, case, format!("case: {id}\n{defect}\nreplay: {replay}"))
     };
-    Ok(examination.kind().map(failure))
+    Ok(case_result.kind().map(failure))
 }

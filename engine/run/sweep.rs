@@ -6,11 +6,10 @@ use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::Elements;
 
-use super::examination::Examination;
-use super::examiner::Examiner;
 use super::explain;
 use super::options::Options;
 use super::trial::Trial;
+use crate::case::{CaseResult, CaseRunner};
 use crate::judge::{Defect, error_in_ulp, show};
 use crate::launch::{Launcher, Stop, Target};
 use crate::parallel::in_parallel;
@@ -98,9 +97,9 @@ impl<'a> Sweeper<'a> {
         });
         let outcome = launcher.start(&plan.instance(&self.case)?).and_then(|facts| {
             let plan = plan.on(facts);
-            let mut examiner = Examiner { plan: &plan, launcher, seed: 0 };
-            examiner.examine_each(&self.case, launches, |examination| {
-                progress(self.note(&mut sweep, examination, start.get()));
+            let mut runner = CaseRunner { plan: &plan, launcher, seed: 0 };
+            runner.run_each(&self.case, launches, |case_result| {
+                progress(self.note(&mut sweep, case_result, start.get()));
             })
         });
         match outcome {
@@ -130,28 +129,28 @@ impl<'a> Sweeper<'a> {
     }
 
     /// Gives the number of new values in this launch.
-    fn note(&self, sweep: &mut Sweep, examination: &Examination, start: u64) -> u64 {
+    fn note(&self, sweep: &mut Sweep, case_result: &CaseResult, start: u64) -> u64 {
         let (count, first) = (self.length.min(self.size() - start) as usize, self.domains[0].size());
         let (repeats, bands) = (self.size() / first, sweep.bands.len() as u64);
         let band = |index: usize| ((start + index as u64) / repeats * bands / first) as usize;
         let describe = |output: usize, index: usize| {
-            let inputs = examination.instance.inputs.iter().zip(&examination.inputs.values);
+            let inputs = case_result.instance.inputs.iter().zip(&case_result.inputs.values);
             let inputs =
                 inputs.map(|(input, values)| format!("{} = {}", input.name, show(values.get(index), input.dtype)));
-            let comparison = explain::comparison(examination, output, index, &examination.outputs[output].result);
+            let comparison = explain::comparison(case_result, output, index, &case_result.outputs[output].result);
             format!("{}: {comparison}", Vec::from_iter(inputs).join(", "))
         };
-        if let Some(Defect::StrayWrite(_)) = examination.defect {
-            sweep.fail(start, || explain::defect(examination).join("\n"));
+        if let Some(Defect::StrayWrite(_)) = case_result.defect {
+            sweep.fail(start, || explain::defect(case_result).join("\n"));
         }
         sweep.values += count as u64;
-        for (output, judged) in examination.outputs.iter().enumerate() {
+        for (output, judged) in case_result.outputs.iter().enumerate() {
             for &index in judged.assessment.wrong.iter().filter(|&&index| index < count) {
                 sweep.wrong += 1;
                 sweep.bands[band(index)].is_wrong = true;
                 sweep.fail(start + index as u64, || describe(output, index));
             }
-            sweep.unchecked += examination.judged().unchecked_among(output, count) as u64;
+            sweep.unchecked += case_result.judged().unchecked_among(output, count) as u64;
             sweep.results += count as u64;
             let (worst, is_one_band) = (judged.assessment.worst_ulp_to_zero, band(0) == band(count - 1));
             if is_one_band && worst <= sweep.worst.0 && judged.assessment.wrong.is_empty() {
@@ -160,7 +159,7 @@ impl<'a> Sweeper<'a> {
             }
             // Only to say where an error is does it take the whole reference.
             let (Elements::Real(reference), Values::Float(result), Some(format)) =
-                (examination.judged().reference(output), &*judged.result, judged.rule.dtype.format())
+                (case_result.judged().reference(output), &*judged.result, judged.rule.dtype.format())
             else {
                 continue;
             };

@@ -7,12 +7,12 @@ use std::time::Instant;
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Error, Result};
 
-use super::examiner::Examiner;
 use super::known::{self, Sorted};
 use super::options::Options;
 use super::tally::Tally;
 use super::{explain, golden, huge};
 use crate::backend::FaultKind;
+use crate::case::CaseRunner;
 use crate::judge::{self, Defect};
 use crate::launch::{Launcher, Stop, Target};
 use crate::lower::framework;
@@ -101,16 +101,16 @@ impl Trial {
             }
         };
         let cases = cases(&plan, target, options)?;
-        let mut examiner = Examiner { plan: &plan, launcher, seed: options.seed };
-        let tally = run_cases(&mut examiner, &cases, &known, options)?;
+        let mut runner = CaseRunner { plan: &plan, launcher, seed: options.seed };
+        let tally = run_cases(&mut runner, &cases, &known, options)?;
         (report.cases, report.elements, report.unchecked) =
             (tally.records.len(), tally.totals.elements, tally.totals.unchecked);
         (report.metrics, report.trajectory_error) =
             (tally.measurement.metrics.clone(), tally.measurement.trajectory_error);
 
-        let Sorted { unexpected, met, unmet } = known::sort(&mut examiner, &tally.records, &known)?;
+        let Sorted { unexpected, met, unmet } = known::sort(&mut runner, &tally.records, &known)?;
         if !unexpected.is_empty() {
-            return explain::failure(self, &mut examiner, &tally.records, &unexpected, options).map(Some);
+            return explain::failure(self, &mut runner, &tally.records, &unexpected, options).map(Some);
         }
         if let Some(entry) = unmet.first().filter(|_| options.is_standard()) {
             let error = entry.span.error(format!("nothing that this entry covers fails with `{}`", entry.kind));
@@ -132,7 +132,7 @@ impl Trial {
             return Ok(Some(failure));
         }
 
-        match options.huge.then(|| huge::run(&mut examiner)).transpose()? {
+        match options.huge.then(|| huge::run(&mut runner)).transpose()? {
             Some(Err((kind, message))) => {
                 let replay = explain::command(self, options, None, false);
                 return Ok(Some(Failure::new(kind, format!("{message}\nreplay: {replay}"))));
@@ -141,7 +141,7 @@ impl Trial {
             None => {}
         }
 
-        examiner.launcher.release();
+        runner.launcher.release();
         report.accuracy = (!cases.core.is_empty()).then(|| tally.totals.metrics());
         (report.smallest_error_caught, report.controls) = (tally.totals.sensitivity, tally.totals.controls());
         if !options.is_standard() || options.stops_at_first_failure {
@@ -175,29 +175,29 @@ fn cases(plan: &Plan, target: &Target, options: &Options) -> Result<Cases> {
 }
 
 /// Runs every case, unless one ends the worker or cannot be built.
-fn run_cases(examiner: &mut Examiner, cases: &Cases, known: &[&Known], options: &Options) -> Result<Tally> {
+fn run_cases(runner: &mut CaseRunner, cases: &Cases, known: &[&Known], options: &Options) -> Result<Tally> {
     let (mut tally, mut confirmed): (Tally, Vec<&Known>) = Default::default();
     let (examples, edges): (Vec<&Case>, Vec<&Case>) = cases.extra.iter().partition(|case| case.is_example());
     let all = (examples.into_iter().map(|case| (case, false)))
         .chain(cases.core.iter().map(|case| (case, true)))
         .chain(edges.into_iter().map(|case| (case, false)));
-    let measured = examiner.plan.measured_case()?;
+    let measured = runner.plan.measured_case()?;
     'cases: for (case, is_core) in all {
         // One crash or hang confirms an entry, and each further one would cost a worker.
         for entry in &confirmed {
-            if known::covers(entry, examiner.plan, case)? {
+            if known::covers(entry, runner.plan, case)? {
                 continue 'cases;
             }
         }
-        let mut examination = examiner.examine(case)?;
-        tally.add(&examination, is_core);
-        if *case == measured && examination.defect.is_none() {
-            tally.measurement = examination.measure()?;
+        let mut case_result = runner.run(case)?;
+        tally.add(&case_result, is_core);
+        if *case == measured && case_result.defect.is_none() {
+            tally.measurement = case_result.measure()?;
         }
-        let is_fatal = matches!(&examination.defect, Some(Defect::Fault(fault, _)) if fault.kind != FaultKind::Limit);
-        if is_fatal || options.stops_at_first_failure && examination.defect.is_some() {
-            for entry in known.iter().filter(|entry| Some(entry.kind) == examination.kind()) {
-                if known::covers(entry, examiner.plan, case)? {
+        let is_fatal = matches!(&case_result.defect, Some(Defect::Fault(fault, _)) if fault.kind != FaultKind::Limit);
+        if is_fatal || options.stops_at_first_failure && case_result.defect.is_some() {
+            for entry in known.iter().filter(|entry| Some(entry.kind) == case_result.kind()) {
+                if known::covers(entry, runner.plan, case)? {
                     confirmed.push(entry);
                     continue 'cases;
                 }

@@ -4,10 +4,10 @@ use kernspec_oracles::dtype::{Dtype, Scalar, Values};
 use kernspec_oracles::eval::Elements;
 
 use crate::backend::{Fault, FaultKind};
+use crate::case::CaseResult;
 use crate::judge::{Defect, Influence, StrayWrite, element_name, least_typical, show};
 use crate::language::Language;
 use crate::launch::buffers;
-use crate::run::examination::Examination;
 
 /// Tensors of more elements than this are only saved, not shown.
 pub const MOST_SHOWN: usize = 12;
@@ -36,9 +36,9 @@ pub fn array(values: &Values, dtype: Dtype, shape: &[usize], start: usize) -> St
     )
 }
 
-pub fn inputs(examination: &Examination) -> Vec<String> {
+pub fn inputs(case_result: &CaseResult) -> Vec<String> {
     let each =
-        examination.instance.inputs.iter().zip(&examination.inputs.values).filter(|(_, values)| !values.is_empty());
+        case_result.instance.inputs.iter().zip(&case_result.inputs.values).filter(|(_, values)| !values.is_empty());
     let lines = each.map(|(tensor, values)| {
         if values.len() <= MOST_SHOWN {
             return format!("{} = {}", tensor.name, array(values, tensor.dtype, tensor.shape(), 0));
@@ -53,8 +53,8 @@ pub fn inputs(examination: &Examination) -> Vec<String> {
 }
 
 /// Such as `c[0, 0] = 0.82584, expected 0.8253356 ± 1.2e-6`.
-pub fn comparison(examination: &Examination, output: usize, index: usize, result: &Values) -> String {
-    let (instance, judged) = (&examination.instance, &examination.outputs[output]);
+pub fn comparison(case_result: &CaseResult, output: usize, index: usize, result: &Values) -> String {
+    let (instance, judged) = (&case_result.instance, &case_result.outputs[output]);
     let (tensor, dtype) = (&instance.outputs[output], judged.rule.dtype);
     if judged.is_check {
         let shape = &instance.scope.graph[instance.references[output]].shape;
@@ -70,7 +70,7 @@ pub fn comparison(examination: &Examination, output: usize, index: usize, result
             values.unwrap_or_default()
         );
     }
-    let allowance = match (examination.judged().reference(output), dtype.format()) {
+    let allowance = match (case_result.judged().reference(output), dtype.format()) {
         (Elements::Real(reference), Some(format)) if reference[index].value.is_finite() => {
             let is_exact =
                 judged.rule.is_derived() && reference[index].hard == 0.0 && format.holds(reference[index].value);
@@ -84,42 +84,42 @@ pub fn comparison(examination: &Examination, output: usize, index: usize, result
         _ if allowance.is_nan() => String::new(),
         _ => format!(" ± {allowance:.1e}"),
     };
-    let expected = examination.judged().reference(output).part(index..index + 1).values().get(0);
+    let expected = case_result.judged().reference(output).part(index..index + 1).values().get(0);
     let name = element_name(tensor.name, tensor.shape(), index);
     format!("{name} = {}, expected {}{margin}", show(result.get(index), dtype), show(expected, dtype))
 }
 
-fn worst(examination: &Examination, output: usize) -> Option<String> {
-    let judged = examination.outputs.get(output)?;
-    Some(comparison(examination, output, judged.assessment.worst?.index, &judged.result))
+fn worst(case_result: &CaseResult, output: usize) -> Option<String> {
+    let judged = case_result.outputs.get(output)?;
+    Some(comparison(case_result, output, judged.assessment.worst?.index, &judged.result))
 }
 
-pub fn defect(examination: &Examination) -> Vec<String> {
-    let instance = &examination.instance;
+pub fn defect(case_result: &CaseResult) -> Vec<String> {
+    let instance = &case_result.instance;
     let name = |output: usize, index: usize| {
         element_name(instance.outputs[output].name, instance.outputs[output].shape(), index)
     };
-    let Some(defect) = &examination.defect else {
+    let Some(defect) = &case_result.defect else {
         return vec!["it passed when it was run again, so the result depends on timing".into()];
     };
     match defect {
         Defect::Fault(cause, output) => vec![fault(cause, output)],
-        Defect::StrayWrite(stray_write) => vec![self::stray_write(examination, stray_write)],
+        Defect::StrayWrite(stray_write) => vec![self::stray_write(case_result, stray_write)],
         Defect::Unwritten { output, indices } => {
             let total = instance.outputs[*output].layout.count();
             let unwritten =
                 format!("{} was never written ({} of {total} elements)", name(*output, indices[0]), indices.len());
             // A check may leave elements free, as a compaction's does, and fail for another reason.
-            let is_check = examination.outputs.get(*output).is_some_and(|judged| judged.is_check);
-            worst(examination, *output).filter(|_| is_check).into_iter().chain([unwritten]).collect()
+            let is_check = case_result.outputs.get(*output).is_some_and(|judged| judged.is_check);
+            worst(case_result, *output).filter(|_| is_check).into_iter().chain([unwritten]).collect()
         }
         Defect::Unstable { output, indices, other, cause } => {
             let (dtype, index) = (instance.outputs[*output].dtype, indices[0]);
-            let both = examination.outputs.get(*output).map(|judged| {
+            let both = case_result.outputs.get(*output).map(|judged| {
                 let [kept, other] = [&judged.result, other].map(|values| show(values.get(index), dtype));
                 format!("{} = {kept} in one launch, and {other} in the next", name(*output, index))
             });
-            let wrong = worst(examination, *output);
+            let wrong = worst(case_result, *output);
             let advice = (wrong.is_none() && matches!(cause, Influence::Chance | Influence::Schedule)).then(|| {
                 "both are right: if the order of atomics may change a result, set `deterministic = false` on the kernel".into()
             });
@@ -130,19 +130,19 @@ pub fn defect(examination: &Examination) -> Vec<String> {
                 .collect()
         }
         Defect::Wrong { output } => {
-            let outside = examination
+            let outside = case_result
                 .clues
                 .also_reads_outside
                 .then(|| "that is with zeros around the tensors, for it also reads outside them".into());
-            let cached = examination.clues.repeats_earlier_result.then(|| {
+            let cached = case_result.clues.repeats_earlier_result.then(|| {
                 "it gave the same bits for other inputs just before: it returns a cached result, or ignores an input".into()
             });
-            worst(examination, *output).into_iter().chain(outside).chain(cached).collect()
+            worst(case_result, *output).into_iter().chain(outside).chain(cached).collect()
         }
         Defect::Imprecise { output } => {
-            let judged = &examination.outputs[*output];
-            let element = least_typical(&judged.rule, examination.judged().reference(*output), &judged.result)
-                .map(|index| comparison(examination, *output, index, &judged.result));
+            let judged = &case_result.outputs[*output];
+            let element = least_typical(&judged.rule, case_result.judged().reference(*output), &judged.result)
+                .map(|index| comparison(case_result, *output, index, &judged.result));
             let summary = match judged.assessment.errors {
                 errors if errors.is_atypical() => format!(
                     "that is within the worst-case bound, but errors are {:.0} times the typical ones",
@@ -153,7 +153,7 @@ pub fn defect(examination: &Examination) -> Vec<String> {
             element.into_iter().chain([summary]).collect()
         }
         Defect::Drifted { output, index, expected, allowed } => {
-            let [found, expected] = [examination.outputs[*output].result.get(*index), Scalar::Float(*expected)];
+            let [found, expected] = [case_result.outputs[*output].result.get(*index), Scalar::Float(*expected)];
             let [found, expected] = [found, expected].map(|value| show(value, instance.outputs[*output].dtype));
             vec![
                 format!(
@@ -176,7 +176,7 @@ pub fn defect(examination: &Examination) -> Vec<String> {
         }
         Defect::Unusable(message) => vec![format!("the check cannot be evaluated on the kernel's results: {message}")],
         Defect::Contradicted { output, index, given } => vec![
-            format!("the example gives {}", comparison(examination, *output, *index, given)),
+            format!("the example gives {}", comparison(case_result, *output, *index, given)),
             "the formula and the example disagree, whatever the kernel does: mend one of them".into(),
         ],
     }
@@ -205,8 +205,8 @@ fn influence(cause: Influence, language: Option<Language>) -> &'static str {
     }
 }
 
-fn stray_write(examination: &Examination, stray_write: &StrayWrite) -> String {
-    let instance = &examination.instance;
+fn stray_write(case_result: &CaseResult, stray_write: &StrayWrite) -> String {
+    let instance = &case_result.instance;
     match stray_write {
         StrayWrite::Outside { buffer, places } => {
             let Some(tensor) = buffers::owners(instance).nth(*buffer) else { return String::new() };
@@ -226,7 +226,7 @@ fn stray_write(examination: &Examination, stray_write: &StrayWrite) -> String {
         }
         StrayWrite::Input { input, indices, first_value } => {
             let tensor = &instance.inputs[*input];
-            let [old, new] = [examination.inputs.values[*input].get(indices[0]), first_value.get(0)]
+            let [old, new] = [case_result.inputs.values[*input].get(indices[0]), first_value.get(0)]
                 .map(|value| show(value, tensor.dtype));
             let element = element_name(tensor.name, tensor.shape(), indices[0]);
             format!(

@@ -12,10 +12,9 @@ use std::collections::BTreeSet;
 
 use kernspec_oracles::error::Result;
 
-use super::examiner::Examiner;
 use super::options::Options;
-use super::tally::Record;
 use super::trial::Trial;
+use crate::case::{CaseRecord, CaseRunner};
 use crate::judge::Defect;
 use crate::plan::Case;
 use crate::report::Failure;
@@ -34,9 +33,9 @@ const CAUSES_FIRST: [FailureKind; 5] = [
 ];
 
 /// The kind that some failures have as a whole, and the narrower arithmetic that explains them, if any does.
-pub fn classify(examiner: &mut Examiner, failed: &[&Record]) -> Result<(FailureKind, Vec<String>)> {
+pub fn classify(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<(FailureKind, Vec<String>)> {
     let count = |kind: FailureKind| failed.iter().filter(|record| record.failure == Some(kind)).count();
-    let numeric: Vec<&Record> =
+    let numeric: Vec<&CaseRecord> =
         failed.iter().copied().filter(|record| record.failure.is_some_and(FailureKind::is_numeric)).collect();
     // A wrong index that happens to stray outside in a few cases is still a wrong index.
     let is_by_the_way = |kind| {
@@ -63,28 +62,31 @@ pub fn classify(examiner: &mut Examiner, failed: &[&Record]) -> Result<(FailureK
     }
     // Narrow arithmetic would show from the first step on.
     let is_from_the_start = numeric.iter().any(|record| record.step == 1);
-    let cause = if is_from_the_start { precision::diagnose(examiner, &numeric)? } else { Vec::new() };
+    let cause = if is_from_the_start { precision::diagnose(runner, &numeric)? } else { Vec::new() };
     Ok((if accuracy == 0 || !cause.is_empty() { FailureKind::Precision } else { FailureKind::Accuracy }, cause))
 }
 
 /// `failed` are those of `records` that no `[[known]]` entry expects.
 pub fn failure(
     trial: &Trial,
-    examiner: &mut Examiner,
-    records: &[Record],
-    failed: &[&Record],
+    runner: &mut CaseRunner,
+    records: &[CaseRecord],
+    failed: &[&CaseRecord],
     options: &Options,
 ) -> Result<Failure> {
-    let plan = examiner.plan;
+    let plan = runner.plan;
     if options.stops_at_first_failure {
-        let (kind, message) =
-            (failed[0].failure.unwrap_or(FailureKind::Accuracy), failed[0].fault.clone().unwrap_or_default());
+        let (kind, message) = (
+            failed[0].failure.unwrap_or(FailureKind::Accuracy),
+            failed[0].fault.as_ref().map_or(String::new(), |(fault, printed)| describe::fault(fault, printed)),
+        );
         return Ok(Failure::at(kind, plan, &failed[0].case, message));
     }
-    let (kind, cause) = classify(examiner, failed)?;
+    let (kind, cause) = classify(runner, failed)?;
     let is_alike =
         |other: FailureKind| other == kind || kind == FailureKind::Precision && other == FailureKind::Accuracy;
-    let alike: Vec<&Record> = failed.iter().copied().filter(|record| record.failure.is_some_and(is_alike)).collect();
+    let alike: Vec<&CaseRecord> =
+        failed.iter().copied().filter(|record| record.failure.is_some_and(is_alike)).collect();
     let first = alike.first().unwrap_or(&failed[0]);
     let heading = |adjective: &str, case: &Case| match records.len() {
         1 => format!("case: {}", plan.id(case)),
@@ -92,28 +94,28 @@ pub fn failure(
     };
 
     let (mut case, mut lines) = (first.case.clone(), Vec::new());
-    if let Some(fault) = &first.fault {
-        lines.extend([heading("first failing", &case), fault.clone()]);
+    if let Some((fault, printed)) = &first.fault {
+        lines.extend([heading("first failing", &case), describe::fault(fault, printed)]);
         lines.extend(plan.spec.steps.as_ref().map(|_| format!("the first bad step: step {}", first.step)));
-        lines.extend(examiner.launcher.hints());
+        lines.extend(runner.launcher.hints());
     } else {
-        let mut findings: Vec<String> = examiner.launcher.hints().into_iter().chain(cause).collect();
-        let smallest = shrink::shrink(examiner, &case, is_alike, options.case.is_none())?;
+        let mut findings: Vec<String> = runner.launcher.hints().into_iter().chain(cause).collect();
+        let smallest = shrink::shrink(runner, &case, is_alike, options.case.is_none())?;
         case = smallest.instance.case.clone();
         lines.push(heading("smallest", &case));
         if plan.spec.steps.is_some() {
             lines.push(format!("the first bad step: step {} of {}", smallest.step, plan.step_count(&case.settings)?));
         }
         lines.extend(describe::inputs(&smallest).into_iter().chain(describe::defect(&smallest)));
-        findings.extend(traits::common(plan, records, failed, &Record::of(&smallest)));
-        let witness = examiner.examine(witness(&alike).unwrap_or(&case))?;
+        findings.extend(traits::common(plan, records, failed, &CaseRecord::of(&smallest)));
+        let witness = runner.run(witness(&alike).unwrap_or(&case))?;
         let (is_named, pattern) = pattern::pattern(&witness, kind != FailureKind::Precision);
         let needs_cause = matches!(smallest.defect, Some(Defect::Wrong { .. } | Defect::Imprecise { .. }));
         if needs_cause && findings.is_empty() && !is_named {
             findings.push("no known pattern fits these errors".into());
         }
         lines.extend(findings.into_iter().chain(pattern));
-        let printed = examiner.launcher.discard();
+        let printed = runner.launcher.discard();
         lines.extend((!printed.is_empty()).then(|| describe::printed(&printed)));
         lines.extend(pin::save(trial, &smallest, options));
     }
@@ -127,9 +129,9 @@ pub fn failure(
 }
 
 /// The failing case in which a pattern would show best: a few hundred results of random data, some right, some wrong.
-fn witness<'a>(failed: &[&'a Record]) -> Option<&'a Case> {
+fn witness<'a>(failed: &[&'a CaseRecord]) -> Option<&'a Case> {
     const IDEAL_ELEMENTS: f64 = 400.0;
-    let unfitness = |record: &&&Record| {
+    let unfitness = |record: &&&CaseRecord| {
         let octaves_off = (record.elements.max(1) as f64 / IDEAL_ELEMENTS).log2().abs() as usize;
         let is_mixed = (3..record.elements.saturating_sub(8)).contains(&record.wrong);
         octaves_off + 3 * usize::from(!record.is_random) + 5 * usize::from(!is_mixed)

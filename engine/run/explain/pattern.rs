@@ -2,26 +2,26 @@
 
 use kernspec_oracles::dtype::Values;
 
+use crate::case::CaseResult;
 use crate::judge::{self, Defect, Evidence};
 use crate::plan::Setting;
-use crate::run::examination::Examination;
 
 /// Whether a pattern fits a case's wrong elements, and lines that name it and map them. `in_values` also looks at what
 /// the elements hold.
-pub fn pattern(examination: &Examination, in_values: bool) -> (bool, Vec<String>) {
-    let instance = &examination.instance;
-    let (output, wrong, state) = match &examination.defect {
+pub fn pattern(case_result: &CaseResult, in_values: bool) -> (bool, Vec<String>) {
+    let instance = &case_result.instance;
+    let (output, wrong, state) = match &case_result.defect {
         Some(Defect::Unwritten { output, indices }) => (*output, indices, "never written"),
         Some(Defect::Unstable { output, indices, .. }) => (*output, indices, "not the same in both launches"),
-        Some(Defect::Wrong { output }) if !examination.outputs[*output].is_check && in_values => {
-            (*output, &examination.outputs[*output].assessment.wrong, "wrong")
+        Some(Defect::Wrong { output }) if !case_result.outputs[*output].is_check && in_values => {
+            (*output, &case_result.outputs[*output].assessment.wrong, "wrong")
         }
         _ => return Default::default(),
     };
     let (tensor, id) = (&instance.outputs[output], instance.plan.id(&instance.case));
     let mut found = Vec::from_iter(judge::whereabouts(tensor.shape(), wrong));
-    if let Some(Defect::Wrong { .. }) = examination.defect {
-        let judged = &examination.outputs[output];
+    if let Some(Defect::Wrong { .. }) = case_result.defect {
+        let judged = &case_result.outputs[output];
         let numbers = |values: &Values| (0..values.len()).map(|index| values.get(index).to_f64()).collect();
         let scalars =
             instance.plan.axes.iter().zip(&instance.case.settings).filter_map(|(axis, setting)| match setting {
@@ -30,10 +30,10 @@ pub fn pattern(examination: &Examination, in_values: bool) -> (bool, Vec<String>
                 Setting::Choice(_) => None,
             });
         let inputs =
-            instance.inputs.iter().zip(&examination.inputs.values).filter(|(input, _)| input.shape() == tensor.shape());
+            instance.inputs.iter().zip(&case_result.inputs.values).filter(|(input, _)| input.shape() == tensor.shape());
         found.extend(judge::patterns(&Evidence {
             shape: tensor.shape(),
-            reference: numbers(&examination.judged().reference(output).values()),
+            reference: numbers(&case_result.judged().reference(output).values()),
             result: numbers(&judged.result),
             wrong,
             closeness: tensor.dtype.format().map_or(1e-9, |format| f64::max(4.0 * format.unit(), 1e-4)),

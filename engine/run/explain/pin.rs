@@ -3,24 +3,24 @@
 use kernspec_oracles::dtype::Dtype;
 
 use super::describe::{MOST_SHOWN, array};
+use crate::case::CaseResult;
 use crate::plan::{Axis, Role, Setting};
 use crate::report::make_scratch;
-use crate::run::examination::Examination;
 use crate::run::options::Options;
 use crate::run::trial::Trial;
 use crate::spec::save_safetensors;
 
-pub fn save(trial: &Trial, examination: &Examination, options: &Options) -> Vec<String> {
-    let instance = &examination.instance;
+pub fn save(trial: &Trial, case_result: &CaseResult, options: &Options) -> Vec<String> {
+    let instance = &case_result.instance;
     let stem = trial.name.replace("::", "-").replace(['/', ':'], "-");
     let path = options.failures.join(format!("{stem}.safetensors"));
     let references: Vec<_> =
-        (0..examination.outputs.len()).map(|output| examination.judged().reference(output).values()).collect();
+        (0..case_result.outputs.len()).map(|output| case_result.judged().reference(output).values()).collect();
     let mut tensors = Vec::new();
-    for (tensor, values) in instance.inputs.iter().zip(&examination.inputs.values) {
+    for (tensor, values) in instance.inputs.iter().zip(&case_result.inputs.values) {
         tensors.push((tensor.name.into(), tensor.dtype, tensor.shape(), values));
     }
-    for (tensor, (judged, reference)) in instance.outputs.iter().zip(examination.outputs.iter().zip(&references)) {
+    for (tensor, (judged, reference)) in instance.outputs.iter().zip(case_result.outputs.iter().zip(&references)) {
         tensors.push((format!("{}.result", tensor.name), tensor.dtype, tensor.shape(), &*judged.result));
         let wide = if tensor.dtype.is_float() { Dtype::F64 } else { tensor.dtype };
         tensors.extend(
@@ -32,11 +32,11 @@ pub fn save(trial: &Trial, examination: &Examination, options: &Options) -> Vec<
     }
     let saved = format!("saved: {}", path.display());
     // The inputs of a later step would not start the same case.
-    if instance.case.is_example() || examination.step > 1 || trial.spec.location.path.is_none() {
+    if instance.case.is_example() || case_result.step > 1 || trial.spec.location.path.is_none() {
         return vec![saved];
     }
 
-    let fits_inline = examination.inputs.values.iter().all(|values| (1..=MOST_SHOWN).contains(&values.len()));
+    let fits_inline = case_result.inputs.values.iter().all(|values| (1..=MOST_SHOWN).contains(&values.len()));
     let mut lines = vec!["[[example]]".to_string()];
     lines.extend((trial.spec.dtypes.len() > 1).then(|| format!("dtype = \"{}\"", trial.dtype)));
     for key in ["dims", "params", "defines", "layouts"] {
@@ -51,7 +51,7 @@ pub fn save(trial: &Trial, examination: &Examination, options: &Options) -> Vec<
         lines.extend((!pairs.is_empty()).then(|| format!("{key} = {{ {} }}", pairs.join(", "))));
     }
     if fits_inline {
-        let inputs = instance.inputs.iter().zip(&examination.inputs.values);
+        let inputs = instance.inputs.iter().zip(&case_result.inputs.values);
         lines.extend(inputs.map(|(tensor, values)| {
             format!("inputs.{} = {}", tensor.name, array(values, tensor.dtype, tensor.shape(), 0))
         }));

@@ -6,11 +6,9 @@ use kernspec_oracles::eval::{Elements, Model, Real};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::op::Op;
 
+use crate::case::{CaseRecord, CaseResult, CaseRunner};
 use crate::judge::{self, AcceptanceRule, Defect, Rounding, oracle};
 use crate::plan::{Case, Data};
-use crate::run::examination::Examination;
-use crate::run::examiner::Examiner;
-use crate::run::tally::Record;
 use crate::spec::Rule;
 
 /// In the oracle's steps.
@@ -21,7 +19,7 @@ const FEWEST_BITS: f64 = 5.0;
 
 /// One float output of a failing case.
 struct Witness<'a> {
-    examination: &'a Examination<'a>,
+    case_result: &'a CaseResult<'a>,
     output: usize,
     reference: &'a [Real],
     result: &'a [f64],
@@ -30,16 +28,17 @@ struct Witness<'a> {
 }
 
 /// Empty if nothing does.
-pub fn diagnose(examiner: &mut Examiner, failed: &[&Record]) -> Result<Vec<String>> {
-    let plan = examiner.plan;
+pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Vec<String>> {
+    let plan = runner.plan;
     let is_plain = |case: &Case| matches!(case.data, Data::Fill { fill, .. } if plan.plain_fills().contains(&fill));
     let is_cheap = |case: &Case| plan.cost(&case.settings).is_ok_and(|cost| cost <= CHEAP);
     // Of equals the last wins, and later cases have longer sums.
-    let fitness =
-        |record: &&&Record| (is_plain(&record.case), record.is_random, record.elements.min(32), is_cheap(&record.case));
+    let fitness = |record: &&&CaseRecord| {
+        (is_plain(&record.case), record.is_random, record.elements.min(32), is_cheap(&record.case))
+    };
     let Some(best) = failed.iter().max_by_key(fitness) else { return Ok(Vec::new()) };
-    let examination = examiner.examine(&best.case)?;
-    let Some(witness) = Witness::of(&examination) else { return Ok(Vec::new()) };
+    let case_result = runner.run(&best.case)?;
+    let Some(witness) = Witness::of(&case_result) else { return Ok(Vec::new()) };
 
     if judge::truncates(witness.reference, witness.result, witness.stored) {
         return Ok(vec![format!(
@@ -59,13 +58,13 @@ pub fn diagnose(examiner: &mut Examiner, failed: &[&Record]) -> Result<Vec<Strin
     if let Some((mut rounding, operands)) = witness.matching_operands(plan.cost(&best.case.settings)?) {
         let mut names = display(rounding.format).to_string();
         if rounding.format == Format::TF32 {
-            match tell_tf32_from_f16(examiner, &best.case, rounding, (witness.output, &operands))? {
+            match tell_tf32_from_f16(runner, &best.case, rounding, (witness.output, &operands))? {
                 Some(format) => (rounding.format, names) = (format, display(format).into()),
                 None => names += " or f16",
             }
         }
         let inputs: Vec<String> =
-            operands.iter().map(|&input| format!("`{}`", examination.instance.inputs[input].name)).collect();
+            operands.iter().map(|&input| format!("`{}`", case_result.instance.inputs[input].name)).collect();
         let advice = match witness.has(|op, _| *op == Op::Contract) {
             true => intended(format!("matmul = \"{}\"", rounding.format.name)),
             false => format!(
@@ -94,7 +93,7 @@ pub fn diagnose(examiner: &mut Examiner, failed: &[&Record]) -> Result<Vec<Strin
     for record in balanced.chain(failed.iter().step_by(failed.len().div_ceil(SAMPLES))) {
         if let Some(left) = budget.checked_sub(plan.cost(&record.case.settings)?) {
             budget = left;
-            samples.push(examiner.examine(&record.case)?);
+            samples.push(runner.run(&record.case)?);
         }
     }
     // Where sums cancel, the bounds of a narrow type would also excuse results that are simply wrong.
@@ -128,16 +127,16 @@ fn display(format: Format) -> &'static str {
 
 /// Both have 11 bits, but only TF32 keeps them in tiny numbers.
 fn tell_tf32_from_f16(
-    examiner: &mut Examiner,
+    runner: &mut CaseRunner,
     case: &Case,
     rounding: Rounding,
     (output, operands): (usize, &[usize]),
 ) -> Result<Option<Format>> {
-    let Some(fill) = examiner.plan.fills.iter().find(|fill| fill.name == "small") else { return Ok(None) };
+    let Some(fill) = runner.plan.fills.iter().find(|fill| fill.name == "small") else { return Ok(None) };
     // These draws have values near 1e-6. In some, a bias keeps its size and hides them.
     for draw in [4, 12, 20, 28, 36, 44] {
-        let examination = examiner.examine(&Case { data: Data::Fill { fill, draw }, ..case.clone() })?;
-        let Some(witness) = Witness::at(&examination, output) else { continue };
+        let case_result = runner.run(&Case { data: Data::Fill { fill, draw }, ..case.clone() })?;
+        let Some(witness) = Witness::at(&case_result, output) else { continue };
         let [wide, narrow] =
             [Format::TF32, Format::F16].map(|format| witness.distance_with(rounding.to(format), operands));
         if wide.min(narrow) < wide.max(narrow) / 2.0 {
@@ -148,22 +147,22 @@ fn tell_tf32_from_f16(
 }
 
 impl<'a> Witness<'a> {
-    fn of(examination: &'a Examination<'a>) -> Option<Witness<'a>> {
-        let (Defect::Wrong { output } | Defect::Imprecise { output }) = *examination.defect.as_ref()? else {
+    fn of(case_result: &'a CaseResult<'a>) -> Option<Witness<'a>> {
+        let (Defect::Wrong { output } | Defect::Imprecise { output }) = *case_result.defect.as_ref()? else {
             return None;
         };
-        Witness::at(examination, output)
+        Witness::at(case_result, output)
     }
 
-    fn at(examination: &'a Examination<'a>, output: usize) -> Option<Witness<'a>> {
-        let judged = examination.outputs.get(output)?;
+    fn at(case_result: &'a CaseResult<'a>, output: usize) -> Option<Witness<'a>> {
+        let judged = case_result.outputs.get(output)?;
         let (Elements::Real(reference), Values::Float(result)) =
-            (examination.judged().reference(output), &*judged.result)
+            (case_result.judged().reference(output), &*judged.result)
         else {
             return None;
         };
         Some(Witness {
-            examination,
+            case_result,
             output,
             reference,
             result,
@@ -174,7 +173,7 @@ impl<'a> Witness<'a> {
 
     /// Whether some step of the formula passes `test`, which gets its primitive and how many terms it adds.
     fn has(&self, test: impl Fn(&Op, usize) -> bool) -> bool {
-        let (graph, root) = (&self.examination.instance.scope.graph, self.examination.instance.references[self.output]);
+        let (graph, root) = (&self.case_result.instance.scope.graph, self.case_result.instance.references[self.output]);
         graph.needed(&[root]).into_iter().any(|id| test(&graph[id].op, graph[id].facts.terms))
     }
 
@@ -183,13 +182,13 @@ impl<'a> Witness<'a> {
     }
 
     fn evaluate(&self, tensors: &[&Values], model: Model) -> Option<Elements> {
-        let instance = &self.examination.instance;
+        let instance = &self.case_result.instance;
         oracle(instance, tensors, model).evaluate(&[instance.references[self.output]]).ok()?.pop()
     }
 
     /// How far the results are from the formula's, had these inputs been narrowed.
     fn distance_with(&self, rounding: Rounding, operands: &[usize]) -> f64 {
-        let mut tensors = self.examination.judged().tensors();
+        let mut tensors = self.case_result.judged().tensors();
         let narrowed: Vec<Values> = operands.iter().map(|&input| rounding.apply(tensors[input])).collect();
         operands.iter().zip(&narrowed).for_each(|(&input, values)| tensors[input] = values);
         match self.evaluate(&tensors, self.model) {
@@ -200,7 +199,7 @@ impl<'a> Witness<'a> {
 
     /// The rounding, and the inputs, that account for nearly all of the error.
     fn matching_operands(&self, cost: usize) -> Option<(Rounding, Vec<usize>)> {
-        let inputs = &self.examination.instance.inputs;
+        let inputs = &self.case_result.instance.inputs;
         let floats: Vec<usize> = (0..inputs.len()).filter(|&input| inputs[input].dtype.is_float()).collect();
         let mut sets = vec![floats.clone()];
         if cost <= AFFORDABLE / 64 && floats.len() > 1 {
@@ -225,7 +224,7 @@ impl<'a> Witness<'a> {
 
     /// Whether arithmetic as narrow as the `model`'s could give these errors. `is_proven` where the results show the type.
     fn fits(&self, model: Model, is_proven: bool) -> bool {
-        let (judged, instance) = (&self.examination.outputs[self.output], &self.examination.instance);
+        let (judged, instance) = (&self.case_result.outputs[self.output], &self.case_result.instance);
         // The bounds of a narrow type are so wide that they would also excuse a lost term.
         if !is_proven
             && is_balanced(&instance.case)
@@ -234,12 +233,12 @@ impl<'a> Witness<'a> {
             return false;
         }
         let (rule, tensors) =
-            (AcceptanceRule { model, tolerance: Rule::default(), ..judged.rule }, self.examination.judged().tensors());
+            (AcceptanceRule { model, tolerance: Rule::default(), ..judged.rule }, self.case_result.judged().tensors());
         let assess = |reference: Elements| judge::assess(&rule, &reference, &judged.result);
         self.evaluate(&tensors, model).map(assess).is_some_and(|assessment| {
             let carefully =
                 || oracle(instance, &tensors, model).evaluate_carefully(instance.references[self.output]).map(assess);
-            let is_suspect = !is_proven && self.examination.inputs.is_random && assessment.errors.is_atypical();
+            let is_suspect = !is_proven && self.case_result.inputs.is_random && assessment.errors.is_atypical();
             assessment.wrong.is_empty()
                 && !(is_suspect && carefully().is_ok_and(|careful| careful.errors.is_atypical()))
         })

@@ -2,9 +2,8 @@
 
 use kernspec_oracles::error::Result;
 
+use crate::case::{CaseResult, CaseRunner};
 use crate::plan::{Case, Data, Role, Setting};
-use crate::run::examination::Examination;
-use crate::run::examiner::Examiner;
 use crate::spec::FailureKind;
 
 /// In the oracle's steps. Every try is charged at least `OVERHEAD`.
@@ -14,21 +13,21 @@ const OVERHEAD: usize = 1 << 18;
 const SMALL_SIZES: usize = 6;
 
 struct Shrinker<'a, 'b, F> {
-    examiner: &'b mut Examiner<'a>,
+    runner: &'b mut CaseRunner<'a>,
     is_alike: F,
-    smallest: Examination<'a>,
+    smallest: CaseResult<'a>,
     budget: usize,
 }
 
-/// A race may not show again, so the examination may have no defect.
+/// A race may not show again, so the result may have no defect.
 pub fn shrink<'a>(
-    examiner: &mut Examiner<'a>,
+    runner: &mut CaseRunner<'a>,
     start: &Case,
     is_alike: impl Fn(FailureKind) -> bool,
     may_change: bool,
-) -> Result<Examination<'a>> {
-    let (plan, smallest) = (examiner.plan, examiner.examine(start)?);
-    let mut shrinker = Shrinker { examiner, is_alike, smallest, budget: BUDGET };
+) -> Result<CaseResult<'a>> {
+    let (plan, smallest) = (runner.plan, runner.run(start)?);
+    let mut shrinker = Shrinker { runner, is_alike, smallest, budget: BUDGET };
     let mut before = None;
     while may_change && !start.is_example() && before != Some(plan.id(&shrinker.smallest.instance.case)) {
         before = Some(plan.id(&shrinker.smallest.instance.case));
@@ -41,18 +40,18 @@ pub fn shrink<'a>(
 impl<F: Fn(FailureKind) -> bool> Shrinker<'_, '_, F> {
     /// Keeps the changed case if it fails in the same way.
     fn attempt(&mut self, change: impl FnOnce(&mut Case)) -> Result<bool> {
-        let (plan, mut case) = (self.examiner.plan, self.smallest.instance.case.clone());
+        let (plan, mut case) = (self.runner.plan, self.smallest.instance.case.clone());
         change(&mut case);
         if self.budget == 0 || case == self.smallest.instance.case || !plan.is_valid(&case.settings)? {
             return Ok(false);
         }
         // A size that no generated case had may be one that the formula does not take.
-        let Ok(examination) = self.examiner.examine(&case) else { return Ok(false) };
-        let was_costly = matches!(examination.kind(), Some(FailureKind::Timeout | FailureKind::Crash));
+        let Ok(case_result) = self.runner.run(&case) else { return Ok(false) };
+        let was_costly = matches!(case_result.kind(), Some(FailureKind::Timeout | FailureKind::Crash));
         self.budget = if was_costly { 0 } else { self.budget.saturating_sub(plan.cost(&case.settings)?.max(OVERHEAD)) };
-        let fails = examination.kind().is_some_and(&self.is_alike);
+        let fails = case_result.kind().is_some_and(&self.is_alike);
         if fails {
-            self.smallest = examination;
+            self.smallest = case_result;
         }
         Ok(fails)
     }
@@ -60,7 +59,7 @@ impl<F: Fn(FailureKind) -> bool> Shrinker<'_, '_, F> {
     fn plainer_data(&mut self) -> Result<()> {
         const PLAINEST: usize = 3;
         let Data::Fill { fill: current, .. } = self.smallest.instance.case.data else { return Ok(()) };
-        let plainer = self.examiner.plan.fills.iter().copied().take(PLAINEST).take_while(|fill| *fill != current);
+        let plainer = self.runner.plan.fills.iter().copied().take(PLAINEST).take_while(|fill| *fill != current);
         for fill in plainer.chain([current]) {
             if self.attempt(|case| case.data = Data::Fill { fill, draw: 0 })? {
                 break;
@@ -70,7 +69,7 @@ impl<F: Fn(FailureKind) -> bool> Shrinker<'_, '_, F> {
     }
 
     fn lesser_setting(&mut self, position: usize) -> Result<()> {
-        let (axis, current) = (&self.examiner.plan.axes[position], self.smallest.instance.case.settings[position]);
+        let (axis, current) = (&self.runner.plan.axes[position], self.smallest.instance.case.settings[position]);
         let Role::Range { min, step, .. } = axis.role else {
             for &earlier in axis.values.iter().take_while(|&&value| value != current) {
                 if self.attempt(|case| case.settings[position] = earlier)? {

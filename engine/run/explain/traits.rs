@@ -2,23 +2,23 @@
 
 use indexmap::IndexMap;
 
+use crate::case::CaseRecord;
 use crate::judge::{Trait, trends};
 use crate::plan::{Data, Fill, Plan};
-use crate::run::tally::Record;
 
 const TAIL: &str = " (the tail of a loop, or a partial tile)";
 
 struct Traits<'a> {
-    records: Vec<&'a Record>,
-    failing: Vec<&'a Record>,
+    records: Vec<&'a CaseRecord>,
+    failing: Vec<&'a CaseRecord>,
     found: Vec<Trait>,
 }
 
 /// `smallest` is one more failure, which shrinking found.
-pub fn common(plan: &Plan, records: &[Record], failed: &[&Record], smallest: &Record) -> Vec<String> {
+pub fn common(plan: &Plan, records: &[CaseRecord], failed: &[&CaseRecord], smallest: &CaseRecord) -> Vec<String> {
     // A case with no results cannot fail, so it tells nothing.
-    let tells = |record: &&Record| record.elements > 0 && !record.case.is_example();
-    let failing: Vec<&Record> = failed.iter().copied().chain([smallest]).filter(tells).collect();
+    let tells = |record: &&CaseRecord| record.elements > 0 && !record.case.is_example();
+    let failing: Vec<&CaseRecord> = failed.iter().copied().chain([smallest]).filter(tells).collect();
     if failing.len() < 2 {
         return Vec::new();
     }
@@ -49,17 +49,17 @@ pub fn common(plan: &Plan, records: &[Record], failed: &[&Record], smallest: &Re
     lines
 }
 
-fn fill_of(record: &Record) -> Option<&'static Fill> {
+fn fill_of(record: &CaseRecord) -> Option<&'static Fill> {
     if let Data::Fill { fill, .. } = record.case.data { Some(fill) } else { None }
 }
 
 impl Traits<'_> {
-    fn add(&mut self, description: String, holds: &dyn Fn(&Record) -> bool) {
+    fn add(&mut self, description: String, holds: &dyn Fn(&CaseRecord) -> bool) {
         self.found.push(Trait { description, holds: self.records.iter().map(|record| holds(record)).collect() });
     }
 
     /// That `measure` lies on one side of where it does in the failing cases.
-    fn add_thresholds(&mut self, measure: &dyn Fn(&Record) -> f64, above: &str, below: &str) {
+    fn add_thresholds(&mut self, measure: &dyn Fn(&CaseRecord) -> f64, above: &str, below: &str) {
         let measures = || self.failing.iter().map(|record| measure(record));
         let (least, greatest) =
             (measures().fold(f64::INFINITY, f64::min), measures().fold(f64::NEG_INFINITY, f64::max));
@@ -79,7 +79,7 @@ impl Traits<'_> {
                 }
                 continue;
             }
-            let size = |record: &Record| record.case.settings[at].size();
+            let size = |record: &CaseRecord| record.case.settings[at].size();
             self.add_thresholds(&|record| size(record) as f64, name, name);
             for step in (1..=10).map(|exponent| 1 << exponent).chain([3, 6, 12, 24, 48, 96]) {
                 self.add(format!("{name} % {step} != 0{TAIL}"), &|record| size(record) % step != 0);

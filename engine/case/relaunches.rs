@@ -1,13 +1,13 @@
 //! Launches one case under different poisons and thread orders, to find what its results depend on that they must not.
 
-use super::examination::Clues;
-use super::examiner::{Examiner, LaunchResult, Launched, PreparedCase};
+use super::result::Clues;
+use super::runner::{CaseRunner, LaunchResult, Launched, PreparedCase};
 use crate::judge::{self, CaseJudge, Defect, Influence, Judgement, Written, differ_in_nan, disagreement};
 use crate::launch::{LaunchVariant, Poison, Poisons};
 use crate::plan::{Inputs, Instance};
 
 pub struct Relaunches<'c, 'a> {
-    runner: &'c mut Examiner<'a>,
+    runner: &'c mut CaseRunner<'a>,
     instance: &'c Instance<'c>,
     inputs: &'c Inputs,
     prepared: &'c PreparedCase,
@@ -17,7 +17,7 @@ pub struct Relaunches<'c, 'a> {
 
 impl<'c, 'a> Relaunches<'c, 'a> {
     pub fn new(
-        runner: &'c mut Examiner<'a>,
+        runner: &'c mut CaseRunner<'a>,
         instance: &'c Instance,
         inputs: &'c Inputs,
         prepared: &'c PreparedCase,

@@ -1,5 +1,4 @@
-//! Other values for a case's inputs. A kernel gets them just before the real ones, in the same memory, so that one
-//! which remembers anything gives a wrong result.
+//! Catches a kernel that caches its result. It gets other inputs just before the real ones, in the same memory.
 
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;

@@ -6,7 +6,7 @@ use crate::judge::{self, Defect, Judged, JudgedOutput, Judgement, Measurement};
 use crate::plan::{Inputs, Instance};
 use crate::spec::FailureKind;
 
-pub struct Examination<'a> {
+pub struct CaseResult<'a> {
     pub instance: Instance<'a>,
     pub inputs: Inputs,
     /// One for each output. Empty if there was nothing to judge.
@@ -28,14 +28,14 @@ pub struct Clues {
     pub repeats_earlier_result: bool,
 }
 
-impl<'a> Examination<'a> {
-    pub fn new(instance: Instance<'a>, inputs: Inputs, Judgement { outputs, defect }: Judgement) -> Examination<'a> {
-        Examination { instance, inputs, outputs, defect, clues: Clues::default(), step: 1, trajectory_error: None }
+impl<'a> CaseResult<'a> {
+    pub fn new(instance: Instance<'a>, inputs: Inputs, Judgement { outputs, defect }: Judgement) -> CaseResult<'a> {
+        CaseResult { instance, inputs, outputs, defect, clues: Clues::default(), step: 1, trajectory_error: None }
     }
 
     /// The same case, as another launch of it was judged.
-    pub fn with(self, Judgement { outputs, defect }: Judgement) -> Examination<'a> {
-        Examination { outputs, defect, ..self }
+    pub fn with(self, Judgement { outputs, defect }: Judgement) -> CaseResult<'a> {
+        CaseResult { outputs, defect, ..self }
     }
 
     pub fn judged(&self) -> Judged<'_> {

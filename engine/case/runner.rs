@@ -4,16 +4,16 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
-use super::decoy;
-use super::examination::{Clues, Examination};
 use super::relaunches::Relaunches;
+use super::result::{CaseResult, Clues};
+use super::stale_cache_probe;
 use crate::backend::FaultKind;
 use crate::judge::{self, AcceptanceRule, CaseJudge, Defect, Judgement, StrayWrite, Written};
 use crate::launch::readback::read_back;
 use crate::launch::{Job, LaunchVariant, Launcher, Poison, Poisons, Stop, TimedLaunch, buffers};
 use crate::plan::{Case, Inputs, Instance, Plan};
 
-pub struct Examiner<'a> {
+pub struct CaseRunner<'a> {
     pub plan: &'a Plan<'a>,
     pub launcher: Launcher<'a>,
     pub seed: u64,
@@ -43,24 +43,24 @@ impl LaunchResult {
     }
 }
 
-impl<'a> Examiner<'a> {
+impl<'a> CaseRunner<'a> {
     /// Fails only on a mistake in the spec.
-    pub fn examine(&mut self, case: &Case) -> Result<Examination<'a>> {
+    pub fn run(&mut self, case: &Case) -> Result<CaseResult<'a>> {
         let mut instance = self.plan.instance(case)?;
         let inputs = instance.generate(self.seed)?;
-        let first = self.examine_step(instance, inputs, 1)?;
+        let first = self.run_step(instance, inputs, 1)?;
         if self.plan.spec.steps.is_some() { self.follow(first) } else { Ok(first) }
     }
 
-    pub(super) fn examine_step(
+    pub(super) fn run_step(
         &mut self,
         mut instance: Instance<'a>,
         inputs: Inputs,
         step: usize,
-    ) -> Result<Examination<'a>> {
+    ) -> Result<CaseResult<'a>> {
         let found = self.prepare(&mut instance).and_then(|prepared| {
-            let stale_cache_probe = if step == 1 { decoy::inputs(&mut instance, &inputs, prepared.key)? } else { None };
-            Relaunches::new(self, &instance, &inputs, &prepared, step).find_defect(stale_cache_probe)
+            let probe = if step == 1 { stale_cache_probe::inputs(&mut instance, &inputs, prepared.key)? } else { None };
+            Relaunches::new(self, &instance, &inputs, &prepared, step).find_defect(probe)
         });
         let (judgement, clues) = match found {
             Ok(found) => found,
@@ -71,15 +71,15 @@ impl<'a> Examiner<'a> {
                 (Defect::Fault(fault, printed).into(), Clues::default())
             }
         };
-        Ok(Examination { clues, step, ..Examination::new(instance, inputs, judgement) })
+        Ok(CaseResult { clues, step, ..CaseResult::new(instance, inputs, judgement) })
     }
 
     /// Launches a case once on each of many inputs, and judges every element.
-    pub fn examine_each(
+    pub fn run_each(
         &mut self,
         case: &Case,
         inputs: impl Iterator<Item = Inputs>,
-        mut visit: impl FnMut(&Examination),
+        mut visit: impl FnMut(&CaseResult),
     ) -> Launched<()> {
         let mut instance = self.plan.instance(case)?;
         let prepared = self.prepare(&mut instance)?;
@@ -87,7 +87,7 @@ impl<'a> Examiner<'a> {
             let launch =
                 self.launch(LaunchVariant::first(Poisons::all(Poison::Nan)), &instance, &inputs, &prepared, &[])?;
             let judgement = launch.judge_with(&CaseJudge::new(&instance, &inputs, &prepared.rules, 1))?;
-            let result = Examination::new(instance, inputs, judgement);
+            let result = CaseResult::new(instance, inputs, judgement);
             visit(&result);
             instance = result.instance;
         }

@@ -2,12 +2,12 @@
 
 use kernspec_oracles::error::Result;
 
-use super::examination::Examination;
-use super::examiner::Examiner;
+use super::result::CaseResult;
+use super::runner::CaseRunner;
 
-impl<'a> Examiner<'a> {
+impl<'a> CaseRunner<'a> {
     /// Continues from the first step's result. Returns the result of the first wrong step, or else of the last.
-    pub(super) fn follow(&mut self, mut now: Examination<'a>) -> Result<Examination<'a>> {
+    pub(super) fn follow(&mut self, mut now: CaseResult<'a>) -> Result<CaseResult<'a>> {
         let (plan, case) = (self.plan, now.instance.case.clone());
         let count = plan.step_count(&case.settings)?;
         let mut ideal = (case == plan.measured_case()?).then(|| now.inputs.clone());
@@ -32,7 +32,7 @@ impl<'a> Examiner<'a> {
             let inputs = instance.carried(&now.inputs, |output| &*now.outputs[output].result)?;
             let both = ideal.as_ref().zip(expected.as_ref());
             ideal = both.map(|(inputs, outputs)| instance.carried(inputs, |output| &outputs[output])).transpose()?;
-            let mut next = self.examine_step(instance, inputs, now.step + 1)?;
+            let mut next = self.run_step(instance, inputs, now.step + 1)?;
             next.trajectory_error = now.trajectory_error;
             for (judged, earlier) in next.outputs.iter_mut().zip(&now.outputs).filter(|_| next.defect.is_none()) {
                 judged.assessment.absorb(&earlier.assessment);

@@ -1,0 +1,12 @@
+//! Runs one case, has it judged, and returns an owned result.
+
+mod record;
+mod relaunches;
+mod result;
+mod runner;
+mod stale_cache_probe;
+mod steps;
+
+pub use record::CaseRecord;
+pub use result::CaseResult;
+pub use runner::{CaseRunner, LaunchResult, Launched, PreparedCase};
