@@ -17,6 +17,7 @@ mod backend;
 mod case;
 mod certificate;
 mod cli;
+mod diagnose;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod harness;

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use kernspec_oracles::error::Result;
 
-use super::explain;
 use super::options::Options;
 use super::trial::Trial;
 use crate::backend::{self, Class, Setup};
 use crate::case::{CaseResult, CaseRunner, Launched, PreparedCase};
+use crate::diagnose::describe;
 use crate::judge::{self, CaseJudge, Judgement, Written};
 use crate::launch::selection::is_listed;
 use crate::launch::target::probe;
@@ -82,7 +82,7 @@ impl Trial {
             Ok((_, Err(untimed))) => return Ok(Err(untimed)),
             Err(Stop::Spec(error)) => return Err(error),
             Err(Stop::Fault(fault)) => {
-                return Ok(Err(failed(judge::failure_kind(&fault), &plan, &case, &explain::fault(&fault, ""))));
+                return Ok(Err(failed(judge::failure_kind(&fault), &plan, &case, &describe::fault(&fault, ""))));
             }
         };
         let (bytes, flops) = plan.instance(&case)?.work(bench)?;
@@ -133,7 +133,7 @@ fn laps(runner: &mut CaseRunner, case: &Case) -> std::result::Result<Timed<(u32,
         }
     }
     let kind = case_result.kind().unwrap_or(FailureKind::Accuracy);
-    Ok(Err(failed(kind, runner.plan, case, &explain::defect(&case_result).join("\n"))))
+    Ok(Err(failed(kind, runner.plan, case, &describe::defect(&case_result).join("\n"))))
 }
 
 /// Times one launch. It has a judgement of its own, unless it gave the same bits as the `known` result.

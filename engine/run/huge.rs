@@ -6,9 +6,9 @@ use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
-use super::explain;
 use crate::backend::{Class, FaultKind};
 use crate::case::{CaseResult, CaseRunner, LaunchResult};
+use crate::diagnose::describe;
 use crate::judge::{self, CaseJudge, Defect};
 use crate::launch::readback::read_back;
 use crate::launch::{Poison, Poisons, Stop, buffers};
@@ -90,7 +90,7 @@ pub fn run(runner: &mut CaseRunner) -> Result<Verdict> {
 }
 
 fn failed(case_result: &CaseResult, heading: String, advice: Option<String>) -> Verdict {
-    let lines = Vec::from_iter([heading].into_iter().chain(explain::defect(case_result)).chain(advice));
+    let lines = Vec::from_iter([heading].into_iter().chain(describe::defect(case_result)).chain(advice));
     Err((case_result.kind().unwrap_or(FailureKind::Accuracy), lines.join("\n")))
 }
 

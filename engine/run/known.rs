@@ -2,9 +2,9 @@
 
 use kernspec_oracles::error::Result;
 
-use super::explain;
 use super::trial::Trial;
 use crate::case::{CaseRecord, CaseRunner};
+use crate::diagnose::classify;
 use crate::launch::Target;
 use crate::launch::selection::is_listed;
 use crate::plan::{Case, Plan};
@@ -63,7 +63,7 @@ fn unexpected<'a>(runner: &mut CaseRunner, failed: Vec<&'a CaseRecord>, entry: &
     let numeric: Vec<&CaseRecord> =
         covered.iter().copied().filter(|record| record.failure.is_some_and(FailureKind::is_numeric)).collect();
     let is_whole =
-        entry.kind.is_numeric() && !numeric.is_empty() && explain::classify(runner, &numeric)?.0 == entry.kind;
+        entry.kind.is_numeric() && !numeric.is_empty() && classify::kind_and_cause(runner, &numeric)?.0 == entry.kind;
     covered.retain(|record| record.failure.is_some_and(|kind| kind == entry.kind || is_whole && kind.is_numeric()));
     Ok(failed.into_iter().filter(|record| !covered.iter().any(|other| std::ptr::eq(*other, *record))).collect())
 }

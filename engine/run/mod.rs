@@ -3,7 +3,6 @@
 mod bench;
 pub mod checks;
 pub mod compile;
-mod explain;
 pub mod golden;
 mod huge;
 mod known;
@@ -11,6 +10,7 @@ pub mod listing;
 pub mod load;
 pub mod mutate;
 pub mod options;
+mod replay;
 mod soak;
 pub mod sources;
 mod sweep;

@@ -8,9 +8,10 @@ use kernspec_oracles::random::Key;
 
 use super::options::Options;
 use super::trial::Trial;
-use super::{explain, known};
+use super::{known, replay};
 use crate::backend::Fault;
 use crate::case::CaseRunner;
+use crate::diagnose::describe;
 use crate::judge;
 use crate::launch::{Launcher, Stop, Target};
 use crate::plan::{Case, Plan};
@@ -145,7 +146,7 @@ impl Soaker {
 
     fn note_fault(&self, trial: &Trial, fault: &Fault) {
         let (mut record, failure) =
-            (self.record(), Failure::new(judge::failure_kind(fault), explain::fault(fault, "")));
+            (self.record(), Failure::new(judge::failure_kind(fault), describe::fault(fault, "")));
         let seed = record.next_seed;
         record.add_error(SoakError { trial: trial.name.clone(), seed, failure });
     }
@@ -175,7 +176,7 @@ fn judge(runner: &mut CaseRunner, trial: &Trial, case: &Case, options: &Options)
     let failure = |kind: FailureKind| {
         let (id, options) = (plan.id(case), Options { seed: runner.seed, ..options.clone() });
         let (defect, replay) =
-            (explain::defect(&case_result).join("\n"), explain::command(trial, &options, Some(&id), false));
+            (describe::defect(&case_result).join("\n"), replay::command(trial, &options, Some(&id), false));
         Failure::at(kind, plan, case, format!("case: {id}\n{defect}\nreplay: {replay}"))
     };
     Ok(case_result.kind().map(failure))

@@ -6,10 +6,10 @@ use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::Elements;
 
-use super::explain;
 use super::options::Options;
 use super::trial::Trial;
 use crate::case::{CaseResult, CaseRunner};
+use crate::diagnose::describe;
 use crate::judge::{Defect, error_in_ulp, show};
 use crate::launch::{Launcher, Stop, Target};
 use crate::parallel::in_parallel;
@@ -106,7 +106,7 @@ impl<'a> Sweeper<'a> {
             Err(Stop::Spec(error)) => return Err(error),
             Err(Stop::Fault(fault)) => {
                 next.store(MOST_VALUES, Ordering::Relaxed);
-                sweep.fail(start.get(), || explain::fault(&fault, ""));
+                sweep.fail(start.get(), || describe::fault(&fault, ""));
             }
             Ok(()) => {}
         }
@@ -137,11 +137,11 @@ impl<'a> Sweeper<'a> {
             let inputs = case_result.instance.inputs.iter().zip(&case_result.inputs.values);
             let inputs =
                 inputs.map(|(input, values)| format!("{} = {}", input.name, show(values.get(index), input.dtype)));
-            let comparison = explain::comparison(case_result, output, index, &case_result.outputs[output].result);
+            let comparison = describe::comparison(case_result, output, index, &case_result.outputs[output].result);
             format!("{}: {comparison}", Vec::from_iter(inputs).join(", "))
         };
         if let Some(Defect::StrayWrite(_)) = case_result.defect {
-            sweep.fail(start, || explain::defect(case_result).join("\n"));
+            sweep.fail(start, || describe::defect(case_result).join("\n"));
         }
         sweep.values += count as u64;
         for (output, judged) in case_result.outputs.iter().enumerate() {

@@ -10,9 +10,10 @@ use kernspec_oracles::error::{Error, Result};
 use super::known::{self, Sorted};
 use super::options::Options;
 use super::tally::Tally;
-use super::{explain, golden, huge};
+use super::{golden, huge, replay};
 use crate::backend::FaultKind;
-use crate::case::CaseRunner;
+use crate::case::{CaseRecord, CaseRunner};
+use crate::diagnose::{Replay, describe, failure};
 use crate::judge::{self, Defect};
 use crate::launch::{Launcher, Stop, Target};
 use crate::lower::framework;
@@ -74,7 +75,7 @@ impl Trial {
         Outcome { report, is_bad_spec }
     }
 
-    /// One in the spec.
+    /// The failure for a mistake in the spec.
     pub fn mistake(&self, error: &Error) -> Failure {
         Failure::new(FailureKind::Oracle, self.spec.render(error))
     }
@@ -97,7 +98,7 @@ impl Trial {
             // With an entry for some defines only, the others may still build.
             Err(Stop::Fault(_)) if known.iter().any(|known| known.kind == FailureKind::Build) => draft.clone(),
             Err(Stop::Fault(fault)) => {
-                return Ok(Some(Failure::new(judge::failure_kind(&fault), explain::fault(&fault, ""))));
+                return Ok(Some(Failure::new(judge::failure_kind(&fault), describe::fault(&fault, ""))));
             }
         };
         let cases = cases(&plan, target, options)?;
@@ -110,7 +111,7 @@ impl Trial {
 
         let Sorted { unexpected, met, unmet } = known::sort(&mut runner, &tally.records, &known)?;
         if !unexpected.is_empty() {
-            return explain::failure(self, &mut runner, &tally.records, &unexpected, options).map(Some);
+            return self.failure_of_cases(&mut runner, &tally.records, &unexpected, options).map(Some);
         }
         if let Some(entry) = unmet.first().filter(|_| options.is_standard()) {
             let error = entry.span.error(format!("nothing that this entry covers fails with `{}`", entry.kind));
@@ -119,7 +120,7 @@ impl Trial {
         }
         if let Some((kind, message)) = &tally.measurement.miss {
             let case = plan.measured_case()?;
-            let replay = explain::command(self, options, Some(&plan.id(&case)), false);
+            let replay = replay::command(self, options, Some(&plan.id(&case)), false);
             let message = format!("case: {}\n{message}\nreplay: {replay}", plan.id(&case));
             return Ok(Some(Failure::at(*kind, &plan, &case, message)));
         }
@@ -134,7 +135,7 @@ impl Trial {
 
         match options.huge.then(|| huge::run(&mut runner)).transpose()? {
             Some(Err((kind, message))) => {
-                let replay = explain::command(self, options, None, false);
+                let replay = replay::command(self, options, None, false);
                 return Ok(Some(Failure::new(kind, format!("{message}\nreplay: {replay}"))));
             }
             Some(Ok(huge)) => report.huge = Some(huge),
@@ -152,13 +153,31 @@ impl Trial {
         Ok(golden.err().map(|message| Failure::new(FailureKind::Golden, message)))
     }
 
-    /// What is wrong with cases that each pass.
+    fn failure_of_cases(
+        &self,
+        runner: &mut CaseRunner,
+        records: &[CaseRecord],
+        failed: &[&CaseRecord],
+        options: &Options,
+    ) -> Result<Failure> {
+        if options.stops_at_first_failure {
+            let CaseRecord { case, failure, fault, .. } = failed[0];
+            let message = fault.as_ref().map_or(String::new(), |(fault, printed)| describe::fault(fault, printed));
+            return Ok(Failure::at(failure.unwrap_or(FailureKind::Accuracy), runner.plan, case, message));
+        }
+        let command = &|id: &str| replay::command(self, options, Some(id), false);
+        let replay =
+            Replay { command, folder: &options.failures, trial_name: &self.name, may_shrink: options.case.is_none() };
+        failure::explain(runner, records, failed, &replay)
+    }
+
+    /// A failure that only the total of the cases shows.
     fn failure_of_the_whole(&self, tally: &Tally, options: &Options) -> Option<Failure> {
         let imprecise = tally.totals.pooled_imprecision(&self.spec).map(|message| (FailureKind::Precision, message));
         let vacuous =
             || tally.totals.vacuity(&self.spec, options.case.is_some()).map(|message| (FailureKind::Vacuous, message));
         let (kind, message) = imprecise.or_else(vacuous)?;
-        Some(Failure::new(kind, format!("{message}\nreplay: {}", explain::command(self, options, None, false))))
+        Some(Failure::new(kind, format!("{message}\nreplay: {}", replay::command(self, options, None, false))))
     }
 }
 

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use similar::ChangeTag;
 use similar::algorithms::{Capture, Replace, lcs};
 
-use super::explain;
 use super::options::Options;
+use super::replay;
 use super::trial::Trial;
 use crate::judge::Metrics;
 use crate::launch::Target;
@@ -119,7 +119,7 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
         (_, None) => return Ok(unusable),
     };
     let diff = diff(&old.to_string(), &new.to_string());
-    let command = explain::command(trial, options, None, true);
+    let command = replay::command(trial, options, None, true);
     Err(format!("{problem}\n--- {}\n+++ this run\n{diff}to accept this: {command}", path.display()))
 }
 

@@ -3,17 +3,16 @@
 use kernspec_oracles::dtype::Dtype;
 
 use super::describe::{MOST_SHOWN, array};
+use super::failure::Replay;
 use crate::case::CaseResult;
 use crate::plan::{Axis, Role, Setting};
 use crate::report::make_scratch;
-use crate::run::options::Options;
-use crate::run::trial::Trial;
 use crate::spec::save_safetensors;
 
-pub fn save(trial: &Trial, case_result: &CaseResult, options: &Options) -> Vec<String> {
+pub fn save(case_result: &CaseResult, replay: &Replay) -> Vec<String> {
     let instance = &case_result.instance;
-    let stem = trial.name.replace("::", "-").replace(['/', ':'], "-");
-    let path = options.failures.join(format!("{stem}.safetensors"));
+    let stem = replay.trial_name.replace("::", "-").replace(['/', ':'], "-");
+    let path = replay.folder.join(format!("{stem}.safetensors"));
     let references: Vec<_> =
         (0..case_result.outputs.len()).map(|output| case_result.judged().reference(output).values()).collect();
     let mut tensors = Vec::new();
@@ -27,18 +26,18 @@ pub fn save(trial: &Trial, case_result: &CaseResult, options: &Options) -> Vec<S
             (!judged.is_check).then(|| (format!("{}.reference", tensor.name), wide, tensor.shape(), reference)),
         );
     }
-    if let Err(error) = make_scratch(&options.failures).and_then(|()| save_safetensors(&path, &tensors)) {
+    if let Err(error) = make_scratch(replay.folder).and_then(|()| save_safetensors(&path, &tensors)) {
         return vec![format!("the case could not be saved as {}: {error}", path.display())];
     }
     let saved = format!("saved: {}", path.display());
     // The inputs of a later step would not start the same case.
-    if instance.case.is_example() || case_result.step > 1 || trial.spec.location.path.is_none() {
+    if instance.case.is_example() || case_result.step > 1 || instance.plan.spec.location.path.is_none() {
         return vec![saved];
     }
 
     let fits_inline = case_result.inputs.values.iter().all(|values| (1..=MOST_SHOWN).contains(&values.len()));
     let mut lines = vec!["[[example]]".to_string()];
-    lines.extend((trial.spec.dtypes.len() > 1).then(|| format!("dtype = \"{}\"", trial.dtype)));
+    lines.extend((instance.plan.spec.dtypes.len() > 1).then(|| format!("dtype = \"{}\"", instance.plan.dtype)));
     for key in ["dims", "params", "defines", "layouts"] {
         let axes = instance
             .plan

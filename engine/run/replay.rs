@@ -1,12 +1,12 @@
-//! The command that runs a trial again, in the front that the user is in.
+//! Writes the command that runs a trial again: `kernspec test` or `cargo test`, whichever the user ran.
 
 use clap::ValueEnum;
 
+use super::options::{Front, Options};
+use super::trial::Trial;
 use crate::plan::Depth;
-use crate::run::options::{Front, Options};
-use crate::run::trial::Trial;
 
-/// With `case`, only that case.
+/// With `case`, the command runs only that case.
 pub fn command(trial: &Trial, options: &Options, case: Option<&str>, blesses: bool) -> String {
     let depth = options.depth.to_possible_value().filter(|_| case.is_none() && options.depth != Depth::Standard);
     let golden = options.golden.as_ref().filter(|_| blesses);

@@ -6,7 +6,7 @@ use crate::case::{CaseResult, CaseRunner};
 use crate::plan::{Case, Data, Role, Setting};
 use crate::spec::FailureKind;
 
-/// In the oracle's steps. Every try is charged at least `OVERHEAD`.
+/// The cost of shrinking, in the oracle's steps. Every try is charged at least `OVERHEAD`.
 const BUDGET: usize = 1 << 26;
 const OVERHEAD: usize = 1 << 18;
 /// Faults at a remainder come and go with the size, so the first few sizes are each tried.

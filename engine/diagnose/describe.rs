@@ -26,7 +26,7 @@ pub fn printed(output: &str) -> String {
     format!("it last printed:\n  {}", output.replace('\n', "\n  "))
 }
 
-/// As nested arrays, which TOML reads too.
+/// A tensor as nested arrays, which TOML reads too.
 pub fn array(values: &Values, dtype: Dtype, shape: &[usize], start: usize) -> String {
     let Some((&length, inner)) = shape.split_first() else { return show(values.get(start), dtype).to_lowercase() };
     let stride: usize = inner.iter().product();
@@ -52,7 +52,7 @@ pub fn inputs(case_result: &CaseResult) -> Vec<String> {
     lines.collect()
 }
 
-/// Such as `c[0, 0] = 0.82584, expected 0.8253356 ± 1.2e-6`.
+/// One element against its reference, such as `c[0, 0] = 0.82584, expected 0.8253356 ± 1.2e-6`.
 pub fn comparison(case_result: &CaseResult, output: usize, index: usize, result: &Values) -> String {
     let (instance, judged) = (&case_result.instance, &case_result.outputs[output]);
     let (tensor, dtype) = (&instance.outputs[output], judged.rule.dtype);
@@ -177,7 +177,7 @@ pub fn defect(case_result: &CaseResult) -> Vec<String> {
         Defect::Unusable(message) => vec![format!("the check cannot be evaluated on the kernel's results: {message}")],
         Defect::Contradicted { output, index, given } => vec![
             format!("the example gives {}", comparison(case_result, *output, *index, given)),
-            "the formula and the example disagree, whatever the kernel does: mend one of them".into(),
+            "the formula and the example disagree, whatever the kernel does: fix one of them".into(),
         ],
     }
 }

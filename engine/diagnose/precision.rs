@@ -11,7 +11,7 @@ use crate::judge::{self, AcceptanceRule, Defect, Rounding, oracle};
 use crate::plan::{Case, Data};
 use crate::spec::Rule;
 
-/// In the oracle's steps.
+/// Costs of a case, in the oracle's steps.
 const CHEAP: usize = 1 << 18;
 const AFFORDABLE: usize = 1 << 26;
 const SAMPLES: usize = 24;
@@ -27,12 +27,12 @@ struct Witness<'a> {
     model: Model,
 }
 
-/// Empty if nothing does.
+/// Lines that name the narrower arithmetic. Empty if none explains the errors.
 pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Vec<String>> {
     let plan = runner.plan;
     let is_plain = |case: &Case| matches!(case.data, Data::Fill { fill, .. } if plan.plain_fills().contains(&fill));
     let is_cheap = |case: &Case| plan.cost(&case.settings).is_ok_and(|cost| cost <= CHEAP);
-    // Of equals the last wins, and later cases have longer sums.
+    // The last of equally fit cases wins, and later cases have longer sums.
     let fitness = |record: &&&CaseRecord| {
         (is_plain(&record.case), record.is_random, record.elements.min(32), is_cheap(&record.case))
     };
