@@ -12,8 +12,8 @@ use libtest_mimic::{Arguments, Completion};
 use crate::backend::{Call, FUNCTIONS, Function};
 use crate::refusal::Refusal;
 use crate::report::{Report, Status};
-use crate::run::{Front, Listing, Options, Trial, load};
 use crate::spec;
+use crate::trial::{Front, Listing, Options, Trial, load};
 use crate::worker;
 
 /// A folder of specs, and the Rust kernels that they name.

@@ -31,6 +31,7 @@ mod refusal;
 mod report;
 mod run;
 mod spec;
+mod trial;
 mod worker;
 
 pub use backend::{Call, Element};

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use super::{Backends, Specs, say, test};
 use crate::refusal::{Exit, Refusal};
 use crate::report::{self, Benchmark, Status};
-use crate::run::options::seconds;
-use crate::run::{Listing, Options, Outcome, Trial, Untimed};
+use crate::run::Untimed;
 use crate::spec::{Bench, Implementation, Spec};
+use crate::trial::options::seconds;
+use crate::trial::{Listing, Options, Outcome, Trial};
 
 #[derive(clap::Args)]
 pub struct Arguments {

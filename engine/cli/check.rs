@@ -11,8 +11,8 @@ use crate::launch::selection;
 use crate::parallel::in_parallel;
 use crate::plan::{Depth, Plan};
 use crate::refusal::{Exit, Refusal};
-use crate::run::{Listing, Options, compile, golden};
 use crate::spec::Spec;
+use crate::trial::{Listing, Options, compile, golden};
 
 #[derive(clap::Args)]
 pub struct Arguments {

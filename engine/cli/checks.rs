@@ -7,7 +7,8 @@ use crate::launch::{selection, target};
 use crate::parallel::in_parallel;
 use crate::refusal::{Exit, Refusal};
 use crate::report::{Report, Status};
-use crate::run::{Options, checks, sources};
+use crate::run::checks;
+use crate::trial::{Options, provenance};
 
 pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Refusal> {
     let wanted = selection::wanted(&options.backends, false)?;
@@ -33,7 +34,7 @@ pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Re
         report.listed = trials.iter().map(|(name, ..)| name.clone()).collect();
         trials.retain(|(name, ..)| shard.has(name));
     }
-    report.provenance = Some(sources::provenance_of_checks(report.devices.keys()));
+    report.provenance = Some(provenance::of_checks(report.devices.keys()));
 
     let width = trials.iter().map(|(name, ..)| name.len()).max().unwrap_or(0);
     report.trials = in_parallel(&trials, jobs, |(name, check, target)| {

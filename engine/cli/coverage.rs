@@ -10,8 +10,8 @@ use crate::backend;
 use crate::launch::{Wanted, selection};
 use crate::refusal::{Exit, Refusal};
 use crate::report::{Coverage, Report, Scope, Status};
-use crate::run::listing;
 use crate::spec::{catalogue, read_text};
+use crate::trial::listing;
 
 #[derive(clap::Args)]
 pub struct Arguments {

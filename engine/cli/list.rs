@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use super::{Backends, Specs, say};
 use crate::refusal::{Exit, Refusal};
-use crate::run::{Listing, Options};
 use crate::spec::{Dim, Reference, Spec, catalogue};
+use crate::trial::{Listing, Options};
 
 #[derive(clap::Args)]
 pub struct Arguments {

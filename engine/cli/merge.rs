@@ -7,7 +7,7 @@ use super::say;
 use crate::refusal::{Exit, Refusal};
 use crate::report::merge::{NamedReport, gaps, merge};
 use crate::report::{Report, Soak, Status};
-use crate::run::Options;
+use crate::trial::Options;
 
 #[derive(clap::Args)]
 pub struct Arguments {

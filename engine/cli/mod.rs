@@ -28,8 +28,8 @@ use clap::Parser;
 
 use self::output::{complain, progress_bar, say};
 use crate::refusal::Refusal;
-use crate::run::{Front, load};
 use crate::spec::{self, Location, Spec, catalogue};
+use crate::trial::{Front, load};
 use crate::worker;
 
 /// Tells you whether a compute kernel is right, from a short TOML spec

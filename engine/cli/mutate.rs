@@ -12,9 +12,10 @@ use crate::parallel::in_parallel;
 use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
 use crate::report::Status;
+use crate::run::Fate;
 use crate::run::mutate::mutants;
-use crate::run::{Fate, Listing, Options, Trial};
 use crate::spec::{Implementation, SourceKernel};
+use crate::trial::{Listing, Options, Trial};
 
 #[derive(clap::Args)]
 pub struct Arguments {

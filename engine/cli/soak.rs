@@ -10,8 +10,9 @@ use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
 use crate::report::merge::shared_devices_and_sources;
 use crate::report::{Category, Report, Soak, TrialReport, spell};
-use crate::run::options::seconds;
-use crate::run::{Listing, Options, Soaker, sources};
+use crate::run::Soaker;
+use crate::trial::options::seconds;
+use crate::trial::{Listing, Options, provenance};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 /// How often to log each device's progress when there is no terminal for a progress bar.
@@ -58,7 +59,7 @@ pub fn run(
     if soakers.is_empty() {
         return Err(listing.nothing_ran());
     }
-    let provenance = Some(sources::provenance(&listing.trials, None));
+    let provenance = Some(provenance::of_trials(&listing.trials, None));
     let mut report = Report { provenance, ..listing.blank_report(&Options { report: None, ..options.clone() }) };
     let ignored = listing.trials.iter().filter(|trial| trial.target.is_err());
     report.trials.extend(ignored.map(|trial| TrialReport { category: Category::Stress, ..trial.run(&options).report }));

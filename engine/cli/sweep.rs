@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use super::{Backends, Specs, say};
 use crate::refusal::{Exit, Refusal};
 use crate::report;
-use crate::run::{Listing, Options, Sweeper};
+use crate::run::Sweeper;
+use crate::trial::{Listing, Options};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -9,7 +9,7 @@ use super::{Specs, say};
 use crate::parallel::in_parallel;
 use crate::refusal::{Exit, Refusal};
 use crate::report::{Report, Status};
-use crate::run::{Listing, Options, Outcome, Trial};
+use crate::trial::{Listing, Options, Outcome, Trial};
 
 #[derive(clap::Args)]
 pub struct Arguments {

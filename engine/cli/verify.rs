@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::say;
 use crate::certificate::Sealed;
 use crate::refusal::{Exit, Refusal};
-use crate::run::sources;
+use crate::trial::provenance;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,7 +23,7 @@ pub fn run(Arguments { certificate: path, root }: &Arguments) -> Result<ExitCode
         say!("edited: {} does not match its seal\nrecertify: every backend", path.display());
         return Ok(Exit::Failed.into());
     };
-    let ((changes, backends), edited) = (sources::changes(&claims.sources, root), sealed.edited_views(path));
+    let ((changes, backends), edited) = (provenance::changes(&claims.sources, root), sealed.edited_views(path));
     edited.iter().for_each(|view| say!("edited: {view} is not what `kernspec certify` wrote"));
     if !changes.is_empty() {
         say!("{}\nrecertify: {}", changes.join("\n"), Vec::from_iter(backends).join(", "));

@@ -9,8 +9,8 @@ use std::{fs, thread};
 use super::{Specs, complain, say, test};
 use crate::refusal::Refusal;
 use crate::report::Status;
-use crate::run::{Front, Listing, Options, Trial, load, sources};
 use crate::spec::Location;
+use crate::trial::{Front, Listing, Options, Trial, load, provenance};
 
 /// The polling interval. File events are not used, since a GPU machine often has its files on a network mount.
 const INTERVAL: Duration = Duration::from_millis(200);
@@ -108,7 +108,7 @@ impl Watcher<'_> {
 
     /// Whether `trial` must run. Also stamps its files, before the run so that a save during the run is not missed.
     fn is_due(&mut self, trial: &Trial, changed: &BTreeSet<PathBuf>) -> bool {
-        let files = sources::files(trial, (!self.options.bless).then_some(self.options));
+        let files = provenance::files(trial, (!self.options.bless).then_some(self.options));
         let watched = self.of(&trial.spec.location);
         let mut is_due = !watched.failed.contains_key(&trial.name);
         for path in files {

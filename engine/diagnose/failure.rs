@@ -58,12 +58,12 @@ pub fn explain(
         lines.extend(describe::inputs(&smallest).into_iter().chain(describe::defect(&smallest)));
         findings.extend(confinement::common(plan, records, failed, &CaseRecord::of(&smallest)));
         let witness = runner.run(witness(&alike).unwrap_or(&case))?;
-        let (is_named, pattern) = pattern::pattern(&witness, kind != FailureKind::Precision);
+        let (is_named, pattern_lines) = pattern::find(&witness, kind != FailureKind::Precision);
         let needs_cause = matches!(smallest.defect, Some(Defect::Wrong { .. } | Defect::Imprecise { .. }));
         if needs_cause && findings.is_empty() && !is_named {
             findings.push("no known pattern fits these errors".into());
         }
-        lines.extend(findings.into_iter().chain(pattern));
+        lines.extend(findings.into_iter().chain(pattern_lines));
         let printed = runner.launcher.discard();
         lines.extend((!printed.is_empty()).then(|| describe::printed(&printed)));
         lines.extend(pin::save(&smallest, replay));

@@ -8,7 +8,7 @@ use crate::plan::Setting;
 
 /// Whether a pattern fits a case's wrong elements, and lines that name it and map them. `in_values` also looks at what
 /// the elements hold.
-pub fn pattern(case_result: &CaseResult, in_values: bool) -> (bool, Vec<String>) {
+pub fn find(case_result: &CaseResult, in_values: bool) -> (bool, Vec<String>) {
     let instance = &case_result.instance;
     let (output, wrong, state) = match &case_result.defect {
         Some(Defect::Unwritten { output, indices }) => (*output, indices, "never written"),

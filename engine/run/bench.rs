@@ -5,18 +5,16 @@ use std::time::{Duration, Instant};
 
 use kernspec_oracles::error::Result;
 
-use super::options::Options;
-use super::trial::Trial;
-use crate::backend::{self, Class, Setup};
+use crate::backend::Setup;
 use crate::case::{CaseResult, CaseRunner, Launched, PreparedCase};
 use crate::diagnose::describe;
 use crate::judge::{self, CaseJudge, Judgement, Written};
-use crate::launch::selection::is_listed;
 use crate::launch::target::probe;
 use crate::launch::{LaunchVariant, Launcher, Poison, Poisons, Stop, Target, TimedLaunch, Wanted};
 use crate::plan::{Case, Plan};
 use crate::report::{Benchmark, Failure};
-use crate::spec::{Bench, FailureKind, Implementation, Word};
+use crate::spec::{Bench, FailureKind};
+use crate::trial::{Options, Trial};
 
 /// Runs in a row should take this long, in seconds: far longer than a timer's tick or a launch's latency.
 const SAMPLE: f64 = 0.02;
@@ -34,35 +32,6 @@ pub enum Untimed {
 type Timed<T> = std::result::Result<T, Untimed>;
 
 impl Trial {
-    /// Those of its spec's benchmarks that are for it, not counting those that it is only the baseline of.
-    pub fn benches(&self) -> impl Iterator<Item = &Bench> {
-        let registered = backend::named(&self.backend);
-        let is_for = move |bench: &&Bench| registered.is_some_and(|known| is_listed(known, &bench.backends));
-        self.spec.benches.iter().filter(|bench| bench.dtypes.contains(&self.dtype)).filter(is_for)
-    }
-
-    pub fn is_baseline_of(&self, bench: &Bench) -> bool {
-        bench.baseline.as_ref().is_some_and(|baseline| {
-            baseline.backend.text == self.backend
-                && (baseline.kernel.is_none() || baseline.kernel == self.kernel().name)
-        })
-    }
-
-    /// A least speedup that names no backend is for all hardware but the baseline.
-    fn least_speedup(&self, bench: &Bench, target: &Target) -> Option<f64> {
-        let applies = |name: &Option<Word>| match name {
-            Some(name) => name.text == target.wanted.registered.name,
-            None => target.device.class == Class::Hardware,
-        };
-        let least = bench.speedups.iter().find(|(name, _)| applies(name)).map(|(_, least)| *least);
-        least.filter(|_| !self.is_baseline_of(bench))
-    }
-
-    pub(super) fn claims_speedup(&self, target: &Target) -> bool {
-        let is_timed = !matches!(self.kernel().implementation, Implementation::Composite(_));
-        is_timed && self.benches().any(|bench| self.least_speedup(bench, target).is_some())
-    }
-
     /// Only for a trial that has just passed. Fails on a mistake in the spec.
     pub fn time(&self, bench: &Bench, target: &Target, options: &Options) -> Result<Timed<Benchmark>> {
         let wanted = Wanted { setup: Setup { timed: true, ..target.wanted.setup }, ..target.wanted.clone() };

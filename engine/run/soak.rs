@@ -6,9 +6,6 @@ use std::time::Instant;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
-use super::options::Options;
-use super::trial::Trial;
-use super::{known, replay};
 use crate::backend::Fault;
 use crate::case::CaseRunner;
 use crate::diagnose::describe;
@@ -18,6 +15,7 @@ use crate::plan::{Case, Plan};
 use crate::refusal::Refusal;
 use crate::report::{Failure, Sitting, Soak, SoakError};
 use crate::spec::FailureKind;
+use crate::trial::{Options, Trial, known, replay};
 use crate::worker::Worker;
 
 /// One device's trials, and their record, which another thread saves as it grows.

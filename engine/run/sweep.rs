@@ -6,8 +6,6 @@ use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::Elements;
 
-use super::options::Options;
-use super::trial::Trial;
 use crate::case::{CaseResult, CaseRunner};
 use crate::diagnose::describe;
 use crate::judge::{Defect, error_in_ulp, show};
@@ -15,6 +13,7 @@ use crate::launch::{Launcher, Stop, Target};
 use crate::parallel::in_parallel;
 use crate::plan::{Case, Depth, Domain, Inputs, Plan};
 use crate::report::{Band, Sweep};
+use crate::trial::{Options, Trial};
 
 /// Larger launches no longer fit in cache.
 const IDEAL_LAUNCH: usize = 1 << 16;

@@ -11,6 +11,9 @@ use super::file::{File, Word};
 
 const SPECS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/catalogue.rs"));
 
+/// The name and text of each spec and kernel of `kernspec checks`.
+pub const SELF_CHECKS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/checks.rs"));
+
 #[derive(Deserialize)]
 struct Index {
     required: IndexMap<String, String>,

@@ -9,12 +9,10 @@ use std::time::Instant;
 
 use kernspec_oracles::dtype::Dtype;
 
-use super::options::Options;
 use crate::launch::Target;
 use crate::report::{Category, Failure, Status, TrialReport};
+use crate::trial::Options;
 use site::Site;
-
-pub use site::FILES;
 
 pub struct Check {
     category: Category,

@@ -8,14 +8,9 @@ use crate::backend::Class;
 use crate::launch::Target;
 use crate::plan::Depth;
 use crate::report::{Failure, Status, TrialReport, make_scratch};
-use crate::run::listing;
-use crate::run::load::load;
-use crate::run::options::{Front, Options};
-use crate::run::trial::Trial;
-use crate::spec::{FailureKind, discover};
-
-/// Each with its name.
-pub const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/checks.rs"));
+use crate::spec::{FailureKind, catalogue, discover};
+use crate::trial::load::load;
+use crate::trial::{Front, Options, Trial, listing};
 
 /// Texts to replace, in each of a check's files.
 pub type Edits<'a> = &'a [(&'a str, &'a str)];
@@ -49,7 +44,9 @@ impl<'a> Site<'a> {
 
     /// The spec's trial on this device, or the engine's reason to refuse the spec.
     pub fn load(&self, spec: &str, edits: Edits) -> Result<Result<Trial, String>, Unmet> {
-        for (name, text) in FILES.iter().filter(|(name, _)| name.starts_with(spec) || name.ends_with(".h")) {
+        for (name, text) in
+            catalogue::SELF_CHECKS.iter().filter(|(name, _)| name.starts_with(spec) || name.ends_with(".h"))
+        {
             self.write(name, &edits.iter().fold((*text).to_owned(), |text, (old, new)| text.replace(old, new)))?;
         }
         let locations = discover(&self.folder.join(format!("{spec}.toml")))

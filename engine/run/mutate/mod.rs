@@ -6,9 +6,8 @@ mod tokens;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::options::Options;
-use super::trial::Trial;
 use crate::spec::{FailureKind, Implementation};
+use crate::trial::{Options, Trial};
 
 pub use operators::mutants;
 

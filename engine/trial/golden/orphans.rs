@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::file::GoldenFile;
 use crate::backend;
-use crate::run::listing::runs;
-use crate::run::options::Options;
 use crate::spec::Spec;
+use crate::trial::listing::runs;
+use crate::trial::options::Options;
 
 /// Gives the orphans, then the errors. A file is an orphan only in `whole_folders`, whose specs are all among `specs`.
 pub fn check_goldens(specs: &[Arc<Spec>], options: &Options, whole_folders: &[PathBuf]) -> (Vec<String>, Vec<String>) {

@@ -6,9 +6,9 @@ use std::process::Command;
 use std::time::SystemTime;
 use std::{env, fs};
 
+use super::definition::Trial;
+use super::golden;
 use super::options::Options;
-use super::trial::Trial;
-use super::{checks, golden};
 use crate::language::{self, Language};
 use crate::report::{Provenance, Source, Sources, sha256, text_sha256};
 use crate::spec::{Implementation, SourceKernel, catalogue};
@@ -17,8 +17,8 @@ const LOCKFILES: [&str; 4] = ["Cargo.lock", "uv.lock", "poetry.lock", "pixi.lock
 const BUILTIN_FUNCTIONS: &str = "builtin:kernels/src";
 const CHECKS: &str = "builtin:checks";
 
-/// With `goldens`, the trials are held to those that these options find.
-pub fn provenance(trials: &[Trial], goldens: Option<&Options>) -> Provenance {
+/// With `goldens`, the golden files that these options select count as sources too.
+pub fn of_trials(trials: &[Trial], goldens: Option<&Options>) -> Provenance {
     let here = env::current_dir().and_then(fs::canonicalize).unwrap_or_default();
     let nearest = |name: &&str| here.ancestors().map(|folder| folder.join(name)).find(|path| path.is_file());
     let (lockfiles, mut sources) = (Vec::from_iter(LOCKFILES.iter().filter_map(nearest)), Sources::default());
@@ -33,12 +33,12 @@ pub fn provenance(trials: &[Trial], goldens: Option<&Options>) -> Provenance {
     bound_to(sources)
 }
 
-/// The user's own files among them, with a golden as `provenance` has it.
+/// The user's own files that a trial depends on. With `goldens`, its golden file too.
 pub fn files(trial: &Trial, goldens: Option<&Options>) -> Vec<PathBuf> {
     dependencies(trial).0.into_iter().chain(goldens.map(|options| golden::path(&trial.spec, options))).collect()
 }
 
-pub fn provenance_of_checks<'a>(backends: impl Iterator<Item = &'a String>) -> Provenance {
+pub fn of_checks<'a>(backends: impl Iterator<Item = &'a String>) -> Provenance {
     let source = Source { sha256: digest(CHECKS, Path::new("")), backends: backends.cloned().collect() };
     bound_to(Sources([(CHECKS.into(), source)].into()))
 }
@@ -48,7 +48,7 @@ fn bound_to(sources: Sources) -> Provenance {
     Provenance { date, commit: commit(), toolchain: env!("KERNSPEC_TOOLCHAIN").into(), sources }
 }
 
-/// A line for each source that is not as it was, and the backends whose results depend on those.
+/// A line for each source that has changed, and the backends whose results depend on them.
 pub fn changes<'a>(sources: &'a Sources, root: &Path) -> (Vec<String>, BTreeSet<&'a str>) {
     let (mut lines, mut backends) = (Vec::new(), BTreeSet::new());
     for (name, source) in &sources.0 {
@@ -74,7 +74,9 @@ fn digest(name: &str, root: &Path) -> Option<String> {
     }
     match name.strip_prefix("builtin:") {
         _ if name == BUILTIN_FUNCTIONS => Some(text_sha256(kernspec_kernels::RUST)),
-        _ if name == CHECKS => Some(text_sha256(&String::from_iter(checks::FILES.iter().map(|(_, text)| *text)))),
+        _ if name == CHECKS => {
+            Some(text_sha256(&String::from_iter(catalogue::SELF_CHECKS.iter().map(|(_, text)| *text))))
+        }
         Some(path) => catalogue::text(path).map(text_sha256),
         None => {
             let bytes = Some(root.join(name)).filter(|path| path.is_file()).and_then(|path| fs::read(path).ok())?;
@@ -122,7 +124,7 @@ fn files_of(kernel: &SourceKernel) -> Vec<PathBuf> {
     files
 }
 
-/// The last part is not resolved, so that a link which comes to lead elsewhere counts as a change.
+/// The last part is not resolved, so that a retargeted symbolic link counts as a change.
 fn name_from(here: &Path, path: &Path) -> String {
     let whole = here.join(path);
     let resolved = whole.parent().and_then(|folder| Some(folder.canonicalize().ok()?.join(whole.file_name()?)));

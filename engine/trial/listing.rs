@@ -6,9 +6,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 
+use super::definition::Trial;
 use super::options::{Front, Options};
-use super::sources;
-use super::trial::Trial;
+use super::provenance;
 use crate::backend::Registered;
 use crate::language::Arrays;
 use crate::launch::selection::{self, is_listed};
@@ -26,10 +26,10 @@ pub struct Listing {
     listed: Vec<String>,
     /// The backends that a kernel was for and that are not here, with the remedy.
     pub absent: IndexMap<String, String>,
-    /// Those of them that are required.
+    /// The absent backends that are required.
     unmet: Vec<String>,
-    /// The trials that are for one of them.
-    homeless: BTreeSet<String>,
+    /// The trials that are for an absent backend.
+    on_absent_backends: BTreeSet<String>,
     /// The specs that have no kernel for the selected backends.
     unselected: Vec<String>,
     /// The required backends that no trial is for.
@@ -85,7 +85,7 @@ fn candidates(spec: &Arc<Spec>, wanted: &[Wanted]) -> Vec<(usize, Trial)> {
 }
 
 /// The trials of a spec on a device that is here.
-pub(super) fn trials_on(spec: &Arc<Spec>, target: &Arc<Target>, options: &Options) -> Vec<Trial> {
+pub fn trials_on(spec: &Arc<Spec>, target: &Arc<Target>, options: &Options) -> Vec<Trial> {
     let place = |(_, trial): (usize, Trial)| Trial {
         target: obstacle(&trial, target, options).map_or(Ok(target.clone()), Err),
         ..trial
@@ -106,7 +106,7 @@ impl Listing {
         wanted.extend(selection::frameworks().filter(|_| options.backends.is_empty() && !options.sanitize));
         let mut listing = Listing::on(&wanted, specs, options, keeps)?;
         listing.required_are_here()?;
-        let is_present = |trial: &Trial| !listing.homeless.contains(&trial.name);
+        let is_present = |trial: &Trial| !listing.on_absent_backends.contains(&trial.name);
         // A spec that can run nowhere keeps its trials, to be reported by name.
         let placed: BTreeSet<String> =
             listing.trials.iter().filter(|trial| is_present(trial)).map(|trial| trial.spec.name().into()).collect();
@@ -121,7 +121,7 @@ impl Listing {
         Ok(listing)
     }
 
-    /// With an ignored trial for every kernel of each absent backend.
+    /// Lists the trials on `wanted`, with an ignored trial for every kernel of each absent backend.
     pub fn on(
         wanted: &[Wanted],
         specs: &[Arc<Spec>],
@@ -139,9 +139,9 @@ impl Listing {
                 let help = "add a [[kernel]] with its `source` or `rust`, or name a framework in `backends`";
                 return Err(Refusal::bad_input(spec.render(&formula.span.error("this spec has no kernel").help(help))));
             }
-            let is_stand_in =
+            let is_lowered =
                 |(_, trial): &(usize, Trial)| spec.is_for_own_kernels() && !trial.kernel().is_handwritten();
-            if trials.iter().all(is_stand_in) && keeps(spec.name()) {
+            if trials.iter().all(is_lowered) && keeps(spec.name()) {
                 listing.unselected.push(spec.name().into());
             }
             kept.extend(trials.into_iter().filter(|(_, trial)| keeps(&trial.name)));
@@ -166,7 +166,7 @@ impl Listing {
         }
         for (position, mut trial) in kept {
             let found = &probed[needed.get_index_of(&(position, trial.kernel().arrays())).unwrap_or(0)];
-            listing.homeless.extend(found.is_err().then(|| trial.name.clone()));
+            listing.on_absent_backends.extend(found.is_err().then(|| trial.name.clone()));
             let target = found.clone().map_err(|reason| format!("{} is absent: {reason}", trial.backend));
             trial.target = target.and_then(|target| obstacle(&trial, &target, options).map_or(Ok(target), Err));
             listing.trials.push(trial);
@@ -190,14 +190,14 @@ impl Listing {
         self.targets().find_map(|target| target.missing.get()).map(|remedy| Refusal::unmet(format!("error: {remedy}")))
     }
 
-    /// A report with this run's devices and sources, and no trials yet. It is to be made before they run.
+    /// A report with this run's devices and sources, and no trials yet. Make it before they run, so that an edit during the run shows.
     pub fn blank_report(&self, options: &Options) -> Report {
         let mut report = Report { case: options.case.clone(), ..Report::new(options.seed, options.depth) };
         (report.shard, report.listed) = (options.shard, self.listed.clone());
         report.provenance = options
             .report
             .as_ref()
-            .map(|_| sources::provenance(&self.trials, options.is_standard().then_some(options)));
+            .map(|_| provenance::of_trials(&self.trials, options.is_standard().then_some(options)));
         report.absent.extend(self.absent.clone());
         for target in self.targets() {
             // A Python kernel's view of a device is in its trial's `runtime`.

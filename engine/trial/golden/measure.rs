@@ -7,11 +7,10 @@ use kernspec_oracles::syntax::Expr;
 
 use super::Measured;
 use super::file::{Entry, Summary};
-use crate::judge::Metrics;
-use crate::judge::{acceptance_rules, oracle};
+use crate::judge::{Metrics, acceptance_rules, oracle};
 use crate::plan::{Case, GENERATOR, Plan};
-use crate::run::tally::Tally;
 use crate::spec::{Dim, Layout, Reference, Shape, Spec, Steps};
+use crate::trial::tally::Tally;
 
 pub fn measure(plan: &Plan, cases: &[Case], tally: &Tally) -> Result<Measured> {
     let spec = digest(plan.spec);

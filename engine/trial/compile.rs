@@ -2,7 +2,7 @@
 
 use kernspec_oracles::error::Error;
 
-use super::trial::Trial;
+use super::definition::Trial;
 use crate::backend::{self, FaultKind};
 use crate::launch::build_request::{defines, source};
 use crate::launch::{Stop, encode_arguments, match_parameters};

@@ -2,8 +2,8 @@
 
 use clap::ValueEnum;
 
+use super::definition::Trial;
 use super::options::{Front, Options};
-use super::trial::Trial;
 use crate::plan::Depth;
 
 /// With `case`, the command runs only that case.

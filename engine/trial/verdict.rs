@@ -1,12 +1,11 @@
 //! Runs one trial's cases, and reaches its verdict.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::time::Instant;
 
-use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Error, Result};
 
+use super::definition::Trial;
 use super::known::{self, Sorted};
 use super::options::Options;
 use super::tally::Tally;
@@ -19,20 +18,7 @@ use crate::launch::{Launcher, Stop, Target};
 use crate::lower::framework;
 use crate::plan::{Case, Cases, Plan};
 use crate::report::{Failure, Status, TrialReport};
-use crate::spec::{FailureKind, Kernel, Known, Spec};
-
-/// One kernel, at one dtype, on one backend.
-#[derive(Clone)]
-pub struct Trial {
-    pub name: String,
-    pub spec: Arc<Spec>,
-    /// Its position in the spec.
-    pub kernel: usize,
-    pub dtype: Dtype,
-    pub backend: String,
-    /// Where it runs, or why it is ignored.
-    pub target: std::result::Result<Arc<Target>, String>,
-}
+use crate::spec::{FailureKind, Known};
 
 pub struct Outcome {
     pub report: TrialReport,
@@ -41,14 +27,6 @@ pub struct Outcome {
 }
 
 impl Trial {
-    pub fn kernel(&self) -> &Kernel {
-        &self.spec.kernels[self.kernel]
-    }
-
-    pub(super) fn unrun(&self) -> TrialReport {
-        TrialReport::ignored(&self.name, &self.spec, self.kernel(), self.dtype, &self.backend)
-    }
-
     pub fn run(&self, options: &Options) -> Outcome {
         let (start, mut report) = (Instant::now(), self.unrun());
         let target = match &self.target {
@@ -78,11 +56,6 @@ impl Trial {
     /// The failure for a mistake in the spec.
     pub fn mistake(&self, error: &Error) -> Failure {
         Failure::new(FailureKind::Oracle, self.spec.render(error))
-    }
-
-    /// The plan before the kernel is built. It gives the case to build for; [`Launcher::start`] gives the other facts.
-    pub fn draft_plan(&self, target: &Target) -> Result<Plan<'_>> {
-        Ok(Plan::new(&self.spec, self.kernel(), self.dtype)?.on(target.facts()))
     }
 
     fn verdict(&self, target: &Target, options: &Options, report: &mut TrialReport) -> Result<Option<Failure>> {

@@ -2,7 +2,7 @@
 
 use kernspec_oracles::error::Result;
 
-use super::trial::Trial;
+use super::definition::Trial;
 use crate::case::{CaseRecord, CaseRunner};
 use crate::diagnose::classify;
 use crate::launch::Target;
@@ -17,10 +17,10 @@ pub struct Sorted<'a> {
     pub unmet: Vec<&'a Known>,
 }
 
-/// The entries of the spec that speak of this trial.
+/// The entries of the spec that apply to this trial.
 pub fn entries<'a>(trial: &'a Trial, target: &Target) -> Vec<&'a Known> {
     let (name, driver) = (&target.device.name, &target.device.driver);
-    let speaks = |known: &&Known| {
+    let applies = |known: &&Known| {
         is_listed(target.wanted.registered, &known.backends)
             && known.dtypes.as_ref().is_none_or(|dtypes| dtypes.contains(&trial.dtype))
             && known
@@ -32,7 +32,7 @@ pub fn entries<'a>(trial: &'a Trial, target: &Target) -> Vec<&'a Known> {
                 .as_ref()
                 .is_none_or(|glob| [name, driver, &format!("{name} {driver}")].iter().any(|text| glob.matches(text)))
     };
-    trial.spec.known.iter().filter(speaks).collect()
+    trial.spec.known.iter().filter(applies).collect()
 }
 
 pub fn covers(known: &Known, plan: &Plan, case: &Case) -> Result<bool> {

@@ -1,4 +1,4 @@
-//! What a run can be asked. The command line takes flags or variables, and `cargo test` the variables.
+//! The options of a run. The command line takes flags or variables, and `cargo test` the variables.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -62,7 +62,7 @@ pub struct Options {
     pub stops_at_first_failure: bool,
 }
 
-/// Who is asking, which decides how a command to run next is written.
+/// How kernspec was started, which decides how a replay command is written.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Front {
     #[default]
@@ -85,7 +85,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Whether these are the cases that goldens and `[[known]]` entries speak of.
+    /// Whether these are the cases that goldens and `[[known]]` entries describe.
     pub fn is_standard(&self) -> bool {
         self.seed == 0 && self.depth == Depth::Standard && self.case.is_none() && !self.sanitize
     }

@@ -16,7 +16,7 @@ use crate::plan::{Huge, Inputs, Tensor};
 use crate::report::HugeReport;
 use crate::spec::FailureKind;
 
-/// There is seldom memory for two.
+/// Only one huge case runs at a time: there is seldom memory for two.
 static TURN: Mutex<()> = Mutex::new(());
 
 /// The case passed or did not run; or else how it failed.
@@ -47,7 +47,7 @@ pub fn run(runner: &mut CaseRunner) -> Result<Verdict> {
     );
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let target = runner.launcher.target;
-    // A driver that runs on the processor keeps a copy of its own, and another to read back.
+    // A driver that runs on the CPU keeps a copy of its own, and another to read back.
     let registered = target.wanted.registered;
     let is_staged = target.device.class != Class::Hardware || registered.stages_buffers;
     let copies = if is_staged && !registered.shares_memory { 3 } else { 1 };
@@ -111,7 +111,7 @@ fn has_independent_rows(once: &CaseResult, huge: &Huge) -> Result<bool> {
     }))
 }
 
-/// In bytes, where the system says.
+/// Free memory in bytes, where the system says.
 fn free_memory() -> Option<usize> {
     let table = std::fs::read_to_string("/proc/meminfo").ok()?;
     let kibibytes = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?.trim().strip_suffix(" kB")?;

@@ -9,9 +9,9 @@ use std::path::PathBuf;
 use similar::ChangeTag;
 use similar::algorithms::{Capture, Replace, lcs};
 
+use super::definition::Trial;
 use super::options::Options;
 use super::replay;
-use super::trial::Trial;
 use crate::judge::Metrics;
 use crate::launch::Target;
 use crate::plan::GENERATOR;

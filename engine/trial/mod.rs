@@ -1,0 +1,20 @@
+//! Trials: lists them, runs and totals their cases, and applies known failures and goldens.
+
+mod benchmarks;
+pub mod compile;
+mod definition;
+pub mod golden;
+mod huge;
+pub mod known;
+pub mod listing;
+pub mod load;
+pub mod options;
+pub mod provenance;
+pub mod replay;
+mod tally;
+mod verdict;
+
+pub use definition::Trial;
+pub use listing::Listing;
+pub use options::{Front, Options};
+pub use verdict::Outcome;
