@@ -9,7 +9,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let version = String::from_utf8(Command::new(env::var("RUSTC")?).arg("--version").output()?.stdout)?;
     println!("cargo::rustc-env=KERNSPEC_TOOLCHAIN={}, for {}", version.trim(), env::var("TARGET")?);
     embed("specs", "toml", "catalogue.rs", |path| path.with_extension(""))?;
-    embed("checks", "*", "checks.rs", Path::to_owned)?;
+    embed("engine/tools/self_checks/specs", "*", "checks.rs", Path::to_owned)?;
     embed("workers/python", "py", "python.rs", Path::to_owned)
 }
 

@@ -29,8 +29,8 @@ mod parallel;
 mod plan;
 mod refusal;
 mod report;
-mod run;
 mod spec;
+mod tools;
 mod trial;
 mod worker;
 

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use super::{Backends, Specs, say, test};
 use crate::refusal::{Exit, Refusal};
 use crate::report::{self, Benchmark, Status};
-use crate::run::Untimed;
 use crate::spec::{Bench, Implementation, Spec};
+use crate::tools::Untimed;
 use crate::trial::options::seconds;
 use crate::trial::{Listing, Options, Outcome, Trial};
 

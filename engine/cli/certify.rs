@@ -10,7 +10,7 @@ use crate::launch::selection;
 use crate::refusal::{Exit, Refusal};
 use crate::report::merge::some_of;
 use crate::report::replace;
-use crate::run::checks;
+use crate::tools::self_checks;
 use crate::trial::provenance;
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub struct Arguments {
 pub fn run(Arguments { reports, out, policy, sign, root }: &Arguments) -> Result<ExitCode, Refusal> {
     let policy = policy.as_deref().map(Policy::read).transpose().map_err(Refusal::with_help)?.unwrap_or_default();
     selection::wanted(&policy.backends, false)?;
-    let certificate = gather(&merge::read_all(reports)?, policy, &checks::names()).map_err(Refusal::with_help)?;
+    let certificate = gather(&merge::read_all(reports)?, policy, &self_checks::names()).map_err(Refusal::with_help)?;
     if let Some(changes) = some_of("the reports are out of date", provenance::changes(&certificate.sources, root).0) {
         let help = "run the trials again, without --bless; or give the folder that they ran in as --root";
         return Err(Refusal::with_help((changes, help)));

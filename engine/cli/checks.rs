@@ -7,7 +7,7 @@ use crate::launch::{selection, target};
 use crate::parallel::in_parallel;
 use crate::refusal::{Exit, Refusal};
 use crate::report::{Report, Status};
-use crate::run::checks;
+use crate::tools::self_checks;
 use crate::trial::{Options, provenance};
 
 pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Refusal> {
@@ -18,7 +18,7 @@ pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Re
         match found {
             Ok(target) => {
                 report.devices.insert(backend.name.clone(), target.described());
-                trials.extend(checks::all().map(|check| (check.trial_name(&backend.name), check, target.clone())));
+                trials.extend(self_checks::all().map(|check| (check.trial_name(&backend.name), check, target.clone())));
             }
             Err(reason) if backend.is_required => {
                 return Err(Refusal::unmet(format!(

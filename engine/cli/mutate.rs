@@ -12,9 +12,9 @@ use crate::parallel::in_parallel;
 use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
 use crate::report::Status;
-use crate::run::Fate;
-use crate::run::mutate::mutants;
 use crate::spec::{Implementation, SourceKernel};
+use crate::tools::Fate;
+use crate::tools::mutate::mutants;
 use crate::trial::{Listing, Options, Trial};
 
 #[derive(clap::Args)]

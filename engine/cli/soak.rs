@@ -10,7 +10,7 @@ use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
 use crate::report::merge::shared_devices_and_sources;
 use crate::report::{Category, Report, Soak, TrialReport, spell};
-use crate::run::Soaker;
+use crate::tools::Soaker;
 use crate::trial::options::seconds;
 use crate::trial::{Listing, Options, provenance};
 

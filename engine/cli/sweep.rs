@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::{Backends, Specs, say};
 use crate::refusal::{Exit, Refusal};
 use crate::report;
-use crate::run::Sweeper;
+use crate::tools::Sweeper;
 use crate::trial::{Listing, Options};
 
 #[derive(clap::Args)]

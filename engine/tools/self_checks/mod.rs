@@ -1,4 +1,4 @@
-//! Checks of a backend's runtime, and of the engine's guards on it. Each also shows that it catches a faulty twin.
+//! Checks of a backend's runtime, and of the engine's guards on it. Each also shows that it catches a faulty kernel.
 
 mod hardware;
 mod safety;

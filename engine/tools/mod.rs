@@ -1,8 +1,8 @@
-//! Drives trials: picks devices, launches each case, has it judged, and explains a failure.
+//! What runs trials for another purpose than a verdict: benchmarks, soaks, sweeps, mutation and the self-checks.
 
 mod bench;
-pub mod checks;
 pub mod mutate;
+pub mod self_checks;
 mod soak;
 mod sweep;
 

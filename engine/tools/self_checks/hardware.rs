@@ -7,8 +7,8 @@ use super::{Check, Finding, Unmet};
 use crate::backend::Probe;
 use crate::judge;
 use crate::report::Category;
-use crate::run::bench::Untimed;
 use crate::spec::FailureKind::{self, Accuracy, Nondeterministic, Overrun, Unwritten};
+use crate::tools::bench::Untimed;
 
 /// How wrong values can show.
 pub const WRONG: &[FailureKind] = &[Accuracy, Nondeterministic, Unwritten];

@@ -1,4 +1,4 @@
-//! Keeps one worker busy with every case of its trials, on fresh data each round, and watches what it holds.
+//! Keeps one worker busy with every case of its trials, on fresh data each round, and watches for leaks.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -26,7 +26,7 @@ pub struct Soaker {
 }
 
 /// A trial whose kernel is built in the worker.
-struct Prepared<'a> {
+struct BuiltTrial<'a> {
     trial: &'a Trial,
     plan: Plan<'a>,
     cases: Vec<Case>,
@@ -86,14 +86,14 @@ impl Soaker {
             seed: 0,
         }));
         let each_case =
-            |(position, ready): (usize, &Prepared)| (0..ready.cases.len()).map(move |case| (position, case));
+            |(position, ready): (usize, &BuiltTrial)| (0..ready.cases.len()).map(move |case| (position, case));
         let mut order = Vec::from_iter(prepared.iter().enumerate().flat_map(each_case));
         while !order.is_empty() {
             let seed = self.start_round();
             // In the same order each time, memory would follow the sizes of the cases, and seem to grow.
             order.sort_by_cached_key(|place| Key(seed).with_text(&format!("{place:?}")).0);
             for &(position, case) in &order {
-                let (Prepared { trial, cases, .. }, runner) = (&prepared[position], &mut runners[position]);
+                let (BuiltTrial { trial, cases, .. }, runner) = (&prepared[position], &mut runners[position]);
                 let start = Instant::now();
                 runner.seed = seed;
                 runner.launcher.swap_worker(&mut worker);
@@ -117,7 +117,7 @@ impl Soaker {
         trial: &'a Trial,
         launcher: &mut Launcher,
         options: &Options,
-    ) -> std::result::Result<Prepared<'a>, Stop> {
+    ) -> std::result::Result<BuiltTrial<'a>, Stop> {
         let (plan, known) = (trial.draft_plan(&self.target)?, known::entries(trial, &self.target));
         let (all, mut cases) = (plan.cases(options.seed, options.depth)?, Vec::new());
         'cases: for case in all.core.into_iter().chain(all.extra) {
@@ -132,7 +132,7 @@ impl Soaker {
             Some(case) => launcher.start(&plan.instance(case)?)?,
             None => self.target.facts(),
         };
-        Ok(Prepared { trial, plan: plan.on(facts), cases })
+        Ok(BuiltTrial { trial, plan: plan.on(facts), cases })
     }
 
     fn start_round(&self) -> u64 {

@@ -32,7 +32,7 @@ pub enum Untimed {
 type Timed<T> = std::result::Result<T, Untimed>;
 
 impl Trial {
-    /// Only for a trial that has just passed. Fails on a mistake in the spec.
+    /// Times a trial that has just passed. Fails on a mistake in the spec.
     pub fn time(&self, bench: &Bench, target: &Target, options: &Options) -> Result<Timed<Benchmark>> {
         let wanted = Wanted { setup: Setup { timed: true, ..target.wanted.setup }, ..target.wanted.clone() };
         let target = match probe(&[wanted]).remove(0) {
@@ -76,7 +76,7 @@ impl Trial {
     }
 }
 
-/// The samples, and how many runs each is of.
+/// The number of runs in each sample, and the samples.
 fn laps(runner: &mut CaseRunner, case: &Case) -> std::result::Result<Timed<(u32, Vec<TimedLaunch>)>, Stop> {
     let mut case_result = runner.run(case)?;
     let (prepared, kernel) = (runner.prepare(&mut case_result.instance)?, runner.plan.kernel);
@@ -128,7 +128,7 @@ fn failed(kind: FailureKind, plan: &Plan, case: &Case, message: &str) -> Untimed
     Untimed::Failed(Failure::at(kind, plan, case, format!("benchmark: {}\n{message}", plan.id(case))))
 }
 
-/// Of at least one value.
+/// Needs at least one value.
 fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
     let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);
