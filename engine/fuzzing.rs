@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use crate::launch::{encode_arguments, match_parameters};
 use crate::plan::Plan;
 use crate::spec::{Location, Spec};
-use crate::trial::Front;
+use crate::trial::{Front, load};
 use crate::worker::protocol::{self, Reply, Request};
 
 /// Keeps each input quick. Larger cases take the same paths.

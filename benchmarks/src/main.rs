@@ -5,11 +5,11 @@
 #[path = "../../engine/judge"]
 mod judge {
     mod assess;
+    mod rule;
     mod screen;
-    mod standard;
 
     pub use assess::assess;
-    pub use standard::Standard;
+    pub use rule::AcceptanceRule;
 }
 #[allow(dead_code)]
 #[path = "../../engine/spec"]
@@ -46,12 +46,16 @@ fn judging() {
     let reference = evaluate("x * 0.3", &[LARGE], &[&normals(0, LARGE)]);
     let Elements::Real(reals) = &reference else { unreachable!() };
     let result = floats(LARGE, |index| reals[index].value);
-    let standard =
-        judge::Standard { dtype: Dtype::F32, rule: spec::Rule::default(), model: model(), has_nonfinite: true };
+    let rule = judge::AcceptanceRule {
+        dtype: Dtype::F32,
+        tolerance: spec::Rule::default(),
+        model: model(),
+        has_nonfinite: true,
+    };
     // Reset the peak resident set size, so that it counts only the judge's memory.
     std::fs::write("/proc/self/clear_refs", "5").expect("this needs Linux");
     let before = peak_bytes();
-    let seconds = min_seconds(15, || assert!(judge::assess(&standard, &reference, &result).wrong.is_empty()));
+    let seconds = min_seconds(15, || assert!(judge::assess(&rule, &reference, &result).wrong.is_empty()));
     println!(r#"{{"seconds": {seconds}, "bytes": {}}}"#, peak_bytes() - before);
 }
 

@@ -74,7 +74,7 @@ pub struct Buffer {
 
 /// Where a tensor is in a launch's buffers, for a worker that wraps it in an array.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct TensorView {
     pub name: String,
     pub dtype: Dtype,
     pub shape: Vec<usize>,

@@ -36,7 +36,7 @@ pub use device::{Class, Device};
 pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};
 #[cfg(target_os = "linux")]
 pub use host::{FENCE, Fenced};
-pub use launch::{Argument, Buffer, Launch, Pass, Place, START_ALIGNMENT, Value};
+pub use launch::{Argument, Buffer, Launch, Pass, START_ALIGNMENT, TensorView, Value};
 pub use primitives::Primitives;
 pub use probe::Probe;
 pub use registry::{Registered, Server, all, named};

@@ -6,7 +6,7 @@ use minijinja::{Environment, Value, context};
 
 use super::tables::{COVERAGE, FAILURES};
 use super::{Certificate, SpecResult, SpecSummary};
-use crate::report::{Soak, Table, spell};
+use crate::report::{Soak, Table, format_duration};
 use crate::worker::Resource;
 
 /// The size of a plot inside the template's axes.
@@ -77,7 +77,7 @@ fn resource_plots(soak: &Soak) -> Vec<Value> {
             start += sitting.seconds;
             line
         }));
-        context! { title => resource.name(), top => resource.show(top), end => spell(soak.seconds()), lines }
+        context! { title => resource.name(), top => resource.show(top), end => format_duration(soak.seconds()), lines }
     };
     BTreeSet::from_iter(usages().flat_map(|usage| usage.keys())).into_iter().map(plot).collect()
 }

@@ -6,7 +6,7 @@ use super::{CertificationStatus, Policy};
 use crate::backend::{self, Class};
 use crate::plan::Depth;
 use crate::report::merge::some_of;
-use crate::report::{Benchmark, DeviceReport, Soak, Status, TrialReport, spell};
+use crate::report::{Benchmark, DeviceReport, Soak, Status, TrialReport, format_duration};
 use crate::spec::catalogue;
 
 const SOFTWARE_DEVICES: [&str; 7] =
@@ -104,9 +104,13 @@ impl Evidence<'_> {
         let (needed, longest) = (policy.soak_seconds, self.soaks.iter().map(|soak| soak.seconds()).reduce(f64::max));
         match longest {
             _ if needed == 0.0 => return None,
-            None => return Some(format!("no soak, of the {} required", spell(needed))),
+            None => return Some(format!("no soak, of the {} required", format_duration(needed))),
             Some(longest) if longest < needed => {
-                return Some(format!("soaked for {}, of the {} required", spell(longest), spell(needed)));
+                return Some(format!(
+                    "soaked for {}, of the {} required",
+                    format_duration(longest),
+                    format_duration(needed)
+                ));
             }
             Some(_) => {}
         }
@@ -114,7 +118,7 @@ impl Evidence<'_> {
         let soaked = BTreeSet::from_iter(sound.flat_map(|soak| &soak.trials));
         let passed = self.with(Status::Passed).filter(|trial| !trial.category.is_check()).map(|trial| &trial.name);
         some_of(
-            &format!("in no soak of {} whose growth was measured", spell(needed)),
+            &format!("in no soak of {} whose growth was measured", format_duration(needed)),
             passed.filter(|name| !soaked.contains(name)),
         )
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Certificate, CertificationStatus, Counts, Exception, SignOff, SpecResult, SpecSummary};
 use crate::report::merge::some_of;
-use crate::report::{Category, Status, Table, benchmark_table, spell};
+use crate::report::{Category, Status, Table, benchmark_table, format_duration};
 
 const CATEGORIES: [Category; 6] = [
     Category::Unit,
@@ -74,7 +74,7 @@ impl Certificate {
         let shortfalls = shortfalls.map(|(name, backend)| vec![name.clone(), backend.shortfalls.join("; ")]);
         let soaks = self.soaks.iter().map(|soak| {
             let counts = [soak.trials.len() as u64, soak.sittings.len() as u64, soak.iterations(), soak.error_count()];
-            [soak.label(), spell(soak.seconds())]
+            [soak.label(), format_duration(soak.seconds())]
                 .into_iter()
                 .chain(counts.map(|count| count.to_string()))
                 .chain([soak.growth()])
@@ -203,7 +203,7 @@ impl Certificate {
             (&self.policy, |is_on: bool| String::from(if is_on { "required" } else { "not required" }));
         let terms = [
             ("Operations that must pass", format!("{}, at depth {}", policy.operations.len(), policy.depth)),
-            ("Soak", if policy.soak_seconds > 0.0 { spell(policy.soak_seconds) } else { demand(false) }),
+            ("Soak", if policy.soak_seconds > 0.0 { format_duration(policy.soak_seconds) } else { demand(false) }),
             ("Runtime and safety checks", demand(policy.checks)),
             ("Least speedups", demand(policy.speedups)),
             (

@@ -9,7 +9,7 @@ use super::{Backends, Specs, say};
 use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
 use crate::report::merge::shared_devices_and_sources;
-use crate::report::{Category, Report, Soak, TrialReport, spell};
+use crate::report::{Category, Report, Soak, TrialReport, format_duration};
 use crate::tools::Soaker;
 use crate::trial::options::seconds;
 use crate::trial::{Listing, Options, provenance};
@@ -157,7 +157,7 @@ fn resume_from(earlier: Report, path: &Path, now: &Report, soakers: &[Soaker]) -
     let both = [("the checkpoint".to_owned(), earlier), ("this run".to_owned(), now.clone())];
     shared_devices_and_sources(&both).map_err(|(problem, _)| refuse(problem))?;
     for (soaker, soak) in soakers.iter().zip(&both[0].1.soaks) {
-        say!("{}: resuming after {}", soak.label(), spell(soak.seconds()));
+        say!("{}: resuming after {}", soak.label(), format_duration(soak.seconds()));
         let mut record = soaker.record();
         *record = Soak { planned_seconds: record.planned_seconds, ..soak.clone() };
     }

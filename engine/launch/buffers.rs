@@ -9,7 +9,7 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::Strided;
 
 use super::poison::{Pattern, Poison, Poisons};
-use crate::backend::{Buffer, Bytes, Place, START_ALIGNMENT};
+use crate::backend::{Buffer, Bytes, START_ALIGNMENT, TensorView};
 use crate::plan::{Inputs, Instance, Tensor};
 
 pub const LEADING_GUARD: usize = START_ALIGNMENT;
@@ -28,7 +28,7 @@ pub fn position(instance: &Instance, tensor: &str) -> usize {
 }
 
 /// Where each tensor lies. An `i4` one is given as its bytes, and a complex one as parts unless `keeps_complex`.
-pub fn places(instance: &Instance, keeps_complex: bool) -> Vec<Place> {
+pub fn places(instance: &Instance, keeps_complex: bool) -> Vec<TensorView> {
     let kernel = instance.plan.kernel;
     let place = |tensor: &Tensor| {
         let (dtype, layout) = match tensor.dtype {
@@ -40,7 +40,7 @@ pub fn places(instance: &Instance, keeps_complex: bool) -> Vec<Place> {
             _ if keeps_complex => (tensor.declared_dtype(), tensor.layout_of_values()),
             _ => (tensor.dtype, tensor.layout.clone()),
         };
-        Place {
+        TensorView {
             name: tensor.name.into(),
             dtype,
             strides: layout.strides.iter().map(|&stride| stride as usize).collect(),

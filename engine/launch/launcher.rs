@@ -12,7 +12,7 @@ use super::encode_arguments;
 use super::match_parameters::{self, MatchedParameters};
 use super::poison::Poisons;
 use super::target::Target;
-use crate::backend::{self, Buffer, Fault, FaultKind, Formula, Launch, Pass, Place, Timing};
+use crate::backend::{self, Buffer, Fault, FaultKind, Formula, Launch, Pass, TensorView, Timing};
 use crate::language::Define;
 use crate::lower::{composite, framework};
 use crate::plan::{DeviceFacts, Instance};
@@ -41,9 +41,9 @@ impl From<Fault> for Stop {
 /// What each launch of one case runs.
 #[derive(Clone)]
 pub enum Job {
-    Direct { program: usize, passes: Vec<Pass>, tensors: Vec<Place> },
+    Direct { program: usize, passes: Vec<Pass>, tensors: Vec<TensorView> },
     Composite(Schedule),
-    Framework { formula: Formula, tensors: Vec<Place> },
+    Framework { formula: Formula, tensors: Vec<TensorView> },
 }
 
 /// How one launch of a case differs from another.

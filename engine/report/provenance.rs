@@ -18,10 +18,10 @@ pub struct Provenance {
 
 /// File digests, keyed by path relative to the run's working directory, or by a name that starts with `builtin:`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sources(pub BTreeMap<String, Source>);
+pub struct Sources(pub BTreeMap<String, FileDigest>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Source {
+pub struct FileDigest {
     /// Null for a file that was looked for and did not exist.
     pub sha256: Option<String>,
     /// The backends whose results depend on the file.

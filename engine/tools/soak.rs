@@ -13,7 +13,7 @@ use crate::judge;
 use crate::launch::{Launcher, Stop, Target};
 use crate::plan::{Case, Plan};
 use crate::refusal::Refusal;
-use crate::report::{Failure, Sitting, Soak, SoakError};
+use crate::report::{Failure, Soak, SoakError, SoakSegment};
 use crate::spec::FailureKind;
 use crate::trial::{Options, Trial, known, replay};
 use crate::worker::Worker;
@@ -63,7 +63,7 @@ impl Soaker {
 
     /// Returns when the time is up, the worker has ended, or a leak is beyond doubt.
     pub fn run(&self, options: &Options) -> std::result::Result<(), Refusal> {
-        self.record().sittings.push(Sitting::default());
+        self.record().sittings.push(SoakSegment::default());
         let mistake = |trial: &Trial, error| Refusal::bad_input(trial.spec.render(&error));
         let (mut worker, mut prepared, mut launchers) = (None, Vec::new(), Vec::new());
         for (position, trial) in self.trials.iter().enumerate() {
@@ -151,7 +151,7 @@ impl Soaker {
 
     /// Records one iteration, and says whether to go on.
     fn note(&self, error: Option<SoakError>, seconds: f64, worker: Option<&mut Worker>) -> bool {
-        let is_due = self.record().sittings.last().is_some_and(Sitting::wants_sample);
+        let is_due = self.record().sittings.last().is_some_and(SoakSegment::wants_sample);
         let is_alive = worker.is_some();
         let usage = worker.filter(|_| is_due).map(Worker::usage);
         let mut record = self.record();

@@ -10,7 +10,7 @@ use super::definition::Trial;
 use super::golden;
 use super::options::Options;
 use crate::language::{self, Language};
-use crate::report::{Provenance, Source, Sources, sha256, text_sha256};
+use crate::report::{FileDigest, Provenance, Sources, sha256, text_sha256};
 use crate::spec::{Implementation, SourceKernel, catalogue};
 
 const LOCKFILES: [&str; 4] = ["Cargo.lock", "uv.lock", "poetry.lock", "pixi.lock"];
@@ -26,7 +26,7 @@ pub fn of_trials(trials: &[Trial], goldens: Option<&Options>) -> Provenance {
         let (mut files, builtin) = dependencies(trial);
         files.extend(lockfiles.iter().cloned().chain(goldens.map(|options| golden::path(&trial.spec, options))));
         for name in files.iter().map(|path| name_from(&here, path)).chain(builtin) {
-            let new = |name: &String| Source { sha256: digest(name, &here), backends: BTreeSet::new() };
+            let new = |name: &String| FileDigest { sha256: digest(name, &here), backends: BTreeSet::new() };
             sources.0.entry(name).or_insert_with_key(new).backends.insert(trial.backend.clone());
         }
     }
@@ -39,7 +39,7 @@ pub fn files(trial: &Trial, goldens: Option<&Options>) -> Vec<PathBuf> {
 }
 
 pub fn of_checks<'a>(backends: impl Iterator<Item = &'a String>) -> Provenance {
-    let source = Source { sha256: digest(CHECKS, Path::new("")), backends: backends.cloned().collect() };
+    let source = FileDigest { sha256: digest(CHECKS, Path::new("")), backends: backends.cloned().collect() };
     bound_to(Sources([(CHECKS.into(), source)].into()))
 }
 

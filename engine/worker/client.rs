@@ -11,8 +11,8 @@ use super::protocol::{self, Reply, Request};
 use super::shared::Arena;
 use super::usage::{self, Usage};
 use crate::backend::{
-    self, Buffer, Bytes, Class, Device, Fault, FaultKind, Formula, Framework, Launch, Place, Probe, Registered, Result,
-    Server, Setup, Timing,
+    self, Buffer, Bytes, Class, Device, Fault, FaultKind, Formula, Framework, Launch, Probe, Registered, Result,
+    Server, Setup, TensorView, Timing,
 };
 use crate::language::{Signature, Source};
 
@@ -33,11 +33,11 @@ pub struct Worker {
 /// The work that a worker is to run on a launch's buffers.
 pub enum Task {
     /// Launches a built kernel. Only the Python worker uses `tensors` and `fill`.
-    Launch { program: usize, launch: Launch, tensors: Vec<Place>, fill: u8 },
+    Launch { program: usize, launch: Launch, tensors: Vec<TensorView>, fill: u8 },
     /// Runs a composite. [`Worker::prepare_primitives`] must come first.
     Compose { schedule: Schedule, variant: u32 },
     /// Has a framework compute a formula.
-    Evaluate { formula: Formula, tensors: Vec<Place>, variant: u32 },
+    Evaluate { formula: Formula, tensors: Vec<TensorView>, variant: u32 },
 }
 
 /// A worker's description of the device that it opened.

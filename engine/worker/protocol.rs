@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Usage;
-use crate::backend::{Buffer, Bytes, Device, Fault, Formula, Framework, Launch, Place, Probe, Setup, Timing};
+use crate::backend::{Buffer, Bytes, Device, Fault, Formula, Framework, Launch, Probe, Setup, TensorView, Timing};
 use crate::language::{Signature, Source};
 
 pub const VERSION: u32 = 1;
@@ -36,7 +36,7 @@ pub enum Request {
         sizes: Vec<usize>,
         /// Where each tensor is in the buffers. Only the Python worker gets this.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        tensors: Vec<Place>,
+        tensors: Vec<TensorView>,
         /// The byte with which to fill any memory that the kernel allocates.
         #[serde(default)]
         fill: u8,
@@ -59,7 +59,7 @@ pub enum Request {
     Evaluate {
         #[serde(flatten)]
         formula: Formula,
-        tensors: Vec<Place>,
+        tensors: Vec<TensorView>,
         variant: u32,
         sizes: Vec<usize>,
         #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -31,7 +31,7 @@ pub struct Soak {
     pub errors: Vec<SoakError>,
     pub further_errors: u64,
     /// One entry for each worker process: the first, and another each time the soak was resumed.
-    pub sittings: Vec<Sitting>,
+    pub sittings: Vec<SoakSegment>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub struct SoakError {
 
 /// An uninterrupted part of a soak, in one worker process.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Sitting {
+pub struct SoakSegment {
     pub seconds: f64,
     /// The number of cases judged.
     pub iterations: u64,
@@ -59,7 +59,7 @@ pub struct Sample {
     pub usage: Usage,
 }
 
-impl Sitting {
+impl SoakSegment {
     pub fn wants_sample(&self) -> bool {
         self.samples.last().is_none_or(|last| self.seconds - last.at >= MIN_INTERVAL)
     }
@@ -101,12 +101,12 @@ impl Soak {
     }
 
     pub fn leaks(&self) -> Vec<Growth> {
-        self.sittings.iter().flat_map(Sitting::leaks).collect()
+        self.sittings.iter().flat_map(SoakSegment::leaks).collect()
     }
 
     /// Whether a leak could have been seen: some worker ran long enough after warm-up, and its memory was measurable.
     pub fn has_trend(&self) -> bool {
-        self.sittings.iter().any(Sitting::has_trend)
+        self.sittings.iter().any(SoakSegment::has_trend)
     }
 
     pub fn has_failed(&self) -> bool {
@@ -126,12 +126,12 @@ impl Soak {
 
     pub fn outcome(&self) -> String {
         let (iterations, errors) = (self.iterations(), self.error_count());
-        format!("{iterations} iterations in {}, {errors} errors, {}", spell(self.seconds()), self.growth())
+        format!("{iterations} iterations in {}, {errors} errors, {}", format_duration(self.seconds()), self.growth())
     }
 }
 
 /// Formats a duration, as in `1h 30m`.
-pub fn spell(seconds: f64) -> String {
+pub fn format_duration(seconds: f64) -> String {
     let whole = seconds as u64;
     let rest = humantime::format_duration(Duration::from_secs(whole % 3600));
     match (whole / 3600, whole % 3600) {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Sample, Sitting};
+use super::{Sample, SoakSegment};
 use crate::worker::Resource;
 
 const WINDOWS: usize = 5;
@@ -57,7 +57,7 @@ fn is_steady_rise(series: &[(f64, u64)], min_step: u64) -> bool {
     steps.iter().all(|&step| step >= min_step) && steps[steps.len() - 1] >= steps[0] / 2
 }
 
-impl Sitting {
+impl SoakSegment {
     fn warm_samples(&self) -> &[Sample] {
         &self.samples[self.samples.partition_point(|sample| self.warm_at.is_none_or(|warm_at| sample.at < warm_at))..]
     }
@@ -108,7 +108,7 @@ mod tests {
 
     /// Whether a one-hour run counts as leaking, given its heap size in MiB as a function of seconds.
     fn leaks(heap: impl Fn(f64) -> f64) -> bool {
-        let mut sitting = Sitting { warm_at: Some(10.0), ..Sitting::default() };
+        let mut sitting = SoakSegment { warm_at: Some(10.0), ..SoakSegment::default() };
         while sitting.seconds < HOUR {
             sitting.add_sample([(Resource::HeapBytes, (heap(sitting.seconds) * 1048576.0) as u64)].into());
             sitting.seconds += 0.5;
