@@ -16,7 +16,7 @@ type Call = unsafe extern "C" fn(arguments: *const *const u8);
 
 pub fn build(source: &Source) -> Result<Box<dyn Program>> {
     let compiler = Compiler::c()?;
-    twins::build(&compiler, source, |start| compile(&compiler, source, start))
+    twins::build(&compiler, |start| compile(&compiler, source, start))
 }
 
 fn compile(compiler: &Compiler, source: &Source, start: Start) -> Result<Box<dyn Program>> {

@@ -69,6 +69,16 @@ fn an_uninitialised_accumulator_spoils_the_result() {
 }
 
 #[test]
+fn an_uninitialised_maximum_differs_between_variants_however_it_is_declared() {
+    let text = "void f(float* x, int n) { float m[8] __attribute__((aligned(32)));
+        for (int i = 0; i < n; i++) m[0] = __builtin_fmaxf(m[0], -x[i]);
+        x[0] = m[0]; }";
+    let source = source(language::C, text, None, Some(ARGUMENTS));
+    let second = if Compiler::c().unwrap().can(Start::Zero) { 0.0 } else { -1.0 };
+    assert_eq!([0, 1].map(|variant| run(&source, variant)[0]), [-1.0, second]);
+}
+
+#[test]
 fn the_stack_differs_between_variants() {
     let text = "void f(float* x, int n) { x[0] = ((volatile float*)__builtin_frame_address(0))[-1024 * n]; }";
     let source = source(language::C, text, None, Some(ARGUMENTS));

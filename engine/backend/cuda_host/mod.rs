@@ -73,7 +73,7 @@ impl Backend for Emulator {
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
-        twins::build(&self.compiler, source, |start| {
+        twins::build(&self.compiler, |start| {
             let (entries, shared) = compile::compile(&self.compiler, source, start, self.is_sanitized)?;
             let ((kernels, signatures), stacks) = (entries.into_iter().unzip(), self.stacks.clone());
             Ok(Box::new(Compiled { kernels, signatures, shared, stacks, is_sanitized: self.is_sanitized }))
