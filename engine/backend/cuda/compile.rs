@@ -5,7 +5,7 @@ use super::nvrtc::{Job, Nvrtc, Output};
 use super::{headers, signature};
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::{declarations, preprocessor};
-use crate::language::cuda::{implied_includes, type_name};
+use crate::language::cuda::{Options, implied_includes, type_name};
 use crate::language::{Entry, Parameter, ParameterType, Signature, Source};
 
 pub struct Compiled {
@@ -33,7 +33,8 @@ impl Kernel {
 }
 
 pub fn compile(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Result<Compiled> {
-    let compiler = Compiler { nvrtc, source, options: options(nvrtc, source, capability) };
+    let compiler =
+        Compiler { nvrtc, source, options: flags(nvrtc, source, &Options::read(&source.options)?, capability) };
     let names: Vec<String> = source.entries.iter().map(|entry| compiler.name_of(entry)).collect::<Result<_>>()?;
     let probes = names.iter().map(|name| signature::probe(name));
     let Output { image, symbols, .. } = compiler.run(&names.iter().cloned().chain(probes).collect::<Vec<_>>())?;
@@ -52,21 +53,11 @@ pub fn compile(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Result<Compil
     Ok(Compiled { image, kernels: names.into_iter().enumerate().map(kernel).collect() })
 }
 
-fn options(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Vec<String> {
-    // NVRTC refuses these flags of `nvcc`, and always does what they ask.
-    let is_implied = |option: &&String| {
-        ["O1", "O2", "O3", "expt-relaxed-constexpr", "expt-extended-lambda", "extended-lambda"]
-            .contains(&option.trim_start_matches('-'))
-    };
-    let mut options: Vec<String> = source.options.iter().filter(|option| !is_implied(option)).cloned().collect();
-    let mut default = |names: [&str; 2], flag: String| {
-        if !options.iter().any(|option| names.iter().any(|name| option.split(['=', ' ']).next() == Some(name))) {
-            options.push(flag);
-        }
-    };
-    default(["-arch", "--gpu-architecture"], nvrtc.architecture(capability));
-    default(["-default-device", "--device-as-default-execution-space"], "-default-device".into());
-    default(["-w", "--disable-warnings"], "-w".into());
+fn flags(nvrtc: &Nvrtc, source: &Source, given: &Options, capability: i32) -> Vec<String> {
+    let mut options = given.for_nvrtc.clone();
+    options.extend((!given.has("gpu-architecture")).then(|| nvrtc.architecture(capability)));
+    let defaults = ["device-as-default-execution-space", "disable-warnings"];
+    options.extend(defaults.iter().filter(|flag| !given.has(flag)).map(|flag| format!("--{flag}")));
     let folders =
         source.include.iter().map(|folder| std::path::Path::new(".").join(folder)).chain(nvrtc.include.clone());
     options.extend(folders.map(|folder| format!("--include-path={}", folder.display())));

@@ -124,7 +124,11 @@ fn a_template_takes_the_dtype_and_the_defines() {
         source.entries[0].dtype = dtype;
         source.defines = vec![("TILE".into(), Define::Int(16)), ("T".into(), Define::Type(dtype))];
         source.include = vec![folder.path().into()];
-        source.options = vec!["-O3".into(), "--use_fast_math".into(), "-arch=sm_80".into()];
+        source.options =
+            "-O3 --use_fast_math -arch sm_80 -Xcompiler -fPIC -Xptxas -O2 -DA=1 -U B -lineinfo -std c++17 -fmad false"
+                .split(' ')
+                .map(String::from)
+                .collect();
         let element = if dtype == Dtype::I4 { Dtype::U8 } else { dtype.part() };
         let expected = [
             pointer(element, false),

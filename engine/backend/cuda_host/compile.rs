@@ -5,14 +5,17 @@ use std::ffi::OsString;
 use kernspec_oracles::dtype::Dtype;
 
 use super::abi::Kernel;
+use super::headers;
 use super::rewrite::{DYNAMIC_SHARED, PTX_SYMBOL, cannot_emulate, look_up, rewrite};
 use super::shared::SharedMemory;
-use super::{headers, options};
 use crate::backend::host::{Compiler, Start, Workspace};
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::declarations::{Function, choose, functions};
 use crate::language::c_family::preprocessor::{defines, line_directive};
+use crate::language::cuda::Options;
 use crate::language::{self, Entry, Parameter, Signature, Source};
+
+const DEFAULT_CAPABILITY: u32 = 80;
 
 /// One kernel for each of the source's entries, and their shared memory.
 pub fn compile(
@@ -21,9 +24,14 @@ pub fn compile(
     start: Start,
     is_sanitized: bool,
 ) -> Result<(Vec<(Kernel, Signature)>, SharedMemory)> {
-    let options = options::read(&source.options)?;
+    let options = Options::read(&source.options)?;
+    if let Some(option) = options.unknown.first() {
+        return Err(FaultKind::Build.because(format!(
+            "cuda-host cannot use the option `{option}`: remove it, or leave cuda-host out of the kernel's `backends`"
+        )));
+    }
     let workspace = Workspace::new(compiler)?;
-    let mut text = headers::install(&workspace, options.architecture)?;
+    let mut text = headers::install(&workspace, options.capability.unwrap_or(DEFAULT_CAPABILITY))?;
     text += &language::cuda::implied_includes(source);
     // After the prelude, whose own names they might otherwise replace.
     text += &defines(&source.defines, type_name);
@@ -31,7 +39,9 @@ pub fn compile(
     text += &(line_directive(&source.path) + &source.text);
 
     let mut flags = compiler.common_flags(start);
-    flags.extend([options.standard.into()]);
+    // The emulator's headers need C++17.
+    let standard = options.standard.filter(|standard| !["c++03", "c++11", "c++14"].contains(&standard.as_str()));
+    flags.push(format!("-std={}", standard.as_deref().unwrap_or("c++17")).into());
     flags.extend(code_flags(compiler, is_sanitized).into_iter().map(OsString::from));
     let folders = [workspace.path("include")].into_iter().chain(source.include.iter().cloned()).chain(options.include);
     let mut preprocess = vec!["-E".into(), workspace.write("kernspec-source.cpp", &text)?.into()];

@@ -53,7 +53,7 @@ pub const UNSUPPORTED: [(&str, &str); 9] = [
 ];
 
 /// Writes them all under `include`, and gives the lines that must start a source.
-pub fn install(workspace: &Workspace, architecture: u32) -> Result<String> {
+pub fn install(workspace: &Workspace, capability: u32) -> Result<String> {
     let write = |name: &str, text: &str| workspace.write(&format!("include/{name}"), text).map(drop);
     WRITTEN.iter().try_for_each(|(name, text)| write(name, text))?;
     EMPTY.split(' ').try_for_each(|name| write(name, ""))?;
@@ -68,5 +68,5 @@ pub fn install(workspace: &Workspace, architecture: u32) -> Result<String> {
     }
     let sizes = [("GUARD", GUARD), ("SHARED", SHARED), ("STACK", STACK), ("UPDATES", UPDATES)];
     let sizes = sizes.map(|(name, size)| format!("#define KERNSPEC_{name} {size}\n")).concat();
-    Ok(format!("{sizes}#define __CUDA_ARCH__ {architecture}\n#include <kernspec/prelude.h>\n"))
+    Ok(format!("{sizes}#define __CUDA_ARCH__ {capability}0\n#include <kernspec/prelude.h>\n"))
 }

@@ -5,7 +5,6 @@ mod compile;
 mod fiber;
 mod headers;
 mod limits;
-mod options;
 mod rewrite;
 mod scheduler;
 mod shared;

@@ -1,10 +1,12 @@
 //! CUDA C++.
 
+mod options;
 mod types;
 
 use kernspec_kernels::primitives;
 use kernspec_oracles::eval::MathLibrary;
 
+pub use self::options::Options;
 pub use self::types::{implied_includes, type_name};
 use super::c_family::{self, declarations};
 use super::{Arithmetic, Definition, FastFunctions, IndexNames, Language, PrimitiveLibrary, QuirkProbe};

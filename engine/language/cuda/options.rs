@@ -1,0 +1,146 @@
+//! Reads a spec's `options`, which are flags of `nvcc` or NVRTC, for both CUDA backends.
+
+use std::path::PathBuf;
+
+use crate::language::c_family::preprocessor;
+use crate::language::{Result, SourceError};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Define,
+    Undefine,
+    PreInclude,
+    IncludePath,
+    Standard,
+    Architecture,
+    /// It changes the GPU's code or the compiler's messages, and not what a right kernel may compute.
+    Tuning,
+    /// It is for the host compiler, or asks for what NVRTC always does. NVRTC refuses it.
+    NvccOnly,
+}
+
+/// The flags that take a value. Each has its long name first.
+const WITH_VALUE: [(&str, Effect); 18] = [
+    ("define-macro D", Effect::Define),
+    ("undefine-macro U", Effect::Undefine),
+    ("pre-include include", Effect::PreInclude),
+    ("include-path I", Effect::IncludePath),
+    ("std", Effect::Standard),
+    ("gpu-architecture arch", Effect::Architecture),
+    ("fmad", Effect::Tuning),
+    ("ftz", Effect::Tuning),
+    ("prec-div", Effect::Tuning),
+    ("prec-sqrt", Effect::Tuning),
+    ("maxrregcount", Effect::Tuning),
+    ("dopt", Effect::Tuning),
+    ("ptxas-options Xptxas", Effect::Tuning),
+    ("diag-suppress", Effect::Tuning),
+    ("relocatable-device-code rdc", Effect::Tuning),
+    ("generate-code gencode", Effect::NvccOnly),
+    ("gpu-code code", Effect::NvccOnly),
+    ("compiler-options Xcompiler", Effect::NvccOnly),
+];
+const WITHOUT_VALUE: [(&str, Effect); 12] = [
+    ("use_fast_math", Effect::Tuning),
+    ("generate-line-info lineinfo", Effect::Tuning),
+    ("device-debug G", Effect::Tuning),
+    ("restrict", Effect::Tuning),
+    ("disable-warnings w", Effect::Tuning),
+    ("device-as-default-execution-space default-device", Effect::Tuning),
+    ("extra-device-vectorization", Effect::Tuning),
+    ("device-int128", Effect::Tuning),
+    ("minimal", Effect::Tuning),
+    ("debug g O0 O1 O2 O3", Effect::NvccOnly),
+    ("expt-relaxed-constexpr", Effect::NvccOnly),
+    ("extended-lambda expt-extended-lambda", Effect::NvccOnly),
+];
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Options {
+    /// The compute capability in `-arch` or `-gencode`, such as 90.
+    pub capability: Option<u32>,
+    /// Such as `c++20`.
+    pub standard: Option<String>,
+    pub include: Vec<PathBuf>,
+    /// The macros and pre-included headers, as directives to put before the source.
+    pub directives: String,
+    /// The flags as NVRTC takes them, known ones by their long names.
+    pub for_nvrtc: Vec<String>,
+    /// The flags that are in neither table. NVRTC may still know them.
+    pub unknown: Vec<String>,
+}
+
+impl Options {
+    pub fn read(options: &[String]) -> Result<Options> {
+        let (mut read, mut rest) = (Options::default(), options.iter().map(String::as_str));
+        while let Some(option) = rest.next() {
+            let bare = option.trim_start_matches('-');
+            let (name, attached) = match bare.split_at_checked(1) {
+                Some((letter @ ("D" | "U" | "I"), value)) => (letter, value.trim_start_matches([' ', '='])),
+                _ => bare.split_once(['=', ' ']).unwrap_or((bare, "")),
+            };
+            if let Some((long, effect)) = look_up(&WITH_VALUE, name) {
+                let value = Some(attached).filter(|value| !value.is_empty()).or_else(|| rest.next());
+                let value = value.filter(|value| !value.contains(['\n', '\r']) && !value.ends_with('\\'));
+                let missing = || SourceError(format!("the option `{option}` needs a value, on one line"));
+                read.apply(long, effect, value.ok_or_else(missing)?);
+            } else if let Some((long, effect)) = look_up(&WITHOUT_VALUE, bare) {
+                read.for_nvrtc.extend((effect != Effect::NvccOnly).then(|| format!("--{long}")));
+            } else {
+                read.for_nvrtc.push(option.to_owned());
+                read.unknown.push(option.to_owned());
+            }
+        }
+        Ok(read)
+    }
+
+    /// Whether NVRTC gets the flag with this long name.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    pub fn has(&self, long: &str) -> bool {
+        self.for_nvrtc.iter().any(|flag| flag.trim_start_matches('-').split('=').next() == Some(long))
+    }
+
+    fn apply(&mut self, long: &str, effect: Effect, value: &str) {
+        match effect {
+            Effect::Define => self.directives += &preprocessor::define_option(value),
+            Effect::Undefine => self.directives += &format!("#undef {value}\n"),
+            Effect::PreInclude => self.directives += &format!("#include \"{value}\"\n"),
+            Effect::IncludePath => self.include.push(value.into()),
+            Effect::Standard => self.standard = Some(value.to_owned()),
+            Effect::Architecture | Effect::Tuning | Effect::NvccOnly => {}
+        }
+        if effect == Effect::Architecture || long == "generate-code" {
+            let mut numbers = value.split(|character: char| !character.is_ascii_digit());
+            self.capability = numbers.find_map(|digits| digits.parse::<u16>().ok()).map(u32::from).or(self.capability);
+        }
+        self.for_nvrtc.extend((effect != Effect::NvccOnly).then(|| format!("--{long}={value}")));
+    }
+}
+
+/// A flag's long name and its effect.
+fn look_up(table: &[(&'static str, Effect)], name: &str) -> Option<(&'static str, Effect)> {
+    let &(names, effect) = table.iter().find(|(names, _)| names.split(' ').any(|known| known == name))?;
+    Some((names.split(' ').next()?, effect))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_of_nvcc_become_those_of_nvrtc() {
+        let given = ["-O3", "-arch", "sm_90a", "-DN=2", "-U M", "-Xcompiler", "-fPIC", "-I", "a", "-G", "--pch"];
+        let options = Options::read(&given.map(String::from)).unwrap();
+        let flags = "--gpu-architecture=sm_90a --define-macro=N=2 --undefine-macro=M --include-path=a --device-debug";
+        let expected = Options {
+            capability: Some(90),
+            standard: None,
+            include: vec!["a".into()],
+            directives: "#define N 2\n#undef M\n".into(),
+            for_nvrtc: flags.split(' ').chain(["--pch"]).map(String::from).collect(),
+            unknown: vec!["--pch".into()],
+        };
+        assert_eq!(options, expected);
+        assert!(Options::read(&["-D".into()]).unwrap_err().0.contains("needs a value"));
+    }
+}
