@@ -47,6 +47,8 @@ pub struct Definition {
     /// Whether the operators of `kernspec mutate` apply to its syntax.
     pub can_mutate: bool,
     pub index_names: IndexNames,
+    /// The macros that a typical compiler defines, as directives, for reading a source with no compiler.
+    pub predefined: &'static str,
     /// Lists the entry points of a source, with no device.
     pub entry_points: fn(path: &str, text: &str) -> Result<Vec<Signature>>,
     /// The user's other files that a source reads, given its include folders and compiler options.
@@ -112,6 +114,7 @@ impl Definition {
             dialect: Dialect::CWithDirectives,
             can_mutate: true,
             index_names: IndexNames { group: &[], global: &[], second_axis: &[] },
+            predefined: "",
             entry_points: |path, _| Err(SourceError(format!("the entry points of {path} cannot be listed"))),
             dependencies: |_, _, _| Vec::new(),
         }

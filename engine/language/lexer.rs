@@ -24,6 +24,8 @@ pub struct Token<'a> {
     /// As the last line marker wrote it, escapes included. Empty before the first.
     pub file: &'a str,
     pub line: usize,
+    /// It is the first token of a line that does not continue an earlier one.
+    pub starts_line: bool,
     /// It comes from a system header.
     pub system: bool,
 }
@@ -37,20 +39,30 @@ impl Token<'_> {
         self.start + self.text.len()
     }
 
-    /// The value of a whole number, in decimal or hexadecimal and with any suffix.
+    /// The value of an integer literal.
     pub fn whole_number(&self) -> Option<u64> {
-        let digits = self.text.trim_end_matches(['u', 'U', 'i', 'l', 'L']).replace('\'', "").to_lowercase();
-        digits.strip_prefix("0x").map_or(digits.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
+        integer(self.text)
     }
 
     pub fn is_word(&self) -> bool {
-        self.text.starts_with(|first: char| is_word_part(first) && !first.is_ascii_digit())
+        is_word(self.text)
     }
+}
+
+/// The value of an integer literal, in decimal or hexadecimal and with any suffix.
+pub fn integer(token: &str) -> Option<u64> {
+    let digits = token.trim_end_matches(['u', 'U', 'i', 'l', 'L']).replace('\'', "").to_lowercase();
+    digits.strip_prefix("0x").map_or(digits.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
+}
+
+/// Whether a token is an identifier or a keyword.
+pub fn is_word(token: &str) -> bool {
+    token.starts_with(|first: char| is_word_part(first) && !first.is_ascii_digit())
 }
 
 /// Leaves out comments. Each punctuation mark is a token of its own, but for `::` and `<<<`.
 pub fn tokens(text: &str, dialect: Dialect) -> Vec<Token<'_>> {
-    let (mut found, mut depth) = (Vec::new(), 0usize);
+    let (mut found, mut depth, mut starts_line) = (Vec::new(), 0usize, true);
     let mut system_files = HashSet::new();
     let (mut start, mut file, mut line, mut system) = (0, "", 1, false);
     while let Some(first) = text[start..].chars().next() {
@@ -63,8 +75,11 @@ pub fn tokens(text: &str, dialect: Dialect) -> Vec<Token<'_>> {
                 }
                 (file, line, system) = (name, number.wrapping_sub(1), system_files.contains(name));
             }
-        } else if !first.is_whitespace() && !piece.starts_with("//") && !piece.starts_with("/*") {
-            found.push(Token { text: piece, start, depth, file, line, system });
+        } else if first.is_whitespace() {
+            starts_line |= piece.matches('\n').count() > usize::from(text[..start].ends_with('\\'));
+        } else if !piece.starts_with("//") && !piece.starts_with("/*") {
+            found.push(Token { text: piece, start, depth, file, line, starts_line, system });
+            starts_line = false;
             depth = depth.saturating_add_signed(isize::from(first == '{') - isize::from(first == '}'));
         }
         line = line.wrapping_add(piece.bytes().filter(|&byte| byte == b'\n').count());

@@ -10,6 +10,7 @@ use super::host::{Compiler, FloatMode, Memory, Start, Workspace, dirty_stack, di
 use super::{Buffer, Fault, Launch, Program, Result, Timing};
 use crate::language::c_family::declarations::{choose, functions};
 use crate::language::c_family::preprocessor::{defines, line_directive};
+use crate::language::c_family::syntax::Tree;
 use crate::language::{self, Signature, Source};
 
 type Call = unsafe extern "C" fn(arguments: *const *const u8);
@@ -33,7 +34,7 @@ fn compile(compiler: &Compiler, source: &Source, start: Start) -> Result<Box<dyn
     let preprocess: Result<Vec<OsString>> = command(&text);
     // The macros say what `-march=native` has meant here.
     let preprocessed = workspace.run([preprocess?, ["-E", "-dD", "-w"].map(OsString::from).into()].concat())?;
-    let functions = functions(language::C, &preprocessed);
+    let functions = functions(language::C, &Tree::parse(language::C, &preprocessed));
     let mut signatures = Vec::new();
     for (pass, entry) in source.entries.iter().enumerate() {
         let arguments = entry.arguments.as_deref().unwrap_or_default();

@@ -1,11 +1,12 @@
 //! Turns a source into code that the driver can load, and the signatures of its entries.
 
-use super::host_code::without_host_code;
 use super::nvrtc::{Job, Nvrtc, Output};
 use super::{headers, signature};
 use crate::backend::{Fault, FaultKind, Result};
+use crate::language::c_family::expand::{Expanded, Input, expand};
+use crate::language::c_family::syntax::Tree;
 use crate::language::c_family::{declarations, preprocessor};
-use crate::language::cuda::{Options, implied_includes, type_name};
+use crate::language::cuda::{Options, host_code, implied_includes, type_name};
 use crate::language::{Entry, Parameter, ParameterType, Signature, Source};
 
 pub struct Compiled {
@@ -33,24 +34,41 @@ impl Kernel {
 }
 
 pub fn compile(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Result<Compiled> {
-    let compiler =
-        Compiler { nvrtc, source, options: flags(nvrtc, source, &Options::read(&source.options)?, capability) };
+    let options = Options::read(&source.options)?;
+    let expanded = preprocess(nvrtc, source, &options, capability)?;
+    let compiler = Compiler { nvrtc, source, options: flags(nvrtc, source, &options, capability), expanded };
     let names: Vec<String> = source.entries.iter().map(|entry| compiler.name_of(entry)).collect::<Result<_>>()?;
     let probes = names.iter().map(|name| signature::probe(name));
     let Output { image, symbols, .. } = compiler.run(&names.iter().cloned().chain(probes).collect::<Vec<_>>())?;
 
-    let declared = declarations::signatures(source.language, &source.text);
+    let declared = declarations::functions(source.language, &Tree::parse(source.language, &compiler.expanded.text));
     let (own, probed) = symbols.split_at(names.len());
     let kernel = |(index, name): (usize, String)| {
         let parameters = signature::read(&probed[index]);
-        // The source is read without its conditions, so its names count only if they are as many.
+        // A parameter pack or an overload can make the written parameters differ from the true ones.
         let is_it = |found: &&Signature| name.split('<').next() == Some(&found.entry);
-        let written = declared.iter().find(is_it).and_then(|found| found.parameters.as_ref());
+        let written =
+            declared.iter().map(|function| &function.signature).find(is_it).and_then(|found| found.parameters.as_ref());
         let written = written.filter(|written| written.len() == parameters.len());
         let parameter_names = written.into_iter().flatten().map(|parameter| parameter.name.clone()).collect();
         Kernel { name, symbol: own[index].clone(), parameters, parameter_names }
     };
     Ok(Compiled { image, kernels: names.into_iter().enumerate().map(kernel).collect() })
+}
+
+/// NVRTC cannot show its preprocessed text, so this gives kernspec's own preprocessor the macros that NVRTC defines.
+fn preprocess(nvrtc: &Nvrtc, source: &Source, options: &Options, capability: i32) -> Result<Expanded> {
+    let capability = options.capability.filter(|_| options.has("gpu-architecture")).unwrap_or(capability as u32);
+    let (major, minor) = nvrtc.version();
+    let prelude = format!(
+        "{}#define __CUDACC_RTC__ 1\n#define __CUDA_ARCH__ {capability}0\n#define __CUDACC_VER_MAJOR__ {major}\n\
+         #define __CUDACC_VER_MINOR__ {minor}\n{}{}",
+        source.language.predefined,
+        options.directives,
+        preprocessor::defines(&source.defines, type_name),
+    );
+    let folders = [&options.include[..], &source.include].concat();
+    Ok(expand(&Input { prelude: &prelude, text: &source.text, folders: &folders, ask_compiler: None })?)
 }
 
 fn flags(nvrtc: &Nvrtc, source: &Source, given: &Options, capability: i32) -> Vec<String> {
@@ -68,6 +86,7 @@ struct Compiler<'a> {
     nvrtc: &'a Nvrtc,
     source: &'a Source,
     options: Vec<String>,
+    expanded: Expanded,
 }
 
 impl Compiler<'_> {
@@ -93,11 +112,12 @@ impl Compiler<'_> {
             self.nvrtc.compile(&Job { text, headers, names, options: &self.options })
         };
         let stand_ins = headers::stand_ins(self.source);
-        let as_nvcc = |_| {
-            let headers = [stand_ins.clone(), headers::own_for_device(self.source)].concat();
-            attempt(&format!("#include <{}>\n", headers::STANDARD), &without_host_code(&self.source.text), &headers)
-        };
-        attempt("", &self.source.text, &stand_ins).or_else(as_nvcc).map_err(|log| self.failure(&log))
+        attempt("", &self.source.text, &stand_ins).or_else(|first_log| {
+            let blanked = host_code::blank(&self.expanded, names);
+            let headers = [stand_ins, headers::own_for_device(self.source, &self.expanded, &blanked)].concat();
+            let retry = attempt(&format!("#include <{}>\n", headers::STANDARD), &blanked[Expanded::SOURCE], &headers);
+            retry.map_err(|log| self.failure(&log, &first_log))
+        })
     }
 
     fn wrapped(&self, includes: &str, text: &str) -> String {
@@ -108,7 +128,8 @@ impl Compiler<'_> {
         format!("{}{includes}{early}{defines}{first_line}{text}\n\n{}", signature::before(), signature::after())
     }
 
-    fn failure(&self, log: &str) -> Fault {
+    /// `log` is that of the build without host code, and `first_log` that of the source as written.
+    fn failure(&self, log: &str, first_log: &str) -> Fault {
         let path = &self.source.path;
         // NVRTC puts the name expressions in a file of that name.
         if let Some(error) = log.strip_prefix("__nv_name_map") {
@@ -120,6 +141,7 @@ impl Compiler<'_> {
         let lines = log.lines().take_while(|line| !line.starts_with("__nv_name_map"));
         let lines: Vec<&str> = lines.filter(|line| !line.contains("detected in the compilation of")).collect();
         let mut message = format!("{path} does not compile:\n{}", lines.join("\n").trim_end());
+        message += &host_code::earlier_error(first_log, log);
         if log.contains("cannot open source file") {
             message += "\nAdd the folder of a header of yours to `include`. NVIDIA's headers come with the toolkit, or \
                         with `pip install nvidia-cuda-runtime nvidia-cuda-cccl nvidia-cuda-crt`; see KERNSPEC_CUDA.";

@@ -1,7 +1,7 @@
 //! Stand-ins for the headers that a file written for `nvcc` includes, and NVRTC lacks.
 
-use super::host_code::without_host_code;
 use crate::language::Source;
+use crate::language::c_family::expand::Expanded;
 use crate::language::c_family::{includes, preprocessor};
 
 /// What device code uses of the C and C++ libraries.
@@ -28,8 +28,8 @@ pub fn stand_ins(source: &Source) -> Vec<Header> {
     replaced.map(|name| (name.to_owned(), format!("#include <{STANDARD}>\n"))).chain([standard]).collect()
 }
 
-/// The user's own headers, without their host code.
-pub fn own_for_device(source: &Source) -> Vec<Header> {
+/// The user's own headers, without their host code. `blanked` has a text for each of `expanded.files`.
+pub fn own_for_device(source: &Source, expanded: &Expanded, blanked: &[String]) -> Vec<Header> {
     let own = includes::of(source);
     // The compiler knows these by name alone, so a name must mean one file, and a file have one name.
     let is_plain = |header: &&includes::Header| {
@@ -37,7 +37,8 @@ pub fn own_for_device(source: &Source) -> Vec<Header> {
     };
     let for_device = |header: &includes::Header| {
         let first_line = preprocessor::line_directive(&header.path.to_string_lossy());
-        (header.name.clone(), first_line + &without_host_code(&header.text))
+        let file = expanded.files.iter().position(|file| file.path.as_ref() == Some(&header.path))?;
+        Some((header.name.clone(), first_line + &blanked[file]))
     };
-    own.iter().filter(is_plain).map(for_device).collect()
+    own.iter().filter(is_plain).filter_map(for_device).collect()
 }

@@ -3,7 +3,6 @@
 mod compile;
 mod driver;
 mod headers;
-mod host_code;
 #[cfg(all(test, target_os = "linux"))]
 mod launch_tests;
 mod nvrtc;
@@ -37,7 +36,8 @@ struct Cuda {
 pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
     let gpu = Rc::new(Gpu::open(setup.index)?);
     let nvrtc = Nvrtc::get()?;
-    let driver = format!("CUDA {}, NVRTC {}", gpu.driver_version, nvrtc.version());
+    let (major, minor) = nvrtc.version();
+    let driver = format!("CUDA {}, NVRTC {major}.{minor}", gpu.driver_version);
     // Being the first thing compiled and loaded, this also shows whether the compiler and the driver go together.
     let soiler = Soiler::new(&gpu, nvrtc).map_err(|fault| {
         let remedy = match gpu.capability {

@@ -125,11 +125,12 @@ impl Nvrtc {
         Ok(Nvrtc { call, include: include.filter(|folder| folder.is_dir()).chain(system).collect() })
     }
 
-    pub fn version(&self) -> String {
+    /// The major and the minor version.
+    pub fn version(&self) -> (i32, i32) {
         let (mut major, mut minor) = (0, 0);
         // SAFETY: it writes one number to each.
         unsafe { (self.call.version)(&mut major, &mut minor) };
-        format!("{major}.{minor}")
+        (major, minor)
     }
 
     /// The flag for a device of this compute capability. Machine code is best, since a driver refuses the PTX of a

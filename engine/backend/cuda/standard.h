@@ -80,6 +80,9 @@ typedef unsigned long ulong;
 #define M_SQRT1_2 0.70710678118654752440
 
 namespace std {
+// A `using namespace std::chrono;` outlives the host code that it serves.
+namespace chrono {}
+
 
 template <bool, class _Type = void> struct enable_if {};
 template <class _Type> struct enable_if<true, _Type> { typedef _Type type; };

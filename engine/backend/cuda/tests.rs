@@ -3,7 +3,6 @@ use std::fs;
 use kernspec_kernels::SOURCES;
 use kernspec_oracles::dtype::Dtype;
 
-use super::host_code::without_host_code;
 use super::{compile_offline, open, signature};
 use crate::backend::driver_testing::assert_fault;
 use crate::backend::host::testing::{self, buffer, launch, values};
@@ -41,6 +40,7 @@ const FOR_NVCC: &str = r#"
 #define BIND(name) void name(torch::Tensor x) { \
     scale<<<1, 1>>>(x.data_ptr<float>(), 1); }
 using namespace std;
+using namespace std::chrono;
 namespace ops {
 constexpr float LOWEST = -INFINITY;
 constexpr int twice(int x) { return 2 * x; }
@@ -62,18 +62,6 @@ template <typename T = float> void launch(T* x) { constexpr int N = 1'024; ops::
 int main() { float* x; CHECK(cudaMalloc(&x, 4)); launch(x); std::cout << '}' << std::endl; }
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("scale", &scale); }
 "#;
-
-#[test]
-fn host_code_goes_and_all_else_stays_on_its_line() {
-    let kept = without_host_code(FOR_NVCC);
-    let is_host = |line: &str| {
-        ["static", "torch", "BIND", "template", "int main", "PYBIND"].iter().any(|start| line.starts_with(start))
-    };
-    assert_eq!(kept.lines().count(), FOR_NVCC.lines().count());
-    for (before, after) in FOR_NVCC.lines().zip(kept.lines()) {
-        assert_eq!(after.trim(), if is_host(before) { "" } else { before.trim() });
-    }
-}
 
 #[test]
 fn kernels_are_read_from_ptx() {
@@ -125,7 +113,7 @@ fn a_template_takes_the_dtype_and_the_defines() {
         source.defines = vec![("TILE".into(), Define::Int(16)), ("T".into(), Define::Type(dtype))];
         source.include = vec![folder.path().into()];
         source.options =
-            "-O3 --use_fast_math -arch sm_80 -Xcompiler -fPIC -Xptxas -O2 -DA=1 -U B -lineinfo -std c++17 -fmad false"
+            "-O3 --use_fast_math -arch sm_80 -Xcompiler -fPIC -Xptxas -O2 -DA=1 -U B -w -std c++17 -fmad false"
                 .split(' ')
                 .map(String::from)
                 .collect();
@@ -163,6 +151,8 @@ fn a_build_fault_names_the_line_or_the_kernels() {
     let build = |text, entry| compile_offline(&source(text, entry));
     let two = "__global__ void a() {}\nextern \"C\" __global__ void b() {}\ntemplate <class E> __global__ void c(E) {}";
     assert_fault(build("\n__global__ void k() { missing(); }", Some("k")), FaultKind::Build, &["/k(2)", "missing"]);
+    let twice_wrong = "std::string name;\n__global__ void k() { missing(); }";
+    assert_fault(build(twice_wrong, Some("k")), FaultKind::Build, &["/k(2)", "As written", "/k(1)"]);
     assert_fault(build("#include <nowhere.h>", None), FaultKind::Build, &["nowhere.h", "`include`"]);
     assert_fault(build(two, None), FaultKind::Build, &["`entry`", "`a`, `b`"]);
     assert_fault(build(two, Some("d")), FaultKind::Build, &["\"d\" is undefined", "`a`, `b`"]);

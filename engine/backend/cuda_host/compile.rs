@@ -12,6 +12,7 @@ use crate::backend::host::{Compiler, Start, Workspace};
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::declarations::{Function, choose, functions};
 use crate::language::c_family::preprocessor::{defines, line_directive};
+use crate::language::c_family::syntax::Tree;
 use crate::language::cuda::Options;
 use crate::language::{self, Entry, Parameter, Signature, Source};
 
@@ -48,13 +49,14 @@ pub fn compile(
     preprocess.extend(folders.flat_map(|folder| ["-I".into(), OsString::from(folder)]));
     let text = workspace.run([preprocess, flags.clone()].concat()).map_err(explain_missing_header)?;
 
-    let mut rewritten = rewrite(&text)?;
+    let tree = Tree::parse(language::CUDA, &text);
+    let mut rewritten = rewrite(&text, &tree)?;
     let object = workspace.path("kernel.o");
     let compile = |text: &str| {
         let files = vec!["-c".into(), workspace.write("kernel.ii", text)?.into()];
         workspace.make(&object, [files, flags.clone()].concat(), Some(text))
     };
-    let functions = functions(language::CUDA, &text);
+    let functions = functions(language::CUDA, &tree);
     let mut entries = Vec::new();
     for (pass, entry) in source.entries.iter().enumerate() {
         // A syntax error can hide a kernel from the reader, and then the compiler's message is the useful one.

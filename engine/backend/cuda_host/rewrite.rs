@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use super::shared::GUARD;
 use crate::backend::{Fault, FaultKind, Result};
-use crate::language::lexer::{Dialect, Token, outermost, past_group, split_at_commas, tokens};
+use crate::language::c_family::syntax::{Declaration, Item, Tree};
+use crate::language::lexer::{Token, outermost, past_group};
 
 /// With a number after it, a function that is never defined: the link fails only if an entry point can reach the PTX.
 pub const PTX_SYMBOL: &str = "kernspec_inline_ptx_";
@@ -42,9 +43,11 @@ pub fn look_up(table: &[(&str, &'static str)], name: &str) -> Option<&'static st
     table.iter().find(|(starts, _)| starts.split(' ').any(|start| name.starts_with(start))).map(|row| row.1)
 }
 
-pub fn rewrite(text: &str) -> Result<Rewritten> {
-    let tokens: Vec<Token> = tokens(text, Dialect::C).into_iter().filter(|token| !token.system).collect();
-    let mut editor = Editor { tokens: &tokens, edits: BTreeMap::new() };
+/// `tree` is that of `text`.
+pub fn rewrite(text: &str, tree: &Tree) -> Result<Rewritten> {
+    let (tokens, items) = (&tree.tokens, tree.items());
+    let mut editor = Editor { tokens, edits: BTreeMap::new() };
+    items.iter().for_each(|item| editor.standard_type(item));
     let mut ptx = Vec::new();
     for (index, token) in tokens.iter().enumerate() {
         let place = || format!("{}:{}", unescape(token.file), token.line);
@@ -52,10 +55,12 @@ pub fn rewrite(text: &str) -> Result<Rewritten> {
             "__global__" => editor.erase(index..index + 1),
             // C++ linkage lets a kernel share its name with a function of the C library, such as `select`.
             "\"C\"" if editor.text(index.wrapping_sub(1)) == "extern" => editor.replace(index, "\"C++\""),
-            "__shared__" => editor.shared(index),
-            "__launch_bounds__" => editor.launch_bounds(index),
+            "__shared__" => {
+                let unreadable = || cannot_emulate(place(), "this form of `__shared__` declaration");
+                editor.shared(index, &tree.declaration_around(index).ok_or_else(unreadable)?);
+            }
+            "__launch_bounds__" => editor.launch_bounds(index, &items),
             "<<<" => editor.launch(index),
-            "typedef" | "using" => editor.standard_type(index),
             "asm" | "__asm" | "__asm__" => ptx.extend(editor.assembly(index, ptx.len()).then(place)),
             name if matches!(editor.text(index + 1), "(" | "<" | "::" | ";") || name.ends_with("Object_t") => {
                 look_up(&UNSUPPORTED, name).map_or(Ok(()), |what| Err(cannot_emulate(place(), what)))?;
@@ -95,16 +100,9 @@ impl<'a> Editor<'a> {
         range.for_each(|index| self.replace(index, &" ".repeat(self.text(index).len())));
     }
 
-    /// The first of these tokens from `start` on, outside brackets.
-    fn find(&self, start: usize, wanted: &[&str]) -> Option<usize> {
-        outermost(&self.tokens[start..]).map(|index| start + index).find(|&index| wanted.contains(&self.text(index)))
-    }
-
     /// `__shared__ float a[8];` becomes a `typedef`, storage between guards, and a static reference named `a`.
-    fn shared(&mut self, keyword: usize) {
-        let start =
-            (0..keyword).rfind(|&index| matches!(self.text(index), ";" | "{" | "}" | ":")).map_or(0, |end| end + 1);
-        let Some(end) = self.find(keyword, &[";"]) else { return };
+    fn shared(&mut self, keyword: usize, declaration: &Declaration) {
+        let (start, end) = (declaration.tokens.start, declaration.tokens.end - 1);
         let mut is_dynamic = false;
         for index in outermost(&self.tokens[start..end]).map(|index| start + index) {
             is_dynamic |= self.text(index) == "extern";
@@ -117,32 +115,28 @@ impl<'a> Editor<'a> {
         }
 
         let mut definitions = ";".to_owned();
-        let mut first = start;
-        for declarator in split_at_commas(&self.tokens[start..end]) {
-            let words = outermost(declarator).map(|index| first + index).filter(|&index| self.tokens[index].is_word());
-            if let Some(at) = words.filter(|index| !self.edits.contains_key(index)).last() {
-                let (name, alias, storage) =
-                    (self.text(at), format!("kernspec_type_{at}"), format!("kernspec_shared_{at}"));
-                self.replace(at, &alias);
-                if !is_dynamic {
-                    definitions += &format!(
-                        " static ::kernspec::Shared<sizeof({alias})> {storage}; \
-                         static const bool {storage}_declared = {storage}.declare(\"{name}\");"
-                    );
-                }
-                let storage = if is_dynamic { DYNAMIC_SHARED } else { &storage };
-                definitions += &format!(" static {alias}& {name} = *({alias}*)({storage}.bytes + {GUARD});");
+        for &at in &declaration.names {
+            let (name, alias, storage) =
+                (self.text(at), format!("kernspec_type_{at}"), format!("kernspec_shared_{at}"));
+            self.replace(at, &alias);
+            if !is_dynamic {
+                definitions += &format!(
+                    " static ::kernspec::Shared<sizeof({alias})> {storage}; \
+                     static const bool {storage}_declared = {storage}.declare(\"{name}\");"
+                );
             }
-            first += declarator.len() + 1;
+            let storage = if is_dynamic { DYNAMIC_SHARED } else { &storage };
+            definitions += &format!(" static {alias}& {name} = *({alias}*)({storage}.bytes + {GUARD});");
         }
         self.replace(keyword, "typedef   ");
         self.replace(end, &definitions);
     }
 
     /// Moves the bounds into the body, where they are checked.
-    fn launch_bounds(&mut self, keyword: usize) {
+    fn launch_bounds(&mut self, keyword: usize, items: &[Item]) {
         let end = past_group(self.tokens, keyword + 1).min(self.tokens.len());
-        if let Some(body) = self.find(end, &["{", ";"]).filter(|&index| self.text(index) == "{") {
+        let kernel = items.iter().find(|item| item.tokens.contains(&keyword));
+        if let Some(body) = kernel.and_then(|item| Some(item.function.as_ref()?.body)) {
             let arguments = self.tokens[keyword + 1..end].windows(2).map(|pair| {
                 let gap = if pair[0].span().end == pair[1].start { "" } else { " " };
                 [gap, pair[1].text].concat()
@@ -160,21 +154,18 @@ impl<'a> Editor<'a> {
         }
     }
 
-    fn standard_type(&mut self, keyword: usize) {
-        let Some(end) = self.find(keyword, &[";"]) else { return };
-        let name = if self.text(keyword) == "using" { keyword + 1 } else { end - 1 };
-        let is_at_file_scope = || {
-            let count = |brace| self.tokens[..keyword].iter().filter(|token| token.text == brace).count();
-            count("{") == count("}")
-        };
-        if STANDARD_TYPES.split(' ').any(|standard| standard == self.text(name)) && is_at_file_scope() {
-            self.erase(keyword..end);
+    /// Removes a source's own definition of a standard type, which would clash with the host's.
+    fn standard_type(&mut self, item: &Item) {
+        let is_alias = self.tokens[item.tokens.clone()].iter().any(|token| matches!(token.text, "typedef" | "using"));
+        let is_standard = |name: usize| STANDARD_TYPES.split(' ').any(|standard| standard == self.text(name));
+        if item.scope.is_empty() && is_alias && matches!(item.names[..], [name] if is_standard(name)) {
+            self.erase(item.tokens.clone());
         }
     }
 
     /// Whether the statement holds any instruction: an empty one only restrains the optimiser.
     fn assembly(&mut self, keyword: usize, number: usize) -> bool {
-        let Some(open) = self.find(keyword, &["("]) else { return false };
+        let Some(open) = (keyword..self.tokens.len()).find(|&index| self.text(index) == "(") else { return false };
         let end = past_group(self.tokens, open);
         let mut template = self.tokens[open + 1..end].iter().take_while(|token| !token.text.starts_with([':', ')']));
         let has_code = template.any(|token| token.text != "\"\"");

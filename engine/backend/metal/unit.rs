@@ -4,6 +4,8 @@ use kernspec_oracles::dtype::Dtype;
 
 use super::includes;
 use crate::backend::{Fault, FaultKind, Result};
+use crate::language::c_family::expand::{Input, expand};
+use crate::language::c_family::syntax::Tree;
 use crate::language::c_family::{declarations, preprocessor};
 use crate::language::{self, Define, Source};
 
@@ -39,10 +41,10 @@ pub fn assemble(source: &Source) -> Result<Unit> {
         };
         text += &preprocessor::define_option(definition);
     }
-    let body = includes::expand(&source.path, &source.text, &source.include)?;
-    text += &body;
+    text += &includes::expand(&source.path, &source.text, &source.include)?;
 
-    let functions = declarations::functions(language::METAL, &body);
+    let expanded = expand(&Input { prelude: language::METAL.predefined, text: &text, ..Input::default() })?;
+    let functions = declarations::functions(language::METAL, &Tree::parse(language::METAL, &expanded.text));
     let mut kernels: Vec<Name> = Vec::new();
     for entry in &source.entries {
         let written = match &entry.name {

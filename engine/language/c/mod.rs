@@ -12,7 +12,7 @@ pub const C: Language = Language(&Definition {
     takes_pointers: true,
     arithmetic: Some(Arithmetic::CPU),
     quirk_probe: Some(QuirkProbe { source: include_str!("quirks.c"), half_define: None }),
-    entry_points: |_, text| Ok(declarations::signatures(C, text)),
+    entry_points: |path, text| declarations::signatures(C, path, text),
     dependencies: c_family::headers,
     ..Definition::new("c", "C")
 });

@@ -1,8 +1,10 @@
 //! What C, CUDA, OpenCL and Metal share: declarations, headers and the preprocessor.
 
 pub mod declarations;
+pub mod expand;
 pub mod includes;
 pub mod preprocessor;
+pub mod syntax;
 
 use std::path::PathBuf;
 

@@ -1,5 +1,6 @@
 //! CUDA C++.
 
+pub mod host_code;
 mod options;
 mod types;
 
@@ -30,7 +31,8 @@ pub const CUDA: Language = Language(&Definition {
         global: &["blockIdx.x*blockDim.x", "blockDim.x*blockIdx.x"],
         second_axis: &["threadIdx.y"],
     },
-    entry_points: |_, text| Ok(declarations::signatures(CUDA, text)),
+    predefined: "#define __CUDACC__ 1\n#define __cplusplus 201703L\n#define __CUDA_ARCH__ 800\n",
+    entry_points: |path, text| declarations::signatures(CUDA, path, text),
     dependencies: c_family::headers,
     ..Definition::new("cuda", "CUDA")
 });

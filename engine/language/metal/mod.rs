@@ -16,7 +16,8 @@ pub const METAL: Language = Language(&Definition {
         global: &["thread_position_in_grid"],
         second_axis: &[],
     },
-    entry_points: |_, text| Ok(declarations::signatures(METAL, text)),
+    predefined: "#define __METAL__ 1\n#define __METAL_VERSION__ 310\n#define __cplusplus 201402L\n",
+    entry_points: |path, text| declarations::signatures(METAL, path, text),
     dependencies: c_family::headers,
     ..Definition::new("metal", "Metal")
 });

@@ -32,7 +32,8 @@ pub const OPENCL: Language = Language(&Definition {
         global: &["get_global_id"],
         second_axis: &["get_global_id(1)", "get_local_id(1)"],
     },
-    entry_points: |_, text| Ok(declarations::signatures(OPENCL, text)),
+    predefined: "#define __OPENCL_VERSION__ 120\n#define cl_khr_fp16 1\n#define cl_khr_fp64 1\n",
+    entry_points: |path, text| declarations::signatures(OPENCL, path, text),
     dependencies: c_family::headers,
     ..Definition::new("opencl", "OpenCL")
 });

@@ -36,6 +36,8 @@ extern "C" __global__ void __launch_bounds__(1 << 6, 2) check(int* __restrict__ 
     TILE(tile);
     __shared__ Pair<int, 64> pair, *pointer, pairs[sizeof(int) > 2 ? 2 : 1];
     alignas(8) __shared__ union { int whole; float real; } either;
+    __shared__ float (*row)[64];
+    row = tile;
     const int t = threadIdx.x, other = t ^ 63;
     [=] { tile[1][t] = t; }();
     at_file_scope[t] = pair.first[t] = pairs[1].first[t] = t;

@@ -1,14 +1,18 @@
-//! A light reader of C, CUDA, OpenCL and Metal that finds functions and their parameters with no compiler.
+//! Lists the functions that a C, CUDA, OpenCL or Metal source defines, and their parameters as written.
+//!
+//! The parameter types here only draft a spec for `kernspec new`. A backend gets the true types from its compiler.
 
 #[cfg(test)]
 mod tests;
 mod types;
 
 use std::collections::HashSet;
+use std::path::Path;
 
-use crate::language::lexer::{Dialect, Token, outermost, past_group, split_at_commas, tokens};
-use types::{ATTRIBUTES, Types};
-
+use self::types::Types;
+use super::expand::{Input, expand};
+use super::syntax::{Item, Tree};
+use crate::language::lexer::{Token, past_group, split_at_commas};
 use crate::language::{self, Language, Result, Signature, choose_entry};
 
 /// A function that a source defines.
@@ -19,46 +23,22 @@ pub struct Function {
     pub is_template: bool,
 }
 
-/// The entry points of a source, in order. Conditional directives are not followed, so the first of a name stands.
-pub fn signatures(language: Language, text: &str) -> Vec<Signature> {
-    let entry_points = functions(language, text).into_iter().filter(|function| function.is_entry_point);
-    entry_points.map(|function| function.signature).collect()
+/// The entry points of the source at `path`, in order, as a typical compiler with no options would see them.
+pub fn signatures(language: Language, path: &str, text: &str) -> Result<Vec<Signature>> {
+    let folders = Vec::from_iter(Path::new(path).parent().map(Path::to_owned));
+    let expanded = expand(&Input { prelude: language.predefined, text, folders: &folders, ask_compiler: None })?;
+    let functions = functions(language, &Tree::parse(language, &expanded.text));
+    Ok(functions.into_iter().filter(|function| function.is_entry_point).map(|function| function.signature).collect())
 }
 
-/// Those of system headers are left out.
-pub fn functions(language: Language, text: &str) -> Vec<Function> {
-    let mut types = Types::new(language);
-    for definition in text.lines().filter_map(|line| line.trim_start().strip_prefix("#define ")) {
-        if let [name, target @ ..] = &tokens(definition, Dialect::C)[..] {
-            types.alias(name.text, target);
+/// Entry points come first. Only one function of each name is listed.
+pub fn functions(language: Language, tree: &Tree) -> Vec<Function> {
+    let (mut types, mut found) = (Types::new(language), Vec::new());
+    for item in tree.items() {
+        match function(language, &types, tree, &item) {
+            Some(function) => found.push(function),
+            None => types.learn(tree.tokens[item.tokens].split_last().map_or(&[], |(_semicolon, rest)| rest)),
         }
-    }
-
-    let tokens = tokens(text, Dialect::C);
-    let mut found: Vec<Function> = Vec::new();
-    let mut scopes: Vec<String> = Vec::new();
-    let (mut start, mut index) = (0, 0);
-    while let Some(token) = tokens.get(index) {
-        let statement = &tokens[start..index];
-        let mut next = if matches!(token.text, "(" | "[" | "{") { past_group(&tokens, index) } else { index + 1 };
-        let mut ends = matches!(token.text, ";" | "}");
-        match token.text {
-            ";" => types.learn(statement),
-            "}" => drop(scopes.pop()),
-            "{" => {
-                if let Some(prefix) = scope(statement) {
-                    scopes.push(prefix);
-                    (next, ends) = (index + 1, true);
-                } else if let Some(open) = parameter_list(statement) {
-                    ends = true;
-                    let entry = scopes.concat() + statement[open - 1].text;
-                    found.extend((!token.system).then(|| function(language, &types, entry, statement, open)));
-                }
-            }
-            _ => {}
-        }
-        index = next;
-        start = if ends { next } else { start };
     }
     // A kernel may share its name with a helper, and then the name means the kernel.
     found.sort_by_key(|function| !function.is_entry_point);
@@ -77,49 +57,28 @@ pub fn choose<'a>(functions: &'a [Function], name: Option<&str>, path: &str) -> 
     choose_entry(&names, name, path).map(|position| entry_points[position])
 }
 
-/// What a brace after this statement adds to the names inside it, if it opens a namespace or an `extern "C"` block.
-fn scope(statement: &[Token]) -> Option<String> {
-    if let Some(keyword) = statement.iter().take(2).position(|token| token.text == "namespace") {
-        let names = statement[keyword + 1..].iter().take_while(|token| !ATTRIBUTES.contains(&token.text));
-        return Some(names.filter(|token| token.is_word()).map(|token| format!("{}::", token.text)).collect());
-    }
-    matches!(statement, [.., word, linkage] if word.text == "extern" && linkage.text.starts_with('"')).then(String::new)
-}
-
-/// Where the parameters open, if this statement heads a function.
-fn parameter_list(statement: &[Token]) -> Option<usize> {
-    // The sign in `operator+=` or `operator<` would mislead what follows. No operator is an entry point.
-    if let Some(keyword) = outermost(statement).find(|&index| statement[index].text == "operator") {
-        return Some(keyword + 1);
-    }
-    if outermost(statement).any(|index| matches!(statement[index].text, "=" | "typedef")) {
-        return None;
-    }
-    let is_name = |token: &Token| !ATTRIBUTES.contains(&token.text);
-    let lists = outermost(statement).filter(|&open| open > 0 && statement[open].text == "(");
-    lists.filter(|&open| is_name(&statement[open - 1])).last()
-}
-
-fn function<'a>(language: Language, types: &Types<'a>, entry: String, head: &[Token<'a>], open: usize) -> Function {
-    let has = |words: &[&str]| head[..open - 1].iter().any(|token| words.contains(&token.text));
-    let is_entry_point = head[open - 1].is_word()
-        && match language {
-            _ if language == language::C => !has(&["static", "inline"]) && entry != "main",
-            _ if language == language::CUDA => has(&["__global__"]),
-            _ => has(&["kernel", "__kernel"]),
-        };
-    let declarations = split_at_commas(inside(head, open));
+fn function<'a>(language: Language, types: &Types<'a>, tree: &Tree<'a>, item: &Item) -> Option<Function> {
+    let (parts, &name) = (item.function.as_ref()?, item.names.first()?);
+    let qualified = tree.tokens.get(parts.full_name.start..=name)?.iter().map(|token| token.text);
+    let entry = item.scope.clone() + &String::from_iter(qualified);
+    let has = |words: &[&str]| tree.tokens[item.tokens.start..name].iter().any(|token| words.contains(&token.text));
+    let is_entry_point = match language {
+        _ if language == language::C => !has(&["static", "inline"]) && entry != "main",
+        _ if language == language::CUDA => has(&["__global__"]),
+        _ => has(&["kernel", "__kernel"]),
+    };
+    let declarations = split_at_commas(&tree.tokens[parts.parameters.clone()]);
     let given = declarations.into_iter().filter(|declaration| match declaration {
         [] => false,
         [only] => only.text != "void" && only.text != ".",
         _ => language != language::METAL || !is_built_in(declaration),
     });
     let parameters = Some(given.map(|declaration| types.parameter(declaration)).collect());
-    Function {
-        signature: Signature { entry, parameters, block: required_block(head) },
+    Some(Function {
+        signature: Signature { entry, parameters, block: required_block(&tree.tokens[item.tokens.start..parts.body]) },
         is_entry_point,
         is_template: has(&["template"]),
-    }
+    })
 }
 
 fn inside<'t, 'a>(tokens: &'t [Token<'a>], open: usize) -> &'t [Token<'a>] {

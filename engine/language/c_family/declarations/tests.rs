@@ -17,7 +17,7 @@ fn read(language: Language, text: &str) -> Vec<String> {
         });
         format!("{}({})", signature.entry, parameters.collect::<Vec<_>>().join(", "))
     };
-    signatures(language, text).into_iter().map(line).collect()
+    signatures(language, "k", text).unwrap().into_iter().map(line).collect()
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn opencl_has_address_spaces_and_may_state_its_block() {
     let text = "__kernel __attribute__((reqd_work_group_size(8, 4, 1)))
         void k(__global const float4* restrict x, constant char* c, __local float* tile, const uint n) {}";
     assert_eq!(read(language::OPENCL, text), ["k(const f32* x, const i8* c, local tile, u32 n)"]);
-    assert_eq!(signatures(language::OPENCL, text)[0].block, Some([8, 4, 1]));
+    assert_eq!(signatures(language::OPENCL, "k", text).unwrap()[0].block, Some([8, 4, 1]));
 }
 
 #[test]
@@ -70,10 +70,24 @@ fn metal_leaves_out_what_the_device_supplies() {
 }
 
 #[test]
-fn a_source_cut_short_lists_only_what_is_whole() {
-    let text = "/* é */ namespace a { __global__ void k(int n, float x[R\"(é)\"]) { \"é\\é\"; } operator { } }";
-    let body = text.find("{ \"").unwrap();
+fn macros_and_conditions_are_followed() {
+    let text = "#define KERNEL(name, type) extern \"C\" __global__ void name##_##type(const type* x)
+        KERNEL(add, float) {}
+        #if 0
+        __global__ void old(int n) {
+        #else
+        __global__ void current(long long n) {
+        #endif
+        }";
+    assert_eq!(read(language::CUDA, text), ["add_float(const f32* x)", "current(i64 n)"]);
+}
+
+#[test]
+fn a_source_cut_short_lists_the_kernels_that_are_whole() {
+    let text = "/* é */ __global__ void k(int n, float x[sizeof R\"(é)\"]) { \"é\\é\"; } namespace a { operator { } }";
+    let (open, close) = (text.find("{ \"").unwrap(), text.find('}').unwrap());
     for end in (0..=text.len()).filter(|&end| text.is_char_boundary(end)) {
-        assert_eq!(signatures(language::CUDA, &text[..end]).len(), usize::from(end > body), "{}", &text[..end]);
+        let count = read(language::CUDA, &text[..end]).len();
+        assert!((usize::from(end > close)..=usize::from(end > open)).contains(&count), "{}", &text[..end]);
     }
 }

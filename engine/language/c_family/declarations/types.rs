@@ -5,6 +5,7 @@ use std::ffi::c_long;
 
 use kernspec_oracles::dtype::Dtype;
 
+use crate::language::c_family::syntax::ATTRIBUTES;
 use crate::language::lexer::{Token, outermost, past_group, split_at_commas};
 use crate::language::{self, Language, Parameter, ParameterType};
 
@@ -25,21 +26,6 @@ const QUALIFIERS: [&str; 15] = [
     "private",
     "grid_constant",
     "RESTRICT",
-];
-/// Words that take a bracketed argument, and are neither a type nor a name.
-pub const ATTRIBUTES: [&str; 12] = [
-    "__attribute__",
-    "__attribute",
-    "__declspec",
-    "alignas",
-    "_Alignas",
-    "__align__",
-    "__launch_bounds__",
-    "__cluster_dims__",
-    "__maxnreg__",
-    "__asm__",
-    "noexcept",
-    "throw",
 ];
 const ARITHMETIC_WORDS: [&str; 8] = ["signed", "unsigned", "char", "short", "int", "long", "float", "double"];
 
@@ -77,7 +63,7 @@ impl<'a> Types<'a> {
         }
     }
 
-    pub fn alias(&mut self, name: &'a str, target: &[Token<'a>]) {
+    fn alias(&mut self, name: &'a str, target: &[Token<'a>]) {
         self.aliases.insert(name, self.read(target).1);
     }
 
