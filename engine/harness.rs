@@ -13,6 +13,7 @@ use crate::backend::{Call, FUNCTIONS, Function};
 use crate::refusal::Refusal;
 use crate::report::{Report, Status};
 use crate::spec;
+use crate::trial::provenance;
 use crate::trial::{Front, Listing, Options, Trial, load};
 use crate::worker;
 
@@ -103,6 +104,7 @@ impl Suite {
             listing.trials.iter().filter(|trial| trial.target.is_err()).map(|trial| trial.run(&options).report),
         );
         report.trials.sort_by_cached_key(|done| listing.trials.iter().position(|trial| trial.name == done.name));
+        provenance::add_files_read(&mut report, &listing.trials);
         options.write(&report)?;
         let set_aside = report.trials.iter().filter(|trial| matches!(trial.status, Status::Ignored | Status::Known));
         let set_aside = set_aside.map(|trial| format!("{}: {}", trial.name, trial.outcome()));

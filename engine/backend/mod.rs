@@ -11,6 +11,7 @@ mod cuda_host;
 mod device;
 #[cfg(test)]
 mod driver_testing;
+pub mod files_read;
 mod framework;
 mod host;
 mod launch;

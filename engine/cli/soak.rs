@@ -64,10 +64,11 @@ pub fn run(
     let ignored = listing.trials.iter().filter(|trial| trial.target.is_err());
     report.trials.extend(ignored.map(|trial| TrialReport { category: Category::Stress, ..trial.run(&options).report }));
     if let Some(earlier) = checkpoint(path, *resume)? {
+        provenance::add_files_of(&mut report, &earlier);
         resume_from(earlier, path, &report, &soakers)?;
     }
 
-    run_with_checkpoints(&soakers, &options, &mut report, *duration)?;
+    run_with_checkpoints(&soakers, &listing, &options, &mut report, *duration)?;
     for soak in &report.soaks {
         for error in soak.errors.iter().take(3) {
             let (kind, message) = (error.failure.kind, error.failure.message.replace('\n', "\n  "));
@@ -91,12 +92,14 @@ pub fn run(
 /// Soaks all devices in parallel, saving the report periodically.
 fn run_with_checkpoints(
     soakers: &[Soaker],
+    listing: &Listing,
     options: &Options,
     report: &mut Report,
     duration: Duration,
 ) -> Result<(), Refusal> {
     let mut save = || {
         report.soaks = soakers.iter().map(|soaker| soaker.record().clone()).collect();
+        provenance::add_files_read(report, &listing.trials);
         options.write(report)
     };
     save()?;

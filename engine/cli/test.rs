@@ -9,6 +9,7 @@ use super::{Specs, say};
 use crate::parallel::in_parallel;
 use crate::refusal::{Exit, Refusal};
 use crate::report::{Report, Status};
+use crate::trial::provenance;
 use crate::trial::{Listing, Options, Outcome, Trial};
 
 #[derive(clap::Args)]
@@ -67,6 +68,7 @@ pub fn conclude(
 ) -> Result<ExitCode, Refusal> {
     let has_bad_spec = outcomes.iter().any(|outcome| outcome.is_bad_spec);
     report.trials = outcomes.into_iter().map(|outcome| outcome.report).collect();
+    provenance::add_files_read(&mut report, &listing.trials);
     for failure in report.trials.iter().filter_map(|trial| report.explain(trial)) {
         say!("\n{failure}");
     }

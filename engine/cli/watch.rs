@@ -9,6 +9,7 @@ use std::{fs, thread};
 use super::{Specs, complain, say, test};
 use crate::refusal::Refusal;
 use crate::report::Status;
+use crate::report::file_sha256;
 use crate::spec::Location;
 use crate::trial::{Front, Listing, Options, Trial, load, provenance};
 
@@ -28,6 +29,8 @@ struct Watched {
     files: BTreeMap<PathBuf, Stamp>,
     /// The trials that have run, and whether each failed. Empty while the spec is invalid.
     failed: BTreeMap<String, bool>,
+    /// The headers and modules that each trial has read, in any of its runs.
+    files_read: BTreeMap<String, BTreeSet<PathBuf>>,
     is_bad: bool,
 }
 
@@ -111,7 +114,7 @@ impl Watcher<'_> {
         let files = provenance::files(trial, (!self.options.bless).then_some(self.options));
         let watched = self.of(&trial.spec.location);
         let mut is_due = !watched.failed.contains_key(&trial.name);
-        for path in files {
+        for path in files.into_iter().chain(watched.files_read.get(&trial.name).cloned().unwrap_or_default()) {
             is_due |= changed.contains(&path) || !watched.files.contains_key(&path);
             watched.files.entry(path).or_insert_with_key(|path| stamp(path));
         }
@@ -125,7 +128,16 @@ impl Watcher<'_> {
         let (report, outcomes) =
             (listing.blank_report(self.options), test::run_trials(&listing.trials, self.options, self.jobs));
         for (trial, outcome) in listing.trials.iter().zip(&outcomes) {
-            self.of(&trial.spec.location).failed.insert(trial.name.clone(), outcome.report.status == Status::Failed);
+            let watched = self.of(&trial.spec.location);
+            watched.failed.insert(trial.name.clone(), outcome.report.status == Status::Failed);
+            for (path, digest) in provenance::files_read(trial) {
+                // A file that was saved during the run gets no stamp, so that it counts as changed.
+                watched
+                    .files
+                    .entry(path.clone())
+                    .or_insert_with_key(|path| stamp(path).filter(|_| file_sha256(path) == digest));
+                watched.files_read.entry(trial.name.clone()).or_default().insert(path);
+            }
         }
         if let Err(refusal) = test::conclude(listing, report, outcomes, self.options, start) {
             complain!("{}", refusal.message);

@@ -6,7 +6,7 @@ use kernspec_kernels::primitives::Operation;
 use kernspec_oracles::eval::MathLibrary;
 
 use super::lexer::Dialect;
-use super::{FastFunctions, Result, Signature, SourceError};
+use super::{Arrays, FastFunctions, Result, Signature, SourceError};
 
 pub struct Definition {
     /// The name in the worker protocol.
@@ -51,8 +51,11 @@ pub struct Definition {
     pub predefined: &'static str,
     /// Lists the entry points of a source, with no device.
     pub entry_points: fn(path: &str, text: &str) -> Result<Vec<Signature>>,
-    /// The user's other files that a source reads, given its include folders and compiler options.
-    pub dependencies: fn(text: &str, include: &[PathBuf], options: &[String]) -> Vec<PathBuf>,
+    /// Guesses the `arrays` key of a draft from the source's imports.
+    pub guess_arrays: fn(path: &str, text: &str) -> Option<Arrays>,
+    /// The user's headers that a source includes, given its include folders and compiler options. Only for a language
+    /// that a driver compiles: other compilers, and Python, report what they read.
+    pub driver_includes: fn(text: &str, include: &[PathBuf], options: &[String]) -> Vec<PathBuf>,
 }
 
 /// What a language promises of floating-point results.
@@ -116,7 +119,8 @@ impl Definition {
             index_names: IndexNames { group: &[], global: &[], second_axis: &[] },
             predefined: "",
             entry_points: |path, _| Err(SourceError(format!("the entry points of {path} cannot be listed"))),
-            dependencies: |_, _, _| Vec::new(),
+            guess_arrays: |_, _| None,
+            driver_includes: |_, _, _| Vec::new(),
         }
     }
 

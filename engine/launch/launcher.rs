@@ -77,12 +77,14 @@ pub struct Launcher<'a> {
     worker: Option<Worker>,
     /// The worker's number for `programs[0]`. It is not 0 when several launchers share a worker.
     first_program: usize,
+    /// The path of the kernel's source, once it has been built.
+    source_path: String,
     programs: Vec<(Vec<(String, Define)>, MatchedParameters)>,
 }
 
 impl<'a> Launcher<'a> {
     pub fn new(target: &'a Target, timeout: Duration) -> Launcher<'a> {
-        Launcher { target, timeout, worker: None, first_program: 0, programs: Vec::new() }
+        Launcher { target, timeout, worker: None, first_program: 0, source_path: String::new(), programs: Vec::new() }
     }
 
     /// For one of several launchers that take turns with one worker, each at its own `position`.
@@ -144,7 +146,8 @@ impl<'a> Launcher<'a> {
         let (program, first) = (self.programs.len(), self.first_program);
         let source = source(instance, defines.clone()).expect("only a framework's trials have no source");
         let signatures = self.worker()?.build(first + program, &source);
-        let signatures = self.noting_absence(signatures)?;
+        self.source_path = source.path;
+        let signatures = self.noting_needs(signatures)?;
         if program == 0 {
             // Loaders and drivers chatter as they start.
             self.worker()?.forget_printed();
@@ -181,7 +184,7 @@ impl<'a> Launcher<'a> {
         let round_trip = start.elapsed().as_secs_f64();
         let launched = timing.map(|timing| (read(&buffers), timing.map(|timing| TimedLaunch { timing, round_trip })));
         worker.take_back(buffers);
-        self.noting_absence(launched)
+        self.noting_needs(launched)
     }
 
     /// Launches `huge`, whose tensors are those in `buffers` repeated so many `times`.
@@ -199,8 +202,11 @@ impl<'a> Launcher<'a> {
         Ok(self.worker()?.repeat(program, launch, times, buffers, timeout)?)
     }
 
-    /// Records a missing package. One that only the kernel imports shows no sooner than its first run.
-    fn noting_absence<T>(&self, answer: backend::Result<T>) -> backend::Result<T> {
+    /// Records the files that the kernel read, and any package that it misses. Python may import either at any launch.
+    fn noting_needs<T>(&mut self, answer: backend::Result<T>) -> backend::Result<T> {
+        if let Some(worker) = &mut self.worker {
+            self.target.files_read.note(&self.source_path, worker.take_files_read());
+        }
         if let Err(Fault { kind: FaultKind::Absent, message }) = &answer {
             self.target.missing.get_or_init(|| message.clone());
         }

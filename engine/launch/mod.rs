@@ -3,6 +3,7 @@
 pub mod buffers;
 pub mod build_request;
 pub mod encode_arguments;
+mod files_read;
 mod launcher;
 pub mod match_parameters;
 mod poison;

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::files_read::FilesRead;
 use super::quirks::DeviceQuirks;
 use super::selection::Wanted;
 use crate::backend::{self, Device, Framework};
@@ -17,6 +18,7 @@ pub struct Target {
     pub framework: Option<Framework>,
     /// A package that some kernel needs and that is not installed, with the way to install it.
     pub missing: OnceLock<String>,
+    pub files_read: FilesRead,
     pub(super) quirks: OnceLock<backend::Result<DeviceQuirks>>,
     idle: Mutex<Vec<Worker>>,
 }
@@ -27,7 +29,15 @@ pub fn probe(wanted: &[Wanted]) -> Vec<Result<Arc<Target>, String>> {
         let (worker, Opened { device, framework }) =
             Worker::open(wanted.registered, wanted.setup).map_err(|fault| fault.message)?;
         let (missing, quirks, idle) = (OnceLock::new(), OnceLock::new(), Mutex::new(vec![worker]));
-        Ok(Arc::new(Target { wanted: wanted.clone(), device, framework, missing, quirks, idle }))
+        Ok(Arc::new(Target {
+            wanted: wanted.clone(),
+            device,
+            framework,
+            missing,
+            files_read: FilesRead::default(),
+            quirks,
+            idle,
+        }))
     })
 }
 

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use benchmark::{Benchmark, benchmark_table};
 pub use comparison::Comparison;
 pub use coverage::{Coverage, Scope};
-pub use provenance::{FileDigest, Provenance, Sources, sha256, text_sha256};
+pub use provenance::{FileDigest, Provenance, Sources, file_sha256, sha256, text_sha256};
 pub use shard::Shard;
 pub use soak::{Soak, SoakError, SoakSegment, format_duration};
 pub use store::{SCRATCH, lock, make_scratch, replace};

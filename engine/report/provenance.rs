@@ -1,6 +1,8 @@
 //! Records what a run tested: the commit, the toolchain, and a digest of each file that affects the results.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -35,6 +37,13 @@ pub fn sha256(bytes: &[u8]) -> String {
 /// Hashes text regardless of line endings and byte order marks, which Git and editors change.
 pub fn text_sha256(text: &str) -> String {
     sha256(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").as_bytes())
+}
+
+/// The digest of a file on disk, or `None` if there is none.
+pub fn file_sha256(path: &Path) -> Option<String> {
+    let bytes = Some(path).filter(|path| path.is_file()).and_then(|path| fs::read(path).ok())?;
+    let is_data = path.extension().is_some_and(|extension| extension == "npy" || extension == "safetensors");
+    Some(str::from_utf8(&bytes).ok().filter(|_| !is_data).map_or_else(|| sha256(&bytes), text_sha256))
 }
 
 impl Sources {

@@ -1,6 +1,6 @@
 //! Finds the files that decide a trial's verdict, and takes their digests.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
@@ -10,7 +10,7 @@ use super::definition::Trial;
 use super::golden;
 use super::options::Options;
 use crate::language::{self, Language};
-use crate::report::{FileDigest, Provenance, Sources, sha256, text_sha256};
+use crate::report::{FileDigest, Provenance, Report, Sources, file_sha256, text_sha256};
 use crate::spec::{Implementation, SourceKernel, catalogue};
 
 const LOCKFILES: [&str; 4] = ["Cargo.lock", "uv.lock", "poetry.lock", "pixi.lock"];
@@ -19,7 +19,7 @@ const CHECKS: &str = "builtin:checks";
 
 /// With `goldens`, the golden files that these options select count as sources too.
 pub fn of_trials(trials: &[Trial], goldens: Option<&Options>) -> Provenance {
-    let here = env::current_dir().and_then(fs::canonicalize).unwrap_or_default();
+    let here = here();
     let nearest = |name: &&str| here.ancestors().map(|folder| folder.join(name)).find(|path| path.is_file());
     let (lockfiles, mut sources) = (Vec::from_iter(LOCKFILES.iter().filter_map(nearest)), Sources::default());
     for trial in trials {
@@ -33,7 +33,43 @@ pub fn of_trials(trials: &[Trial], goldens: Option<&Options>) -> Provenance {
     bound_to(sources)
 }
 
-/// The user's own files that a trial depends on. With `goldens`, its golden file too.
+/// Adds to a report the files that the `trials` have read so far. Only their compilers and interpreters know them.
+pub fn add_files_read(report: &mut Report, trials: &[Trial]) {
+    let Some(Provenance { sources, .. }) = &mut report.provenance else { return };
+    let here = here();
+    for trial in trials {
+        for (path, sha256) in files_read(trial) {
+            let file =
+                sources.0.entry(name_from(&here, &path)).or_insert(FileDigest { sha256, backends: BTreeSet::new() });
+            file.backends.insert(trial.backend.clone());
+        }
+    }
+}
+
+/// Adds to a report the files that an `earlier` run of the same trials read, as they are now.
+pub fn add_files_of(report: &mut Report, earlier: &Report) {
+    let (Some(now), Some(then)) = (&mut report.provenance, &earlier.provenance) else { return };
+    for (name, file) in &then.sources.0 {
+        let current = || FileDigest { sha256: digest(name, Path::new("")), backends: file.backends.clone() };
+        now.sources.0.entry(name.clone()).or_insert_with(current);
+    }
+}
+
+/// The headers and modules that a trial's kernel has read so far, each with its digest at that time.
+pub fn files_read(trial: &Trial) -> BTreeMap<PathBuf, Option<String>> {
+    match (&trial.kernel().implementation, &trial.target) {
+        (Implementation::Source(source), Ok(target)) if trial.spec.location.path.is_some() => {
+            target.files_read.of(&source.path)
+        }
+        _ => BTreeMap::new(),
+    }
+}
+
+fn here() -> PathBuf {
+    env::current_dir().and_then(fs::canonicalize).unwrap_or_default()
+}
+
+/// The user's files that a trial is known to depend on before it runs. With `goldens`, its golden file too.
 pub fn files(trial: &Trial, goldens: Option<&Options>) -> Vec<PathBuf> {
     dependencies(trial).0.into_iter().chain(goldens.map(|options| golden::path(&trial.spec, options))).collect()
 }
@@ -78,11 +114,7 @@ fn digest(name: &str, root: &Path) -> Option<String> {
             Some(text_sha256(&String::from_iter(catalogue::SELF_CHECKS.iter().map(|(_, text)| *text))))
         }
         Some(path) => catalogue::text(path).map(text_sha256),
-        None => {
-            let bytes = Some(root.join(name)).filter(|path| path.is_file()).and_then(|path| fs::read(path).ok())?;
-            let is_data = [".npy", ".safetensors"].iter().any(|extension| name.ends_with(extension));
-            Some(str::from_utf8(&bytes).ok().filter(|_| !is_data).map_or_else(|| sha256(&bytes), text_sha256))
-        }
+        None => file_sha256(&root.join(name)),
     }
 }
 
@@ -117,7 +149,7 @@ fn dependencies(trial: &Trial) -> (Vec<PathBuf>, Vec<String>) {
 
 fn files_of(kernel: &SourceKernel) -> Vec<PathBuf> {
     let mut files = vec![PathBuf::from(&kernel.path)];
-    files.extend((kernel.language.dependencies)(&kernel.text, &kernel.include, &kernel.options));
+    files.extend((kernel.language.driver_includes)(&kernel.text, &kernel.include, &kernel.options));
     let folders = || kernel.include.iter().map(PathBuf::as_path).chain([Path::new(".")]);
     let named = kernel.options.iter().flat_map(|option| folders().map(move |folder| folder.join(option)));
     files.extend(named.filter(|path| path.is_file()));

@@ -28,6 +28,7 @@ pub struct Worker {
     arena: Option<Arena>,
     /// Whether the worker is this same executable, which answers usage and probe requests too.
     is_own: bool,
+    files_read: Vec<String>,
 }
 
 /// The work that a worker is to run on a launch's buffers.
@@ -55,7 +56,7 @@ impl Worker {
             process::start(server).map_err(|error| absent(command::start_failure(server, &error)))?;
         let (arena, memory) = is_own.then(|| Arena::new().ok()).flatten().unzip();
         let socket = BufReader::with_capacity(1 << 16, socket);
-        let mut worker = Worker { process, socket, limit: Duration::ZERO, arena, is_own };
+        let mut worker = Worker { process, socket, limit: Duration::ZERO, arena, is_own, files_read: Vec::new() };
         let request = Request::Open { protocol: protocol::VERSION, backend: backend.name.into(), setup, memory };
         match worker.ask(&request, &[], SETUP_LIMIT) {
             Ok(Reply::Opened { framework: None, .. }) if backend.is_framework() => {
@@ -204,6 +205,11 @@ impl Worker {
         self.process.finish()
     }
 
+    /// The user's files that the worker has read since the last call.
+    pub fn take_files_read(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.files_read)
+    }
+
     pub fn forget_printed(&self) {
         self.process.forget_printed();
     }
@@ -215,7 +221,12 @@ impl Worker {
                 self.socket.get_ref().set_write_timeout(Some(limit))?;
             }
             protocol::send(self.socket.get_mut(), request, buffers)?;
-            protocol::receive(&mut self.socket)
+            loop {
+                match protocol::receive(&mut self.socket)? {
+                    Reply::Read(paths) => self.files_read.extend(paths),
+                    reply => return Ok(reply),
+                }
+            }
         };
         match exchange() {
             Ok(Reply::Fault(fault)) => Err(fault),

@@ -8,10 +8,10 @@ use std::{env, fs, io};
 use tempfile::TempDir;
 
 use crate::backend::{Registered, Server, Setup};
+use crate::language::python;
 
 /// Names a command, such as an emulator, through which this executable's own workers are started.
 const RUNNER_VARIABLE: &str = "KERNSPEC_RUNNER";
-const PYTHON_VARIABLE: &str = "KERNSPEC_PYTHON";
 const EXTERNAL_VARIABLE: &str = "KERNSPEC_EXTERNAL";
 /// The Python worker's files, as (path, text).
 const SCRIPTS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python.rs"));
@@ -29,10 +29,6 @@ fn words_of(variable: &str) -> io::Result<Vec<OsString>> {
         .collect())
 }
 
-fn python() -> OsString {
-    env::var_os(PYTHON_VARIABLE).filter(|path| !path.is_empty()).unwrap_or("python3".into())
-}
-
 /// The program that serves `backend`. Python kernels need the Python worker, whichever device they are for.
 pub fn server(backend: &Registered, setup: Setup) -> Server {
     if setup.arrays.is_some() { Server::Python } else { backend.server }
@@ -43,7 +39,9 @@ pub fn for_server(server: Server) -> io::Result<(Command, Option<TempDir>)> {
     let folder = matches!(server, Server::Python).then(unpack_scripts).transpose()?;
     let words = match server {
         Server::Own(_) => [words_of(RUNNER_VARIABLE)?, vec![env::current_exe()?.into()]].concat(),
-        Server::Python => [python()].into_iter().chain(folder.iter().map(|folder| folder.path().into())).collect(),
+        Server::Python => {
+            [python::interpreter()].into_iter().chain(folder.iter().map(|folder| folder.path().into())).collect()
+        }
         Server::Installed { program, .. } => vec![program.into()],
         Server::External => words_of(EXTERNAL_VARIABLE)?,
     };
@@ -59,11 +57,7 @@ pub fn start_failure(server: Server, error: &io::Error) -> String {
         Server::Own(_) => {
             format!("its worker cannot start: {error}; under an emulator, name that in {RUNNER_VARIABLE}")
         }
-        Server::Python => format!(
-            "{} cannot start: {error}; run `apt install python3 python3-pip` or `brew install python`, or name an \
-             interpreter in {PYTHON_VARIABLE}",
-            python().display()
-        ),
+        Server::Python => python::cannot_start(error),
         Server::Installed { install, .. } => {
             format!("its worker is not on the PATH ({error}): in kernspec's repository, run `{install}`")
         }

@@ -113,6 +113,8 @@ pub enum Reply {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         timing: Option<Timing>,
     },
+    /// The user's files that the worker has newly read, such as headers and modules. The reply itself follows.
+    Read(Vec<String>),
     Usage(Usage),
     Counted(Option<u64>),
     Fault(Fault),

@@ -32,6 +32,9 @@ fn serve() -> io::Result<()> {
         let Ok(request) = state.next_request(&mut incoming) else { end() };
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| state.answer(request)));
         flush_printed();
+        if let paths @ [_, ..] = &backend::files_read::take()[..] {
+            protocol::send(&mut socket, &Reply::Read(paths.to_vec()), &[])?;
+        }
         match outcome.unwrap_or_else(|_| Err(FaultKind::Crash.because("it panicked"))) {
             Ok((reply, buffers)) => {
                 protocol::send(&mut socket, &reply, &buffers)?;

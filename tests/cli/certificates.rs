@@ -59,6 +59,35 @@ fn the_policy_decides_the_status() {
     project.certify("run.json", LENIENT).exits(1).record(&snapshot);
 }
 
+/// The files of the project that a report of it is bound to.
+fn bound_files(project: &Project) -> Vec<String> {
+    project.kernspec("test --backend cpu --depth quick --report run.json").exits(0);
+    let report: Value = serde_json::from_str(&project.read("run.json")).unwrap();
+    report["provenance"]["sources"].as_object().unwrap().keys().cloned().collect()
+}
+
+#[test]
+fn a_report_binds_the_headers_that_the_compiler_read() {
+    let includes = "#define NAME \"my factor.h\"\n#include NAME\n#if 0\n#include \"unused.h\"\n#endif";
+    let project = Project::scale(&format!("\n{includes}\n{EACH} y[i] = FACTOR * x[i];"));
+    project.write("specs/my factor.h", "#include <float.h>\n#define FACTOR 2.5f\n");
+    project.write("specs/unused.h", "");
+    assert_eq!(bound_files(&project), ["specs/kernel.c", "specs/my factor.h", "specs/op.toml"]);
+}
+
+#[test]
+#[ignore = "needs NumPy"]
+fn a_report_binds_the_modules_that_python_imported() {
+    let project = Project::right_scale();
+    project.edit("specs/op.toml", "kernel.c\"\nargs = [\"x\", \"y\", \"i32(n)\"]", "kernel.py\"");
+    let kernel =
+        "import importlib, json\n# import unused\ndef scale(x): return importlib.import_module('late.factor').F * x\n";
+    project.write("specs/kernel.py", kernel);
+    project.write("specs/late/factor.py", "F = 2.5\n");
+    project.write("specs/unused.py", "");
+    assert_eq!(bound_files(&project), ["specs/kernel.py", "specs/late/factor.py", "specs/op.toml"]);
+}
+
 #[test]
 fn a_minimum_speedup_must_be_measured_and_met() {
     let snapshot = snapshot!();

@@ -33,7 +33,7 @@ fn compile(compiler: &Compiler, source: &Source, start: Start) -> Result<Box<dyn
     let mut text = defines(&source.defines, language::c::type_name) + &line_directive(&source.path) + &source.text;
     let preprocess: Result<Vec<OsString>> = command(&text);
     // The macros say what `-march=native` has meant here.
-    let preprocessed = workspace.run([preprocess?, ["-E", "-dD", "-w"].map(OsString::from).into()].concat())?;
+    let preprocessed = workspace.preprocess([preprocess?, ["-dD", "-w"].map(OsString::from).into()].concat())?;
     let functions = functions(language::C, &Tree::parse(language::C, &preprocessed));
     let mut signatures = Vec::new();
     for (pass, entry) in source.entries.iter().enumerate() {

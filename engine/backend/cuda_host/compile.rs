@@ -45,9 +45,9 @@ pub fn compile(
     flags.push(format!("-std={}", standard.as_deref().unwrap_or("c++17")).into());
     flags.extend(code_flags(compiler, is_sanitized).into_iter().map(OsString::from));
     let folders = [workspace.path("include")].into_iter().chain(source.include.iter().cloned()).chain(options.include);
-    let mut preprocess = vec!["-E".into(), workspace.write("kernspec-source.cpp", &text)?.into()];
+    let mut preprocess = vec![workspace.write("kernspec-source.cpp", &text)?.into()];
     preprocess.extend(folders.flat_map(|folder| ["-I".into(), OsString::from(folder)]));
-    let text = workspace.run([preprocess, flags.clone()].concat()).map_err(explain_missing_header)?;
+    let text = workspace.preprocess([preprocess, flags.clone()].concat()).map_err(explain_missing_header)?;
 
     let tree = Tree::parse(language::CUDA, &text);
     let mut rewritten = rewrite(&text, &tree)?;

@@ -11,8 +11,8 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{FloatMode, cache};
-use crate::backend::{Fault, FaultKind, Result};
+use super::{FloatMode, cache, dependencies};
+use crate::backend::{Fault, FaultKind, Result, files_read};
 
 /// Templates can make one mistake fill pages.
 const MESSAGE_LINES: usize = 40;
@@ -30,6 +30,7 @@ pub struct Compiler {
     /// The program, then any arguments that its variable gave.
     command: Vec<String>,
     predefined: BTreeMap<String, String>,
+    system_folders: Vec<PathBuf>,
 }
 
 impl Compiler {
@@ -53,14 +54,21 @@ impl Compiler {
         let words = shlex::split(&named).filter(|words| !words.is_empty() && !PathBuf::from(&named).is_file());
         let command = words.unwrap_or(vec![named.clone()]);
         let mut probe = Command::new(&command[0]);
-        probe.args(&command[1..]).args(["-dM", "-E", "-x", &language.to_lowercase(), "-"]).stdin(Stdio::null());
+        probe.args(&command[1..]).args(["-dM", "-E", "-v", "-x", &language.to_lowercase(), "-"]).stdin(Stdio::null());
+        // The folders that these variables add are the user's, not the system's.
+        probe.env("LC_ALL", "C").env_remove("CPATH").env_remove("C_INCLUDE_PATH").env_remove("CPLUS_INCLUDE_PATH");
         let output = probe.output().map_err(|error| absent(&error))?;
         if !output.status.success() {
             return Err(absent(&String::from_utf8_lossy(&output.stderr).trim()));
         }
         let listing = String::from_utf8_lossy(&output.stdout);
         let macros = listing.lines().filter_map(|line| line.strip_prefix("#define ")?.split_once(' '));
-        Ok(Compiler { command, predefined: macros.map(|(name, value)| (name.into(), value.into())).collect() })
+        let predefined = macros.map(|(name, value)| (name.into(), value.into())).collect();
+        Ok(Compiler {
+            command,
+            predefined,
+            system_folders: dependencies::system_folders(&String::from_utf8_lossy(&output.stderr)),
+        })
     }
 
     pub fn is_clang(&self) -> bool {
@@ -137,6 +145,20 @@ impl<'a> Workspace<'a> {
         Err(FaultKind::Build.because(lines.join("\n")))
     }
 
+    /// Runs the preprocessor, and notes which of the user's files it read.
+    pub fn preprocess(&self, mut arguments: Vec<OsString>) -> Result<String> {
+        let rule = self.path("dependencies.d");
+        arguments.extend(["-E".into(), "-MD".into(), "-MF".into(), rule.clone().into()]);
+        let preprocessed = self.run(arguments);
+        // There is no rule if a header is missing, and then the build fails.
+        let read = dependencies::prerequisites(&String::from_utf8_lossy(&fs::read(rule).unwrap_or_default()));
+        let not_users = || self.compiler.system_folders.iter().map(PathBuf::as_path).chain([self.folder.path()]);
+        let is_users =
+            |path: &String| !not_users().any(|folder| folder.is_absolute() && Path::new(path).starts_with(folder));
+        files_read::note(read.into_iter().filter(is_users));
+        preprocessed
+    }
+
     /// As [`Self::run`], for a command that writes `output`. Given its source's `preprocessed` text, it takes what an
     /// earlier run made of the same.
     pub fn make(&self, output: &Path, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<()> {
@@ -146,7 +168,7 @@ impl<'a> Workspace<'a> {
         let Some(text) = preprocessed.filter(|text| !text.contains(".incbin") && !text.contains(".include ")) else {
             return make();
         };
-        let Compiler { command, predefined } = self.compiler;
+        let Compiler { command, predefined, .. } = self.compiler;
         let words = Vec::from_iter(arguments.iter().map(|word| self.without_folder(&word.to_string_lossy())));
         cache::build(output, &[&format!("{command:?} {predefined:?} {words:?}"), &self.without_folder(text)], make)
     }

@@ -3,6 +3,7 @@
 mod arguments;
 mod cache;
 mod compiler;
+mod dependencies;
 mod fenced;
 mod registers;
 #[cfg(test)]

@@ -12,7 +12,7 @@ pub struct Draft<'a> {
     pub signature: &'a Signature,
     /// The parameters that the spec must supply. Unnamed ones have been given a name.
     pub parameters: Vec<Parameter>,
-    source: String,
+    pub source: String,
 }
 
 /// The draft's tables above `[[kernel]]`, and the facts about them that `[[kernel]]` needs.

@@ -3,9 +3,8 @@
 use super::draft::{Draft, Operation, quoted};
 
 pub fn guess(draft: &Draft, operation: &Operation) -> Vec<String> {
-    if draft.language.accepts("arrays") {
-        let arrays = ["torch", "jax"].into_iter().find(|library| draft.text.contains(&format!("import {library}")));
-        return Vec::from_iter(arrays.map(|library| format!("arrays = {}", quoted(library))));
+    if let Some(arrays) = (draft.language.guess_arrays)(&draft.source, draft.text) {
+        return vec![format!("arrays = {}", quoted(arrays.name()))];
     }
     if !draft.language.accepts("groups") {
         return Vec::new();

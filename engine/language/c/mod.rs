@@ -2,7 +2,7 @@
 
 use kernspec_oracles::dtype::Dtype;
 
-use super::c_family::{self, declarations};
+use super::c_family::declarations;
 use super::{Arithmetic, Definition, Language, QuirkProbe};
 
 pub const C: Language = Language(&Definition {
@@ -13,7 +13,6 @@ pub const C: Language = Language(&Definition {
     arithmetic: Some(Arithmetic::CPU),
     quirk_probe: Some(QuirkProbe { source: include_str!("quirks.c"), half_define: None }),
     entry_points: |path, text| declarations::signatures(C, path, text),
-    dependencies: c_family::headers,
     ..Definition::new("c", "C")
 });
 

@@ -33,6 +33,6 @@ pub const CUDA: Language = Language(&Definition {
     },
     predefined: "#define __CUDACC__ 1\n#define __cplusplus 201703L\n#define __CUDA_ARCH__ 800\n",
     entry_points: |path, text| declarations::signatures(CUDA, path, text),
-    dependencies: c_family::headers,
+    driver_includes: c_family::headers,
     ..Definition::new("cuda", "CUDA")
 });

@@ -18,7 +18,7 @@ pub const METAL: Language = Language(&Definition {
     },
     predefined: "#define __METAL__ 1\n#define __METAL_VERSION__ 310\n#define __cplusplus 201402L\n",
     entry_points: |path, text| declarations::signatures(METAL, path, text),
-    dependencies: c_family::headers,
+    driver_includes: c_family::headers,
     ..Definition::new("metal", "Metal")
 });
 

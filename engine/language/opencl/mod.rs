@@ -34,7 +34,7 @@ pub const OPENCL: Language = Language(&Definition {
     },
     predefined: "#define __OPENCL_VERSION__ 120\n#define cl_khr_fp16 1\n#define cl_khr_fp64 1\n",
     entry_points: |path, text| declarations::signatures(OPENCL, path, text),
-    dependencies: c_family::headers,
+    driver_includes: c_family::headers,
     ..Definition::new("opencl", "OpenCL")
 });
 

@@ -1,7 +1,9 @@
 //! Python: a function of NumPy, PyTorch or JAX arrays. Its worker is in `workers/python`.
 
-mod functions;
-mod imports;
+mod outline;
+
+use std::ffi::OsString;
+use std::{env, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,10 +17,25 @@ pub const PYTHON: Language = Language(&Definition {
     returns_outputs: true,
     keeps_state: true,
     can_mutate: false,
-    entry_points: |_, text| Ok(functions::signatures(text)),
-    dependencies: |text, include, _| imports::modules(text, include),
+    entry_points: outline::signatures,
+    guess_arrays: outline::array_library,
     ..Definition::new("python", "Python")
 });
+
+const INTERPRETER_VARIABLE: &str = "KERNSPEC_PYTHON";
+
+pub fn interpreter() -> OsString {
+    env::var_os(INTERPRETER_VARIABLE).filter(|path| !path.is_empty()).unwrap_or("python3".into())
+}
+
+/// The message for an interpreter that does not start, with the fix.
+pub fn cannot_start(error: &io::Error) -> String {
+    format!(
+        "{} cannot start: {error}; run `apt install python3 python3-pip` or `brew install python`, or name an \
+         interpreter in {INTERPRETER_VARIABLE}",
+        interpreter().display()
+    )
+}
 
 /// The library whose arrays a Python kernel takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

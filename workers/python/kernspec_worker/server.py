@@ -12,6 +12,7 @@ from io import BufferedReader
 from typing import TYPE_CHECKING, Any
 
 from .faults import fault_of
+from .modules import UserModules
 
 if TYPE_CHECKING:
     from .arrays import Library
@@ -92,15 +93,19 @@ def serve() -> None:
     if sys.platform != "win32":
         _thread.start_new_thread(exit_with_the_engine, (socket,))
     with open(socket, "rb") as incoming, open(socket, "wb", closefd=False) as outgoing:
-        worker = Worker(incoming)
+        worker, modules = Worker(incoming), UserModules()
         for line in incoming:
             ((verb, request),) = json.loads(line).items()
+            read = []
             try:
                 answer, payload = worker.answer(verb, request)
             except BaseException as error:  # noqa: BLE001 - a kernel may raise anything, even SystemExit
                 fault = fault_of(error, {"open": "absent", "build": "build"}.get(verb, "crash"))
                 answer, payload = {"fault": {"kind": fault.kind, "message": str(fault)}}, b""
+                read = modules.involved_in(error)
             sys.stdout.flush()
+            if read := read + modules.newly_imported():
+                outgoing.write(json.dumps({"read": read}).encode() + b"\n")
             outgoing.write(json.dumps(answer).encode() + b"\n")
             outgoing.write(payload)
             outgoing.flush()
