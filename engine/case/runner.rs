@@ -96,7 +96,8 @@ impl<'a> CaseRunner<'a> {
 
     pub fn prepare(&mut self, instance: &mut Instance) -> Launched<PreparedCase> {
         let (job, key) = (self.launcher.job(instance)?, Key(self.seed).with_text(&self.plan.id(&instance.case)));
-        Ok(PreparedCase { job, key, rules: judge::acceptance_rules(instance, self.flushes_f16(instance)?) })
+        let rules = judge::acceptance_rules(instance, self.flushes_f16(instance)?, job.fast_math());
+        Ok(PreparedCase { job, key, rules })
     }
 
     /// `expected` are results that this launch is likely to give again. They are shared, not decoded anew.

@@ -5,20 +5,21 @@ use kernspec_oracles::eval::{Elements, Model, Oracle};
 use kernspec_oracles::graph::Checked;
 
 use super::AcceptanceRule;
+use crate::language::FastMath;
 use crate::plan::Instance;
 use crate::spec::{Output, Rule};
 
 /// One rule for each output. `flushes_f16` says that the device was seen to flush f16 subnormals.
-pub fn acceptance_rules(instance: &Instance, flushes_f16: bool) -> Vec<AcceptanceRule> {
+pub fn acceptance_rules(instance: &Instance, flushes_f16: bool, fast_math: FastMath) -> Vec<AcceptanceRule> {
     let plan = instance.plan;
-    let (spec, kernel, t, arithmetic) = (plan.spec, plan.kernel, plan.dtype, plan.arithmetic());
+    let (spec, t, arithmetic) = (plan.spec, plan.dtype, plan.arithmetic());
     let allows = || spec.inputs.values().map(|input| input.allow);
     let takes_subnormals = allows().any(|allow| allow.subnormal);
     let rule = |(output, dtype): (&Output, Dtype)| {
         let mut model = Model::new(plan.compute_format(output), arithmetic.library);
         model.matmul = output.tolerance.matmul.and_then(|matmul| matmul.at(t.format()));
-        model.fast_math = kernel.fast_math().math;
-        model.fast_tanh = kernel.fast_math().tanh;
+        model.fast_math = fast_math.math;
+        model.fast_tanh = fast_math.tanh;
         model.keeps_exact = !matches!(output.tolerance.rule, Rule::Derived { slack } if slack > 1.0);
         model.flushes = !takes_subnormals;
         model.flushes_f16 = flushes_f16 && !takes_subnormals;

@@ -6,7 +6,7 @@ use kernspec_kernels::primitives::Operation;
 use kernspec_oracles::eval::MathLibrary;
 
 use super::lexer::Dialect;
-use super::{Arrays, FastFunctions, Result, Signature, SourceError};
+use super::{Arrays, Result, Signature, SourceError};
 
 pub struct Definition {
     /// The name in the worker protocol.
@@ -36,7 +36,6 @@ pub struct Definition {
 
     /// `None` where kernels call a library, whose arithmetic is that of the backend it runs on.
     pub arithmetic: Option<Arithmetic>,
-    pub fast_functions: FastFunctions,
     /// `None` where composites cannot be built in the language.
     pub primitives: Option<PrimitiveLibrary>,
     /// `None` where the language leaves a device no choices, or a sibling's probe finds them.
@@ -111,7 +110,6 @@ impl Definition {
             returns_outputs: false,
             keeps_state: false,
             arithmetic: None,
-            fast_functions: FastFunctions::NONE,
             primitives: None,
             quirk_probe: None,
             dialect: Dialect::CWithDirectives,

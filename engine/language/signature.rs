@@ -3,15 +3,18 @@
 use kernspec_oracles::dtype::Dtype;
 use serde::{Deserialize, Serialize};
 
-use super::{Result, SourceError};
+use super::{FastMath, Result, SourceError};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
     pub entry: String,
     /// A pass has one argument for each, in this order. `None` where the backend cannot tell.
     pub parameters: Option<Vec<Parameter>>,
     /// The threads per group, where the source states them.
     pub block: Option<[u32; 3]>,
+    /// The fast math that the entry point uses. A kernel is held to the loosest bounds among its passes.
+    #[serde(default)]
+    pub fast_math: FastMath,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use super::match_parameters::{self, MatchedParameters};
 use super::poison::Poisons;
 use super::target::Target;
 use crate::backend::{self, Buffer, Fault, FaultKind, Formula, Launch, Pass, TensorView, Timing};
-use crate::language::Define;
+use crate::language::{Define, FastMath};
 use crate::lower::{composite, framework};
 use crate::plan::{DeviceFacts, Instance};
 use crate::spec::Implementation;
@@ -41,9 +41,15 @@ impl From<Fault> for Stop {
 /// What each launch of one case runs.
 #[derive(Clone)]
 pub enum Job {
-    Direct { program: usize, passes: Vec<Pass>, tensors: Vec<TensorView> },
+    Direct { program: usize, passes: Vec<Pass>, tensors: Vec<TensorView>, fast_math: FastMath },
     Composite(Schedule),
     Framework { formula: Formula, tensors: Vec<TensorView> },
+}
+
+impl Job {
+    pub fn fast_math(&self) -> FastMath {
+        if let Job::Direct { fast_math, .. } = self { *fast_math } else { FastMath::NONE }
+    }
 }
 
 /// How one launch of a case differs from another.
@@ -79,7 +85,7 @@ pub struct Launcher<'a> {
     first_program: usize,
     /// The path of the kernel's source, once it has been built.
     source_path: String,
-    programs: Vec<(Vec<(String, Define)>, MatchedParameters)>,
+    programs: Vec<(Vec<(String, Define)>, MatchedParameters, FastMath)>,
 }
 
 impl<'a> Launcher<'a> {
@@ -132,7 +138,12 @@ impl<'a> Launcher<'a> {
                 let program = self.build(instance)?;
                 let tensors = instance.plan.kernel.arrays().map_or(Vec::new(), |_| buffers::places(instance, true));
                 let passes = encode_arguments::passes(instance, &self.programs[program].1)?;
-                Ok(Job::Direct { program: self.first_program + program, passes, tensors })
+                Ok(Job::Direct {
+                    program: self.first_program + program,
+                    passes,
+                    tensors,
+                    fast_math: self.programs[program].2,
+                })
             }
         }
     }
@@ -140,7 +151,7 @@ impl<'a> Launcher<'a> {
     /// The position of the program that runs this case.
     fn build(&mut self, instance: &Instance) -> Result<usize, Stop> {
         let defines = defines(instance.plan, &instance.case.settings)?;
-        if let Some(program) = self.programs.iter().position(|(built, _)| *built == defines) {
+        if let Some(program) = self.programs.iter().position(|(built, ..)| *built == defines) {
             return Ok(program);
         }
         let (program, first) = (self.programs.len(), self.first_program);
@@ -152,13 +163,14 @@ impl<'a> Launcher<'a> {
             // Loaders and drivers chatter as they start.
             self.worker()?.forget_printed();
         }
-        self.programs.push((defines, match_parameters::to_spec(instance, &signatures)?));
+        let fast_math = signatures.iter().fold(FastMath::NONE, |all, pass| all | pass.fast_math);
+        self.programs.push((defines, match_parameters::to_spec(instance, &signatures)?, fast_math));
         Ok(program)
     }
 
     /// Doubts about how its parameters were matched, which may explain any failure.
     pub fn hints(&self) -> Vec<String> {
-        self.programs.first().map_or(Vec::new(), |(_, matched)| matched.hints.clone())
+        self.programs.first().map_or(Vec::new(), |(_, matched, _)| matched.hints.clone())
     }
 
     /// Launches the job, and calls `read` on the buffers as the launch left them.
@@ -171,7 +183,7 @@ impl<'a> Launcher<'a> {
     ) -> backend::Result<(R, Option<TimedLaunch>)> {
         let (timeout, worker) = (self.timeout, self.worker()?);
         let task = match job.clone() {
-            Job::Direct { program, passes, tensors } => {
+            Job::Direct { program, passes, tensors, .. } => {
                 Task::Launch { program, launch: Launch { passes, variant }, tensors, fill: poisons.unwritten.byte() }
             }
             Job::Composite(schedule) => Task::Compose { schedule, variant },

@@ -9,7 +9,7 @@ use super::file::{File, Word, is_word};
 use super::item::Spanned;
 use super::wire::{self, Loose};
 use super::{Arg, DefineValue, Pass, SourceKernel, Spec};
-use crate::language::{self, Arrays, FastMath, Language};
+use crate::language::{self, Arrays, Language};
 
 #[derive(Clone, Debug)]
 pub struct Kernel {
@@ -133,10 +133,6 @@ impl Kernel {
     /// Each define, with the values that cases choose from.
     pub fn defines(&self) -> impl Iterator<Item = (&String, &Vec<DefineValue>)> {
         self.source().into_iter().flat_map(|source| &source.defines)
-    }
-
-    pub fn fast_math(&self) -> FastMath {
-        self.source().map(|source| source.fast_math).unwrap_or_default()
     }
 
     fn buffers(&self) -> Option<&BufferUse> {

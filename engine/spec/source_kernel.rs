@@ -11,7 +11,7 @@ use super::buffer_use::BufferUse;
 use super::file::{File, Word, is_identifier, is_word, read_text};
 use super::item::{Item, Spanned};
 use super::{Arg, ElementType, Pass, Spec, catalogue, wire};
-use crate::language::{Arrays, FastMath, Language};
+use crate::language::{Arrays, Language};
 
 const RELATIVE: &str = "paths in a spec are relative to the spec's own folder";
 
@@ -27,7 +27,6 @@ pub struct SourceKernel {
     pub options: Vec<String>,
     /// Header folders, the source's own first.
     pub include: Vec<PathBuf>,
-    pub fast_math: FastMath,
     pub buffers: BufferUse,
 }
 
@@ -87,7 +86,6 @@ impl SourceKernel {
             arrays,
             passes,
             defines: defines(file, wire, spec)?,
-            fast_math: FastMath::of(language, &text, &options),
             options,
             include,
             buffers,

@@ -200,3 +200,18 @@ fn a_size_that_the_source_writes_in_hex_is_tried() {
         project.test().gives(&["accuracy"]).record(&snapshot);
     }
 }
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn a_fast_intrinsic_loosens_the_bound_only_for_the_build_that_calls_it() {
+    let spec = SCALE_SPEC.replace("2.5 * x", "sin(x)").replace("kernel.c", "kernel.cu")
+        + "groups = [\"n\"]\nblock = [1]\ndefines = { FAST = 1 }\n";
+    // The error is within the absolute one that `__sinf` may have, but large for a small sine.
+    let kernel = "#include \"sine.cuh\"
+        __global__ void k(const float* x, float* y, int n) { y[blockIdx.x] = sine(x[blockIdx.x]) + 2e-7f; }";
+    let header = "__device__ float sine(float x) { return FAST ? __sinf(x) : sinf(x); }";
+    let project = Project::new(&[("specs/op.toml", &spec), ("specs/kernel.cu", kernel), ("specs/sine.cuh", header)]);
+    project.kernspec("test --backend cuda-host").exits(0);
+    project.edit("specs/op.toml", "FAST = 1", "FAST = 0");
+    project.kernspec("test --backend cuda-host").exits(1).gives(&["accuracy"]);
+}

@@ -1,13 +1,13 @@
 //! Turns a source into code that the driver can load, and the signatures of its entries.
 
 use super::nvrtc::{Job, Nvrtc, Output};
-use super::{headers, signature};
+use super::{fast_math, headers, signature};
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::expand::{Expanded, Input, expand};
 use crate::language::c_family::syntax::Tree;
 use crate::language::c_family::{declarations, preprocessor};
 use crate::language::cuda::{Options, host_code, implied_includes, type_name};
-use crate::language::{Entry, Parameter, ParameterType, Signature, Source};
+use crate::language::{Entry, FastMath, Parameter, ParameterType, Signature, Source};
 
 pub struct Compiled {
     pub image: Vec<u8>,
@@ -22,6 +22,7 @@ pub struct Kernel {
     pub parameters: Vec<(ParameterType, usize)>,
     /// Empty where the source does not show them plainly.
     parameter_names: Vec<String>,
+    fast_math: FastMath,
 }
 
 impl Kernel {
@@ -29,7 +30,7 @@ impl Kernel {
         let mut names = self.parameter_names.iter().cloned();
         let parameter = |&(takes, _)| Parameter { name: names.next().unwrap_or_default(), takes, optional: false };
         let parameters = Some(self.parameters.iter().map(parameter).collect());
-        Signature { entry: self.name.clone(), parameters, block: None }
+        Signature { entry: self.name.clone(), parameters, block: None, fast_math: self.fast_math }
     }
 }
 
@@ -39,7 +40,9 @@ pub fn compile(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Result<Compil
     let compiler = Compiler { nvrtc, source, options: flags(nvrtc, source, &options, capability), expanded };
     let names: Vec<String> = source.entries.iter().map(|entry| compiler.name_of(entry)).collect::<Result<_>>()?;
     let probes = names.iter().map(|name| signature::probe(name));
-    let Output { image, symbols, .. } = compiler.run(&names.iter().cloned().chain(probes).collect::<Vec<_>>())?;
+    let Output { image, symbols, ptx } = compiler.run("", &Vec::from_iter(names.iter().cloned().chain(probes)))?;
+    let needs_marks = options.fast_math() == FastMath::NONE && fast_math::is_possible(&ptx);
+    let marked = needs_marks.then(|| compiler.run(&fast_math::markers(), &names)).transpose()?;
 
     let declared = declarations::functions(source.language, &Tree::parse(source.language, &compiler.expanded.text));
     let (own, probed) = symbols.split_at(names.len());
@@ -51,7 +54,9 @@ pub fn compile(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Result<Compil
             declared.iter().map(|function| &function.signature).find(is_it).and_then(|found| found.parameters.as_ref());
         let written = written.filter(|written| written.len() == parameters.len());
         let parameter_names = written.into_iter().flatten().map(|parameter| parameter.name.clone()).collect();
-        Kernel { name, symbol: own[index].clone(), parameters, parameter_names }
+        let called = marked.as_ref().map(|marked| fast_math::read(&marked.ptx, &marked.symbols[index]));
+        let fast_math = called.unwrap_or(options.fast_math());
+        Kernel { name, symbol: own[index].clone(), parameters, parameter_names, fast_math }
     };
     Ok(Compiled { image, kernels: names.into_iter().enumerate().map(kernel).collect() })
 }
@@ -99,16 +104,16 @@ impl Compiler<'_> {
             }
             return Ok(name.replace("{T}", type_name(entry.dtype)));
         }
-        match &signature::kernels_in(&self.run(&[])?.ptx)[..] {
+        match &signature::kernels_in(&self.run("", &[])?.ptx)[..] {
             [only] if !only.ends_with('>') => Ok(only.clone()),
             found => Err(FaultKind::Build.because(format!("set `entry` to a kernel of {path}: {}", offer(found)))),
         }
     }
 
     /// A file written for NVRTC may define for itself what `nvcc` gives for free, so it is first tried as it stands.
-    fn run(&self, names: &[String]) -> Result<Output> {
+    fn run(&self, prelude: &str, names: &[String]) -> Result<Output> {
         let attempt = |includes: &str, text: &str, headers: &[headers::Header]| {
-            let text = &self.wrapped(includes, text);
+            let text = &self.wrapped(&format!("{prelude}{includes}"), text);
             self.nvrtc.compile(&Job { text, headers, names, options: &self.options })
         };
         let stand_ins = headers::stand_ins(self.source);
@@ -135,7 +140,8 @@ impl Compiler<'_> {
         if let Some(error) = log.strip_prefix("__nv_name_map") {
             let reason =
                 error.lines().next().and_then(|line| line.split_once("error: ")).map_or(error, |found| found.1);
-            let offered = self.run(&[]).map(|output| offer(&signature::kernels_in(&output.ptx))).unwrap_or_default();
+            let offered =
+                self.run("", &[]).map(|output| offer(&signature::kernels_in(&output.ptx))).unwrap_or_default();
             return FaultKind::Build.because(format!("`entry` names no single kernel of {path} ({reason}): {offered}"));
         }
         let lines = log.lines().take_while(|line| !line.starts_with("__nv_name_map"));

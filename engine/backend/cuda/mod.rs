@@ -2,11 +2,13 @@
 
 mod compile;
 mod driver;
+mod fast_math;
 mod headers;
 #[cfg(all(test, target_os = "linux"))]
 mod launch_tests;
 mod nvrtc;
 mod program;
+mod ptx;
 mod registered;
 mod signature;
 #[cfg(test)]

@@ -80,6 +80,12 @@ fn a_file_written_for_nvcc_builds_unchanged() {
 
 #[test]
 #[ignore = "needs NVRTC"]
+fn fast_math_counts_only_where_the_entry_point_reaches_it() {
+    testing::check_cuda_fast_math(compile_offline);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
 fn a_header_may_have_host_code_too() {
     let folder = tempfile::tempdir().unwrap();
     let files = [

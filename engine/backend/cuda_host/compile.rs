@@ -14,7 +14,7 @@ use crate::language::c_family::declarations::{Function, choose, functions};
 use crate::language::c_family::preprocessor::{defines, line_directive};
 use crate::language::c_family::syntax::Tree;
 use crate::language::cuda::Options;
-use crate::language::{self, Entry, Parameter, Signature, Source};
+use crate::language::{self, Entry, FastMath, Parameter, Signature, Source};
 
 const DEFAULT_CAPABILITY: u32 = 80;
 
@@ -31,7 +31,7 @@ pub fn compile(
             "cuda-host cannot use the option `{option}`: remove it, or leave cuda-host out of the kernel's `backends`"
         )));
     }
-    let workspace = Workspace::new(compiler)?;
+    let (workspace, by_option) = (Workspace::new(compiler)?, options.fast_math());
     let mut text = headers::install(&workspace, options.capability.unwrap_or(DEFAULT_CAPABILITY))?;
     text += &language::cuda::implied_includes(source);
     // After the prelude, whose own names they might otherwise replace.
@@ -80,6 +80,8 @@ pub fn compile(
             });
         number.min().and_then(|number| rewritten.ptx.get(number)).map_or(fault, |at| cannot_emulate(at, "inline PTX"))
     })?;
+    let (math, tanh) = (library.contains(headers::FAST_MATH_MARK)?, library.contains(headers::FAST_TANH_MARK)?);
+    let fast_math = by_option | FastMath { math, tanh };
     let load = |(pass, (entry, function)): (usize, (String, &Function))| {
         // SAFETY: we defined this function above, and it gives the address of a constant.
         let kernel =
@@ -89,7 +91,7 @@ pub fn compile(
             .parameter_types(source.entries[pass].arguments.as_deref().unwrap_or_default())
             .zip(names.chain(std::iter::repeat(String::new())));
         let parameters = Some(parameters.map(|(takes, name)| Parameter { name, takes, optional: false }).collect());
-        Ok((kernel, Signature { entry, parameters, block: None }))
+        Ok((kernel, Signature { entry, parameters, block: None, fast_math }))
     };
     let shared = SharedMemory::new(rewritten.text.contains(DYNAMIC_SHARED));
     Ok((entries.into_iter().enumerate().map(load).collect::<Result<_>>()?, shared))

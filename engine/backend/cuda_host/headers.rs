@@ -32,6 +32,10 @@ const WRITTEN: &[(&str, &str)] = embed![
     "kernspec/vectors.h",
 ];
 
+/// The strings that a library contains if its entry points use fast math. See floats.h.
+pub const FAST_MATH_MARK: &str = "kernspec: uses fast math";
+pub const FAST_TANH_MARK: &str = "kernspec: uses fast tanh";
+
 /// The prelude already has what these would declare.
 const EMPTY: &str = "builtin_types.h cuda.h cuda_profiler_api.h cuda_runtime.h cuda_runtime_api.h \
     device_atomic_functions.h device_functions.h device_launch_parameters.h driver_types.h math_functions.h \
@@ -68,5 +72,7 @@ pub fn install(workspace: &Workspace, capability: u32) -> Result<String> {
     }
     let sizes = [("GUARD", GUARD), ("SHARED", SHARED), ("STACK", STACK), ("UPDATES", UPDATES)];
     let sizes = sizes.map(|(name, size)| format!("#define KERNSPEC_{name} {size}\n")).concat();
-    Ok(format!("{sizes}#define __CUDA_ARCH__ {capability}0\n#include <kernspec/prelude.h>\n"))
+    let marks =
+        format!("#define KERNSPEC_FAST_MATH {FAST_MATH_MARK:?}\n#define KERNSPEC_FAST_TANH {FAST_TANH_MARK:?}\n");
+    Ok(format!("{sizes}{marks}#define __CUDA_ARCH__ {capability}0\n#include <kernspec/prelude.h>\n"))
 }

@@ -186,7 +186,7 @@ impl<'a> Workspace<'a> {
         let loaded = unsafe { libloading::Library::new(&path) };
         let refused =
             |error| FaultKind::Build.because(self.without_folder(&format!("cannot load the kernel: {error}")));
-        loaded.map(|library| Library(ManuallyDrop::new(library))).map_err(refused)
+        Ok(Library { loaded: ManuallyDrop::new(loaded.map_err(refused)?), path })
     }
 
     fn without_folder(&self, message: &str) -> String {
@@ -199,14 +199,24 @@ fn unwritable(error: std::io::Error) -> Fault {
 }
 
 /// Never unloaded, since a kernel may leave threads running in it, as OpenMP does.
-pub struct Library(ManuallyDrop<libloading::Library>);
+pub struct Library {
+    loaded: ManuallyDrop<libloading::Library>,
+    /// The file lasts as long as its workspace.
+    path: PathBuf,
+}
 
 impl Library {
+    /// Whether the library's file contains this string.
+    pub fn contains(&self, text: &str) -> Result<bool> {
+        let unreadable = |error| FaultKind::Build.because(format!("cannot read the compiled kernel: {error}"));
+        Ok(fs::read(&self.path).map_err(unreadable)?.windows(text.len()).any(|bytes| bytes == text.as_bytes()))
+    }
+
     /// # Safety
     /// `F` must be the type of a pointer to the function of this name.
     pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F> {
         // SAFETY: the caller vouches for the type, and the library stays loaded.
-        let symbol = unsafe { self.0.get::<F>(name.as_bytes()) };
+        let symbol = unsafe { self.loaded.get::<F>(name.as_bytes()) };
         symbol.map(|symbol| *symbol).map_err(|error| FaultKind::Build.because(error.to_string()))
     }
 }

@@ -3,8 +3,8 @@
 use bytemuck::Pod;
 use kernspec_oracles::dtype::Dtype;
 
-use crate::backend::{Argument, Buffer, Launch, Pass, Value};
-use crate::language::{ArgumentType, Entry, Language, Source};
+use crate::backend::{Argument, Buffer, Launch, Pass, Result, Value};
+use crate::language::{ArgumentType, CUDA, Entry, FastMath, Language, Signature, Source};
 
 const GUARD: usize = 1024;
 
@@ -39,4 +39,30 @@ pub fn launch(variant: u32, groups: u64, block: u64, buffers: usize, scalars: &[
     let arguments = values.map(|value| Argument { name: String::new(), value }).collect();
     let pass = Pass { entry: None, groups: [groups, 1, 1], block: Some([block, 1, 1]), axes: 1, shared: 0, arguments };
     Launch { passes: vec![pass], variant }
+}
+
+/// Checks that a CUDA backend finds fast math only where the entry point reaches it.
+pub fn check_cuda_fast_math(build: impl Fn(&Source) -> Result<Vec<Signature>>) {
+    let folder = tempfile::tempdir().unwrap();
+    let header = "__device__ __noinline__ inline float quick(float x) { return __logf(x); }";
+    std::fs::write(folder.path().join("quick.cuh"), header).unwrap();
+    let text = "#include \"quick.cuh\"
+        template <int MODE> __global__ void k(float* y) {
+        #if 0
+            *y = __sinf(*y);
+        #endif
+            *y = MODE == 1 ? quick(*y) : MODE == 2 ? __tanhf(*y) : cbrtf(__expf(*y)) + logf(*y);
+        }
+        __global__ void other(float* y) { __sincosf(*y, y, y + 1); }";
+    for (entry, option, math, tanh) in [
+        ("k<0>", "-Dno_fast_math", false, false),
+        ("k<1>", "-O3", true, false),
+        ("k<2>", "-O3", false, true),
+        ("other", "-O3", true, false),
+        ("k<0>", "--use_fast_math", true, true),
+    ] {
+        let (include, options) = (vec![folder.path().into()], vec![option.into()]);
+        let source = Source { include, options, ..source(CUDA, text, Some(entry), None) };
+        assert_eq!(build(&source).unwrap()[0].fast_math, FastMath { math, tanh }, "{entry} {option}");
+    }
 }

@@ -67,7 +67,11 @@ impl Msl {
 
 impl Program for Msl {
     fn signatures(&self) -> Vec<Signature> {
-        let unknown = |kernel: &Kernel| Signature { entry: kernel.name.written.clone(), parameters: None, block: None };
+        let unknown = |kernel: &Kernel| Signature {
+            entry: kernel.name.written.clone(),
+            parameters: None,
+            ..Signature::default()
+        };
         self.kernels.iter().map(unknown).collect()
     }
 

@@ -11,8 +11,8 @@ use super::Session;
 use super::api::{Program, Queue};
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::preprocessor;
-use crate::language::opencl::type_name;
-use crate::language::{Define, Source};
+use crate::language::opencl::{fast_math, type_name};
+use crate::language::{Define, FastMath, Source, SourceError};
 
 pub struct Compiler<'a> {
     queue: &'a Queue,
@@ -59,6 +59,20 @@ impl<'a> Compiler<'a> {
         let Err(error) = program.build(&self.options) else { return Ok(program) };
         let log = program.log()?;
         Err(self.failure(if log.is_empty() { error.to_string() } else { log }, head.lines().count()))
+    }
+
+    pub fn fast_math(&self, kernels: &[&str]) -> Result<FastMath> {
+        let ask = |condition: &str| self.holds(condition).map_err(|fault| SourceError(fault.message));
+        Ok(fast_math::of(self.source, kernels, &self.defines, &ask)?)
+    }
+
+    /// Whether an `#if` of the compiler's own macros holds.
+    fn holds(&self, condition: &str) -> Result<bool> {
+        let text = format!("#if {condition}\nkernel void holds() {{}}\n#endif\nkernel void always() {{}}\n");
+        let program = self.queue.program(&text)?;
+        let unknown = |error| FaultKind::Build.because(format!("cannot evaluate `#if {condition}`: {error}"));
+        program.build(&self.options).map_err(unknown)?;
+        Ok(program.kernel_names()?.iter().any(|name| name == "holds"))
     }
 
     fn failure(&self, mut log: String, added_lines: usize) -> Fault {

@@ -11,10 +11,11 @@ use super::reflect::{self, Declared, Typedefs};
 use super::variants::{self, LocalMemoryPoisoner, Variant};
 use super::{DeviceKind, Session};
 use crate::backend::{Buffer, Fault, FaultKind, Launch, Pass, Program, Result, Timing, Value, limits, stale};
-use crate::language::{Parameter, ParameterType, Signature, Source};
+use crate::language::{FastMath, Parameter, ParameterType, Signature, Source};
 
 pub struct OpenclProgram {
     entries: Vec<EntryPoint>,
+    fast_math: FastMath,
     poisoner: Option<LocalMemoryPoisoner>,
     source: Source,
     session: Rc<Session>,
@@ -63,10 +64,12 @@ impl OpenclProgram {
             entry.parameters = parameters.collect::<Result<_>>()?;
         }
 
+        let fast_math = compiler.fast_math(&Vec::from_iter(entries.iter().map(|entry| entry.name.as_str())))?;
         let poisoner =
             (varies && entries.iter().any(EntryPoint::uses_local_memory)).then(|| LocalMemoryPoisoner::new(session));
         Ok(OpenclProgram {
             entries,
+            fast_math,
             poisoner: poisoner.transpose()?,
             source: source.clone(),
             session: Rc::clone(session),
@@ -137,6 +140,7 @@ impl Program for OpenclProgram {
             entry: entry.name.clone(),
             parameters: Some(entry.parameters.clone()),
             block: entry.required_block.map(|block| block.map(|size| size as u32)),
+            fast_math: self.fast_math,
         };
         self.entries.iter().map(signature).collect()
     }

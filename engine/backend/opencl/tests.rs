@@ -214,3 +214,16 @@ fn oclgrind_names_the_line_of_each_fault() {
     assert_fault(run("if (i == 3) barrier(CLK_LOCAL_MEM_FENCE);"), FaultKind::Race, &["Only 1 out of 100", "k:2"]);
     assert_fault(run("missing;"), FaultKind::Build, &["k:2:1"]);
 }
+
+#[test]
+#[ignore = "needs PoCL"]
+fn fast_math_follows_headers_options_and_the_compilers_own_macros() {
+    let (_turn, folder) = (alone(), tempfile::tempdir().unwrap());
+    let header = "#if __OPENCL_VERSION__ >= WANTED\n#define LOG native_log\n#else\n#define LOG log\n#endif";
+    fs::write(folder.path().join("log.h"), header).unwrap();
+    let source = source("#include \"log.h\"\nkernel void k(global float* y) { *y = LOG(*y); }");
+    for (option, expected) in [("-D WANTED=110", true), ("-DWANTED=999", false), ("-DWANTED -cl-mad-enable", true)] {
+        let source = Source { include: vec![folder.path().into()], options: vec![option.into()], ..source.clone() };
+        assert_eq!(build(&source).unwrap().signatures()[0].fast_math.math, expected, "{option}");
+    }
+}

@@ -4,6 +4,7 @@ use super::Session;
 use super::api::{self, Kernel, KernelArgument};
 use crate::language::Source;
 use crate::language::c_family::includes;
+use crate::language::opencl::fast_math;
 
 #[derive(Clone, Copy)]
 pub struct Variant {
@@ -23,10 +24,9 @@ pub const MIRROR: &str = "\
 /// Whether a mirrored build must give the same bits. It need not if the kernel can observe its real ids, or if the
 /// compiler may reassociate each build's arithmetic differently.
 pub fn can_mirror(source: &Source) -> bool {
-    let regroups = |option: &String| option.contains("-cl-fast-relaxed-math") || option.contains("-cl-unsafe-math");
     let names = ["sub_group_", "work_group_scan", "work_group_broadcast", "_linear_id"];
     let observes_real_ids = |text: &str| names.iter().any(|name| text.contains(name));
-    !source.options.iter().any(regroups)
+    !fast_math::by_option(&source.options)
         && !observes_real_ids(&source.text)
         && !includes::of(source).iter().any(|header| observes_real_ids(&header.text))
 }

@@ -122,7 +122,7 @@ struct RustProgram {
 
 impl Program for RustProgram {
     fn signatures(&self) -> Vec<Signature> {
-        vec![Signature { entry: self.name.clone(), parameters: None, block: None }]
+        vec![Signature { entry: self.name.clone(), parameters: None, ..Signature::default() }]
     }
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {

@@ -10,7 +10,7 @@ use kernspec_oracles::eval::MathLibrary;
 pub use self::options::Options;
 pub use self::types::{implied_includes, type_name};
 use super::c_family::{self, declarations};
-use super::{Arithmetic, Definition, FastFunctions, IndexNames, Language, PrimitiveLibrary, QuirkProbe};
+use super::{Arithmetic, Definition, IndexNames, Language, PrimitiveLibrary, QuirkProbe};
 
 pub const ARITHMETIC: Arithmetic = Arithmetic::ieee(MathLibrary::Cuda);
 
@@ -20,10 +20,6 @@ pub const CUDA: Language = Language(&Definition {
     optional_keys: &["entry", "shared", "defines", "options", "include", "passes"],
     takes_pointers: true,
     arithmetic: Some(ARITHMETIC),
-    fast_functions: FastFunctions {
-        math: &["__sinf", "__cosf", "__sincosf", "__tanf", "__logf", "__log2f", "__powf", "__powrf"],
-        tanh: Some("__tanhf"),
-    },
     primitives: Some(PrimitiveLibrary { source: |_| primitives::CUDA, has_function: |_, _| true }),
     quirk_probe: Some(QuirkProbe { source: include_str!("quirks.cu"), half_define: None }),
     index_names: IndexNames {

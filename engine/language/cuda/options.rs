@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::language::c_family::preprocessor;
-use crate::language::{Result, SourceError};
+use crate::language::{FastMath, Result, SourceError};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
@@ -95,9 +95,14 @@ impl Options {
     }
 
     /// Whether NVRTC gets the flag with this long name.
-    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     pub fn has(&self, long: &str) -> bool {
         self.for_nvrtc.iter().any(|flag| flag.trim_start_matches('-').split('=').next() == Some(long))
+    }
+
+    /// `--use_fast_math` turns every function that has a fast intrinsic into it.
+    pub fn fast_math(&self) -> FastMath {
+        let is_on = self.has("use_fast_math");
+        FastMath { math: is_on, tanh: is_on }
     }
 
     fn apply(&mut self, long: &str, effect: Effect, value: &str) {

@@ -1,30 +1,20 @@
 //! OpenCL C.
 
+#[cfg_attr(not(feature = "opencl"), allow(dead_code))]
+pub mod fast_math;
+
 use kernspec_kernels::primitives;
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::eval::MathLibrary;
 
 use super::c_family::{self, declarations};
-use super::{Arithmetic, Definition, FastFunctions, IndexNames, Language, PrimitiveLibrary, QuirkProbe};
+use super::{Arithmetic, Definition, IndexNames, Language, PrimitiveLibrary, QuirkProbe};
 
 pub const OPENCL: Language = Language(&Definition {
     extensions: &["cl"],
     required_keys: &["groups"],
     optional_keys: &["entry", "block", "bind", "args", "defines", "options", "include", "passes"],
     arithmetic: Some(Arithmetic { may_flush_f16: true, ..Arithmetic::ieee(MathLibrary::OpenCl) }),
-    fast_functions: FastFunctions {
-        math: &[
-            "native_sin",
-            "native_cos",
-            "native_sincos",
-            "native_tan",
-            "native_log",
-            "native_log2",
-            "native_pow",
-            "native_powr",
-        ],
-        tanh: None,
-    },
     primitives: Some(PrimitiveLibrary { source: |_| primitives::OPENCL, has_function: |_, _| true }),
     quirk_probe: Some(QuirkProbe { source: include_str!("quirks.cl"), half_define: None }),
     index_names: IndexNames {

@@ -33,7 +33,7 @@ pub fn signatures(path: &str, text: &str) -> Result<Vec<Signature>> {
     let signature = |(entry, parameters): (String, Vec<_>)| Signature {
         entry,
         parameters: Some(parameters.into_iter().map(parameter).collect()),
-        block: None,
+        ..Signature::default()
     };
     Ok(outline(path, text)?.functions.into_iter().map(signature).collect())
 }

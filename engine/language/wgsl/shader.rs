@@ -61,7 +61,12 @@ impl EntryPoint {
 
 fn signature(entry: &str, resources: &[BoundVariable], block: Option<[u32; 3]>) -> Signature {
     let fields = resources.iter().flat_map(|resource| &resource.fields);
-    Signature { entry: entry.into(), parameters: Some(fields.map(|field| field.parameter.clone()).collect()), block }
+    Signature {
+        entry: entry.into(),
+        parameters: Some(fields.map(|field| field.parameter.clone()).collect()),
+        block,
+        ..Signature::default()
+    }
 }
 
 impl Shader {

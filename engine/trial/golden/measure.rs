@@ -8,6 +8,7 @@ use kernspec_oracles::syntax::Expr;
 use super::Measured;
 use super::file::{Entry, Summary};
 use crate::judge::{Metrics, acceptance_rules, oracle};
+use crate::language::FastMath;
 use crate::plan::{Case, GENERATOR, Plan};
 use crate::spec::{Dim, Layout, Reference, Shape, Spec, Steps};
 use crate::trial::tally::Tally;
@@ -103,7 +104,8 @@ fn summarise(spec: &Spec, dtype: Dtype) -> Result<(f64, f64)> {
     // What depends on the kernel's own results has no reference to record.
     let is_fixed = |root: &_| instance.outputs.iter().all(|output| !graph.needed(&[*root]).contains(&output.node));
     let roots: Vec<_> = instance.references.iter().copied().filter(is_fixed).collect();
-    let references = oracle(&instance, &tensors, acceptance_rules(&instance, false)[0].model).evaluate(&roots);
+    let references =
+        oracle(&instance, &tensors, acceptance_rules(&instance, false, FastMath::NONE)[0].model).evaluate(&roots);
     let (mut sum, mut norm) = (0.0, 0f64);
     for values in references
         .map_err(|message| spec.outputs[0].formula().span.error(message))?

@@ -60,3 +60,9 @@ fn build_faults_give_the_cause_and_the_line() {
         assert!(fault.kind == FaultKind::Build && fault.message.contains(expected), "{text}: {}", fault.message);
     }
 }
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn fast_math_counts_only_where_the_entry_point_reaches_it() {
+    crate::backend::host::testing::check_cuda_fast_math(|source| Ok(build(source)?.signatures()));
+}

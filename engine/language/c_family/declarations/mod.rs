@@ -75,7 +75,12 @@ fn function<'a>(language: Language, types: &Types<'a>, tree: &Tree<'a>, item: &I
     });
     let parameters = Some(given.map(|declaration| types.parameter(declaration)).collect());
     Some(Function {
-        signature: Signature { entry, parameters, block: required_block(&tree.tokens[item.tokens.start..parts.body]) },
+        signature: Signature {
+            entry,
+            parameters,
+            block: required_block(&tree.tokens[item.tokens.start..parts.body]),
+            ..Signature::default()
+        },
         is_entry_point,
         is_template: has(&["template"]),
     })

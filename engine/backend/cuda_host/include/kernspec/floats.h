@@ -63,7 +63,23 @@ constexpr double pi = 3.14159265358979323846, root_two = 1.41421356237309504880;
 // By way of base 2 as on a GPU, with the error and the domain that this brings.
 inline float fast_exp(float x) { return exp2f(x * 1.44269504f); }
 inline float fast_exp10(float x) { return exp2f(x * 3.32192809f); }
-inline float fast_pow(float x, float y) { return exp2f(y * log2f(x)); }
+
+// The linker keeps one of these strings only if an entry point reaches a function that marks it. compile.rs looks for them.
+static const char uses_fast_math[] = KERNSPEC_FAST_MATH;
+static const char uses_fast_tanh[] = KERNSPEC_FAST_TANH;
+KERNSPEC_INLINE float marked(const char* mark, float result) {
+    __asm__ volatile("" ::"r"(mark));
+    return result;
+}
+inline float fast_pow(float x, float y) { return marked(uses_fast_math, exp2f(y * log2f(x))); }
+inline float fast_log(float x) { return marked(uses_fast_math, logf(x)); }
+inline float fast_log2(float x) { return marked(uses_fast_math, log2f(x)); }
+inline float fast_log10(float x) { return marked(uses_fast_math, log10f(x)); }
+inline float fast_sin(float x) { return marked(uses_fast_math, sinf(x)); }
+inline float fast_cos(float x) { return marked(uses_fast_math, cosf(x)); }
+inline float fast_tan(float x) { return marked(uses_fast_math, tanf(x)); }
+inline float fast_tanh(float x) { return marked(uses_fast_tanh, tanhf(x)); }
+inline void fast_sincos(float x, float* sine, float* cosine) { *sine = fast_sin(x), *cosine = fast_cos(x); }
 
 inline double sine_pi(double x) {
     const double turn = remainder(x, 2), size = fabs(turn);
@@ -101,14 +117,14 @@ inline double inverse_erfc(double y) {
 #define __expf kernspec::fast_exp
 #define __exp10f kernspec::fast_exp10
 #define __powf kernspec::fast_pow
-#define __logf logf
-#define __log2f log2f
-#define __log10f log10f
-#define __sinf sinf
-#define __cosf cosf
-#define __tanf tanf
-#define __tanhf tanhf
-#define __sincosf sincosf
+#define __logf kernspec::fast_log
+#define __log2f kernspec::fast_log2
+#define __log10f kernspec::fast_log10
+#define __sinf kernspec::fast_sin
+#define __cosf kernspec::fast_cos
+#define __tanf kernspec::fast_tan
+#define __tanhf kernspec::fast_tanh
+#define __sincosf kernspec::fast_sincos
 #define rsqrt cuda_rsqrt
 #define rsqrtf cuda_rsqrtf
 #define exp10 cuda_exp10
