@@ -1,7 +1,7 @@
 //! Turns a source into code that the driver can load, and the signatures of its entries.
 
 use super::nvrtc::{Job, Nvrtc, Output};
-use super::{fast_math, headers, signature};
+use super::{fast_math, headers, ptx, signature};
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::expand::{Expanded, Input, expand};
 use crate::language::c_family::syntax::Tree;
@@ -104,7 +104,7 @@ impl Compiler<'_> {
             }
             return Ok(name.replace("{T}", type_name(entry.dtype)));
         }
-        match &signature::kernels_in(&self.run("", &[])?.ptx)[..] {
+        match &ptx::kernels(&self.run("", &[])?.ptx)[..] {
             [only] if !only.ends_with('>') => Ok(only.clone()),
             found => Err(FaultKind::Build.because(format!("set `entry` to a kernel of {path}: {}", offer(found)))),
         }
@@ -140,8 +140,7 @@ impl Compiler<'_> {
         if let Some(error) = log.strip_prefix("__nv_name_map") {
             let reason =
                 error.lines().next().and_then(|line| line.split_once("error: ")).map_or(error, |found| found.1);
-            let offered =
-                self.run("", &[]).map(|output| offer(&signature::kernels_in(&output.ptx))).unwrap_or_default();
+            let offered = self.run("", &[]).map(|output| offer(&ptx::kernels(&output.ptx))).unwrap_or_default();
             return FaultKind::Build.because(format!("`entry` names no single kernel of {path} ({reason}): {offered}"));
         }
         let lines = log.lines().take_while(|line| !line.starts_with("__nv_name_map"));

@@ -2,8 +2,25 @@
 
 use std::collections::{HashMap, HashSet};
 
+use cpp_demangle::{DemangleOptions, Symbol};
+
 /// The directives that begin a function, or a variable that may hold function pointers.
 const DEFINITIONS: [&str; 4] = [".entry", ".func", ".global", ".const"];
+
+/// Each kernel as C++ names it, such as `ops::add<float, 4>`.
+pub fn kernels(ptx: &str) -> Vec<String> {
+    code_lines(ptx).filter(|line| line.contains(".entry ")).filter_map(defined_symbol).map(source_name).collect()
+}
+
+fn source_name(symbol: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type();
+    // Without the prefix, an `extern "C"` kernel called `f` would be read as the mangled type `float`.
+    let mangled = Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
+    let name = mangled.and_then(|mangled| mangled.demangle_with_options(&options).ok()).unwrap_or(symbol.to_owned());
+    // These scopes cannot be written in C++, and need not be. NVRTC puts a `static` kernel in the second.
+    let is_written = |scope: &&str| *scope != "(anonymous namespace)" && !scope.starts_with("_INTERNAL_");
+    Vec::from_iter(name.split("::").filter(is_written)).join("::")
+}
 
 /// The symbols and other words in the definition of `symbol`, and in each definition that those lead to.
 pub fn words_reached_from<'a>(ptx: &'a str, symbol: &'a str) -> HashSet<&'a str> {

@@ -97,28 +97,3 @@ fn decode(code: u32) -> (ParameterType, usize) {
     };
     (takes, size)
 }
-
-/// The qualified name of each kernel in some PTX. An instance of a template ends in `<…>`.
-pub fn kernels_in(ptx: &str) -> Vec<String> {
-    let entries = ptx.lines().filter(|line| !line.trim_start().starts_with("//"));
-    let symbols = entries.filter_map(|line| line.split_once(".entry ")?.1.split('(').next());
-    symbols.map(|symbol| demangle(symbol.trim())).collect()
-}
-
-fn demangle(symbol: &str) -> String {
-    let Some(mangled) = symbol.strip_prefix("_Z") else { return symbol.to_owned() };
-    let is_nested = mangled.starts_with('N');
-    let mut rest = mangled.trim_start_matches(['N', 'L']);
-    let mut parts = Vec::new();
-    while let Some((part, tail)) = length_prefixed(rest).filter(|_| is_nested || parts.is_empty()) {
-        parts.push(part);
-        rest = tail.trim_start_matches('L');
-    }
-    parts.retain(|part| !part.starts_with("_GLOBAL__N_") && !part.starts_with("_INTERNAL_"));
-    parts.join("::") + if rest.starts_with('I') { "<…>" } else { "" }
-}
-
-fn length_prefixed(text: &str) -> Option<(&str, &str)> {
-    let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-    rest.split_at_checked(digits.parse().ok()?)
-}

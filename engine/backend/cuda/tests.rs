@@ -3,7 +3,7 @@ use std::fs;
 use kernspec_kernels::SOURCES;
 use kernspec_oracles::dtype::Dtype;
 
-use super::{compile_offline, open, signature};
+use super::{compile_offline, open, ptx};
 use crate::backend::driver_testing::assert_fault;
 use crate::backend::host::testing::{self, buffer, launch, values};
 use crate::backend::{FaultKind, Pass, Setup};
@@ -65,9 +65,9 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("scale", &scale); }
 
 #[test]
 fn kernels_are_read_from_ptx() {
-    let ptx = "// .entry _Z4gonev(\n.visible .entry plain(\n.entry _Z3add6float4(\n.weak .entry _ZN1o1kIfEEvPKT_(\n\
+    let ptx = "// .entry _Z4gonev(\n.visible .entry f(\n.entry _Z3add6float4(\n.weak .entry _ZN1o1kIfEEvPKT_(\n\
                .entry _ZN12_GLOBAL__N_12anEi(";
-    assert_eq!(signature::kernels_in(ptx), ["plain", "add", "o::k<…>", "an"]);
+    assert_eq!(ptx::kernels(ptx), ["f", "add", "o::k<float>", "an"]);
 }
 
 #[test]
