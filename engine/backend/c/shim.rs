@@ -43,6 +43,11 @@ pub fn name(pass: usize) -> String {
     format!("kernspec_pass_{pass}")
 }
 
+/// Code to append to the source, so that the compiler emits `entry` even if it is `static` or `inline` and unused.
+pub fn keep(index: usize, entry: &str) -> String {
+    format!("\n\nextern __typeof__({entry}) {entry};\n__typeof__({entry})* kernspec_kept_{index} = {entry};\n")
+}
+
 /// A function to append to the source, where it sees `static` functions too.
 pub fn call(pass: usize, entry: &str, arguments: &[ArgumentType]) -> String {
     let (mut variables, mut copies, mut names) = (String::new(), String::new(), Vec::new());

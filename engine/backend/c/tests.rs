@@ -49,6 +49,26 @@ fn arguments_that_do_not_fit_are_named() {
 }
 
 #[test]
+fn a_type_that_only_the_compiler_can_resolve_is_checked() {
+    let text = "typedef float real __attribute__((mode(DF)));\nvoid f(real* x, __typeof__(1.0) *y) {}";
+    let message = refusal(text, None, &[Tensor(F32), Tensor(F64)]);
+    assert!(message.contains("a pointer to f64 as argument 1"), "{message}");
+    let message = refusal(text, None, &[Tensor(F64), Tensor(F32)]);
+    assert!(message.contains("a pointer to f64 as argument 2"), "{message}");
+}
+
+#[test]
+fn options_may_add_a_source_and_change_the_debugging_information() {
+    let folder = tempfile::tempdir().unwrap();
+    let helper = folder.path().join("helper.c");
+    fs::write(&helper, "float seven(void) { return 7; }").unwrap();
+    let text = "float seven(void); inline void f(float* x, int n) { x[0] = seven(); }";
+    let mut source = source(language::C, text, Some("f"), Some(ARGUMENTS));
+    source.options = vec![helper.display().to_string(), "-g0".into()];
+    assert_eq!(run(&source, 0)[0], 7.0);
+}
+
+#[test]
 fn faults_in_the_source_name_its_path_and_line() {
     for (text, entry, expected) in [
         ("void f(void) {\n  oops;\n}", None, "my \"kérnels\"/k:2:"),
