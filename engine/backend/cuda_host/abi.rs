@@ -45,15 +45,28 @@ impl Ask {
 #[repr(transparent)]
 pub struct Text(*const c_char);
 
-impl fmt::Display for Text {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+impl Text {
+    fn as_c_str(&self) -> &CStr {
         // SAFETY: the headers hand over only literals, and a kernel is never unloaded.
-        let text = if self.0.is_null() { c"" } else { unsafe { CStr::from_ptr(self.0) } };
-        f.write_str(&text.to_string_lossy())
+        if self.0.is_null() { c"" } else { unsafe { CStr::from_ptr(self.0) } }
     }
 }
 
-#[derive(Clone, Copy, Default)]
+impl PartialEq for Text {
+    /// A compiler usually merges equal literals, but need not.
+    fn eq(&self, other: &Text) -> bool {
+        self.0 == other.0 || self.as_c_str() == other.as_c_str()
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.as_c_str().to_string_lossy())
+    }
+}
+
+/// A line of the kernel's source.
+#[derive(Clone, Copy, Default, PartialEq)]
 #[repr(C)]
 pub struct Site {
     file: Text,

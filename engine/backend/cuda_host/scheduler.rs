@@ -223,7 +223,7 @@ impl Scheduler<'_> {
             for lane in lanes(warp.live) {
                 let (Request { site, value, .. }, rank) = (&warp.requests[lane], number * LANES + lane);
                 let (first_site, first_rank) = *first.get_or_insert((*site, rank));
-                if site.line != first_site.line {
+                if *site != first_site {
                     let [one, other] = [first_rank, rank].map(|rank| label(self.threads[rank].index));
                     let cause = format!(
                         "{first_site}: only some threads reach this `__syncthreads`: thread {one} waits here, and \

@@ -32,8 +32,8 @@ impl Warp {
         if released == 0 {
             // `__activemask` goes last and in order of lines, so that lanes reconverge as far as they can.
             let asking = self.select(self.waiting, |request| request.ask == Ask::ACTIVE_MASK);
-            let first_line = lanes(asking).map(|lane| self.requests[lane].site.line).min();
-            released = self.select(asking, |request| Some(request.site.line) == first_line);
+            let first = lanes(asking).map(|lane| self.requests[lane].site).min_by_key(|site| site.line);
+            released = self.select(asking, |request| Some(request.site) == first);
             self.answer(Ask::ACTIVE_MASK, released, poison);
         }
         self.waiting &= !released;

@@ -59,6 +59,16 @@ fn faults_are_named_and_leave_the_program_usable() {
 
 #[test]
 #[ignore = "needs a C++ compiler"]
+fn barriers_on_the_same_line_of_two_files_are_different_barriers() {
+    let text = "#line 1 \"a.cuh\"\n__device__ void a() { __syncthreads(); }
+        #line 1 \"b.cuh\"\n__device__ void b() { __syncthreads(); }
+        __global__ void k(int* x) { if (threadIdx.x < 8) a(); else b(); }";
+    let fault = run(&mut *program(text, "k"), &launch(0, 1, 64, 1, &[])).unwrap_err();
+    assert!(fault.kind == Race && fault.message.contains("a.cuh:1") && fault.message.contains("b.cuh:1"), "{fault:?}");
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
 fn launches_that_a_gpu_refuses_are_limits() {
     let mut program = program("__global__ void __launch_bounds__(512) k(int* x) {}", "k");
     for (groups, block, shared, expected) in [
