@@ -213,6 +213,41 @@ impl Kernel {
     }
 }
 
+/// C++ that compiles only if runtime.h agrees with this file: on each struct's size and offsets, and on [`Ask`].
+pub fn layout_assertions() -> String {
+    let mut facts = Vec::new();
+    macro_rules! structs {
+        ($($name:ident { $($field:ident)* })*) => {$(
+            let name = concat!("kernspec::", stringify!($name));
+            facts.push((format!("sizeof({name})"), size_of::<$name>()));
+            $(facts.push((format!("offsetof({name}, {})", stringify!($field)), std::mem::offset_of!($name, $field)));)*
+        )*};
+    }
+    structs! {
+        Site { file line }
+        Request { ask mask value operand site }
+        Declaration { start size name site next }
+        Update { address size before }
+        State {
+            thread block block_size grid_size rank fenced turn arguments guards guard_count request fiber scheduler
+            transfer declared update_count updates
+        }
+        Parameter { dtype lanes size pointer writable }
+        Kernel { thread parameters parameter_count state dynamic_shared }
+    }
+    macro_rules! asks {
+        ($($name:ident)*) => {$(
+            facts.push((format!("size_t(kernspec::Ask::{})", stringify!($name).to_lowercase()), Ask::$name.0 as usize));
+        )*};
+    }
+    asks!(EXIT BARRIER SYNC_WARP SHUFFLE BALLOT MATCH ACTIVE_MASK DECLARE MISALIGNED BOUNDS GRID_SYNC FAIL STRAY);
+    facts.push(("sizeof(kernspec::Guard)".to_owned(), size_of::<[usize; 2]>()));
+    facts
+        .iter()
+        .map(|(fact, value)| format!("static_assert({fact} == {value}, \"runtime.h differs from abi.rs\");\n"))
+        .collect()
+}
+
 /// As `uint4` holds anything, `float4` holds halves, and `int` holds four `i8`.
 fn packs(lane: Dtype, lanes: usize, held: Dtype) -> bool {
     let is_word = lane.size() == 4 && held.size() < 4;

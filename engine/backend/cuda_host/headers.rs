@@ -1,6 +1,6 @@
 //! The headers that stand in for the CUDA toolkit's.
 
-use super::abi::UPDATES;
+use super::abi::{UPDATES, layout_assertions};
 use super::fiber::STACK;
 use super::limits::SHARED;
 use super::shared::GUARD;
@@ -74,5 +74,8 @@ pub fn install(workspace: &Workspace, capability: u32) -> Result<String> {
     let sizes = sizes.map(|(name, size)| format!("#define KERNSPEC_{name} {size}\n")).concat();
     let marks =
         format!("#define KERNSPEC_FAST_MATH {FAST_MATH_MARK:?}\n#define KERNSPEC_FAST_TANH {FAST_TANH_MARK:?}\n");
-    Ok(format!("{sizes}{marks}#define __CUDA_ARCH__ {capability}0\n#include <kernspec/prelude.h>\n"))
+    Ok(format!(
+        "{sizes}{marks}#define __CUDA_ARCH__ {capability}0\n#include <kernspec/prelude.h>\n{}",
+        layout_assertions()
+    ))
 }

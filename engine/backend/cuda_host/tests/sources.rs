@@ -2,6 +2,8 @@
 
 use super::*;
 use crate::backend::FaultKind;
+use crate::backend::cuda_host::headers;
+use crate::backend::host::{Compiler, Workspace};
 use crate::language::{ArgumentType, ParameterType};
 
 #[test]
@@ -65,4 +67,16 @@ fn build_faults_give_the_cause_and_the_line() {
 #[ignore = "needs a C++ compiler"]
 fn fast_math_counts_only_where_the_entry_point_reaches_it() {
     crate::backend::host::testing::check_cuda_fast_math(|source| Ok(build(source)?.signatures()));
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn a_layout_that_differs_from_the_schedulers_does_not_compile() {
+    let compiler = Compiler::cpp().unwrap();
+    let workspace = Workspace::new(&compiler).unwrap();
+    let prelude = workspace.write("prelude.cpp", &headers::install(&workspace, 80).unwrap()).unwrap();
+    let include = format!("-I{}", workspace.path("include").display());
+    let check = |flag| workspace.run(["-std=c++17", "-w", "-fsyntax-only", flag, &include, prelude.to_str().unwrap()]);
+    assert_eq!(check("-O0"), Ok(String::new()));
+    assert!(check("-fpack-struct=4").unwrap_err().message.contains("runtime.h differs from abi.rs"));
 }
