@@ -22,3 +22,15 @@ pub fn word(variant: u32, buffers: &[Buffer]) -> u32 {
 pub fn words(variant: u32) -> u64 {
     u64::from(if variant.is_multiple_of(2) { NAN } else { FINITE[0] }) * (1 << 32 | 1)
 }
+
+/// The poison for one thread block of an emulator, which can refill shared memory for each. Like [`word`], it is NaN for
+/// even variants and finite for odd ones. Here it is large with alternating signs, and differs between neighbouring
+/// blocks, so that poison which a kernel copies into a guard still changes the guard.
+pub fn for_block(variant: u32, block: u64) -> u64 {
+    let marked = |halves: u64| halves + block % 4 * 0x0001_0001_0001_0001;
+    if variant.is_multiple_of(2) {
+        marked(0xfffa_fffa_fffa_fffa)
+    } else {
+        marked(0xfa5a_fa5a_7a5a_7a5a).rotate_left(32 * (block % 2) as u32)
+    }
+}

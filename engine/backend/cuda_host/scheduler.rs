@@ -8,11 +8,11 @@ use std::ptr;
 use super::abi::{Ask, Kernel, Request, Site, State};
 use super::fiber::{Stacks, transfer};
 use super::limits::Geometry;
-use super::shared::{SharedMemory, poison};
+use super::shared::SharedMemory;
 use super::updates::{Moment, Updates};
 use super::warp::{LANES, Warp, lanes, operation};
 use crate::backend::host::{Arguments, Memory};
-use crate::backend::{Buffer, Fault, FaultKind, Result};
+use crate::backend::{Buffer, Fault, FaultKind, Result, stale};
 
 /// The memory that a kernel works on.
 pub struct Reach<'a> {
@@ -113,7 +113,7 @@ impl Scheduler<'_> {
             for lane in lanes(if flip == 0 { ready } else { ready.reverse_bits() }) {
                 self.run_lane(warp, lane ^ flip)?;
             }
-            ready = self.warps[warp].release(poison(self.variant, self.now.block));
+            ready = self.warps[warp].release(stale::for_block(self.variant, self.now.block));
         }
         self.warps[warp].deadlock().map_or(Ok(()), |cause| Err(self.fault(FaultKind::Race, cause)))
     }

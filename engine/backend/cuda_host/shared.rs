@@ -4,7 +4,7 @@ use std::slice;
 
 use super::abi::{Declaration, Kernel};
 use super::limits::{SHARED, STATIC_SHARED};
-use crate::backend::{FaultKind, Result};
+use crate::backend::{FaultKind, Result, stale};
 
 /// Bytes on each side of each variable.
 pub const GUARD: usize = 4096;
@@ -60,7 +60,7 @@ impl SharedMemory {
         self.static_bytes.resize(self.static_bytes.len().max(pass + 1), 0);
         (self.pass, self.variant) = (pass, variant);
         self.declare(kernel)?;
-        self.regions.iter_mut().flat_map(Region::parts).for_each(|part| fill(part, poison(variant, 0)));
+        self.regions.iter_mut().flat_map(Region::parts).for_each(|part| fill(part, stale::for_block(variant, 0)));
         Ok(())
     }
 
@@ -70,7 +70,7 @@ impl SharedMemory {
             let Declaration { start, size, .. } = declaration;
             let mut region = Region { declaration: Some(declaration), start, size, capacity: size };
             for (part, block) in region.parts().into_iter().zip([0, self.block, 0]) {
-                fill(part, poison(self.variant, block));
+                fill(part, stale::for_block(self.variant, block));
             }
             self.regions.push(region);
             self.static_bytes[self.pass] += size;
@@ -88,7 +88,7 @@ impl SharedMemory {
 
     pub fn start_block(&mut self, block: u64) {
         self.block = block;
-        self.regions.iter_mut().for_each(|region| fill(region.parts()[1], poison(self.variant, block)));
+        self.regions.iter_mut().for_each(|region| fill(region.parts()[1], stale::for_block(self.variant, block)));
     }
 
     /// The start and the size of each.
@@ -100,7 +100,7 @@ impl SharedMemory {
     }
 
     pub fn check_guards(&mut self) -> Result<()> {
-        let pattern = poison(self.variant, 0);
+        let pattern = stale::for_block(self.variant, 0);
         for region in &mut self.regions {
             let size = region.size;
             let [before, _, after] = region.parts();
@@ -132,16 +132,6 @@ impl SharedMemory {
 
     pub fn byte_at(&self, address: usize) -> Option<String> {
         self.find(address).map(|(region, offset)| format!("byte {offset} of {}", region.name()))
-    }
-}
-
-/// NaN in every float dtype; or large and finite, with each sign in turn, since `fmaxf` and `fminf` pass over a NaN.
-pub fn poison(variant: u32, block: u64) -> u64 {
-    let marked = |halves: u64| halves + block % 4 * 0x0001_0001_0001_0001;
-    if variant.is_multiple_of(2) {
-        marked(0xfffa_fffa_fffa_fffa)
-    } else {
-        marked(0xfa5a_fa5a_7a5a_7a5a).rotate_left(32 * (block % 2) as u32)
     }
 }
 
