@@ -88,6 +88,15 @@ pub fn tokens(text: &str, dialect: Dialect) -> Vec<Token<'_>> {
     found
 }
 
+/// `text` with spaces in place of some of its tokens. All else keeps its line and column.
+pub fn blanked<'t>(text: &str, tokens: impl Iterator<Item = &'t Token<'t>>) -> String {
+    let mut bytes = text.as_bytes().to_vec();
+    for token in tokens {
+        bytes[token.span()].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 /// The index just past the bracket that closes the one at `open`, or the end where none does.
 pub fn past_group(tokens: &[Token], open: usize) -> usize {
     let angled = tokens.get(open).is_some_and(|token| token.text == "<");

@@ -99,9 +99,6 @@ impl Compiler<'_> {
     fn name_of(&self, entry: &Entry) -> Result<String> {
         let path = &self.source.path;
         if let Some(name) = &entry.name {
-            if name.is_empty() || name.contains(char::is_control) {
-                return Err(FaultKind::Build.because(format!("{name:?} cannot be the `entry` of {path}")));
-            }
             return Ok(name.replace("{T}", type_name(entry.dtype)));
         }
         match &ptx::kernels(&self.run("", &[])?.ptx)[..] {

@@ -3,6 +3,7 @@
 use crate::language::Source;
 use crate::language::c_family::expand::Expanded;
 use crate::language::c_family::{includes, preprocessor};
+use crate::language::cuda::stubs;
 
 /// What device code uses of the C and C++ libraries.
 pub const STANDARD: &str = "kernspec_standard.h";
@@ -13,17 +14,13 @@ const REPLACED: &str = "\
     cstring ctime float.h fstream functional inttypes.h iomanip iostream limits limits.h map math.h memory numeric \
     random sstream stdbool.h stddef.h stdexcept stdint.h stdio.h stdlib.h string string.h sys/time.h time.h tuple \
     type_traits unistd.h utility vector \
-    cublas_v2.h cublasLt.h cuda.h cuda_runtime.h cuda_runtime_api.h device_functions.h device_launch_parameters.h \
-    ATen/ATen.h ATen/cuda/CUDAContext.h c10/cuda/CUDAException.h c10/cuda/CUDAGuard.h c10/cuda/CUDAStream.h \
-    torch/all.h torch/extension.h torch/library.h torch/torch.h torch/types.h";
+    cuda.h cuda_runtime.h cuda_runtime_api.h device_functions.h device_launch_parameters.h";
 
 /// A name, and the text that the compiler takes for it before it looks in any folder.
 pub type Header = (String, String);
 
-/// One that the user has too is left to be found in its folder.
 pub fn stand_ins(source: &Source) -> Vec<Header> {
-    let is_own = |name: &&str| source.include.iter().any(|folder| folder.join(name).is_file());
-    let replaced = REPLACED.split_whitespace().filter(|name| !is_own(name));
+    let replaced = stubs::names(source, REPLACED);
     let standard = (STANDARD.to_owned(), include_str!("standard.h").to_owned());
     replaced.map(|name| (name.to_owned(), format!("#include <{STANDARD}>\n"))).chain([standard]).collect()
 }

@@ -13,18 +13,17 @@ use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::declarations::{Function, choose, functions};
 use crate::language::c_family::preprocessor::{defines, line_directive};
 use crate::language::c_family::syntax::Tree;
-use crate::language::cuda::Options;
+use crate::language::cuda::{Options, host_code};
+use crate::language::lexer::{self, Dialect};
 use crate::language::{self, Entry, FastMath, Parameter, Signature, Source};
 
 const DEFAULT_CAPABILITY: u32 = 80;
 
 /// One kernel for each of the source's entries, and their shared memory.
-pub fn compile(
-    compiler: &Compiler,
-    source: &Source,
-    start: Start,
-    is_sanitized: bool,
-) -> Result<(Vec<(Kernel, Signature)>, SharedMemory)> {
+type Loaded = (Vec<(Kernel, Signature)>, SharedMemory);
+
+/// Builds the source as written or, if that fails, without its host code. The `cuda` backend does the same.
+pub fn compile(compiler: &Compiler, source: &Source, start: Start, is_sanitized: bool) -> Result<Loaded> {
     let options = Options::read(&source.options)?;
     if let Some(option) = options.unknown.first() {
         return Err(FaultKind::Build.because(format!(
@@ -32,7 +31,7 @@ pub fn compile(
         )));
     }
     let (workspace, by_option) = (Workspace::new(compiler)?, options.fast_math());
-    let mut text = headers::install(&workspace, options.capability.unwrap_or(DEFAULT_CAPABILITY))?;
+    let mut text = headers::install(&workspace, source, options.capability.unwrap_or(DEFAULT_CAPABILITY))?;
     text += &language::cuda::implied_includes(source);
     // After the prelude, whose own names they might otherwise replace.
     text += &defines(&source.defines, type_name);
@@ -49,12 +48,36 @@ pub fn compile(
     preprocess.extend(folders.flat_map(|folder| ["-I".into(), OsString::from(folder)]));
     let text = workspace.preprocess([preprocess, flags.clone()].concat()).map_err(explain_missing_header)?;
 
+    let attempt = |text: &str| build_preprocessed(&workspace, source, text, &flags, by_option);
+    attempt(&text).or_else(|first| {
+        let names = Vec::from_iter(source.entries.iter().filter_map(|entry| entry.name.clone()));
+        let device_code = host_code::blank_preprocessed(&text, &names, |token| !workspace.holds(token.file));
+        if device_code == text {
+            return Err(first);
+        }
+        attempt(&device_code).map_err(|fault| {
+            let earlier = host_code::earlier_error(&first.message, &fault.message);
+            fault.kind.because(fault.message + &earlier)
+        })
+    })
+}
+
+/// `by_option` is the fast math that the source's options turn on.
+fn build_preprocessed(
+    workspace: &Workspace,
+    source: &Source,
+    text: &str,
+    flags: &[OsString],
+    by_option: FastMath,
+) -> Result<Loaded> {
+    // `__device__` outlives the preprocessor only to mark what is not host code. System headers may have it too.
+    let text = lexer::blanked(text, lexer::tokens(text, Dialect::C).iter().filter(|token| token.text == "__device__"));
     let tree = Tree::parse(language::CUDA, &text);
     let mut rewritten = rewrite(&text, &tree)?;
     let object = workspace.path("kernel.o");
     let compile = |text: &str| {
-        let files = vec!["-c".into(), workspace.write("kernel.ii", text)?.into()];
-        workspace.make(&object, [files, flags.clone()].concat(), Some(text))
+        let files = ["-c".into(), workspace.write("kernel.ii", text)?.into()];
+        workspace.make(&object, [&files[..], flags].concat(), Some(text))
     };
     let functions = functions(language::CUDA, &tree);
     let mut entries = Vec::new();
@@ -127,9 +150,7 @@ fn resolve<'a>(entry: &Entry, functions: &'a [Function], source: &Source) -> Res
     };
     let function = choose(functions, plain, &source.path)?;
     let name = format!("{}{instance}", function.signature.entry);
-    let is_allowed = |character: char| character.is_alphanumeric() || "_:<>, *+-()".contains(character);
     let problem = match () {
-        () if !instance.chars().all(is_allowed) => "is not the name of a function or of a template's instance",
         () if !function.is_entry_point => "is not `__global__`",
         () if function.is_template && instance.is_empty() => {
             "is a template: give `entry` its arguments, as in `name<{T}>`"

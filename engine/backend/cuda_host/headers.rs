@@ -6,6 +6,8 @@ use super::limits::SHARED;
 use super::shared::GUARD;
 use crate::backend::Result;
 use crate::backend::host::Workspace;
+use crate::language::Source;
+use crate::language::cuda::stubs;
 
 macro_rules! embed {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("include/", $name)))),*] };
@@ -40,6 +42,8 @@ pub const FAST_TANH_MARK: &str = "kernspec: uses fast tanh";
 const EMPTY: &str = "builtin_types.h cuda.h cuda_profiler_api.h cuda_runtime.h cuda_runtime_api.h \
     device_atomic_functions.h device_functions.h device_launch_parameters.h driver_types.h math_functions.h \
     vector_functions.h vector_types.h";
+/// Device code may rely on the standard headers that a host library includes.
+const STUB: &str = "#include <algorithm>\n#include <cmath>\n#include <cstdint>\n#include <limits>\n";
 /// Under `cuda/std/`, each stands for the standard header of its name.
 const STANDARD: &str = "array cassert cfloat climits cmath cstddef cstdint limits tuple type_traits utility";
 
@@ -48,7 +52,7 @@ pub const UNSUPPORTED: [(&str, &str); 9] = [
     ("mma.h", "tensor cores"),
     ("cub/ thrust/", "CUB or Thrust"),
     ("cutlass/ cute/", "CUTLASS"),
-    ("torch/ ATen/ c10/ pybind11/", "PyTorch's headers (give the kernel a file of its own)"),
+    ("torch/ ATen/ c10/ pybind11/", "this header of PyTorch's (give the kernel a file of its own)"),
     ("cublas cudnn cufft curand cusparse nccl", "NVIDIA's libraries"),
     ("cuda_fp6.h cuda_fp4.h", "floats of fewer than 8 bits"),
     ("cuda_pipeline cuda/pipeline cuda/barrier cooperative_groups/memcpy_async.h", "asynchronous copies"),
@@ -57,10 +61,11 @@ pub const UNSUPPORTED: [(&str, &str); 9] = [
 ];
 
 /// Writes them all under `include`, and gives the lines that must start a source.
-pub fn install(workspace: &Workspace, capability: u32) -> Result<String> {
+pub fn install(workspace: &Workspace, source: &Source, capability: u32) -> Result<String> {
     let write = |name: &str, text: &str| workspace.write(&format!("include/{name}"), text).map(drop);
     WRITTEN.iter().try_for_each(|(name, text)| write(name, text))?;
     EMPTY.split(' ').try_for_each(|name| write(name, ""))?;
+    stubs::names(source, "").try_for_each(|name| write(name, STUB))?;
     for name in ["reduce", "scan"] {
         write(&format!("cooperative_groups/{name}.h"), "#include <cooperative_groups.h>\n")?;
     }

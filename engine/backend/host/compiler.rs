@@ -117,6 +117,11 @@ impl<'a> Workspace<'a> {
         self.folder.path().join(name)
     }
 
+    /// Whether a path, with its separators escaped or not, is inside this workspace.
+    pub fn holds(&self, path: &str) -> bool {
+        self.folder.path().file_name().is_some_and(|name| path.contains(&*name.to_string_lossy()))
+    }
+
     pub fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.path(name);
         path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text)).map_err(unwritable)?;

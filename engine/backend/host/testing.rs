@@ -8,6 +8,50 @@ use crate::language::{ArgumentType, CUDA, Entry, FastMath, Language, Signature, 
 
 const GUARD: usize = 1024;
 
+/// A PyTorch extension, which both CUDA backends must build unchanged.
+pub const FOR_NVCC: &str = r#"
+#include <cuda_runtime.h>
+#include <torch/extension.h>
+#include <algorithm>
+#include <assert.h>
+#include <cfloat>
+#include <chrono>
+#include <cuda_fp16.h>
+#include <cmath>
+#include <cstdint>
+#include <iostream>
+#include <limits>
+#include <stdio.h>
+#include <vector>
+#define INLINE __device__ __forceinline__
+#define CHECK(call) do { if ((call) != cudaSuccess) exit(1); } while (0)
+#define BIND(name) void name(torch::Tensor x) { \
+    scale<<<1, 1>>>(x.data_ptr<float>(), 1); }
+using namespace std;
+using namespace std::chrono;
+namespace ops {
+constexpr float LOWEST = -INFINITY;
+constexpr int twice(int x) { return 2 * x; }
+struct Pair { float a, b; };
+INLINE Pair operator-(Pair p) { return {-p.a, -p.b}; }
+INLINE float clip(float x) { return std::max(x, (-Pair{FLT_MAX, __half(x) + __half(x)}).a); }
+__global__ void scale(float* x, uint32_t n) {
+    assert(n < INT_MAX);
+    const uint i = threadIdx.x;
+    const float top = std::numeric_limits<float>::infinity();
+    x[i] = clip(x[i]) * std::exp(M_PI) / sqrt(n) + twice(1) + fminf(top, LOWEST) + (std::isnan(x[0]) ? NAN : 0);
+    printf("}%lld", (long long)int64_t(n));
+}
+static void reference(std::vector<float>& x) { for (auto& each : x) each = rand(); }
+}
+static struct Timer { cudaEvent_t start; Timer() { cudaEventCreate(&start); } } timer;
+torch::Tensor scale(torch::Tensor x);
+BIND(bound)
+template <typename T = float> void launch(T* x) { constexpr int N = 1'024; ops::scale<<<1, N>>>(x, N); }
+int main() { float* x; CHECK(cudaMalloc(&x, 4)); launch(x); std::cout << '}' << std::endl; }
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("scale", &scale); }
+"#;
+
 pub fn source(language: Language, text: &str, entry: Option<&str>, arguments: Option<&[ArgumentType]>) -> Source {
     Source {
         language,

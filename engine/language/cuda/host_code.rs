@@ -6,13 +6,10 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::CUDA;
+use super::{CUDA, stubs};
 use crate::language::c_family::expand::{Expanded, Origin};
 use crate::language::c_family::syntax::{Item, Tree};
-use crate::language::lexer::{Dialect, tokens};
-
-/// The namespaces of PyTorch's headers. Their stubs are empty, so code that names one cannot compile.
-const STUBBED_NAMESPACES: [&str; 4] = ["at", "c10", "torch", "pybind11"];
+use crate::language::lexer::{self, Dialect, Token, tokens};
 
 enum Side {
     Device,
@@ -22,7 +19,7 @@ enum Side {
 }
 
 /// The token ranges of the host code. Whatever `entries` name, template arguments included, is device code.
-pub fn find<'a>(tree: &Tree<'a>, entries: &'a [String]) -> Vec<Range<usize>> {
+fn find<'a>(tree: &Tree<'a>, entries: &'a [String]) -> Vec<Range<usize>> {
     let items = tree.items();
     let text = |index: usize| tree.tokens[index].text;
     let declared: HashSet<&str> = items.iter().flat_map(|item| &item.names).map(|&name| text(name)).collect();
@@ -66,7 +63,7 @@ fn side(tree: &Tree, item: &Item, declared: &HashSet<&str>) -> Side {
     let all = &tree.tokens[item.tokens.clone()];
     let head = item.function.as_ref().map_or(all, |function| &tree.tokens[item.tokens.start..function.body]);
     let head_has = |word| head.iter().any(|token| token.text == word);
-    let is_stubbed = |name: &str| STUBBED_NAMESPACES.contains(&name) && !declared.contains(name);
+    let is_stubbed = |name: &str| stubs::NAMESPACES.contains(&name) && !declared.contains(name);
     let names_a_stub = all.windows(2).any(|pair| match [pair[0].text, pair[1].text] {
         [name, "::"] | ["namespace", name] => is_stubbed(name),
         _ => false,
@@ -102,13 +99,16 @@ pub fn blank(expanded: &Expanded, entries: &[String]) -> Vec<String> {
         is_host[origin.file][origin.span.clone()].fill(true);
     }
     let blanked = expanded.files.iter().zip(is_host).map(|(file, is_host)| {
-        let mut bytes = file.text.as_bytes().to_vec();
-        for token in tokens(&file.text, Dialect::C).iter().filter(|token| is_host[token.start]) {
-            bytes[token.span()].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
-        }
-        String::from_utf8_lossy(&bytes).into_owned()
+        lexer::blanked(&file.text, tokens(&file.text, Dialect::C).iter().filter(|token| is_host[token.start]))
     });
     blanked.collect()
+}
+
+/// As [`blank`], for the text of a compiler's preprocessor. Only code that starts with a token that `is_users` goes.
+pub fn blank_preprocessed(text: &str, entries: &[String], is_users: impl Fn(&Token) -> bool) -> String {
+    let tree = Tree::parse(CUDA, text);
+    let host = find(&tree, entries).into_iter().map(|item| &tree.tokens[item]);
+    lexer::blanked(text, host.filter(|item| item.first().is_some_and(&is_users)).flatten())
 }
 
 /// What to add to the errors of a build without host code, when the build of the source as written failed too. The

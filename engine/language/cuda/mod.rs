@@ -2,6 +2,7 @@
 
 pub mod host_code;
 mod options;
+pub mod stubs;
 mod types;
 
 use kernspec_kernels::primitives;

@@ -1,7 +1,8 @@
 //! The names that CUDA has for dtypes, on a GPU and in the emulator alike.
 
-use crate::language::{Define, Source};
 use kernspec_oracles::dtype::Dtype;
+
+use crate::language::{Define, Source};
 
 pub fn type_name(dtype: Dtype) -> &'static str {
     match dtype {

@@ -52,10 +52,10 @@ fn build_faults_give_the_cause_and_the_line() {
     for (text, entry, expected) in [
         ("__global__ void k() {\n oops; }", None, "/k:2:"),
         ("__global__ void k() {\n asm(\"exit;\"); }", None, "my \"kérnels\"/k:2: cuda-host cannot emulate inline PTX"),
+        ("cublasHandle_t handle;\n__global__ void k() { oops; }", None, "the first error is:\nmy \"kérnels\"/k:1:"),
         ("\n#include <mma.h>", None, "/k:2: cuda-host cannot emulate tensor cores"),
         ("__global__ void k(\ncudaTextureObject_t t) {}", None, "/k:2: cuda-host cannot emulate textures"),
         ("template <int N> __global__ void k() {}", None, "`k` is a template"),
-        ("template <int N> __global__ void k() {}", Some("k<1>;"), "is not the name of a function"),
         ("__global__ void k() {}", Some("j"), "no entry point `j`; it has `k`"),
     ] {
         let fault = build(&source(language::CUDA, text, entry, None)).err().expect(text);
@@ -74,9 +74,17 @@ fn fast_math_counts_only_where_the_entry_point_reaches_it() {
 fn a_layout_that_differs_from_the_schedulers_does_not_compile() {
     let compiler = Compiler::cpp().unwrap();
     let workspace = Workspace::new(&compiler).unwrap();
-    let prelude = workspace.write("prelude.cpp", &headers::install(&workspace, 80).unwrap()).unwrap();
+    let text = headers::install(&workspace, &source(language::CUDA, "", None, None), 80).unwrap();
+    let prelude = workspace.write("prelude.cpp", &text).unwrap();
     let include = format!("-I{}", workspace.path("include").display());
     let check = |flag| workspace.run(["-std=c++17", "-w", "-fsyntax-only", flag, &include, prelude.to_str().unwrap()]);
     assert_eq!(check("-O0"), Ok(String::new()));
     assert!(check("-fpack-struct=4").unwrap_err().message.contains("runtime.h differs from abi.rs"));
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn a_pytorch_extension_builds_as_it_does_for_a_gpu() {
+    let signature = program(crate::backend::host::testing::FOR_NVCC, "ops::scale").signatures().remove(0);
+    assert_eq!(Vec::from_iter(signature.parameters.iter().flatten().map(|found| &found.name)), ["x", "n"]);
 }

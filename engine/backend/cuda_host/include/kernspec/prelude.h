@@ -20,7 +20,6 @@
 #define CUDA_VERSION 13000
 #define CUDART_VERSION 13000
 
-#define __device__
 #define __host__
 #define __constant__
 #define __managed__
@@ -31,6 +30,7 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(condition) ((void)0)
 // These outlive the preprocessor, and are rewritten after it.
+#define __device__ __device__
 #define __global__ __global__
 #define __shared__ __shared__
 #define __launch_bounds__ __launch_bounds__

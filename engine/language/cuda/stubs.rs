@@ -1,0 +1,16 @@
+//! The headers that both CUDA backends replace by stubs, since only host code needs what they declare.
+
+use crate::language::Source;
+
+const HOST_HEADERS: &str = "cublas_v2.h cublasLt.h \
+    ATen/ATen.h ATen/cuda/CUDAContext.h c10/cuda/CUDAException.h c10/cuda/CUDAGuard.h c10/cuda/CUDAStream.h \
+    torch/all.h torch/extension.h torch/library.h torch/torch.h torch/types.h";
+
+/// The namespaces of PyTorch's headers. The stubs do not declare them, so code that names one cannot compile.
+pub(super) const NAMESPACES: [&str; 4] = ["at", "c10", "torch", "pybind11"];
+
+/// The host libraries' headers, and the backend's own list in `more`. A user's header overrides the stub of its name.
+pub fn names<'a>(source: &Source, more: &'a str) -> impl Iterator<Item = &'a str> {
+    let all = HOST_HEADERS.split_whitespace().chain(more.split_whitespace());
+    all.filter(|name| !source.include.iter().any(|folder| folder.join(name).is_file()))
+}
