@@ -14,6 +14,7 @@ const REPLACED: &str = "\
     cstring ctime float.h fstream functional inttypes.h iomanip iostream limits limits.h map math.h memory numeric \
     random sstream stdbool.h stddef.h stdexcept stdint.h stdio.h stdlib.h string string.h sys/time.h time.h tuple \
     type_traits unistd.h utility vector \
+    cstdarg deque list mutex omp.h optional set stdarg.h sys/stat.h thread unordered_map unordered_set \
     cuda.h cuda_runtime.h cuda_runtime_api.h device_functions.h device_launch_parameters.h";
 
 /// A name, and the text that the compiler takes for it before it looks in any folder.
@@ -22,7 +23,10 @@ pub type Header = (String, String);
 pub fn stand_ins(source: &Source) -> Vec<Header> {
     let replaced = stubs::names(source, REPLACED);
     let standard = (STANDARD.to_owned(), include_str!("standard.h").to_owned());
-    replaced.map(|name| (name.to_owned(), format!("#include <{STANDARD}>\n"))).chain([standard]).collect()
+    replaced
+        .map(|name| (name.to_owned(), format!("#include <{STANDARD}>\n{}", stubs::includes(name))))
+        .chain([standard])
+        .collect()
 }
 
 /// The user's own headers, without their host code. `blanked` has a text for each of `expanded.files`.

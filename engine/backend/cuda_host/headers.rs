@@ -65,7 +65,7 @@ pub fn install(workspace: &Workspace, source: &Source, capability: u32) -> Resul
     let write = |name: &str, text: &str| workspace.write(&format!("include/{name}"), text).map(drop);
     WRITTEN.iter().try_for_each(|(name, text)| write(name, text))?;
     EMPTY.split(' ').try_for_each(|name| write(name, ""))?;
-    stubs::names(source, "").try_for_each(|name| write(name, STUB))?;
+    stubs::names(source, "").try_for_each(|name| write(name, &[STUB, stubs::includes(name)].concat()))?;
     for name in ["reduce", "scan"] {
         write(&format!("cooperative_groups/{name}.h"), "#include <cooperative_groups.h>\n")?;
     }

@@ -16,7 +16,7 @@ pub const FOR_NVCC: &str = r#"
 #include <assert.h>
 #include <cfloat>
 #include <chrono>
-#include <cuda_fp16.h>
+#include <cublas_v2.h>
 #include <cmath>
 #include <cstdint>
 #include <iostream>

@@ -14,3 +14,11 @@ pub fn names<'a>(source: &Source, more: &'a str) -> impl Iterator<Item = &'a str
     let all = HOST_HEADERS.split_whitespace().chain(more.split_whitespace());
     all.filter(|name| !source.include.iter().any(|folder| folder.join(name).is_file()))
 }
+
+/// The `#include` lines for the number types that the real header of this name brings to device code.
+pub fn includes(name: &str) -> &'static str {
+    match name.starts_with("cublas") {
+        true => "#if __has_include(<cuda_bf16.h>)\n#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n#endif\n",
+        false => "",
+    }
+}
