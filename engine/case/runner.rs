@@ -1,6 +1,5 @@
 //! Runs cases on one device. Each returns an owned result, and leaves nothing behind for the next.
 
-use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
@@ -96,7 +95,7 @@ impl<'a> CaseRunner<'a> {
 
     pub fn prepare(&mut self, instance: &mut Instance) -> Launched<PreparedCase> {
         let (job, key) = (self.launcher.job(instance)?, Key(self.seed).with_text(&self.plan.id(&instance.case)));
-        let rules = judge::acceptance_rules(instance, self.flushes_f16(instance)?, job.fast_math());
+        let rules = judge::acceptance_rules(instance, self.launcher.flushes_f16(instance)?, job.fast_math());
         Ok(PreparedCase { job, key, rules })
     }
 
@@ -113,12 +112,5 @@ impl<'a> CaseRunner<'a> {
         let read = |after: &[_]| read_back(instance, &before, after, expected);
         let ((written, stray_write), timed) = self.launcher.launch(&prepared.job, variant, &before, read)?;
         Ok(LaunchResult { written, stray_write, timed })
-    }
-
-    fn flushes_f16(&self, instance: &Instance) -> Launched<bool> {
-        if !self.plan.arithmetic().may_flush_f16 || instance.tensors().all(|tensor| tensor.dtype != Dtype::F16) {
-            return Ok(false);
-        }
-        Ok(self.launcher.target.quirks()?.flushes_f16)
     }
 }

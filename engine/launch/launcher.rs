@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use kernspec_kernels::primitives::Schedule;
+use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Error;
 use kernspec_oracles::format::Format;
 
@@ -111,7 +112,8 @@ impl<'a> Launcher<'a> {
     pub fn start(&mut self, instance: &Instance) -> Result<DeviceFacts, Stop> {
         if instance.plan.kernel.is_handwritten() {
             let program = self.build(instance)?;
-            return Ok(DeviceFacts { param_formats: self.programs[program].1.received.clone(), ..self.target.facts() });
+            let param_formats = self.programs[program].1.received.clone();
+            return Ok(DeviceFacts { param_formats, flushes_f16: self.flushes_f16(instance)?, ..self.target.facts() });
         }
         let is_double = instance.is_double();
         if self.target.framework.is_none() {
@@ -119,7 +121,15 @@ impl<'a> Launcher<'a> {
         }
         let format = if is_double { Format::F64 } else { Format::F32 };
         let param_formats = instance.plan.spec.params.keys().map(|name| (name.clone(), format)).collect();
-        Ok(DeviceFacts { param_formats, ..self.target.facts() })
+        Ok(DeviceFacts { param_formats, flushes_f16: self.flushes_f16(instance)?, ..self.target.facts() })
+    }
+
+    /// Whether `instance` has f16 tensors, and the device was seen to flush their subnormals.
+    pub fn flushes_f16(&self, instance: &Instance) -> Result<bool, Stop> {
+        if !instance.plan.arithmetic().may_flush_f16 || instance.tensors().all(|tensor| tensor.dtype != Dtype::F16) {
+            return Ok(false);
+        }
+        Ok(self.target.quirks()?.flushes_f16)
     }
 
     pub fn job(&mut self, instance: &mut Instance) -> Result<Job, Stop> {

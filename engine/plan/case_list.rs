@@ -4,7 +4,10 @@ use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
 use super::cover::{Cover, FreeDims, Goal};
-use super::{Case, Cases, Depth, Fill, Plan, Setting, sizes};
+use super::fill::Patterns;
+use super::survey::Survey;
+use super::{Case, Cases, Depth, Fill, Plan, Role, Setting, sizes, small_sizes};
+use crate::spec::Layout;
 
 /// Limits on a trial's cases. A unit of cost is about one operation on one element in the oracle.
 struct Budget {
@@ -46,6 +49,9 @@ struct CaseListBuilder<'a> {
     depth: Depth,
     /// The axes that are dims and vary.
     dims: Vec<usize>,
+    survey: Survey,
+    /// The cases that do their job at any size.
+    resizable: Vec<usize>,
 }
 
 pub fn cases(plan: &Plan, seed: u64, depth: Depth) -> Result<Cases> {
@@ -58,7 +64,8 @@ pub fn cases(plan: &Plan, seed: u64, depth: Depth) -> Result<Cases> {
     };
     let sample = plan.sample()?;
     let dims = (0..plan.axes.len()).filter(|&axis| plan.axes[axis].is_dim() && plan.axes[axis].varies()).collect();
-    let mut builder = CaseListBuilder { plan, cover: Cover::new(plan, Key(seed), depth), budget, depth, dims };
+    let (cover, survey) = (Cover::new(plan, Key(seed), depth), plan.instance(&sample)?.survey()?);
+    let mut builder = CaseListBuilder { plan, cover, budget, depth, dims, survey, resizable: Vec::new() };
     // The sample guarantees one case, even where random draws cannot meet the conditions.
     builder.add(sample.settings.into_iter().enumerate().collect(), plan.fills[0], FreeDims::UpTo(1))?;
     if plan.facts.compiles_each_shape && depth == Depth::Quick {
@@ -66,8 +73,12 @@ pub fn cases(plan: &Plan, seed: u64, depth: Depth) -> Result<Cases> {
     } else {
         builder.corners()?;
         builder.each_value()?;
+        builder.aligned_views()?;
         builder.each_fill()?;
         builder.more_pairs()?;
+        if plan.kernel.is_handwritten() && !plan.facts.compiles_each_shape {
+            small_sizes::spread(plan, &mut builder.cover.cases, &builder.resizable, builder.budget.ordinary / 8)?;
+        }
     }
     let core = builder.cover.cases.len();
     builder.kernel_edges()?;
@@ -82,13 +93,19 @@ fn cheapest_first(mut cases: Vec<(usize, Case)>) -> Vec<Case> {
     cases.into_iter().map(|(_, case)| case).collect()
 }
 
-impl CaseListBuilder<'_> {
+impl<'a> CaseListBuilder<'a> {
     fn add(&mut self, fixed: Vec<(usize, Setting)>, fill: &'static Fill, free_dims: FreeDims) -> Result<()> {
-        self.cover.add(&Goal { fixed, fill, cost: self.budget.ordinary, free_dims })
+        self.cover.add(&Goal { fixed, fill, draw: None, cost: self.budget.ordinary, free_dims })
     }
 
     fn add_costly(&mut self, fixed: Vec<(usize, Setting)>, fill: &'static Fill, share: usize) -> Result<()> {
-        self.cover.add(&Goal { fixed, fill, cost: self.budget.corner / share, free_dims: FreeDims::Largest })
+        self.cover.add(&Goal {
+            fixed,
+            fill,
+            draw: None,
+            cost: self.budget.corner / share,
+            free_dims: FreeDims::Largest,
+        })
     }
 
     /// How many cases like the cheapest so far fit in the budget.
@@ -150,15 +167,85 @@ impl CaseListBuilder<'_> {
         Ok(())
     }
 
+    /// The layouts that each layout axis chooses from.
+    fn layouts(&self) -> Vec<(usize, &'a [Layout])> {
+        let (spec, axes) = (self.plan.spec, self.plan.axes.iter().enumerate());
+        let of = |name: &str| spec.inputs.get(name).map_or_else(|| &spec.outputs[name].layouts, |input| &input.layouts);
+        axes.filter(|(_, axis)| axis.role == Role::Layout).map(|(at, axis)| (at, &of(&axis.name)[..])).collect()
+    }
+
+    /// Runs each kind of view where a kernel would take its vector path, once for each axis that it can single out.
+    fn aligned_views(&mut self) -> Result<()> {
+        for (axis, layouts) in self.layouts() {
+            let rank = self.plan.spec.inputs.get(&self.plan.axes[axis].name).map_or(2, |input| input.shape.len());
+            for choice in (0..layouts.len()).filter(|&choice| matches!(layouts[choice], Layout::Any(_))) {
+                for draw in 0..rank {
+                    let (fixed, fill) = (vec![(axis, Setting::Choice(choice))], self.plan.fills[0]);
+                    let cost = self.budget.ordinary;
+                    self.cover.add(&Goal { fixed, fill, draw: Some(draw), cost, free_dims: FreeDims::Aligned })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The patterns of `fill` that this trial is sure to get. `None` for a fill that is not aimed.
+    fn patterns(&self, fill: &Fill) -> Option<Patterns> {
+        let all = fill.aim?(&self.survey);
+        // Special values are the spec's own demand. The other aims are for faults in a kernel's own code.
+        let most = if fill.is_special() {
+            usize::MAX
+        } else if self.plan.kernel.is_handwritten() {
+            (self.affordable() / self.plan.fills.len()).max(1)
+        } else {
+            1
+        };
+        Some(Patterns { count: all.count.min(most), ..all })
+    }
+
     fn each_fill(&mut self) -> Result<()> {
         // Five size classes, so that they do not line up with a fill's variants.
-        const SIZES: [FreeDims; 5] =
-            [FreeDims::UpTo(80), FreeDims::UpTo(usize::MAX), FreeDims::UpTo(6), FreeDims::Largest, FreeDims::UpTo(600)];
+        const CEILINGS: [Option<usize>; 5] = [Some(80), Some(usize::MAX), Some(6), None, Some(600)];
+        /// A pattern shows nothing in one element, so this many of a fill's variants get room.
+        const ROOMY_VARIANTS: usize = 6;
         let cases_per_fill = (self.affordable() / self.plan.fills.len()).clamp(1, self.budget.cases_per_fill);
         for &fill in &self.plan.fills {
-            for free_dims in SIZES.into_iter().cycle().take(cases_per_fill * fill.weight) {
-                self.add(Vec::new(), fill, free_dims)?;
+            let (patterns, mut count) = (self.patterns(fill), cases_per_fill * fill.weight);
+            let sure = patterns.map_or(0, |patterns| patterns.count);
+            if let Some(patterns) = patterns {
+                self.each_pattern(fill, patterns)?;
+                // Special values also meet sizes and each other at random, however many patterns they have.
+                let least = if fill.is_special() { cases_per_fill } else { 0 };
+                count = if sure == 0 { 0 } else { count.saturating_sub(sure).max(least) };
             }
+            for (number, ceiling) in CEILINGS.into_iter().cycle().take(count).enumerate() {
+                let free_dims = match ceiling {
+                    None => FreeDims::Largest,
+                    Some(most) if patterns.is_none() && number < ROOMY_VARIANTS => FreeDims::Roomy { row: 3, most },
+                    Some(most) => FreeDims::UpTo(most),
+                };
+                let (draw, before) = (patterns.map(|_| sure + number), self.cover.cases.len());
+                self.cover.add(&Goal { fixed: Vec::new(), fill, draw, cost: self.budget.ordinary, free_dims })?;
+                if ceiling.is_some_and(|most| most > 6) && !fill.hides_misplacement() {
+                    self.resizable.extend(before..self.cover.cases.len());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn each_pattern(&mut self, fill: &'static Fill, patterns: Patterns) -> Result<()> {
+        // Overlapping elements would overwrite the pattern.
+        let packed = |(axis, layouts): (usize, &[Layout])| {
+            let choice = layouts.iter().position(|layout| matches!(layout, Layout::Packed))?;
+            layouts.iter().any(|layout| matches!(layout, Layout::Any(_))).then_some((axis, Setting::Choice(choice)))
+        };
+        let fixed = Vec::from_iter(self.layouts().into_iter().filter_map(packed));
+        for draw in 0..patterns.count {
+            let free_dims =
+                if draw < patterns.long { FreeDims::LongRows } else { FreeDims::Roomy { row: 35, most: 80 } };
+            let (fixed, cost) = (fixed.clone(), self.budget.ordinary);
+            self.cover.add(&Goal { fixed, fill, draw: Some(draw), cost, free_dims })?;
         }
         Ok(())
     }
@@ -169,7 +256,8 @@ impl CaseListBuilder<'_> {
         let (axes, plain) = (&self.plan.axes, self.plan.fills[0]);
         self.add(self.dims.iter().map(|&dim| (dim, axes[dim].first())).collect(), plain, FreeDims::UpTo(1))?;
         self.add_costly(Vec::new(), plain, 1)?;
-        self.add(Vec::new(), self.dense_fill(), FreeDims::UpTo(80))?;
+        self.add(Vec::new(), self.dense_fill(), FreeDims::Roomy { row: 35, most: 80 })?;
+        let roomy = self.cover.cases[self.cover.cases.len() - 1].1.settings.clone();
         for (number, axis) in axes.iter().enumerate() {
             for value in if axis.is_dim() { vec![axis.last()] } else { self.cover.values[number].clone() } {
                 if self.cover.cases.iter().all(|(_, case)| case.settings[number] != value) {
@@ -182,7 +270,14 @@ impl CaseListBuilder<'_> {
         if shapes.len() > 2 {
             shapes.remove(1);
         }
-        let fills = self.plan.fills.iter().flat_map(|&fill| std::iter::repeat_n(fill, fill.weight));
+        for &fill in &self.plan.fills {
+            for draw in 0..self.patterns(fill).map_or(0, |patterns| patterns.count) {
+                let (fixed, cost) = (roomy.iter().copied().enumerate().collect(), self.budget.ordinary);
+                self.cover.add(&Goal { fixed, fill, draw: Some(draw), cost, free_dims: FreeDims::UpTo(1) })?;
+            }
+        }
+        let fills = self.plan.fills.iter().filter(|fill| fill.aim.is_none());
+        let fills = fills.flat_map(|&fill| std::iter::repeat_n(fill, fill.weight));
         for (fill, settings) in fills.zip(shapes.into_iter().cycle()) {
             self.add(settings.into_iter().enumerate().collect(), fill, FreeDims::UpTo(1))?;
         }

@@ -16,6 +16,8 @@ const DRAWS: usize = 24;
 pub struct Goal {
     pub fixed: Vec<(usize, Setting)>,
     pub fill: &'static Fill,
+    /// By default, the fill's next draw.
+    pub draw: Option<usize>,
     /// The cost limit. The free dims shrink until the case is within it, or can shrink no further.
     pub cost: usize,
     pub free_dims: FreeDims,
@@ -26,7 +28,27 @@ pub struct Goal {
 pub enum FreeDims {
     /// Any size up to this.
     UpTo(usize),
+    /// Any size up to `most` that leaves a pattern room: rows of `row` elements or more, and at least three of them.
+    Roomy {
+        row: usize,
+        most: usize,
+    },
+    /// A few rows, each longer than any likely tile.
+    LongRows,
+    /// Small multiples of a vector's width, at which fast paths are taken.
+    Aligned,
     Largest,
+}
+
+impl FreeDims {
+    fn ceiling(self) -> usize {
+        match self {
+            FreeDims::UpTo(most) | FreeDims::Roomy { most, .. } => most,
+            FreeDims::LongRows => 1100,
+            FreeDims::Aligned => 32,
+            FreeDims::Largest => usize::MAX,
+        }
+    }
 }
 
 /// An axis, and a class of its values. The fill counts as one more axis.
@@ -35,6 +57,8 @@ type Feature = (usize, usize);
 pub struct Cover<'a> {
     plan: &'a Plan<'a>,
     pub values: Vec<Vec<Setting>>,
+    /// For each axis, whether it is a dim in the last axis of some input.
+    is_row: Vec<bool>,
     key: Key,
     pairs: HashSet<(Feature, Feature)>,
     /// The (axis, size) pairs that have a case with dense random data, where every misplaced element shows.
@@ -54,9 +78,17 @@ struct Seen {
 impl<'a> Cover<'a> {
     pub fn new(plan: &'a Plan<'a>, key: Key, depth: Depth) -> Cover<'a> {
         let values = plan.axes.iter().map(|axis| sizes::test_values(axis, depth, key.with_text(&axis.name))).collect();
+        let mut is_row = vec![false; plan.axes.len()];
+        for length in plan.spec.inputs.values().filter_map(|input| input.shape.last()) {
+            length.walk(&mut |expr| {
+                let named = plan.axes.iter().position(|axis| expr.as_name() == Some(&axis.name));
+                named.into_iter().for_each(|axis| is_row[axis] = true);
+            });
+        }
         Cover {
             plan,
             values,
+            is_row,
             key,
             pairs: HashSet::default(),
             exercised: HashSet::default(),
@@ -72,7 +104,7 @@ impl<'a> Cover<'a> {
 
     /// Adds a case for `goal`, unless none is found that meets the spec's conditions.
     pub fn add(&mut self, goal: &Goal) -> Result<()> {
-        let mut ceiling = if let FreeDims::UpTo(ceiling) = goal.free_dims { ceiling } else { usize::MAX };
+        let mut ceiling = goal.free_dims.ceiling();
         let mut cheapest: Option<(usize, Vec<Setting>)> = None;
         loop {
             let Some(settings) = self.best_candidate(goal, ceiling)? else {
@@ -96,7 +128,7 @@ impl<'a> Cover<'a> {
                 .max(if largest_free > 3 { 3 } else { 1 });
         }
         if let Some((cost, settings)) = cheapest {
-            self.record(cost, settings, goal.fill)?;
+            self.record(cost, settings, goal)?;
         }
         Ok(())
     }
@@ -125,9 +157,15 @@ impl<'a> Cover<'a> {
         for attempt in 0..TRIES + REPAIRS {
             self.key = self.key.with(0);
             // The largest sizes may break a condition, so later tries look further down.
-            let is_largest = goal.free_dims == FreeDims::Largest && attempt < CANDIDATES;
+            let is_largest = matches!(goal.free_dims, FreeDims::Largest | FreeDims::LongRows) && attempt < CANDIDATES;
+            let free_dims = match goal.free_dims {
+                _ if attempt >= TRIES / 2 => FreeDims::UpTo(ceiling),
+                FreeDims::Largest if !is_largest => FreeDims::UpTo(ceiling),
+                FreeDims::LongRows if !is_largest => FreeDims::Roomy { row: 3, most: ceiling },
+                free_dims => free_dims,
+            };
             let mut settings: Vec<Setting> =
-                (0..self.values.len()).map(|axis| self.draw(axis, ceiling, is_largest)).collect();
+                (0..self.values.len()).map(|axis| self.draw(axis, ceiling, free_dims)).collect();
             goal.fixed.iter().for_each(|&(axis, setting)| settings[axis] = setting);
             let may_repair = candidates.is_empty() && (attempt >= TRIES || is_largest && attempt == CANDIDATES - 1);
             if self.plan.is_valid(&settings)? || may_repair && self.plan.repair(&mut settings, &free)? {
@@ -140,14 +178,30 @@ impl<'a> Cover<'a> {
         Ok(candidates.into_iter().max_by_key(|settings| self.score(settings, goal.fill)))
     }
 
-    fn draw(&self, axis: usize, ceiling: usize, is_largest: bool) -> Setting {
+    fn draw(&self, axis: usize, ceiling: usize, free_dims: FreeDims) -> Setting {
         let (values, key) = (&self.values[axis], self.key.with(axis as u64 + 1));
         if !self.plan.axes[axis].is_dim() {
             return key.pick(0, values);
         }
+        let (least, most, is_largest) = match (free_dims, self.is_row[axis]) {
+            (FreeDims::Aligned, _) => {
+                let wanted = key.pick(0, &[16, 32]).min(1 << ceiling.max(1).ilog2());
+                return self.plan.axes[axis].size_from(wanted);
+            }
+            (FreeDims::Largest, _) | (FreeDims::LongRows, true) => (1, ceiling, true),
+            (FreeDims::LongRows, false) => (3, (ceiling / 16).max(3).min(ceiling), false),
+            (FreeDims::Roomy { row, .. }, true) => (row.min(ceiling / 2).max(3), ceiling, false),
+            (FreeDims::Roomy { .. }, false) => (3, ceiling, false),
+            (FreeDims::UpTo(_), _) => (1, ceiling, false),
+        };
         // An empty tensor tests nothing else, so a dim is zero only where a goal fixes it.
-        let first = usize::from(values[0].size() == 0 && values.len() > 1);
-        let allowed = &values[first..values.partition_point(|value| value.size() <= ceiling).max(first + 1)];
+        let nonzero = usize::from(values[0].size() == 0 && values.len() > 1);
+        let mut end = values.partition_point(|value| value.size() <= most).max(nonzero + 1);
+        if least > 1 && values[end - 1].size() == 1 && ceiling > 3 {
+            // A list such as [1, 512] has room only above the ceiling.
+            end = values.len().min(end + 1);
+        }
+        let allowed = &values[values.partition_point(|value| value.size() < least).min(end - 1)..end];
         let largest = allowed[allowed.len() - 1];
         let fresh = || allowed.iter().copied().filter(|value| !self.is_exercised(axis, value.size()));
         if is_largest {
@@ -196,15 +250,17 @@ impl<'a> Cover<'a> {
         (new_pairs + 2 * new_sizes) as isize - 2 * equal as isize
     }
 
-    fn record(&mut self, cost: usize, settings: Vec<Setting>, fill: &'static Fill) -> Result<()> {
+    fn record(&mut self, cost: usize, settings: Vec<Setting>, goal: &Goal) -> Result<()> {
+        let fill = goal.fill;
         self.pairs.extend(self.pairs_of(&settings, fill));
         if fill.is_random && !settings.contains(&Setting::Size(0)) {
             self.exercised.extend(settings.iter().map(|setting| setting.size()).enumerate());
         }
         let draw = *self.draws.entry(fill.name).and_modify(|last| *last += 1).or_default();
-        let (earlier, usual) = (&mut self.seen(&settings)?.data, Data::Fill { fill, draw: draw % DRAWS });
+        let (earlier, usual) = (&mut self.seen(&settings)?.data, goal.draw.unwrap_or(draw % DRAWS));
         // If these settings have had this draw already, use a new draw so that the case is not a duplicate.
-        let data = if earlier.contains(&usual) { Data::Fill { fill, draw } } else { usual };
+        let mut draws = std::iter::once(usual).chain(draw.max(usual)..).map(|draw| Data::Fill { fill, draw });
+        let data = draws.find(|data| !earlier.contains(data)).expect("there is no end to the draws");
         earlier.push(data);
         self.cases.push((cost, Case { settings, data }));
         Ok(())

@@ -6,11 +6,13 @@ use kernspec_oracles::eval::{MathLibrary, Model, Oracle};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::{Kind, NodeId};
 use kernspec_oracles::random::Key;
+use kernspec_oracles::strided::coordinates;
 use kernspec_oracles::syntax::Expr;
 
-use super::fill::{FillRequest, Range};
-use super::{Data, Domain, Instance, Tensor};
-use crate::spec::Input;
+use super::fill::{self, FillRequest, Fitting, Range};
+use super::survey::{Survey, SurveyedInput};
+use super::{Data, Domain, Fill, Instance, Role, Tensor, integer_reach, layout};
+use crate::spec::{Allow, Input, Layout};
 
 #[derive(Clone, Default)]
 pub struct Inputs {
@@ -27,6 +29,16 @@ pub(super) struct Generator {
     range: Range,
     prepare: Option<NodeId>,
     unused: Option<NodeId>,
+}
+
+/// All that decides the inputs of one case.
+pub(super) struct Draft {
+    fill: &'static Fill,
+    pub draw: usize,
+    key: Key,
+    pub survey: Survey,
+    generators: Vec<Generator>,
+    given: Vec<Option<Values>>,
 }
 
 /// An example's tensors in the spec's order, not yet rounded to their dtypes.
@@ -53,41 +65,119 @@ impl Instance<'_> {
         let (plan, generators, given) = (self.plan, self.generators()?, self.given_arrays()?.inputs);
         let (fill, draw) =
             if let Data::Fill { fill, draw } = self.case.data { (fill, draw) } else { (plan.fills[0], 0) };
-        let shared = Key(seed).with_text(&plan.id(&self.case));
-        let constants = self.scope.graph.constants(&self.references);
-        let largest =
-            (0..self.inputs.len()).max_by_key(|&input| (self.inputs[input].layout.count(), shared.bits(input as u64)));
-        let mut inputs =
-            Inputs { values: Vec::new(), unused: Vec::new(), is_random: given.iter().all(Option::is_none) };
-        for (position, (tensor, input)) in self.inputs.iter().zip(plan.spec.inputs.values()).enumerate() {
-            let request = FillRequest {
-                key: shared.with_text(tensor.name),
-                shared,
-                draw,
-                shape: tensor.shape(),
-                dtype: tensor.dtype,
-                range: generators[position].range,
-                allow: input.allow,
-                constants: &constants,
-                is_largest: largest == Some(position),
-            };
-            let fill = fill.within(input, &request);
-            inputs.is_random &= fill.is_random || !tensor.dtype.is_float();
-            let values = given[position].as_ref().map_or_else(|| fill.values(&request), |given| tensor.stored(given));
-            inputs.values.push(tensor.as_laid_out(values));
-        }
-        for (position, input) in plan.spec.inputs.values().enumerate() {
-            if let (Some(node), Some(formula), None) = (generators[position].prepare, &input.prepare, &given[position])
-            {
-                let tensor = &self.inputs[position];
-                let mut values = tensor.stored(&self.evaluate(node, formula, &inputs.values)?);
-                if let (Values::Float(values), Some(format)) = (&mut values, tensor.dtype.format()) {
-                    values.iter_mut().for_each(|value| *value = input.allow.ordinary(*value, format));
-                }
-                inputs.values[position] = tensor.as_laid_out(values);
+        let (key, survey) = (Key(seed).with_text(&plan.id(&self.case)), self.survey_with(&generators));
+        let draft = Draft { fill, draw, key, survey, generators, given };
+        match fill.fitting {
+            Fitting::Floats => {
+                let patterns = fill.aim.map_or(0, |aim| aim(&draft.survey).count);
+                self.at_highest_ceiling(&draft, draw / patterns.max(1))
             }
+            Fitting::Integers if !self.case.is_example() => self.with_widest_integers(&draft),
+            _ => self.completed(&draft, self.drawn(&draft, f64::INFINITY)),
         }
-        self.mark_unused(&generators, inputs)
+    }
+
+    pub(super) fn survey(&mut self) -> Result<Survey> {
+        self.generators().map(|generators| self.survey_with(&generators))
+    }
+
+    fn survey_with(&self, generators: &[Generator]) -> Survey {
+        let graph = &self.scope.graph;
+        let counting = integer_reach::counting_nodes(graph, &self.references);
+        let each = self.inputs.iter().zip(self.plan.spec.inputs.values()).zip(generators);
+        let inputs = each.map(|((tensor, input), generator)| {
+            let format = tensor.dtype.format();
+            let is_narrow = format
+                .is_some_and(|format| format.is_8_bit() || tensor.dtype == Dtype::F16 && !self.plan.facts.flushes_f16);
+            let is_wide_integer = format.is_none() && tensor.dtype.size() > 1;
+            SurveyedInput {
+                count: tensor.layout.count(),
+                format,
+                range: generator.range,
+                allow: input.allow,
+                has_default_subnormals: is_narrow,
+                may_widen: is_wide_integer && fill::takes_limits(input) && !counting.contains(&tensor.node),
+                is_addend: false,
+            }
+        });
+        let outputs = self.references.iter().zip(&self.outputs).map(|(&root, output)| (root, output.dtype.format()));
+        Survey::new(graph, inputs.collect(), &Vec::from_iter(outputs))
+    }
+
+    pub(super) fn request<'r>(&'r self, draft: &'r Draft, position: usize, ceiling: f64) -> FillRequest<'r> {
+        let (tensor, input) = (&self.inputs[position], draft.survey.inputs[position]);
+        let size = |input: &usize| (self.inputs[*input].layout.count(), draft.key.bits(*input as u64));
+        FillRequest {
+            key: draft.key.with_text(tensor.name),
+            shared: draft.key,
+            draw: draft.draw,
+            shape: tensor.shape(),
+            dtype: tensor.dtype,
+            range: input.range,
+            allow: Allow { subnormal: input.allow.subnormal || input.has_default_subnormals, ..input.allow },
+            survey: &draft.survey,
+            position,
+            ceiling,
+            is_largest: (0..self.inputs.len()).max_by_key(size) == Some(position),
+        }
+    }
+
+    /// Each input's values as its fill or the example gives them.
+    pub(super) fn drawn(&self, draft: &Draft, ceiling: f64) -> Inputs {
+        let mut inputs = Inputs { is_random: draft.given.iter().all(Option::is_none), ..Inputs::default() };
+        for (position, (tensor, input)) in self.inputs.iter().zip(self.plan.spec.inputs.values()).enumerate() {
+            let request = self.request(draft, position, ceiling);
+            let fill = draft.fill.within(input, &request);
+            // Elements that share an address are not independent. A spec's own strides may leave no other cases.
+            let chosen = &input.layouts[self.plan.choice(&self.case.settings, Role::Layout, tensor.name)];
+            let repeats = matches!(chosen, Layout::Any(_)) && layout::overlaps(&tensor.layout);
+            inputs.is_random &= (fill.is_random || !tensor.dtype.is_float()) && !repeats;
+            let given = draft.given[position].as_ref();
+            inputs.values.push(given.map_or_else(|| fill.values(&request), |given| tensor.stored(given)));
+        }
+        inputs
+    }
+
+    /// Applies the layouts, `prepare` and `unused` to drawn values.
+    pub(super) fn completed(&self, draft: &Draft, mut inputs: Inputs) -> Result<Inputs> {
+        let laid_out = self.inputs.iter().zip(inputs.values).map(|(tensor, values)| tensor.as_laid_out(values));
+        inputs.values = laid_out.collect();
+        let mut prepared = Vec::new();
+        for (position, input) in self.plan.spec.inputs.values().enumerate() {
+            let (node, given) = (draft.generators[position].prepare, &draft.given[position]);
+            let (Some(node), Some(formula), None) = (node, &input.prepare, given) else { continue };
+            let (tensor, allow) = (&self.inputs[position], self.request(draft, position, f64::INFINITY).allow);
+            let mut values = tensor.stored(&self.evaluate(node, formula, &inputs.values)?);
+            if let (Values::Float(values), Some(format)) = (&mut values, tensor.dtype.format()) {
+                values.iter_mut().for_each(|value| *value = allow.ordinary(*value, format));
+            }
+            inputs.values[position] = tensor.as_laid_out(values);
+            prepared.push((position, formula));
+        }
+        // Unused elements may be anything, so they are cleared first.
+        let inputs = self.mark_unused(&draft.generators, inputs)?;
+        for (position, formula) in prepared {
+            self.check_prepared(position, formula, &inputs.values[position])?;
+        }
+        Ok(inputs)
+    }
+
+    /// A kernel need not handle a value that `allow` leaves out, so it must not be blamed for one.
+    fn check_prepared(&self, position: usize, formula: &Expr, values: &Values) -> Result<()> {
+        let (Values::Float(values), allow) = (values, self.plan.spec.inputs[position].allow) else { return Ok(()) };
+        let Some((index, word)) = values.iter().enumerate().find_map(|(index, &x)| Some((index, allow.lacks(x)?)))
+        else {
+            return Ok(());
+        };
+        let tensor = &self.inputs[position];
+        let (name, place) = (tensor.name, coordinates(tensor.shape(), index));
+        let error = formula.span.error(format!(
+            "`prepare` makes {name}{place:?} {word} in the case {}, but `{name}` does not allow that",
+            self.plan.id(&self.case)
+        ));
+        Err(error.help(format!(
+            "guard the formula with `where`, or narrow the `range`; if the kernel must handle it, add \"{word}\" to `allow`"
+        )))
     }
 
     /// The inputs of this step, given the previous step's inputs and outputs.

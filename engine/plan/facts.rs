@@ -12,12 +12,19 @@ pub struct DeviceFacts {
     pub library_arithmetic: Arithmetic,
     /// The backend compiles for each shape, so a new shape costs a hundred times what a new fill does.
     pub compiles_each_shape: bool,
+    /// The device flushes f16 subnormals, so a right kernel would read them as zero.
+    pub flushes_f16: bool,
     /// The format in which the compiled kernel receives each param that is passed to it unchanged.
     pub param_formats: IndexMap<String, Format>,
 }
 
 impl Default for DeviceFacts {
     fn default() -> DeviceFacts {
-        DeviceFacts { library_arithmetic: Arithmetic::CPU, compiles_each_shape: false, param_formats: IndexMap::new() }
+        DeviceFacts {
+            library_arithmetic: Arithmetic::CPU,
+            compiles_each_shape: false,
+            flushes_f16: false,
+            param_formats: IndexMap::new(),
+        }
     }
 }

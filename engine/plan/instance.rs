@@ -9,7 +9,7 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::count;
 use kernspec_oracles::syntax::Expr;
 
-use super::{Case, Plan, Role, Setting, Tensor, layout};
+use super::{Case, Data, Plan, Role, Setting, Tensor, layout};
 use crate::spec::{Bench, DefineValue, Dim, ElementType, Layout, Output, Reference, Shape};
 
 /// In any one tensor, the formulas' own included.
@@ -190,10 +190,14 @@ impl<'a> Plan<'a> {
         }
 
         let key = Key(0).with_text(&self.id(case));
+        let draw = if let Data::Fill { draw, .. } = case.data { draw } else { 0 };
         let mut lay_out = |tensor: &mut Tensor, layouts: &[Layout]| {
             let chosen = &layouts[self.choice(&case.settings, Role::Layout, tensor.name)];
-            let key = key.with_text(tensor.name);
-            layout::resolve(chosen, tensor, kernel, &mut scope, key)
+            let is_carried = |input| spec.steps.iter().flat_map(|steps| &steps.carry).any(|carry| carry.input == input);
+            let is_read_only = spec.inputs.get_index_of(tensor.name).is_some_and(|input| !is_carried(input))
+                && !kernel.overwrites(tensor.name);
+            let (key, may_overlap) = (key.with_text(tensor.name), is_read_only && !case.is_example());
+            layout::resolve(chosen, tensor, kernel, &mut scope, layout::Details { key, draw, may_overlap })
                 .map(|layout| tensor.layout = if tensor.is_complex() { layout.of_parts() } else { layout })
         };
         for (tensor, input) in inputs.iter_mut().zip(spec.inputs.values()) {

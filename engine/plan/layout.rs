@@ -5,12 +5,29 @@ use kernspec_oracles::lower::Scope;
 use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::Strided;
 
-use super::Tensor;
 use super::instance::MAX_ELEMENTS;
+use super::{Tensor, view};
 use crate::spec::{Kernel, Layout};
 
-/// The strides and offset of `tensor` under `layout`. `key` picks the amounts of padding.
-pub fn resolve(layout: &Layout, tensor: &Tensor, kernel: &Kernel, scope: &mut Scope, key: Key) -> Result<Strided> {
+/// What decides the details that a layout leaves open.
+#[derive(Clone, Copy)]
+pub struct Details {
+    /// Picks the amounts of padding.
+    pub key: Key,
+    pub draw: usize,
+    /// False for a tensor that is written, or whose values are given.
+    pub may_overlap: bool,
+}
+
+/// The strides and offset of `tensor` under `layout`.
+pub fn resolve(
+    layout: &Layout,
+    tensor: &Tensor,
+    kernel: &Kernel,
+    scope: &mut Scope,
+    details: Details,
+) -> Result<Strided> {
+    let Details { key, draw, may_overlap } = details;
     let (name, shape) = (tensor.name, &tensor.layout_of_values().shape[..]);
     // A pointer cannot start in the middle of a byte.
     let per_byte = if kernel.gets_moved_pointer(name) { 8usize.div_ceil(tensor.dtype.bits()) } else { 1 };
@@ -21,6 +38,7 @@ pub fn resolve(layout: &Layout, tensor: &Tensor, kernel: &Kernel, scope: &mut Sc
             (strided.strides[rank - 2], strided.strides[rank - 1]) = (1, shape[rank - 2] as isize);
         }
         Layout::Packed | Layout::Transposed => {}
+        Layout::Any(view) => strided.strides = view::strides(*view, shape, may_overlap, draw, key),
         Layout::Padded => {
             let padded = padded_axes(name, rank, kernel, scope)?;
             let mut stride = 1;

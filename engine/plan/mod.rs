@@ -8,13 +8,18 @@ mod data;
 mod domain;
 mod facts;
 mod fill;
+mod fitting;
 mod huge;
 mod instance;
+mod integer_reach;
 mod layout;
 mod search;
 mod sizes;
+mod small_sizes;
 mod steps;
+mod survey;
 mod tensor;
+mod view;
 
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Result;
@@ -34,8 +39,8 @@ pub use tensor::Tensor;
 use crate::language::Arithmetic;
 use crate::spec::{Kernel, Output, Spec};
 
-/// Raised by any change that gives a spec other cases or other data, which makes golden entries stale.
-pub const GENERATOR: u32 = 2;
+/// Raised by any change that gives a spec other cases or other data. Earlier golden entries then get a wider margin.
+pub const GENERATOR: u32 = 3;
 
 const MAX_VARYING: usize = 64;
 const MAX_LISTED: usize = 4096;

@@ -28,6 +28,7 @@ impl TrialReport {
                     GoldenState::Holds => None,
                     GoldenState::Missing => Some("no golden".into()),
                     GoldenState::Improved => Some("better than its golden".into()),
+                    GoldenState::Older => Some("older golden".into()),
                     GoldenState::Blessed | GoldenState::Stale => Some(format!("golden {state}")),
                 }));
                 format!("ok ({})", facts.join(", "))
@@ -60,6 +61,11 @@ impl Report {
                 count(GoldenState::Missing),
                 "trial",
                 "passed on tolerance alone: --bless (KERNSPEC_BLESS=1) records the accuracy, so that drift shows",
+            ),
+            (
+                count(GoldenState::Older),
+                "trial",
+                "met a golden from an earlier release, with a wider margin: --bless (KERNSPEC_BLESS=1) renews it",
             ),
             (
                 count(GoldenState::Stale),

@@ -130,7 +130,9 @@ pub enum GoldenState {
     Improved,
     Blessed,
     Missing,
-    /// The entry was recorded with another version of the case generator.
+    /// The entry is from an earlier case generator, and holds with the wider margin for other cases.
+    Older,
+    /// The entry is from a case generator whose measurements cannot be compared with this one's.
     Stale,
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::{Dtype, Scalar};
-use kernspec_oracles::error::{Result, Span};
+use kernspec_oracles::error::{Error, Result, Span};
 
 use super::arrays::{self, Array};
 use super::file::{File, Word};
@@ -46,7 +46,9 @@ impl Example {
         }
         if let Some(path) = &wire.file {
             let span = file.span(path);
-            for (name, array) in arrays::read_safetensors(&spec.location.resolve(path.get_ref()), span)? {
+            let arrays = arrays::read_safetensors(&spec.location.resolve(path.get_ref()), span)?;
+            let names = Vec::from_iter(arrays.iter().map(|(name, _)| name.clone()));
+            for (name, array) in arrays {
                 if spec.inputs.contains_key(&name) {
                     example.inputs.insert(name, array);
                 } else if spec.outputs.contains_key(&name) {
@@ -56,6 +58,9 @@ impl Example {
                     // debugging.
                     Word { text: name, span }.among("tensor", spec.inputs.keys().chain(spec.outputs.keys()))?;
                 }
+            }
+            if example.inputs.is_empty() && example.outputs.is_empty() {
+                return Err(supplies_nothing(span, &names, spec));
             }
         }
         example.inputs.extend(tensors(file, &wire.inputs, "input", spec.inputs.keys().collect(), spec)?);
@@ -86,6 +91,22 @@ impl Example {
             }
         }
     }
+}
+
+/// The error for a file with none of the spec's tensors. Its example would run on generated data instead.
+fn supplies_nothing(span: Span, names: &[String], spec: &Spec) -> Error {
+    const MOST_SHOWN: usize = 6;
+    let list = |names: Vec<&String>| {
+        let shown = Vec::from_iter(names.iter().take(MOST_SHOWN).map(|name| format!("`{name}`")));
+        shown.join(", ") + if names.len() > MOST_SHOWN { ", …" } else { "" }
+    };
+    let cause = match names {
+        [] => "it has no tensors".into(),
+        _ => format!("it has only {}, and names with a dot are ignored", list(names.iter().collect())),
+    };
+    let wanted = list(spec.inputs.keys().chain(spec.outputs.keys()).collect());
+    let error = span.error(format!("this file gives the example nothing: {cause}"));
+    error.help(format!("save its tensors under the names in the spec: {wanted}"))
 }
 
 /// Reads one value for each of the given dims, params and defines, written as in a case id.

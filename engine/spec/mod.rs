@@ -39,7 +39,7 @@ pub use rule::Rule;
 pub use schema::schema;
 pub use source_kernel::{DefineValue, SourceKernel};
 pub use steps::{Carry, Steps};
-pub use tensor::{Allow, ElementType, Input, Layout, Output, Reference, Shape};
+pub use tensor::{Allow, ElementType, Input, Layout, Output, Reference, Shape, View};
 pub use tolerance::Tolerance;
 
 /// One operation, and the kernels that claim to compute it.

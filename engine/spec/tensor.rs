@@ -77,10 +77,32 @@ pub enum Layout {
     Transposed,
     /// Contiguous, but starting some elements into the buffer.
     Offset,
+    /// One of the kinds of view that `"any"` stands for.
+    Any(View),
     Custom {
         strides: Vec<Expr>,
         offset: Expr,
     },
+}
+
+/// Each kind of view is a layout of its own in case ids, so that every trial gets all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    /// Several of the others at once.
+    Mixed,
+    Permuted,
+    Padded,
+    /// Gaps between the elements of the innermost axis.
+    Stepped,
+    /// A stride of zero.
+    Broadcast,
+    /// Sliding windows.
+    Overlapping,
+}
+
+impl View {
+    pub const ALL: [View; 6] =
+        [View::Mixed, View::Permuted, View::Padded, View::Stepped, View::Broadcast, View::Overlapping];
 }
 
 impl ElementType {
@@ -130,6 +152,15 @@ impl Allow {
         self.nan || self.infinity || self.negative_infinity
     }
 
+    /// The word that `allow` lacks, if `value` is a NaN or an infinity that is not allowed.
+    pub fn lacks(self, value: f64) -> Option<&'static str> {
+        match value {
+            f64::INFINITY => (!self.infinity).then_some("inf"),
+            f64::NEG_INFINITY => (!self.negative_infinity).then_some("-inf"),
+            _ => (value.is_nan() && !self.nan).then_some("nan"),
+        }
+    }
+
     /// `value`, or zero in place of a subnormal or a -0 that is not allowed.
     #[inline(always)]
     pub fn ordinary(self, value: f64, format: Format) -> f64 {
@@ -147,29 +178,45 @@ impl Allow {
 }
 
 impl Layout {
-    pub(super) const NAMED: [(&str, Layout); 4] = [
+    pub(super) const NAMED: [(&str, Layout); 5] = [
         ("packed", Layout::Packed),
         ("padded", Layout::Padded),
         ("transposed", Layout::Transposed),
         ("offset", Layout::Offset),
+        ("any", Layout::Any(View::Mixed)),
     ];
 
     /// As case ids have it. A custom layout goes by its `position` in the tensor's list.
     pub fn name(&self, position: usize) -> String {
+        if let Layout::Any(view) = self
+            && *view != View::Mixed
+        {
+            return format!("any-{view:?}").to_lowercase();
+        }
         let same = |(_, known): &(&str, Layout)| std::mem::discriminant(known) == std::mem::discriminant(self);
         Self::NAMED.into_iter().find(same).map_or(format!("layout{}", position + 1), |(name, _)| name.into())
     }
 
-    fn read(file: &File, list: &Option<Loose<wire::Strides>>) -> Result<Vec<Layout>> {
+    /// `may_overlap` says whether `"any"` includes views whose elements share an address.
+    fn read(file: &File, list: &Option<Loose<wire::Strides>>, may_overlap: bool) -> Result<Vec<Layout>> {
         let Some(list) = list else { return Ok(vec![Layout::Packed]) };
-        file.choices(list, |item| match item.get_ref() {
+        let mut layouts = file.choices(list, |item| match item.get_ref() {
             Item::Table(custom) => {
                 let zero = Ok(Expr::number(Scalar::Int(0), file.span(item)));
                 let offset = custom.offset.as_ref().map_or(zero, |offset| file.formula(offset))?;
                 Ok(Layout::Custom { strides: file.formulas(&custom.strides)?, offset })
             }
             _ => file.text(item)?.choose("layout", Self::NAMED),
-        })
+        })?;
+        if layouts.iter().any(|layout| matches!(layout, Layout::Any(_))) {
+            let is_possible = |view: &View| may_overlap || !matches!(view, View::Broadcast | View::Overlapping);
+            layouts.extend(View::ALL.into_iter().skip(1).filter(is_possible).map(Layout::Any));
+            if !layouts.iter().any(|layout| matches!(layout, Layout::Packed)) {
+                // First, so that examples and benchmarks get it by default.
+                layouts.insert(0, Layout::Packed);
+            }
+        }
+        Ok(layouts)
     }
 }
 
@@ -182,7 +229,8 @@ impl Input {
             dtype: ElementType::read(file, &wire.dtype)?.unwrap_or(ElementType::T),
             range: range.transpose()?,
             allow: Allow::read(file, &wire.allow)?,
-            layouts: Layout::read(file, &wire.layouts)?,
+            // Shared addresses would undo `prepare`, and put poison in elements that are used.
+            layouts: Layout::read(file, &wire.layouts, wire.prepare.is_none() && wire.unused.is_none())?,
             fills: file.selection(&wire.fills)?,
             prepare: file.optional_formula(&wire.prepare)?,
             unused: file.optional_formula(&wire.unused)?,
@@ -216,7 +264,7 @@ impl Output {
         Ok(Output {
             reference,
             dtype: ElementType::read(file, &wire.dtype)?,
-            layouts: Layout::read(file, &wire.layouts)?,
+            layouts: Layout::read(file, &wire.layouts, false)?,
             tolerance: tolerance.overridden(file, wire.tolerance.as_ref())?,
         })
     }

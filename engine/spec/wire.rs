@@ -78,7 +78,7 @@ pub struct Input {
     pub range: Option<Loose>,
     /// The special values that the kernel must cope with.
     pub allow: Option<Loose>,
-    /// The memory layouts to test. By default, packed.
+    /// The memory layouts to test. By default, packed. `"any"` is every stride that a view can have.
     pub layouts: Option<Loose<Strides>>,
     /// Restricts the patterns of generated values.
     pub fills: Option<Loose>,
@@ -104,7 +104,7 @@ pub struct Output {
     pub value: Option<Loose>,
     /// The element type. By default `T`, but `i32` for an integer value when `T` is a float.
     pub dtype: Option<Text>,
-    /// The memory layouts to test. By default, packed.
+    /// The memory layouts to test. By default, packed. `"any"` is every stride that a view can have.
     pub layouts: Option<Loose<Strides>>,
     /// Overrides the spec's tolerance for this output.
     pub tolerance: Option<Spanned<Tolerance>>,

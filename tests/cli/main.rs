@@ -4,6 +4,7 @@ mod backends;
 mod bench;
 mod buffers;
 mod cache;
+mod cases;
 mod catalogue;
 mod certificates;
 mod checks;

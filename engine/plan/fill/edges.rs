@@ -26,9 +26,7 @@ pub fn ties<'a>(request: &'a FillRequest) -> Pattern<'a> {
 /// Values exactly halfway between two integers, before or after scaling. All have few significant bits, so scaling is
 /// exact and each tie has one correct answer.
 pub fn halves<'a>(request: &'a FillRequest) -> Pattern<'a> {
-    let is_power_of_two = |scale: &&f64| (1e-3..1e4).contains(*scale) && scale.to_bits() << 12 == 0;
-    let scales: Vec<f64> =
-        request.constants.iter().filter(is_power_of_two).flat_map(|&scale| [scale, 1.0 / scale]).collect();
+    let scales = request.power_of_two_scales();
     let reach = request.variant(&[4, 130, 20]);
     // A smaller input is often a scale or an offset. Ones keep the largest input's values at exact halves.
     let is_plain = !request.is_largest && request.draw.is_multiple_of(2);
@@ -47,12 +45,11 @@ pub fn halves<'a>(request: &'a FillRequest) -> Pattern<'a> {
 /// The formula's constants and their neighbours, where `<` and `<=` disagree.
 pub fn thresholds<'a>(request: &'a FillRequest) -> Pattern<'a> {
     let is_inside = |value: &f64| (request.range.low..=request.range.high).contains(value);
-    let written = request.constants.iter().chain(&[0.0, 1.0]).flat_map(|&value| [value, -value]);
+    let written = request.survey.constants.iter().chain(&[0.0, 1.0]).flat_map(|&value| [value, -value]);
     let values: Vec<f64> = written.filter(is_inside).chain([request.plain()(0)]).collect();
     each(move |index| {
         let key = request.key.with(index as u64);
-        let value = key.pick(0, &values);
-        value + key.pick(1, &[0.0, 0.0, -1.0, 1.0]) * request.dtype.format().map_or(1.0, |format| format.ulp(value))
+        request.beside(key.pick(0, &values), key.pick(1, &[0.0, 0.0, -1.0, 1.0]))
     })
 }
 
@@ -67,17 +64,19 @@ pub fn constant<'a>(request: &'a FillRequest) -> Pattern<'a> {
     }
 }
 
-/// Zeros: everywhere, in some inputs, in some rows, or scattered.
+/// Zeros: everywhere, in some inputs, in some rows, or scattered. They have both signs in the first draws, if -0 is
+/// allowed.
 pub fn zeros<'a>(request: &'a FillRequest) -> Pattern<'a> {
-    let plain = request.plain();
+    let (plain, has_signs) = (request.plain(), request.draw % 8 < 4);
     each(move |index| {
+        let zero = if has_signs { 0f64.copysign(request.key.with(index as u64).sign(1)) } else { 0.0 };
         let deciding = request.variant(&[
             None,
             Some(request.key.with(index as u64)),
             Some(request.row_of(index).0),
             Some(request.key),
         ]);
-        if deciding.is_none_or(|key| key.below(u64::MAX - 3, 2) == 0) { 0.0 } else { plain(index) }
+        if deciding.is_none_or(|key| key.below(u64::MAX - 3, 2) == 0) { zero } else { plain(index) }
     })
 }
 

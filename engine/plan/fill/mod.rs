@@ -2,6 +2,8 @@
 
 mod edges;
 mod exact;
+mod extremes;
+mod midpoints;
 mod random;
 mod request;
 mod special;
@@ -12,8 +14,10 @@ use kernspec_oracles::error::Result;
 use kernspec_oracles::format::Format;
 use kernspec_oracles::vectorised;
 
+pub use extremes::wide_integer;
 pub use request::{FillRequest, Range};
 
+use super::survey::Survey;
 use crate::spec::{Input, Spec};
 
 /// Writes the values of consecutive elements, starting at a row-major index. The caller rounds and clamps them.
@@ -39,6 +43,31 @@ pub struct Fill {
     is_exact: bool,
     /// A multiplier on the number of cases that the fill gets.
     pub weight: usize,
+    /// For a fill that is aimed at something in the formula: its patterns, which every trial gets at every depth.
+    pub(super) aim: Option<fn(&Survey) -> Patterns>,
+    pub(super) fitting: Fitting,
+}
+
+/// The patterns of an aimed fill, which are its first draws. There are none if it has nothing to aim at.
+#[derive(Clone, Copy)]
+pub(super) struct Patterns {
+    pub count: usize,
+    /// How many of them, from the first, need long rows.
+    pub long: usize,
+}
+
+impl Patterns {
+    fn all_long(count: usize) -> Patterns {
+        Patterns { count, long: count }
+    }
+}
+
+/// What backs off until the formula's results fit their dtypes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Fitting {
+    Nothing,
+    Floats,
+    Integers,
 }
 
 impl PartialEq for Fill {
@@ -48,7 +77,7 @@ impl PartialEq for Fill {
 }
 
 /// The fills, simplest first, which is the order in which shrinking tries them.
-static ALL: [Fill; 19] = [
+static ALL: [Fill; 24] = [
     Fill::new("normal", random::normal, "normal values").random(),
     Fill::new("uniform", random::uniform, "uniform values").random(),
     Fill::new("integers", exact::integers, "small whole numbers").exact().for_integers().at_max_size(),
@@ -61,17 +90,30 @@ static ALL: [Fill; 19] = [
     Fill::new("large-mean", random::large_mean, "a large mean and a small spread: do terms cancel?").random(),
     Fill::new("ladder", random::ladder, "many magnitudes").for_integers(),
     Fill::new("ties", edges::ties, "equal values: is a tie broken the right way?").for_integers(),
-    Fill::new("halves", edges::halves, "exact halves: do they round to even?").exact().weighing(2),
+    Fill::new("halves", edges::halves, "exact halves: do they round to even?").exact(),
     Fill::new("constant", edges::constant, "one value repeated").for_integers(),
     Fill::new("zeros", edges::zeros, "zeros").for_integers(),
     Fill::new("ends", edges::ends, "the ends of the range").for_integers().at_max_size(),
     Fill::new("ramp", edges::ramp, "sorted values").for_integers(),
     Fill::new("spike", edges::spike, "one value that dwarfs the rest"),
     Fill::new("thresholds", edges::thresholds, "the formula's own numbers: is it < or <=?").for_integers(),
+    Fill::new("extremes", extremes::extremes, "sums far from zero: does a maximum start too high, or a sum overflow?")
+        .for_integers()
+        .aimed(extremes::extremes_patterns)
+        .fitting(Fitting::Floats),
+    Fill::new("exponents", extremes::exponents, "arguments at which exp overflows or underflows")
+        .aimed(extremes::exponents_patterns),
+    Fill::new("midpoints", midpoints::midpoints, "values at and beside the steps of a rounding")
+        .exact()
+        .aimed(midpoints::patterns),
+    Fill::new("subnormals", extremes::subnormals, "subnormal values").aimed(extremes::subnormals_patterns).weighing(0),
+    Fill::new("limits", random::normal, "integers near the limits of their dtype: does a step overflow?")
+        .aimed(extremes::limits_patterns)
+        .fitting(Fitting::Integers),
 ];
 /// Gives each input a different fill from [`ALL`].
 static MIXED: Fill = Fill::new("mixed", random::normal, "another fill in each input").weighing(2);
-static SPECIAL: Fill = Fill::new("special", special::special, "special values").weighing(6);
+static SPECIAL: Fill = Fill::new("special", special::special, "special values").aimed(special::patterns).weighing(6);
 
 fn named() -> impl Iterator<Item = (&'static str, &'static Fill)> {
     ALL.iter().chain([&MIXED, &SPECIAL]).map(|fill| (fill.name, fill))
@@ -88,6 +130,11 @@ fn is_allowed(fill: &Fill, input: &Input) -> bool {
         Some(names) => names.iter().any(|name| name.text == fill.name),
         None => true,
     }
+}
+
+/// Whether the spec lets an integer input take the `limits` fill.
+pub(super) fn takes_limits(input: &Input) -> bool {
+    input.range.is_none() && ALL.iter().any(|fill| fill.fitting == Fitting::Integers && is_allowed(fill, input))
 }
 
 /// The fills that some input of the spec can take.
@@ -113,6 +160,8 @@ impl Fill {
             shapes_integers: false,
             is_exact: false,
             weight: 1,
+            aim: None,
+            fitting: Fitting::Nothing,
         }
     }
 
@@ -122,6 +171,14 @@ impl Fill {
 
     const fn weighing(self, weight: usize) -> Fill {
         Fill { weight, ..self }
+    }
+
+    const fn aimed(self, aim: fn(&Survey) -> Patterns) -> Fill {
+        Fill { aim: Some(aim), ..self }
+    }
+
+    const fn fitting(self, fitting: Fitting) -> Fill {
+        Fill { fitting, ..self }
     }
 
     const fn exact(self) -> Fill {
@@ -136,14 +193,25 @@ impl Fill {
         Fill { shapes_integers: true, ..self }
     }
 
+    pub(super) fn is_special(&self) -> bool {
+        *self == SPECIAL
+    }
+
+    /// Whether its values can be all alike, or all NaN, so that a case with it says little about its size.
+    pub(super) fn hides_misplacement(&self) -> bool {
+        self.is_special() || self.name == "zeros"
+    }
+
     /// The fill that `input` actually gets in a case with this fill.
     pub(super) fn within(&'static self, input: &Input, request: &FillRequest) -> &'static Fill {
         if is_allowed(self, input) && *self != MIXED {
             return self;
         }
-        let allowed: Vec<&Fill> = ALL.iter().filter(|fill| is_allowed(fill, input)).collect();
+        // An aimed fill works on all the inputs together, so it stands in only where the spec lists it.
+        let stands_in = |fill: &&Fill| is_allowed(fill, input) && (fill.aim.is_none() || input.fills.is_some());
+        let allowed: Vec<&Fill> = ALL.iter().filter(stands_in).collect();
         // Ordinary values in one input let another input's pattern show.
-        let is_plain = *self == SPECIAL || *self == MIXED && request.key.below(u64::MAX - 1, 3) == 0;
+        let is_plain = self.aim.is_some() || *self == MIXED && request.key.below(u64::MAX - 1, 3) == 0;
         if is_plain { allowed[0] } else { request.key.pick(u64::MAX, &allowed) }
     }
 
@@ -187,9 +255,20 @@ mod tests {
     use kernspec_oracles::random::Key;
 
     use super::*;
+    use crate::plan::survey::SurveyedInput;
 
     fn values(fill: &Fill, draw: usize, shape: &[usize], dtype: Dtype, range: Range) -> Vec<f64> {
         let (key, allow) = (Key(draw as u64), Default::default());
+        let input = SurveyedInput {
+            count: shape.iter().product(),
+            format: dtype.format(),
+            range,
+            allow,
+            has_default_subnormals: false,
+            may_widen: false,
+            is_addend: false,
+        };
+        let survey = Survey { inputs: vec![input], constants: vec![0.0, 6.0], ..Survey::default() };
         let request = FillRequest {
             key,
             shared: key.with(1),
@@ -198,7 +277,9 @@ mod tests {
             dtype,
             range,
             allow,
-            constants: &[0.0, 6.0],
+            survey: &survey,
+            position: 0,
+            ceiling: f64::INFINITY,
             is_largest: true,
         };
         let values = fill.values(&request);

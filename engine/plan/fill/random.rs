@@ -1,6 +1,7 @@
 //! Fills of random values at different scales.
 
 use kernspec_oracles::dtype::Dtype;
+use kernspec_oracles::format::Format;
 
 use super::{FillRequest, Pattern, each};
 
@@ -73,12 +74,12 @@ pub fn large_mean<'a>(request: &'a FillRequest) -> Pattern<'a> {
     normal_about(request, mean, f64::max(spread, 4.0 * ulp))
 }
 
-/// Values of every magnitude, from the end of the range down to the smallest normal number.
+/// Values of every magnitude, from the end of the range down to the smallest one allowed.
 pub fn ladder<'a>(request: &'a FillRequest) -> Pattern<'a> {
     let range = request.range;
     let top = range.reach().max(f64::MIN_POSITIVE).log2();
-    let least =
-        request.dtype.format().map_or(0.5, |format| format.min_normal()).max(0f64.clamp(range.low, range.high).abs());
+    let smallest = |format: Format| if request.allow.subnormal { format.ulp(0.0) } else { format.min_normal() };
+    let least = request.dtype.format().map_or(0.5, smallest).max(0f64.clamp(range.low, range.high).abs());
     let bottom = least.log2().max(request.variant(&[top.min(0.0) - 14.0, top.min(0.0) - 4.0, f64::MIN]));
     // `log2` and `exp2` differ between platforms in their last bits, so only integer exponents are used.
     let (bottom, top) = (bottom.floor() as i32, top.floor() as i32);

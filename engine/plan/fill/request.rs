@@ -5,6 +5,7 @@ use kernspec_oracles::format::{Format, power_of_two};
 use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::count;
 
+use crate::plan::survey::Survey;
 use crate::spec::Allow;
 
 /// An inclusive range of values. Both ends are representable in the dtype.
@@ -102,8 +103,11 @@ pub struct FillRequest<'a> {
     pub dtype: Dtype,
     pub range: Range,
     pub allow: Allow,
-    /// The constants in the spec's formulas.
-    pub constants: &'a [f64],
+    pub survey: &'a Survey,
+    /// The input's position in the spec.
+    pub position: usize,
+    /// The largest magnitude for a fill that backs off until the results fit.
+    pub ceiling: f64,
     /// True for exactly one input of the case, which has the most elements.
     pub is_largest: bool,
 }
@@ -145,6 +149,20 @@ impl FillRequest<'_> {
         let value = key.sign(0) * magnitude;
         let overshoot = |value: f64| (value - value.clamp(self.range.low, self.range.high)).abs();
         if overshoot(value) <= overshoot(-value) { value } else { -value }
+    }
+
+    /// The value of the dtype next to `value`: above it if `side` is 1, below it if -1, or itself if 0.
+    pub fn beside(&self, value: f64, side: f64) -> f64 {
+        let Some(format) = self.dtype.format() else { return value + side };
+        let value = format.round(value);
+        // Floats are twice as dense just below a power of two.
+        value + side * format.ulp(if side * value < 0.0 { value.abs().next_down() } else { value })
+    }
+
+    /// The powers of two in the formulas, and their reciprocals. Scaling by one of them is exact.
+    pub fn power_of_two_scales(&self) -> Vec<f64> {
+        let is_scale = |scale: &&f64| (1e-3..1e4).contains(*scale) && scale.to_bits() << 12 == 0 && **scale != 1.0;
+        self.survey.constants.iter().filter(is_scale).flat_map(|&scale| [scale, 1.0 / scale]).collect()
     }
 
     /// An integer drawn uniformly from the range.

@@ -51,7 +51,7 @@ pub struct Entry {
 impl Summary {
     pub fn agrees_with(&self, other: &Summary) -> bool {
         let epsilon = 1e-7 * self.norm;
-        self.spec == other.spec
+        (self.generator, &self.spec) == (other.generator, &other.spec)
             && abs_diff_eq!(self.sum, other.sum, epsilon = epsilon)
             && abs_diff_eq!(self.norm, other.norm, epsilon = epsilon)
     }

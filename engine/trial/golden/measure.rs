@@ -28,7 +28,8 @@ pub fn measure(plan: &Plan, cases: &[Case], tally: &Tally) -> Result<Measured> {
     })
 }
 
-/// It ignores comments, spacing and `about`. Changing what goes into it calls for a new `GENERATOR`.
+/// It ignores comments, spacing and `about`. Goldens of earlier generators are compared with it too, so a spec that
+/// they could describe must keep its digest.
 fn digest(spec: &Spec) -> Key {
     fn list<'a>(formulas: impl IntoIterator<Item = &'a Expr>) -> String {
         formulas.into_iter().map(|formula| format!("{formula};")).collect()

@@ -22,6 +22,30 @@ use file::{Entry, GoldenFile, Summary};
 pub use measure::measure;
 pub use orphans::check_goldens;
 
+/// The first generator whose digests of specs and measures of accuracy can be compared with this one's.
+const OLDEST_COMPARABLE: u32 = 2;
+
+/// How far a measurement may rise above its recorded value: to `factor` times that value, plus `floor`.
+#[derive(Clone, Copy)]
+struct Rise {
+    factor: f64,
+    floor: f64,
+    /// A recorded value above this is not compared.
+    up_to: f64,
+}
+
+/// The limits on `rms`, `worst_ulp` and `bound_used`. `None` leaves one uncompared.
+type Limits = [Option<Rise>; 3];
+
+const fn rise(factor: f64, floor: f64) -> Option<Rise> {
+    Some(Rise { factor, floor, up_to: f64::INFINITY })
+}
+
+const SAME_CASES: Limits = [rise(1.25, 0.005), rise(2.0, 1.0), rise(1.5, 0.01)];
+/// An earlier generator measured other cases. The RMS hardly moves with them. A worst error of many ULP comes from
+/// cancellation, and is the luck of the draw.
+const OTHER_CASES: Limits = [rise(1.25, 0.02), Some(Rise { factor: 4.0, floor: 4.0, up_to: 4.0 }), None];
+
 /// What one trial would record.
 pub struct Measured {
     summary: Summary,
@@ -42,15 +66,17 @@ fn key(trial: &Trial, target: &Target) -> String {
 }
 
 /// The metrics of `now` that are clearly worse than `then`.
-fn regressions(then: Metrics, now: Metrics, is_deterministic: bool) -> Vec<String> {
+fn regressions(then: Metrics, now: Metrics, limits: Limits, is_deterministic: bool) -> Vec<String> {
     // The extremes of a kernel that adds in another order each time wander too far to be held to anything.
-    let limits = [
-        ("rms", then.rms, now.rms, 1.25 * then.rms + 0.005, true),
-        ("worst_ulp", then.worst_ulp, now.worst_ulp, 2.0 * then.worst_ulp + 1.0, is_deterministic),
-        ("bound_used", then.bound_used, now.bound_used, 1.5 * then.bound_used + 0.01, is_deterministic),
+    let metrics = [
+        ("rms", then.rms, now.rms, true),
+        ("worst_ulp", then.worst_ulp, now.worst_ulp, is_deterministic),
+        ("bound_used", then.bound_used, now.bound_used, is_deterministic),
     ];
-    let worse = limits.into_iter().filter(|&(_, _, now, limit, is_held)| is_held && now > limit);
-    worse.map(|(name, then, now, ..)| format!("{name} rose from {then} to {now}")).collect()
+    let worse = metrics.into_iter().zip(limits).filter(|&((_, then, now, is_held), limit)| {
+        is_held && limit.is_some_and(|Rise { factor, floor, up_to }| then <= up_to && now > factor * then + floor)
+    });
+    worse.map(|((name, then, now, _), _)| format!("{name} rose from {then} to {now}")).collect()
 }
 
 /// The spec's metrics that differ by more than another backend's may.
@@ -69,10 +95,14 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
     let unwritable = |error: std::io::Error| format!("cannot write {}: {error}", path.display());
     let _lock = options.bless.then(|| lock(&path)).transpose().map_err(unwritable)?;
     let old = GoldenFile::read(&path)?;
-    let summary = old.reference.get(&dtype).filter(|summary| summary.generator == GENERATOR);
-    let entry = old.metrics.get(&key).filter(|entry| entry.generator == GENERATOR);
+    let is_comparable = |generator: u32| (OLDEST_COMPARABLE..=GENERATOR).contains(&generator);
+    let summary = old.reference.get(&dtype).filter(|summary| is_comparable(summary.generator));
+    let entry = old.metrics.get(&key).filter(|entry| is_comparable(entry.generator));
     let is_deterministic = trial.kernel().is_deterministic();
-    let changes = |from: &Entry, to: &Entry| regressions(from.accuracy(), to.accuracy(), is_deterministic);
+    let changes = |from: &Entry, to: &Entry| {
+        let limits = if from.generator == to.generator { SAME_CASES } else { OTHER_CASES };
+        regressions(from.accuracy(), to.accuracy(), limits, is_deterministic)
+    };
     let moved = |entry: &Entry| moved_metrics(&trial.spec, entry, &measured.entry);
 
     let mut new = old.clone();
@@ -80,7 +110,8 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
         new.reference.insert(dtype, measured.summary.clone());
     }
     let holds = |entry: &Entry| {
-        entry.cases == measured.entry.cases
+        entry.generator == GENERATOR
+            && entry.cases == measured.entry.cases
             && moved(entry).is_empty()
             && changes(entry, &measured.entry).is_empty()
             && changes(&measured.entry, entry).is_empty()
@@ -100,14 +131,16 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
         (Some(summary), _) if summary.spec != measured.summary.spec => {
             "the spec has changed since its golden was blessed".into()
         }
-        (Some(summary), _) if !summary.agrees_with(&measured.summary) => {
+        // An earlier generator summed the reference over other data, and had other cases.
+        (Some(summary), _) if summary.generator == GENERATOR && !summary.agrees_with(&measured.summary) => {
             "the reference values have changed since the golden was blessed".into()
         }
-        (_, Some(entry)) if entry.cases != measured.entry.cases => {
+        (_, Some(entry)) if entry.generator == GENERATOR && entry.cases != measured.entry.cases => {
             "the cases have changed since this entry was blessed".into()
         }
         (_, Some(entry)) if !moved(entry).is_empty() => format!("a metric has moved: {}", moved(entry).join(", ")),
         (_, Some(entry)) => match changes(entry, &measured.entry) {
+            worse if worse.is_empty() && entry.generator < GENERATOR => return Ok(GoldenState::Older),
             worse if worse.is_empty() => {
                 return Ok(if holds(entry) { GoldenState::Holds } else { GoldenState::Improved });
             }
