@@ -5,28 +5,28 @@ use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
-    /// Directives are left out, and line markers followed.
+    /// The C family. Directives yield no tokens, and line markers set the file and line.
     C,
-    /// A directive is tokens like any others, the first of them `#`.
+    /// The C family. A directive yields ordinary tokens, starting with `#`.
     CWithDirectives,
-    /// Its block comments nest.
+    /// WGSL, whose block comments nest.
     Wgsl,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
     pub text: &'a str,
-    /// In bytes.
+    /// The byte offset in the source.
     pub start: usize,
-    /// How many braces are open before it.
+    /// The number of braces that are open before the token.
     #[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
     pub depth: usize,
-    /// As the last line marker wrote it, escapes included. Empty before the first.
+    /// The file name in the last line marker, with its escapes. Empty before the first marker.
     pub file: &'a str,
     pub line: usize,
-    /// It is the first token of a line that does not continue an earlier one.
+    /// Whether the token starts a line, other than one that a backslash continues.
     pub starts_line: bool,
-    /// It comes from a system header.
+    /// Whether the token comes from a system header.
     pub system: bool,
 }
 
@@ -40,7 +40,7 @@ impl Token<'_> {
     }
 
     /// The value of an integer literal.
-    pub fn whole_number(&self) -> Option<u64> {
+    pub fn integer(&self) -> Option<u64> {
         integer(self.text)
     }
 
@@ -60,7 +60,7 @@ pub fn is_word(token: &str) -> bool {
     token.starts_with(|first: char| is_word_part(first) && !first.is_ascii_digit())
 }
 
-/// Leaves out comments. Each punctuation mark is a token of its own, but for `::` and `<<<`.
+/// Splits `text`, and drops comments. Each punctuation character is one token, except in `::` and `<<<`.
 pub fn tokens(text: &str, dialect: Dialect) -> Vec<Token<'_>> {
     let (mut found, mut depth, mut starts_line) = (Vec::new(), 0usize, true);
     let mut system_files = HashSet::new();
@@ -69,7 +69,8 @@ pub fn tokens(text: &str, dialect: Dialect) -> Vec<Token<'_>> {
         let piece = &text[start..start + piece_length(&text[start..], first, dialect)];
         if first == '#' && dialect == Dialect::C {
             if let Some((number, name, flags)) = line_marker(piece) {
-                // The flag 3 alone also marks a system macro's expansion in the user's file.
+                // Flag 1 means entering a file. Flag 3 without it can also mark a system macro's expansion in the
+                // user's file.
                 if flags.contains('1') && flags.contains('3') {
                     system_files.insert(name);
                 }
@@ -117,7 +118,7 @@ pub fn past_group(tokens: &[Token], open: usize) -> usize {
     index
 }
 
-/// The indices of a declaration's tokens outside all brackets, with each group standing as its opening bracket.
+/// The indices of a declaration's tokens outside all brackets. A bracketed group is given by its opening bracket.
 pub fn outermost<'a>(tokens: &'a [Token]) -> impl Iterator<Item = usize> + 'a {
     let next = |&index: &usize| match tokens.get(index)?.text {
         "(" | "[" | "{" | "<" => Some(past_group(tokens, index)),
@@ -174,7 +175,7 @@ fn logical_line(rest: &str) -> usize {
     ends.find(|&at| !rest[..at].trim_end_matches('\r').ends_with('\\')).unwrap_or(rest.len())
 }
 
-/// A quote that is never closed ends with its line.
+/// The length of a string or character literal. An unterminated one ends with its line.
 fn quoted(rest: &[u8]) -> usize {
     let mut index = 1;
     while index < rest.len() && rest[index] != b'\n' {

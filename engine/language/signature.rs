@@ -1,4 +1,4 @@
-//! The entry points that a source has, and the parameters that they take.
+//! Describes a source's entry points and their parameters, as backends report them.
 
 use kernspec_oracles::dtype::Dtype;
 use serde::{Deserialize, Serialize};
@@ -8,9 +8,9 @@ use super::{FastMath, Result, SourceError};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
     pub entry: String,
-    /// A pass has one argument for each, in this order. `None` where the backend cannot tell.
+    /// A pass has one argument for each parameter, in this order. `None` if the backend cannot tell.
     pub parameters: Option<Vec<Parameter>>,
-    /// The threads per group, where the source states them.
+    /// The size of the thread block, if the source states it.
     pub block: Option<[u32; 3]>,
     /// The fast math that the entry point uses. A kernel is held to the loosest bounds among its passes.
     #[serde(default)]
@@ -19,27 +19,27 @@ pub struct Signature {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Parameter {
-    /// Empty where the backend cannot tell.
+    /// Empty if the backend cannot tell.
     pub name: String,
     pub takes: ParameterType,
-    /// The kernel never reads it, as with padding in a struct, so the spec need not supply it.
+    /// The kernel never reads the parameter, as with padding in a struct, so the spec need not supply it.
     pub optional: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ParameterType {
-    /// `element` is that of a lane for vectors, and `None` for structs, `void` and the like.
+    /// A pointer. For vectors `element` is the lane's dtype, and for structs and `void` it is `None`.
     Buffer { element: Option<Dtype>, writable: bool },
     /// A number, or a vector or short array of `lanes` of them.
     Scalar { dtype: Dtype, lanes: usize },
     /// OpenCL's `__local` pointer, or Metal's `threadgroup` one.
     Local,
-    /// Only its size in bytes is known.
+    /// A struct or other value of which only the size in bytes is known.
     Opaque { size: usize },
 }
 
-/// The position among `names` of the entry point that a pass asks for, or else of the only one.
+/// The index in `names` of the `wanted` entry point or, if none is named, of the only one.
 pub fn choose_entry(names: &[&str], wanted: Option<&str>, path: &str) -> Result<usize> {
     let listed = format!("`{}`", names.join("`, `"));
     let problem = match (wanted, names) {

@@ -84,11 +84,11 @@ pub fn edges(kernel: &Kernel) -> Vec<usize> {
 fn written_numbers(tokens: &[Token]) -> Vec<i64> {
     let shifted = |rest: &[Token]| match rest {
         [base, Token { text: "<", .. }, Token { text: "<", .. }, bits, ..] => {
-            base.whole_number()?.checked_mul(2u64.checked_pow(bits.whole_number()?.try_into().ok()?)?)
+            base.integer()?.checked_mul(2u64.checked_pow(bits.integer()?.try_into().ok()?)?)
         }
         _ => None,
     };
-    let numbers = (0..tokens.len()).flat_map(|at| [shifted(&tokens[at..]), tokens[at].whole_number()]).flatten();
+    let numbers = (0..tokens.len()).flat_map(|at| [shifted(&tokens[at..]), tokens[at].integer()]).flatten();
     numbers.filter_map(|number| number.try_into().ok()).collect()
 }
 

@@ -8,7 +8,9 @@ mod tests;
 use std::ffi::OsString;
 use std::fs;
 
-use super::host::{Compiler, FloatMode, Memory, Start, Workspace, dirty_stack, dirty_vector_registers, twins};
+use super::host::{
+    Compiler, FloatMode, InitialValue, Memory, Workspace, dirty_stack, dirty_vector_registers, uninitialised,
+};
 use super::{Buffer, FaultKind, Launch, Program, Result, Timing};
 use crate::language::c_family::preprocessor::{defines, line_directive};
 use crate::language::{self, Entry, Signature, Source, choose_entry};
@@ -26,7 +28,7 @@ pub fn build(source: &Source) -> Result<Box<dyn Program>> {
         shims += &shim::call(pass, &signature.entry, arguments);
         signatures.push(signature);
     }
-    twins::build(&compiler, |start| {
+    uninitialised::build_twice(&compiler, |start| {
         // The loader knows a library by its path, so each build needs a folder of its own.
         let workspace = Workspace::new(&compiler)?;
         let command = unit.command(&workspace, start, &shims, &source.options)?;
@@ -61,7 +63,7 @@ impl<'a> Unit<'a> {
         let text = defines(&source.defines, language::c::type_name) + &line_directive(&source.path) + &source.text;
         let (unit, workspace) =
             (Unit { compiler, source, text, preprocessed: String::new() }, Workspace::new(compiler)?);
-        let mut command = unit.command(&workspace, Start::Pattern, "", &source.options)?;
+        let mut command = unit.command(&workspace, InitialValue::Pattern, "", &source.options)?;
         // `-dD` keeps the macros, which record what `-march=native` means on this CPU.
         command.extend(["-dD", "-w"].map(OsString::from));
         Ok(Unit { preprocessed: workspace.preprocess(command)?, ..unit })
@@ -70,11 +72,11 @@ impl<'a> Unit<'a> {
     fn command(
         &self,
         workspace: &Workspace,
-        start: Start,
+        start: InitialValue,
         appended: &str,
         options: &[String],
     ) -> Result<Vec<OsString>> {
-        // The file goes first, since a linker looks only in the libraries that follow it.
+        // The source goes first, since a linker searches only the libraries that follow it.
         let mut command = vec![workspace.write("kernspec-source.c", &(self.text.clone() + appended))?.into()];
         command.extend(self.compiler.common_flags(start));
         // Left as a warning, a forgotten `#include <math.h>` would make `expf` return an `int`.
@@ -98,7 +100,7 @@ impl<'a> Unit<'a> {
         let is_kept = |option: &&String| !option.starts_with("-g") && (option.starts_with('-') || !is_source(option));
         let options = Vec::from_iter(self.source.options.iter().filter(is_kept).cloned());
         let compile = |appended: &str| {
-            let mut command = self.command(&workspace, Start::Pattern, appended, &options)?;
+            let mut command = self.command(&workspace, InitialValue::Pattern, appended, &options)?;
             command.extend(["-c", "-gdwarf-4", "-fno-lto", "-w"].map(OsString::from));
             workspace.make(&object, command, self.cache_key(appended).as_deref())
         };
@@ -113,7 +115,7 @@ impl<'a> Unit<'a> {
     }
 }
 
-/// A library or a profile could change, and a cached build would not.
+/// Whether an option is known to read no file. The cache cannot see a change in a library or a profile.
 fn names_no_file(option: &str) -> bool {
     let is_flag = ["-f", "-W"].iter().any(|start| option.starts_with(start)) && !option.contains([',', '=']);
     let is_plain = ["-O", "-m", "-D", "-U", "-g", "-std=", "-ffp-"].iter().any(|start| option.starts_with(start));
@@ -138,7 +140,7 @@ impl Program for Compiled {
             let _mode = FloatMode::keep();
             dirty_stack(launch.variant);
             dirty_vector_registers(launch.variant);
-            // SAFETY: the shim was written for these arguments. What the kernel then does can harm only this worker.
+            // SAFETY: the shim was generated for these arguments. A faulty kernel can harm only this worker process.
             unsafe { call(arguments.as_ptr()) };
         }
         memory.finish(buffers);

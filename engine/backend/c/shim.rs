@@ -6,7 +6,8 @@ use crate::language::c::type_name;
 use crate::language::c_family::preprocessor::line_directive;
 use crate::language::{ArgumentType, ParameterType, Signature};
 
-/// The signature as the shim offers it: each scalar has the spec's dtype, which the call converts.
+/// Checks `arguments` against the function, and returns the shim's signature. There each scalar has the spec's dtype,
+/// which the call converts.
 pub fn fit(declared: &Signature, arguments: &[ArgumentType], path: &str) -> Result<Signature> {
     let misfit = |problem: String| FaultKind::Build.because(format!("{path}: `{}` {problem}", declared.entry));
     let mut parameters = declared.parameters.clone().unwrap_or_default();
@@ -48,7 +49,7 @@ pub fn keep(index: usize, entry: &str) -> String {
     format!("\n\nextern __typeof__({entry}) {entry};\n__typeof__({entry})* kernspec_kept_{index} = {entry};\n")
 }
 
-/// A function to append to the source, where it sees `static` functions too.
+/// The shim for one pass. It is appended to the source, so it can call `static` functions too.
 pub fn call(pass: usize, entry: &str, arguments: &[ArgumentType]) -> String {
     let (mut variables, mut copies, mut names) = (String::new(), String::new(), Vec::new());
     for (index, argument) in arguments.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Turns a source into code that the driver can load, and the signatures of its entries.
+//! Compiles a source with NVRTC into code that the driver can load, and finds the signature of each entry point.
 
 use super::nvrtc::{Job, Nvrtc, Output};
 use super::{fast_math, headers, ptx, signature};
@@ -18,9 +18,9 @@ pub struct Compiled {
 pub struct Kernel {
     pub name: String,
     pub symbol: String,
-    /// The type and size of each.
+    /// Each parameter's type, and its size in bytes.
     pub parameters: Vec<(ParameterType, usize)>,
-    /// Empty where the source does not show them plainly.
+    /// Empty if the source's parameter list does not match the compiler's.
     parameter_names: Vec<String>,
     fast_math: FastMath,
 }
@@ -107,16 +107,17 @@ impl Compiler<'_> {
         }
     }
 
-    /// A file written for NVRTC may define for itself what `nvcc` gives for free, so it is first tried as it stands.
+    /// Compiles the source as written and, if that fails, with the standard header and no host code. The first attempt
+    /// is for files written for NVRTC, which may define names such as `int64_t` themselves.
     fn run(&self, prelude: &str, names: &[String]) -> Result<Output> {
         let attempt = |includes: &str, text: &str, headers: &[headers::Header]| {
             let text = &self.wrapped(&format!("{prelude}{includes}"), text);
             self.nvrtc.compile(&Job { text, headers, names, options: &self.options })
         };
-        let stand_ins = headers::stand_ins(self.source);
-        attempt("", &self.source.text, &stand_ins).or_else(|first_log| {
+        let stubs = headers::all_stubs(self.source);
+        attempt("", &self.source.text, &stubs).or_else(|first_log| {
             let blanked = host_code::blank(&self.expanded, names);
-            let headers = [stand_ins, headers::own_for_device(self.source, &self.expanded, &blanked)].concat();
+            let headers = [stubs, headers::own_for_device(self.source, &self.expanded, &blanked)].concat();
             let retry = attempt(&format!("#include <{}>\n", headers::STANDARD), &blanked[Expanded::SOURCE], &headers);
             retry.map_err(|log| self.failure(&log, &first_log))
         })
@@ -133,7 +134,7 @@ impl Compiler<'_> {
     /// `log` is that of the build without host code, and `first_log` that of the source as written.
     fn failure(&self, log: &str, first_log: &str) -> Fault {
         let path = &self.source.path;
-        // NVRTC puts the name expressions in a file of that name.
+        // NVRTC reports errors in the entry names under this file name.
         if let Some(error) = log.strip_prefix("__nv_name_map") {
             let reason =
                 error.lines().next().and_then(|line| line.split_once("error: ")).map_or(error, |found| found.1);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct { int is_soiler, dynamic_limit; } functions[2] = {{0, 47 << 10}, {1, 48 << 10}};
+static struct { int is_poisoner, dynamic_limit; } functions[2] = {{0, 47 << 10}, {1, 48 << 10}};
 static int started, entered, launches;
 static CUresult sticky;
 static size_t bytes_held;
@@ -27,7 +27,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { *contex
 CUresult cuCtxSetCurrent(CUcontext context) { entered = context == (CUcontext)&entered; DONE; }
 CUresult cuCtxSynchronize(void) { fake_waits++; IN_CONTEXT; DONE; }
 
-// Those of an H100.
+// The attributes of an H100.
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
@@ -54,14 +54,14 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 }
 CUresult cuModuleUnload(CUmodule module) { IN_CONTEXT; DONE; }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-    int is_soiler = strcmp(name, "soil") == 0;
-    REQUIRE(is_soiler || strcmp(name, "_Z1kPii") == 0);
-    *function = (CUfunction)&functions[is_soiler];
+    int is_poisoner = strcmp(name, "poison") == 0;
+    REQUIRE(is_poisoner || strcmp(name, "_Z1kPii") == 0);
+    *function = (CUfunction)&functions[is_poisoner];
     DONE;
 }
 
 #define FUNCTION ((__typeof__(&functions[0]))function)
-#define STATIC_SHARED (FUNCTION->is_soiler ? 0 : 1 << 10)
+#define STATIC_SHARED (FUNCTION->is_poisoner ? 0 : 1 << 10)
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
     REQUIRE(attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES || attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
@@ -122,7 +122,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     IN_CONTEXT;
     REQUIRE(gx && gy && gz && shared <= FUNCTION->dynamic_limit);
     launches++;
-    if (FUNCTION->is_soiler) DONE;
+    if (FUNCTION->is_poisoner) DONE;
     int seen[] = {gx, gy, gz, bx, by, bz, shared, *(int*)arguments[1]};
     memcpy(*(int**)arguments[0], seen, sizeof seen);
     if (seen[7] < 0) sticky = CUDA_ERROR_ILLEGAL_ADDRESS;

@@ -1,14 +1,14 @@
-//! Stand-ins for the headers that a file written for `nvcc` includes, and NVRTC lacks.
+//! Supplies stubs for the headers that a file written for `nvcc` includes and NVRTC lacks.
 
 use crate::language::Source;
 use crate::language::c_family::expand::Expanded;
 use crate::language::c_family::{includes, preprocessor};
 use crate::language::cuda::stubs;
 
-/// What device code uses of the C and C++ libraries.
+/// The name of the header that has the parts of the C and C++ libraries which device code uses.
 pub const STANDARD: &str = "kernspec_standard.h";
 
-/// Each gives all of [`STANDARD`], which is enough for device code. Host code is dropped before it can ask for more.
+/// The stub for each of these includes [`STANDARD`]. Host code would need more, but it is removed.
 const REPLACED: &str = "\
     algorithm array assert.h cassert cfloat chrono cinttypes climits cmath cstdbool cstddef cstdint cstdio cstdlib \
     cstring ctime float.h fstream functional inttypes.h iomanip iostream limits limits.h map math.h memory numeric \
@@ -17,10 +17,10 @@ const REPLACED: &str = "\
     cstdarg deque list mutex omp.h optional set stdarg.h sys/stat.h thread unordered_map unordered_set \
     cuda.h cuda_runtime.h cuda_runtime_api.h device_functions.h device_launch_parameters.h";
 
-/// A name, and the text that the compiler takes for it before it looks in any folder.
+/// A header's name and text. NVRTC uses the text in preference to any file of that name.
 pub type Header = (String, String);
 
-pub fn stand_ins(source: &Source) -> Vec<Header> {
+pub fn all_stubs(source: &Source) -> Vec<Header> {
     let replaced = stubs::names(source, REPLACED);
     let standard = (STANDARD.to_owned(), include_str!("standard.h").to_owned());
     replaced
@@ -32,7 +32,8 @@ pub fn stand_ins(source: &Source) -> Vec<Header> {
 /// The user's own headers, without their host code. `blanked` has a text for each of `expanded.files`.
 pub fn own_for_device(source: &Source, expanded: &Expanded, blanked: &[String]) -> Vec<Header> {
     let own = includes::of(source);
-    // The compiler knows these by name alone, so a name must mean one file, and a file have one name.
+    // NVRTC identifies these headers by name alone. A header with two names, or a name for two headers, is left on
+    // disk.
     let is_plain = |header: &&includes::Header| {
         own.iter().filter(|other| other.name == header.name || other.path == header.path).count() == 1
     };

@@ -1,4 +1,4 @@
-//! CUDA C on an NVIDIA GPU. NVRTC and the driver are loaded at run time, so building needs neither.
+//! The `cuda` backend, which runs CUDA on an NVIDIA GPU. NVRTC and the driver are loaded at run time.
 
 mod compile;
 mod driver;
@@ -20,19 +20,19 @@ use kernspec_oracles::dtype::Dtype;
 
 use self::driver::Gpu;
 use self::nvrtc::Nvrtc;
-use self::program::{Built, Soiler};
+use self::program::{CudaProgram, SharedMemoryPoisoner};
 pub use self::registered::BACKENDS;
 use super::{Backend, Class, Device, FaultKind, Primitives, Probe, Program, Result, Setup, primitives};
 use crate::language::{self, Signature, Source};
 
-/// The compute capability that a source is checked for where there is no device.
+/// The compute capability that `kernspec check` compiles for when there is no GPU.
 const OFFLINE_CAPABILITY: i32 = 90;
 
 struct Cuda {
     device: Device,
     gpu: Rc<Gpu>,
     nvrtc: &'static Nvrtc,
-    soiler: Rc<Soiler>,
+    poisoner: Rc<SharedMemoryPoisoner>,
 }
 
 pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
@@ -40,8 +40,8 @@ pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
     let nvrtc = Nvrtc::get()?;
     let (major, minor) = nvrtc.version();
     let driver = format!("CUDA {}, NVRTC {major}.{minor}", gpu.driver_version);
-    // Being the first thing compiled and loaded, this also shows whether the compiler and the driver go together.
-    let soiler = Soiler::new(&gpu, nvrtc).map_err(|fault| {
+    // The poisoner is the first code to be loaded, so a failure here means that NVRTC and the driver do not match.
+    let poisoner = SharedMemoryPoisoner::new(&gpu, nvrtc).map_err(|fault| {
         let remedy = match gpu.capability {
             ..75 => "NVRTC 12, since 13 needs compute capability 7.5",
             _ => "an NVRTC of the driver's major version",
@@ -67,7 +67,7 @@ pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
         dtypes: Dtype::all().collect(),
         limits: limits.into_iter().map(|(name, limit)| (name.to_owned(), limit)).collect(),
     };
-    Ok(Box::new(Cuda { device, gpu, nvrtc, soiler: Rc::new(soiler) }))
+    Ok(Box::new(Cuda { device, gpu, nvrtc, poisoner: Rc::new(poisoner) }))
 }
 
 impl Backend for Cuda {
@@ -89,7 +89,7 @@ impl Backend for Cuda {
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
         let compiled = compile::compile(self.nvrtc, source, self.gpu.capability)?;
-        Ok(Box::new(Built::load(&self.gpu, &self.soiler, compiled, &source.path)?))
+        Ok(Box::new(CudaProgram::load(&self.gpu, &self.poisoner, compiled, &source.path)?))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds NVRTC, and runs it.
 //!
-//! `cudarc` looks for it only on the loader's path, where a Python wheel's copy never is, so we load it ourselves.
+//! `cudarc` searches only the loader's path, which misses NVIDIA's Python wheels, so this module loads the library.
 
 use std::env;
 use std::ffi::{CStr, CString, c_char, c_int};
@@ -59,18 +59,18 @@ pub struct Nvrtc {
 
 pub struct Job<'a> {
     pub text: &'a str,
-    /// Names and texts.
+    /// The name and the text of each in-memory header.
     pub headers: &'a [(String, String)],
-    /// Kernels, as C++ expressions.
+    /// The kernels to instantiate, as C++ expressions.
     pub names: &'a [String],
     pub options: &'a [String],
 }
 
 pub struct Output {
     pub ptx: String,
-    /// What the driver loads: a cubin, or for a virtual architecture the PTX, ending in zero.
+    /// The code for the driver: a cubin or, for a virtual architecture, NUL-terminated PTX.
     pub image: Vec<u8>,
-    /// One for each of the job's `names`.
+    /// The mangled symbol for each of the job's `names`.
     pub symbols: Vec<String>,
 }
 
@@ -96,7 +96,7 @@ impl Nvrtc {
         let absent = |why: String| FaultKind::Absent.because(why);
         let library = match (installed, chosen) {
             (Some((path, folder)), _) => {
-                // NVRTC asks the loader for this by name, which succeeds only if it is loaded already.
+                // NVRTC loads its builtins by bare name, which finds this folder's copy only if it is already loaded.
                 library_in(&folder, "nvrtc-builtins")
                     .map(|builtins| load(&builtins))
                     .transpose()
@@ -128,13 +128,14 @@ impl Nvrtc {
     /// The major and the minor version.
     pub fn version(&self) -> (i32, i32) {
         let (mut major, mut minor) = (0, 0);
-        // SAFETY: it writes one number to each.
+        // SAFETY: the call writes one integer through each pointer.
         unsafe { (self.call.version)(&mut major, &mut minor) };
         (major, minor)
     }
 
-    /// The flag for a device of this compute capability. Machine code is best, since a driver refuses the PTX of a
-    /// newer NVRTC; a device newer than NVRTC gets PTX for the driver to finish.
+    /// The architecture flag for a GPU. It asks for a cubin, since a driver refuses the PTX of a newer NVRTC. A GPU
+    /// that is
+    /// newer than NVRTC gets PTX, which the driver compiles.
     pub fn architecture(&self, capability: i32) -> String {
         let mut count = 0;
         // SAFETY: the first call gives the length of the list that the second fills.
@@ -150,7 +151,7 @@ impl Nvrtc {
         }
     }
 
-    /// Fails with the compiler's log.
+    /// Compiles a job. The error is the compiler's log.
     pub fn compile(&self, job: &Job) -> std::result::Result<Output, String> {
         let text = CStrings::new([job.text])?;
         let header_names = CStrings::new(job.headers.iter().map(|header| header.0.as_str()))?;
@@ -236,7 +237,7 @@ struct Program<'a> {
 }
 
 impl Program<'_> {
-    /// Empty where the program has no such output.
+    /// Reads one of the program's outputs. Empty if it has no such output.
     fn bytes(
         &self,
         measure: unsafe extern "C" fn(nvrtcProgram, *mut usize) -> c_int,
@@ -257,7 +258,7 @@ impl Program<'_> {
 impl Drop for Program<'_> {
     fn drop(&mut self) {
         if !self.raw.is_null() {
-            // SAFETY: we created it, and nothing uses it after this.
+            // SAFETY: we own the program, and nothing uses it after this.
             unsafe { (self.call.destroy)(&mut self.raw) };
         }
     }

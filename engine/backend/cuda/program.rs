@@ -1,4 +1,4 @@
-//! A source loaded on the device, and its launches.
+//! Launches and times the kernels of a module that is loaded on the GPU.
 
 use std::rc::Rc;
 
@@ -8,24 +8,29 @@ use super::nvrtc::{Job, Nvrtc};
 use crate::backend::{Buffer, Fault, FaultKind, Launch, Pass, Program, Result, Timing, Value, limits, stale};
 use crate::language::{ParameterType, Signature};
 
-pub struct Built {
+pub struct CudaProgram {
     entries: Vec<(Kernel, Function)>,
     _module: Module,
-    soiler: Rc<Soiler>,
+    poisoner: Rc<SharedMemoryPoisoner>,
     gpu: Rc<Gpu>,
 }
 
-impl Built {
-    pub fn load(gpu: &Rc<Gpu>, soiler: &Rc<Soiler>, compiled: Compiled, path: &str) -> Result<Built> {
+impl CudaProgram {
+    pub fn load(
+        gpu: &Rc<Gpu>,
+        poisoner: &Rc<SharedMemoryPoisoner>,
+        compiled: Compiled,
+        path: &str,
+    ) -> Result<CudaProgram> {
         gpu.enter()?;
         let in_file = |fault: Fault| fault.kind.because(format!("{path}: {}", fault.message));
         let module = Module::load(&compiled.image).map_err(in_file)?;
         let entry = |kernel: Kernel| module.function(&kernel.symbol).map(|function| (kernel, function));
         let entries = compiled.kernels.into_iter().map(entry).collect::<Result<_>>().map_err(in_file)?;
-        Ok(Built { entries, _module: module, soiler: Rc::clone(soiler), gpu: Rc::clone(gpu) })
+        Ok(CudaProgram { entries, _module: module, poisoner: Rc::clone(poisoner), gpu: Rc::clone(gpu) })
     }
 
-    /// Checks a pass, and gives what enqueues it.
+    /// Checks a pass against the limits, and returns a closure that enqueues it.
     fn ready(&self, entry: usize, pass: &Pass, pointers: &[u64]) -> Result<impl Fn() -> Result<()>> {
         let (kernel, function) = &self.entries[entry];
         let (name, most) = (&kernel.name, &self.gpu.limits);
@@ -45,7 +50,7 @@ impl Built {
         Ok(move || unsafe { function.launch(pass.groups, block, pass.shared, &arguments) })
     }
 
-    /// Gives `work` the kernel's pointer into each buffer, on the device.
+    /// Uploads the buffers, and calls `work` with the device pointer to each tensor.
     fn on_device<R>(&self, buffers: &mut [Buffer], work: impl FnOnce(&[u64]) -> Result<R>) -> Result<R> {
         let total = buffers.iter().map(|buffer| buffer.bytes.len() as u64).sum();
         limits::at_most("bytes of memory", total, self.gpu.limits.memory)?;
@@ -63,8 +68,8 @@ impl Built {
             passes.iter().map(|&(entry, pass)| self.ready(entry, pass, pointers)).collect::<Result<_>>()?;
         for (position, (&(entry, pass), enqueue)) in passes.iter().zip(enqueues).enumerate() {
             let uses_shared_memory = self.entries[entry].1.shared_bytes + pass.shared > 0;
-            let soiled = if uses_shared_memory { self.soiler.soil(&self.gpu, stale) } else { Ok(()) };
-            soiled.and_then(|()| enqueue()).map_err(|fault| self.locate(fault, passes, position))?;
+            let poisoned = if uses_shared_memory { self.poisoner.poison(&self.gpu, stale) } else { Ok(()) };
+            poisoned.and_then(|()| enqueue()).map_err(|fault| self.locate(fault, passes, position))?;
         }
         self.gpu.finish().map_err(|fault| self.locate(fault, passes, passes.len() - 1))
     }
@@ -84,7 +89,7 @@ impl Built {
     }
 }
 
-/// The bytes of each argument. The driver reads a parameter's whole size from whatever it is given.
+/// Encodes each argument and checks its size, since the driver reads a parameter's full size whatever it is given.
 fn arguments(kernel: &Kernel, pass: &Pass, pointers: &[u64]) -> Result<Vec<Vec<u8>>> {
     limits::arity(&kernel.name, kernel.parameters.len(), pass)?;
     let pairs = kernel.parameters.iter().zip(&pass.arguments).enumerate();
@@ -104,7 +109,7 @@ fn arguments(kernel: &Kernel, pass: &Pass, pointers: &[u64]) -> Result<Vec<Vec<u
         .collect()
 }
 
-impl Program for Built {
+impl Program for CudaProgram {
     fn signatures(&self) -> Vec<Signature> {
         self.entries.iter().map(|(kernel, _)| kernel.signature()).collect()
     }
@@ -127,28 +132,28 @@ impl Program for Built {
     }
 }
 
-/// Leaves a pattern in shared memory. Otherwise a kernel that reads it unwritten finds its own last launch's values.
-pub struct Soiler {
+/// Fills shared memory with poison. Otherwise an uninitialised read would find the values of the kernel's last launch.
+pub struct SharedMemoryPoisoner {
     function: Function,
     _module: Module,
 }
 
-impl Soiler {
-    const SOURCE: &str = r#"extern "C" __global__ void soil(unsigned count, unsigned pattern) {
+impl SharedMemoryPoisoner {
+    const SOURCE: &str = r#"extern "C" __global__ void poison(unsigned count, unsigned pattern) {
         extern __shared__ unsigned words[];
         for (unsigned i = threadIdx.x; i < count; i += blockDim.x) ((volatile unsigned*)words)[i] = pattern;
     }"#;
 
-    pub fn new(gpu: &Gpu, nvrtc: &Nvrtc) -> Result<Soiler> {
+    pub fn new(gpu: &Gpu, nvrtc: &Nvrtc) -> Result<SharedMemoryPoisoner> {
         let job = Job { text: Self::SOURCE, headers: &[], names: &[], options: &[nvrtc.architecture(gpu.capability)] };
         let output = nvrtc.compile(&job).map_err(|log| FaultKind::Build.because(log))?;
         gpu.enter()?;
         let module = Module::load(&output.image)?;
-        Ok(Soiler { function: module.function("soil")?, _module: module })
+        Ok(SharedMemoryPoisoner { function: module.function("poison")?, _module: module })
     }
 
-    /// A block that takes all of a multiprocessor's shared memory has it to itself, so the blocks spread over them all.
-    fn soil(&self, gpu: &Gpu, word: u32) -> Result<()> {
+    /// Each block takes all the shared memory of one multiprocessor, so the blocks spread over all of them.
+    fn poison(&self, gpu: &Gpu, word: u32) -> Result<()> {
         let bytes = gpu.limits.shared_memory - self.function.shared_bytes;
         let arguments = [bytes as u32 / 4, word].map(|word| word.to_le_bytes().to_vec());
         // SAFETY: we hold the module, and the kernel takes two 32-bit words.

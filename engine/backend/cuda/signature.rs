@@ -1,4 +1,4 @@
-//! Has the compiler say what a kernel takes.
+//! Gets the types of a kernel's parameters from NVRTC.
 //!
 //! A template turns each parameter's type into a number, and an empty kernel is instantiated with those numbers, so
 //! that they can be read from its mangled name. Typedefs, macros and templates are thus resolved as in the real call.
@@ -8,13 +8,13 @@ use kernspec_oracles::dtype::Dtype;
 use crate::language::ParameterType;
 use crate::language::cuda::type_name;
 
-/// A number's five lowest bits are 1 + the place of the lane's dtype, or 0 for any other type.
+/// The bit fields of a type's code. The lowest five bits are 1 + the index of the lane's dtype, or 0 for other types.
 const LANES_SHIFT: u32 = 5;
 const POINTER: u32 = 1 << 8;
 const CONSTANT: u32 = 1 << 9;
 const SIZE_SHIFT: u32 = 10;
 
-/// Each type of lane, and the stem of its vectors' names.
+/// Each scalar type, the prefix of its vector types' names, and its dtype.
 const LANES: [(&str, Option<&str>, Dtype); 14] = [
     ("double", Some("double"), Dtype::F64),
     ("float", Some("float"), Dtype::F32),
@@ -37,7 +37,7 @@ fn number_type(name: &str, dtype: Dtype, lanes: u32) -> String {
     format!("template <> struct kernspec_lanes<{name}> : kernspec_code<{code}> {{}};\n")
 }
 
-/// Goes before the source, out of reach of its macros.
+/// The probe's templates. They go before the source, so that its macros cannot change them.
 pub fn before() -> String {
     let mut text = format!(
         "template <unsigned Code> struct kernspec_code {{ static constexpr unsigned code = Code; }};
@@ -64,7 +64,7 @@ template <class Codes> __global__ void kernspec_probe() {{}}
     text
 }
 
-/// Goes after the source, which may have included the narrow floats.
+/// The specialisations for 16-bit and 8-bit floats. They go after the source, which may include those headers.
 pub fn after() -> String {
     let pair = |(guard, name, dtype)| {
         let (one, two) = (number_type(name, dtype, 1), number_type(&format!("{name}2"), dtype, 2));
@@ -80,7 +80,7 @@ pub fn probe(entry: &str) -> String {
     format!("kernspec_probe<decltype(kernspec_of(&{entry}))>")
 }
 
-/// The type and size of each parameter.
+/// Decodes each parameter's type and size from the probe's mangled name.
 pub fn read(probe_symbol: &str) -> Vec<(ParameterType, usize)> {
     // An unsigned template argument is mangled as `Lj123E`.
     let codes = probe_symbol.split("Lj").skip(1).filter_map(|rest| rest.split_once('E')?.0.parse().ok());

@@ -1,8 +1,8 @@
-// What device code uses of the C and C++ libraries, beyond the functions that NVRTC declares itself.
+// The parts of the C and C++ libraries that device code uses, beyond the functions that NVRTC declares itself.
 #ifndef KERNSPEC_STANDARD_H
 #define KERNSPEC_STANDARD_H
 
-// Any plain name may be a macro by now, hence the `_Names`.
+// Parameters have reserved `_Names`, since the user's options may define any plain name as a macro.
 
 // The same choices as libcu++ makes under NVRTC, so that both can be included.
 typedef signed char int8_t;
@@ -59,7 +59,7 @@ typedef unsigned long ulong;
 #define DBL_MAX 1.79769313486231570815e+308
 #define DBL_MIN 2.22507385850720138309e-308
 #define DBL_EPSILON 2.22044604925031308085e-16
-// The only spellings that every NVRTC takes in a constant expression.
+// These are the only spellings that every NVRTC accepts in a constant expression.
 #define INFINITY (1.0f / 0.0f)
 #define HUGE_VALF INFINITY
 #define HUGE_VAL (1.0 / 0.0)
@@ -152,7 +152,7 @@ template <class _Type> __device__ constexpr const _Type& clamp(const _Type& _v, 
 
 }  // namespace std
 
-// An integer argument is taken as a double. NVRTC alone finds such a call ambiguous.
+// These overloads convert an integer argument to double. Without them NVRTC finds such a call ambiguous.
 #define KERNSPEC_MATH(name)                                                                          \
     template <class _Type>                                                                           \
     __device__ std::enable_if_t<std::is_integral<_Type>::value, double> name(_Type _x) {             \

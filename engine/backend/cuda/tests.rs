@@ -99,7 +99,7 @@ fn a_template_takes_the_dtype_and_the_defines() {
 
 #[test]
 #[ignore = "needs NVRTC, and the headers of CCCL and CRT"]
-fn the_toolkits_own_headers_go_with_the_stand_ins() {
+fn the_toolkits_own_headers_go_with_the_stubs() {
     let headers = ["cstdint", "cmath", "cuda_bf16.h", "cooperative_groups.h", "cooperative_groups/reduce.h", "mma.h"];
     let text = headers.map(|header| format!("#include <{header}>\n")).concat()
         + "namespace cg = cooperative_groups;

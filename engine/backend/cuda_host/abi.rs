@@ -1,4 +1,4 @@
-//! What the scheduler and a compiled kernel share. include/kernspec/runtime.h declares the same structs.
+//! Declares the structs that the scheduler shares with a compiled kernel. include/kernspec/runtime.h is the C++ side.
 
 use std::ffi::{CStr, c_char};
 use std::{fmt, ptr, slice};
@@ -10,10 +10,10 @@ use crate::backend::host::{Arguments, carries};
 use crate::backend::{FaultKind, Result};
 use crate::language::{ArgumentType, ParameterType};
 
-/// How many of one thread's updates are noted between two of its waits.
+/// The most read-modify-writes that are recorded for a thread between two of its barriers or warp operations.
 pub const UPDATES: usize = 1024;
 
-/// Why a thread has stopped. Only compiled code makes these numbers.
+/// Why a thread has yielded to the scheduler. It is not an enum, since a faulty kernel could write any number here.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Ask(u32);
@@ -31,10 +31,10 @@ impl Ask {
     pub const BOUNDS: Ask = Ask(9);
     pub const GRID_SYNC: Ask = Ask(10);
     pub const FAIL: Ask = Ask(11);
-    /// A read of a guard at the address `value`, or with no address an index outside its array.
+    /// An out-of-bounds read at the address `value` or, if that is 0, an array index out of bounds.
     pub const STRAY: Ask = Ask(12);
 
-    /// Whether the thread now gives way to others.
+    /// Whether the thread has exited or waits for other threads, so that another must run.
     pub fn is_wait(self) -> bool {
         self.0 <= Ask::ACTIVE_MASK.0
     }
@@ -85,13 +85,13 @@ pub struct Request {
     pub ask: Ask,
     pub mask: u32,
     pub value: u64,
-    /// The lane that a shuffle reads, or the alignment that an access lacks.
+    /// The source lane of a shuffle, or the alignment that a misaligned access needs.
     pub operand: u64,
     pub site: Site,
 }
 
 impl Request {
-    /// Of an [`Ask::FAIL`].
+    /// The message of an [`Ask::FAIL`].
     pub fn message(&self) -> Text {
         assert!(self.ask == Ask::FAIL);
         Text(ptr::with_exposed_provenance(self.value as usize))
@@ -109,7 +109,7 @@ pub struct Declaration {
     next: *const Declaration,
 }
 
-/// A write to what the same thread had just read.
+/// A read-modify-write: a write to an address that the same thread had just read.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Update {
@@ -119,7 +119,7 @@ pub struct Update {
 }
 
 impl Update {
-    /// Its address, unless it left the value as it was.
+    /// The address, or `None` if the write did not change the value.
     pub fn changed(&self) -> Option<usize> {
         // SAFETY: the kernel has just read and written these bytes.
         let now = unsafe { slice::from_raw_parts(self.address, self.size) };
@@ -134,12 +134,12 @@ pub struct State {
     pub block_size: [u32; 3],
     pub grid_size: [u32; 3],
     pub rank: u32,
-    /// Some thread has used a fence, a compare-and-swap or an exchange, as a lock does.
+    /// Nonzero once any thread has used a fence, a compare-and-swap or an exchange, which suggests a lock.
     pub fenced: u32,
     /// Counts the times that any thread has been resumed.
     pub turn: u64,
     pub arguments: *const *const u8,
-    /// The start and the size of each stretch that must not be read. There are none unless the run is sanitized.
+    /// The address and the size of each guard that must not be read. Empty without `--sanitize`.
     pub guards: *const [usize; 2],
     pub guard_count: usize,
     pub request: Request,
@@ -160,7 +160,7 @@ struct Parameter {
     writable: bool,
 }
 
-/// One entry point of a loaded library. All of a library's share its state.
+/// One entry point of a loaded library. All entry points of a library share one [`State`].
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Kernel {
@@ -178,7 +178,7 @@ impl Kernel {
         unsafe { slice::from_raw_parts(self.parameters, self.parameter_count) }
     }
 
-    /// A pointer that customarily carries the bits of the tensor that `given` has for it takes that tensor's dtype.
+    /// The parameters' types. A pointer that [`packs`] the dtype of its tensor in `given` is reported with that dtype.
     pub fn parameter_types(&self, given: &[ArgumentType]) -> impl Iterator<Item = ParameterType> {
         self.parameters().iter().enumerate().map(
             |(index, &Parameter { dtype, lanes, size, pointer, writable })| match (
@@ -195,7 +195,7 @@ impl Kernel {
         )
     }
 
-    /// Makes sure that the kernel will read no more of its arguments than there is.
+    /// Checks each argument's size, so that the kernel cannot read past its end.
     pub fn accepts(&self, arguments: &Arguments) -> Result<()> {
         let wanted: Vec<usize> = self.parameters().iter().map(|parameter| parameter.size).collect();
         let given: Vec<usize> = arguments.sizes().collect();
@@ -248,7 +248,7 @@ pub fn layout_assertions() -> String {
         .collect()
 }
 
-/// As `uint4` holds anything, `float4` holds halves, and `int` holds four `i8`.
+/// Whether a pointer to `lanes` of `lane` usually carries `held`: `uint4` any dtype, `float4` halves, `int` four `i8`.
 fn packs(lane: Dtype, lanes: usize, held: Dtype) -> bool {
     let is_word = lane.size() == 4 && held.size() < 4;
     carries(lane, held)

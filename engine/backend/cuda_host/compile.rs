@@ -8,7 +8,7 @@ use super::abi::Kernel;
 use super::headers;
 use super::rewrite::{DYNAMIC_SHARED, PTX_SYMBOL, cannot_emulate, look_up, rewrite};
 use super::shared::SharedMemory;
-use crate::backend::host::{Compiler, Start, Workspace};
+use crate::backend::host::{Compiler, InitialValue, Workspace};
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::declarations::{Function, choose, functions};
 use crate::language::c_family::preprocessor::{defines, line_directive};
@@ -23,7 +23,7 @@ const DEFAULT_CAPABILITY: u32 = 80;
 type Loaded = (Vec<(Kernel, Signature)>, SharedMemory);
 
 /// Builds the source as written or, if that fails, without its host code. The `cuda` backend does the same.
-pub fn compile(compiler: &Compiler, source: &Source, start: Start, is_sanitized: bool) -> Result<Loaded> {
+pub fn compile(compiler: &Compiler, source: &Source, start: InitialValue, is_sanitized: bool) -> Result<Loaded> {
     let options = Options::read(&source.options)?;
     if let Some(option) = options.unknown.first() {
         return Err(FaultKind::Build.because(format!(
@@ -33,7 +33,7 @@ pub fn compile(compiler: &Compiler, source: &Source, start: Start, is_sanitized:
     let (workspace, by_option) = (Workspace::new(compiler)?, options.fast_math());
     let mut text = headers::install(&workspace, source, options.capability.unwrap_or(DEFAULT_CAPABILITY))?;
     text += &language::cuda::implied_includes(source);
-    // After the prelude, whose own names they might otherwise replace.
+    // The defines follow the prelude, so that they cannot replace names inside it.
     text += &defines(&source.defines, type_name);
     text += &(line_directive("options") + &options.directives);
     text += &(line_directive(&source.path) + &source.text);
@@ -82,7 +82,7 @@ fn build_preprocessed(
     let functions = functions(language::CUDA, &tree);
     let mut entries = Vec::new();
     for (pass, entry) in source.entries.iter().enumerate() {
-        // A syntax error can hide a kernel from the reader, and then the compiler's message is the useful one.
+        // A syntax error can hide a kernel from the parser, and then the compiler's message is the useful one.
         let (name, function) =
             resolve(entry, &functions, source).or_else(|fault| compile(&rewritten.text).and(Err(fault)))?;
         rewritten.text += &format!(
@@ -106,7 +106,7 @@ fn build_preprocessed(
     let (math, tanh) = (library.contains(headers::FAST_MATH_MARK)?, library.contains(headers::FAST_TANH_MARK)?);
     let fast_math = by_option | FastMath { math, tanh };
     let load = |(pass, (entry, function)): (usize, (String, &Function))| {
-        // SAFETY: we defined this function above, and it gives the address of a constant.
+        // SAFETY: this function was generated above, and returns the address of a static `Kernel`.
         let kernel =
             unsafe { *library.function::<extern "C" fn() -> *const Kernel>(&format!("kernspec_pass_{pass}"))?() };
         let names = function.signature.parameters.iter().flatten().map(|parameter| parameter.name.clone());
@@ -121,14 +121,14 @@ fn build_preprocessed(
 }
 
 fn code_flags(compiler: &Compiler, is_sanitized: bool) -> Vec<&'static str> {
-    // CUDA code puns types freely, and a GPU's integers wrap. Nothing is fused, so that every host gives the same bits.
+    // CUDA code puns types freely, and a GPU's integers wrap. FMA contraction is off, so every CPU gives the same bits.
     let mut flags = vec!["-fno-strict-aliasing", "-fwrapv", "-fsigned-char", "-ffp-contract=off", "-fno-math-errno"];
     flags.extend(["-w", "-Wno-narrowing", "-fno-threadsafe-statics", "-ffunction-sections", "-fdata-sections"]);
     #[cfg(target_arch = "x86_64")]
     flags.extend(is_x86_feature_detected!("fma").then_some("-mfma"));
     // A GPU saturates a cast from float to integer. GCC has no such flag.
     flags.extend(compiler.is_clang().then_some("-fno-strict-float-cast-overflow"));
-    // Their handlers are in checks.h.
+    // The sanitizers' handlers are in checks.h.
     flags.push(if is_sanitized { "-fsanitize=alignment,bounds" } else { "-fsanitize=alignment" });
     if cfg!(unix) {
         flags.push("-fsanitize=thread");
@@ -140,7 +140,7 @@ fn code_flags(compiler: &Compiler, is_sanitized: bool) -> Vec<&'static str> {
     flags
 }
 
-/// The entry as C++ spells it, and its definition.
+/// Finds the entry's definition, and its full name as a C++ expression.
 fn resolve<'a>(entry: &Entry, functions: &'a [Function], source: &Source) -> Result<(String, &'a Function)> {
     let name =
         entry.name.as_deref().map(|name| name.trim().trim_start_matches("::").replace("{T}", type_name(entry.dtype)));
@@ -169,7 +169,8 @@ fn type_name(dtype: Dtype) -> &'static str {
     }
 }
 
-/// Reads `k.cu:3:10: fatal error: mma.h: No such file`, or Clang's `'mma.h' file not found`.
+/// Explains a missing header that cannot be emulated. GCC says `k.cu:3:10: fatal error: mma.h: No such file`, and Clang
+/// `'mma.h' file not found`.
 fn explain_missing_header(fault: Fault) -> Fault {
     let explained = fault.message.lines().find_map(|line| {
         let (place, header) = line.split_once(": fatal error: ")?;

@@ -1,4 +1,4 @@
-//! Stacks for threads, and the switch from one to another.
+//! Gives each CUDA thread a stack of its own, and switches between them.
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use std::arch::naked_asm;
@@ -31,12 +31,12 @@ pub unsafe extern "sysv64" fn transfer(save: *mut *mut u8, to: *mut u8, reply: u
         "mov [rdi], rsp",
         "mov rsp, rsi",
         "pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp",
-        // The processor would mispredict a `ret` every time.
+        // A jump, since the CPU would mispredict a `ret` every time.
         "pop rcx; mov rax, rdx; jmp rcx",
     )
 }
 
-/// As on x86-64.
+/// The AArch64 version of the switch, with the same contract as on x86-64.
 #[cfg(target_arch = "aarch64")]
 #[unsafe(naked)]
 pub unsafe extern "C" fn transfer(save: *mut *mut u8, to: *mut u8, reply: u64) -> u64 {
@@ -63,13 +63,13 @@ pub unsafe extern "C" fn transfer(save: *mut *mut u8, to: *mut u8, reply: u64) -
     )
 }
 
-/// Never called: the backend does not open on other processors.
+/// Never called: the backend does not open on other CPUs.
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub unsafe extern "C" fn transfer(_: *mut *mut u8, _: *mut u8, _: u64) -> u64 {
     unreachable!()
 }
 
-/// Kept from launch to launch.
+/// A pool of stacks, reused between launches.
 #[derive(Default)]
 pub struct Stacks {
     all: Vec<Fenced>,
@@ -77,7 +77,7 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    /// Takes a stack that will run `entry` when resumed. Gives its number and its stack pointer.
+    /// Takes a stack that will run `entry` when resumed, and returns its number and its stack pointer.
     pub fn start(&mut self, entry: unsafe extern "C" fn()) -> Result<(usize, *mut u8)> {
         let number = match self.free.pop() {
             Some(number) => number,
@@ -86,7 +86,7 @@ impl Stacks {
                 self.all.len() - 1
             }
         };
-        // Staggered, or the tops of all stacks would contend for the same few sets of the cache.
+        // The tops of the stacks are staggered, so that they do not all map to the same few CPU cache sets.
         let top = STACK - 64 - number * 5 % 64 * 64;
         let frame = self.all[number][top - FRAME..].as_mut_ptr();
         // SAFETY: the slot lies within the frame, and is aligned since the stack is.
@@ -94,12 +94,12 @@ impl Stacks {
         Ok((number, frame))
     }
 
-    /// The next thread gets this one, so threads that never wait all run on one stack.
+    /// Frees a stack. It is the next to be reused, so threads that never wait all run on one stack.
     pub fn release(&mut self, number: usize) {
         self.free.push(number);
     }
 
-    /// A launch that failed leaves its threads suspended for good.
+    /// Frees every stack, including those of threads that a failed launch left suspended.
     pub fn release_all(&mut self) {
         self.free = (0..self.all.len()).rev().collect();
     }

@@ -1,4 +1,4 @@
-//! The headers that stand in for the CUDA toolkit's.
+//! Writes the emulator's replacements for the CUDA toolkit's headers.
 
 use super::abi::{UPDATES, layout_assertions};
 use super::fiber::STACK;
@@ -38,16 +38,16 @@ const WRITTEN: &[(&str, &str)] = embed![
 pub const FAST_MATH_MARK: &str = "kernspec: uses fast math";
 pub const FAST_TANH_MARK: &str = "kernspec: uses fast tanh";
 
-/// The prelude already has what these would declare.
+/// These headers are empty, since the prelude already declares what they would.
 const EMPTY: &str = "builtin_types.h cuda.h cuda_profiler_api.h cuda_runtime.h cuda_runtime_api.h \
     device_atomic_functions.h device_functions.h device_launch_parameters.h driver_types.h math_functions.h \
     vector_functions.h vector_types.h";
 /// Device code may rely on the standard headers that a host library includes.
 const STUB: &str = "#include <algorithm>\n#include <cmath>\n#include <cstdint>\n#include <limits>\n";
-/// Under `cuda/std/`, each stands for the standard header of its name.
+/// The headers of `cuda/std/` that forward to the standard header of the same name.
 const STANDARD: &str = "array cassert cfloat climits cmath cstddef cstdint limits tuple type_traits utility";
 
-/// How the names of headers that cannot be emulated begin, and what they are for.
+/// The name prefixes of headers that cannot be emulated, and the feature that each provides.
 pub const UNSUPPORTED: [(&str, &str); 9] = [
     ("mma.h", "tensor cores"),
     ("cub/ thrust/", "CUB or Thrust"),
@@ -60,7 +60,7 @@ pub const UNSUPPORTED: [(&str, &str); 9] = [
     ("texture_ surface_ cuda_texture cuda_surface", "textures or surfaces"),
 ];
 
-/// Writes them all under `include`, and gives the lines that must start a source.
+/// Writes the headers to the workspace's `include` folder, and returns the lines that must precede the source.
 pub fn install(workspace: &Workspace, source: &Source, capability: u32) -> Result<String> {
     let write = |name: &str, text: &str| workspace.write(&format!("include/{name}"), text).map(drop);
     WRITTEN.iter().try_for_each(|(name, text)| write(name, text))?;

@@ -1,4 +1,4 @@
-//! What a recent GPU refuses to launch.
+//! Refuses the launches that a recent NVIDIA GPU would refuse.
 
 use indexmap::IndexMap;
 

@@ -1,4 +1,5 @@
-//! CUDA C on this processor: the source is compiled as C++ against the headers in `include`, and threads are fibers.
+//! The `cuda-host` backend, which emulates CUDA on the CPU. The source is compiled as C++ against the headers in
+//! `include`, and each CUDA thread runs as a fiber.
 
 mod abi;
 mod compile;
@@ -21,7 +22,7 @@ use kernspec_oracles::dtype::Dtype;
 use self::abi::Kernel;
 use self::fiber::Stacks;
 use self::shared::SharedMemory;
-use super::host::{Compiler, FloatMode, Memory, twins};
+use super::host::{Compiler, FloatMode, Memory, uninitialised};
 use super::registry::{Registered, Sanitizer, Server};
 use super::{
     Backend, Buffer, Class, Device, FaultKind, Launch, Primitives, Program, Result, Setup, Timing, primitives,
@@ -38,7 +39,7 @@ pub const BACKENDS: &[Registered] = &[Registered {
 
 pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
     if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
-        return Err(FaultKind::Absent.because("cuda-host needs an x86-64 or 64-bit Arm processor"));
+        return Err(FaultKind::Absent.because("cuda-host needs an x86-64 or 64-bit Arm CPU"));
     }
     if setup.index != 0 {
         return Err(FaultKind::Absent.because("cuda-host has one device: leave out the index"));
@@ -72,7 +73,7 @@ impl Backend for Emulator {
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
-        twins::build(&self.compiler, |start| {
+        uninitialised::build_twice(&self.compiler, |start| {
             let (entries, shared) = compile::compile(&self.compiler, source, start, self.is_sanitized)?;
             let ((kernels, signatures), stacks) = (entries.into_iter().unzip(), self.stacks.clone());
             Ok(Box::new(Compiled { kernels, signatures, shared, stacks, is_sanitized: self.is_sanitized }))
@@ -102,13 +103,13 @@ impl Program for Compiled {
             kernel.accepts(&arguments)?;
             self.shared.start_pass(kernel, index, pass.shared as usize, launch.variant)?;
             let stacks = &mut self.stacks.borrow_mut();
-            let reached = scheduler::Reach {
+            let kernel_memory = scheduler::KernelMemory {
                 memory: &memory,
                 buffers,
                 shared: &mut self.shared,
                 is_sanitized: self.is_sanitized,
             };
-            scheduler::run(kernel, &arguments, geometry, launch.variant, stacks, reached)
+            scheduler::run(kernel, &arguments, geometry, launch.variant, stacks, kernel_memory)
         });
         memory.finish(buffers);
         outcome

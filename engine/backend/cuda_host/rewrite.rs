@@ -1,4 +1,4 @@
-//! Turns the CUDA syntax that no macro can express into C++, after preprocessing. Every token keeps its line.
+//! Rewrites the CUDA syntax that no macro can express into C++, after preprocessing. Every token stays on its line.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -9,10 +9,10 @@ use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::syntax::{Declaration, Item, Tree};
 use crate::language::lexer::{Token, outermost, past_group};
 
-/// With a number after it, a function that is never defined: the link fails only if an entry point can reach the PTX.
+/// Inline PTX becomes a call to an undefined function with this prefix, so the link fails only if an entry reaches it.
 pub const PTX_SYMBOL: &str = "kernspec_inline_ptx_";
 
-/// How the names of functions and types that cannot be emulated begin, and what they are for.
+/// The name prefixes of functions and types that cannot be emulated, and the feature that each provides.
 const UNSUPPORTED: [(&str, &str); 3] = [
     ("nvcuda", "tensor cores"),
     (
@@ -21,7 +21,7 @@ const UNSUPPORTED: [(&str, &str); 3] = [
     ),
     ("__pipeline_ __cvta_ __cluster_dims__", "asynchronous copies, address spaces or clusters"),
 ];
-/// Sources for NVRTC, which has no `<stdint.h>`, define these themselves, and seldom as the host does.
+/// A source for NVRTC, which has no `<stdint.h>`, may define these types itself, and often differently from the host.
 const STANDARD_TYPES: &str = "int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t size_t ptrdiff_t \
     intptr_t uintptr_t ulong";
 
@@ -29,7 +29,7 @@ pub const DYNAMIC_SHARED: &str = "::kernspec::dynamic_shared";
 
 pub struct Rewritten {
     pub text: String,
-    /// Where each piece of inline PTX stands.
+    /// The file and line of each inline PTX statement.
     pub ptx: Vec<String>,
 }
 
@@ -38,7 +38,7 @@ pub fn cannot_emulate(place: impl Display, what: &str) -> Fault {
         .because(format!("{place}: cuda-host cannot emulate {what}: test this kernel with `--backend cuda`"))
 }
 
-/// What a table says of a name.
+/// The feature that a table of prefixes gives for `name`.
 pub fn look_up(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
     table.iter().find(|(starts, _)| starts.split(' ').any(|start| name.starts_with(start))).map(|row| row.1)
 }
@@ -81,7 +81,7 @@ pub fn rewrite(text: &str, tree: &Tree) -> Result<Rewritten> {
     Ok(Rewritten { text: edited + &text[copied..], ptx })
 }
 
-/// Replaces single tokens only, since line markers lie between them.
+/// Collects edits. Each replaces a single token, since line markers may lie between tokens.
 struct Editor<'a> {
     tokens: &'a [Token<'a>],
     edits: BTreeMap<usize, String>,
@@ -132,7 +132,7 @@ impl<'a> Editor<'a> {
         self.replace(end, &definitions);
     }
 
-    /// Moves the bounds into the body, where they are checked.
+    /// Turns `__launch_bounds__` into a run-time check at the start of the kernel's body.
     fn launch_bounds(&mut self, keyword: usize, items: &[Item]) {
         let end = past_group(self.tokens, keyword + 1).min(self.tokens.len());
         let kernel = items.iter().find(|item| item.tokens.contains(&keyword));
@@ -163,7 +163,8 @@ impl<'a> Editor<'a> {
         }
     }
 
-    /// Whether the statement holds any instruction: an empty one only restrains the optimiser.
+    /// Replaces an `asm` statement, and returns whether it had any instruction. An empty one is only a compiler
+    /// barrier.
     fn assembly(&mut self, keyword: usize, number: usize) -> bool {
         let Some(open) = (keyword..self.tokens.len()).find(|&index| self.text(index) == "(") else { return false };
         let end = past_group(self.tokens, open);

@@ -1,7 +1,7 @@
-//! Runs the blocks of a pass one after another, and a block's threads as far apart as CUDA allows.
+//! Runs a pass's thread blocks one after another, and each block's threads as far out of step as CUDA allows.
 //!
-//! A warp runs alone up to the next block-wide barrier, and a lane alone up to the next operation of its warp. So of
-//! any two threads that nothing orders, one finishes first in ascending order, and the other in descending order.
+//! A warp runs alone up to the next `__syncthreads`, and a lane runs alone up to its next warp operation. So two racing
+//! threads run in one order in the ascending launch, and in the opposite order in the descending launch.
 
 use std::ptr;
 
@@ -15,15 +15,15 @@ use crate::backend::host::{Arguments, Memory};
 use crate::backend::{Buffer, Fault, FaultKind, Result, stale};
 
 /// The memory that a kernel works on.
-pub struct Reach<'a> {
+pub struct KernelMemory<'a> {
     pub memory: &'a Memory,
     pub buffers: &'a [Buffer],
     pub shared: &'a mut SharedMemory,
-    /// Whether even a read of a guard is a fault.
+    /// Whether out-of-bounds reads are faults too, and not only writes.
     pub is_sanitized: bool,
 }
 
-impl Reach<'_> {
+impl KernelMemory<'_> {
     fn name(&self, address: usize) -> Option<String> {
         self.shared.byte_at(address).or_else(|| self.memory.element_at(address, self.buffers))
     }
@@ -31,7 +31,7 @@ impl Reach<'_> {
 
 struct Thread {
     index: [u32; 3],
-    /// Null before it starts.
+    /// Null until the thread first runs.
     stack_pointer: *mut u8,
     stack: usize,
 }
@@ -41,7 +41,7 @@ struct Scheduler<'a> {
     geometry: Geometry,
     variant: u32,
     stacks: &'a mut Stacks,
-    reach: Reach<'a>,
+    kernel_memory: KernelMemory<'a>,
     threads: Vec<Thread>,
     warps: Vec<Warp>,
     updates: Updates,
@@ -55,14 +55,15 @@ pub fn run(
     geometry: Geometry,
     variant: u32,
     stacks: &mut Stacks,
-    reach: Reach,
+    kernel_memory: KernelMemory,
 ) -> Result<()> {
     stacks.release_all();
     let thread = |rank| Thread { index: coordinates(rank, geometry.block), stack_pointer: ptr::null_mut(), stack: 0 };
     let threads: Vec<Thread> = (0..count(geometry.block)).map(thread).collect();
     let warps = vec![Warp::default(); threads.len().div_ceil(LANES)];
     let (updates, guards, now) = Default::default();
-    let mut scheduler = Scheduler { kernel, geometry, variant, stacks, reach, threads, warps, updates, guards, now };
+    let mut scheduler =
+        Scheduler { kernel, geometry, variant, stacks, kernel_memory, threads, warps, updates, guards, now };
     scheduler.post_guards();
 
     let state = scheduler.state();
@@ -70,19 +71,24 @@ pub fn run(
     (state.arguments, state.fenced) = (arguments.as_ptr(), 0);
     state.transfer = Some(transfer);
     let outcome = in_order(count(geometry.grid), variant).try_for_each(|block| scheduler.run_block(block));
-    // A stray write comes first, since it may have caused the rest.
-    scheduler.reach.shared.check_guards().and(outcome)
+    // An out-of-bounds write is reported first, since it may have caused any other fault.
+    scheduler.kernel_memory.shared.check_guards().and(outcome)
 }
 
 impl Scheduler<'_> {
     fn state(&mut self) -> &mut State {
-        // SAFETY: the library's state lives for good, and no thread runs while `self` is borrowed.
+        // SAFETY: the library is never unloaded, and no CUDA thread runs while `self` is borrowed.
         unsafe { &mut *self.kernel.state }
     }
 
     fn post_guards(&mut self) {
-        if self.reach.is_sanitized {
-            self.guards = self.reach.memory.guards(self.reach.buffers).chain(self.reach.shared.guards()).collect();
+        if self.kernel_memory.is_sanitized {
+            self.guards = self
+                .kernel_memory
+                .memory
+                .guards(self.kernel_memory.buffers)
+                .chain(self.kernel_memory.shared.guards())
+                .collect();
         }
         (self.state().guards, self.state().guard_count) = (self.guards.as_ptr(), self.guards.len());
     }
@@ -90,7 +96,7 @@ impl Scheduler<'_> {
     fn run_block(&mut self, block: u64) -> Result<()> {
         self.now.block = block;
         self.state().block = coordinates(block, self.geometry.grid);
-        self.reach.shared.start_block(block);
+        self.kernel_memory.shared.start_block(block);
         for (warp, threads) in self.warps.iter_mut().zip(self.threads.chunks(LANES)) {
             warp.live = u32::MAX >> (LANES - threads.len());
         }
@@ -104,7 +110,7 @@ impl Scheduler<'_> {
         Ok(())
     }
 
-    /// Until each lane has exited or waits at a barrier.
+    /// Runs a warp until each of its lanes has exited or waits at a barrier.
     fn run_warp(&mut self, warp: usize) -> Result<()> {
         let flip = if self.variant.is_multiple_of(2) { 0 } else { LANES - 1 };
         let mut ready = self.warps[warp].live;
@@ -164,15 +170,15 @@ impl Scheduler<'_> {
         Ok(())
     }
 
-    /// Deals with a request that involves no other thread.
+    /// Handles a request that involves no other thread.
     #[cold]
     fn attend(&mut self) -> Result<()> {
         let request @ Request { site, value, operand, .. } = self.state().request;
         let (kind, cause) = match request.ask {
-            Ask::DECLARE => return self.reach.shared.declare(self.kernel).map(|()| self.post_guards()),
+            Ask::DECLARE => return self.kernel_memory.shared.declare(self.kernel).map(|()| self.post_guards()),
             Ask::STRAY if value == 0 => (FaultKind::StrayAccess, "an index is outside its array".into()),
             Ask::STRAY => {
-                let cause = match self.reach.name(value as usize) {
+                let cause = match self.kernel_memory.name(value as usize) {
                     Some(place) => format!("the kernel reads {place}, which is outside the tensor"),
                     None => "the kernel reads outside a `__shared__` variable, or past the spec's `shared`".into(),
                 };
@@ -180,7 +186,7 @@ impl Scheduler<'_> {
             }
             Ask::MISALIGNED => {
                 // A local array lives in registers on a GPU, where it needs no alignment.
-                let Some(place) = self.reach.name(value as usize) else { return Ok(()) };
+                let Some(place) = self.kernel_memory.name(value as usize) else { return Ok(()) };
                 let cause = format!(
                     "misaligned address: this access needs a multiple of {operand} bytes, which {place} is not"
                 );
@@ -199,13 +205,13 @@ impl Scheduler<'_> {
     }
 
     fn check_updates(&mut self) -> Result<()> {
-        // With a lock or a fence about, plain updates may well be in order.
+        // A kernel that uses a lock or a fence may order its plain updates correctly, so they are not checked.
         let count = if self.state().fenced == 0 { self.state().update_count } else { 0 };
         for index in 0..count {
             let Some(address) = self.state().updates[index].changed() else { continue };
-            let is_shared = self.reach.shared.contains(address);
+            let is_shared = self.kernel_memory.shared.contains(address);
             let Some(earlier) = self.updates.record(address, is_shared, self.now) else { continue };
-            let Some(place) = self.reach.name(address) else { continue };
+            let Some(place) = self.kernel_memory.name(address) else { continue };
             return Err(FaultKind::Race.because(format!(
                 "{} and {} both read and change {place} with no barrier between them, so a GPU can lose one update: \
                  use an atomic",
@@ -216,7 +222,7 @@ impl Scheduler<'_> {
         Ok(())
     }
 
-    /// Every live thread waits at a barrier, which must be the same one. Those that have exited do not count.
+    /// Checks that all live threads wait at the same barrier, and answers them. Threads that have exited do not count.
     fn release_barrier(&mut self) -> Result<()> {
         let (mut agreeing, mut first) = (0, None::<(Site, usize)>);
         for (number, warp) in self.warps.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Shared memory: poisoned for each block, and between guards.
+//! Emulates shared memory: poisons it for each thread block, and detects writes to the guards around each variable.
 
 use std::slice;
 
@@ -6,16 +6,16 @@ use super::abi::{Declaration, Kernel};
 use super::limits::{SHARED, STATIC_SHARED};
 use crate::backend::{FaultKind, Result, stale};
 
-/// Bytes on each side of each variable.
+/// The size in bytes of the guard on each side of a variable.
 pub const GUARD: usize = 4096;
 
-/// A variable of the library, or with no declaration its dynamic shared memory.
+/// A `__shared__` variable or, if it has no declaration, the dynamic shared memory.
 #[derive(Clone, Copy)]
 struct Region {
     declaration: Option<Declaration>,
     start: *mut u8,
     size: usize,
-    /// The trailing guard reaches to `GUARD` past this.
+    /// The allocated size, at least `size`. The trailing guard covers the excess, and `GUARD` bytes more.
     capacity: usize,
 }
 
@@ -34,14 +34,14 @@ impl Region {
     }
 }
 
-/// That of one library. A variable becomes known when a thread first reaches its declaration.
+/// The shared memory of one compiled source. A variable is added when a thread first reaches its declaration.
 #[derive(Default)]
 pub struct SharedMemory {
-    /// Whether the source has an `extern __shared__`. Guarding all that it could reach costs more than a small pass.
+    /// Whether the source has an `extern __shared__`. Only then is all of its 227 KiB poisoned, which is slow.
     is_dynamic: bool,
     /// The dynamic region comes first.
     regions: Vec<Region>,
-    /// For each pass, the size of the variables that it was first to declare.
+    /// For each pass, the total size of the variables that it declared before any other pass did.
     static_bytes: Vec<usize>,
     pass: usize,
     variant: u32,
@@ -64,7 +64,7 @@ impl SharedMemory {
         Ok(())
     }
 
-    /// Takes in the variables that the kernel has newly declared.
+    /// Adds and poisons the variables that the kernel has just declared, and checks the limits on shared memory.
     pub fn declare(&mut self, kernel: &Kernel) -> Result<()> {
         for declaration in kernel.take_declarations() {
             let Declaration { start, size, .. } = declaration;
@@ -91,7 +91,7 @@ impl SharedMemory {
         self.regions.iter_mut().for_each(|region| fill(region.parts()[1], stale::for_block(self.variant, block)));
     }
 
-    /// The start and the size of each.
+    /// The address and the size of each guard.
     pub fn guards(&self) -> impl Iterator<Item = [usize; 2]> {
         self.regions.iter().flat_map(|region| {
             let start = region.start.addr();

@@ -1,13 +1,13 @@
-//! Finds updates that a GPU could lose: two threads each read a value and change it, with nothing to order them.
+//! Detects lost-update races: two threads each read a value and write it back, with no barrier or atomic to order them.
 //!
 //! Threads here run one at a time, so `count[bin]++` with no atomic gives the right answer in every order.
 
 use super::warp::LANES;
 
-/// An address that shares a slot with a later one is forgotten.
+/// The size of the hash table. On a collision the earlier address is forgotten, so a race can be missed.
 const SLOTS: usize = 1 << 14;
 
-/// Who made an update, and when.
+/// The thread that made an update, and when.
 #[derive(Clone, Copy, Default)]
 pub struct Moment {
     pub block: u64,
@@ -23,7 +23,7 @@ pub struct Moment {
 pub struct Updates(Vec<(usize, Moment)>);
 
 impl Updates {
-    /// Gives the earlier update that this one races with. Each block has its own shared memory.
+    /// Records an update, and returns the earlier one that it races with. Blocks cannot race on shared memory.
     pub fn record(&mut self, address: usize, is_shared: bool, now: Moment) -> Option<Moment> {
         self.0.resize(SLOTS, Default::default());
         let (last_address, last) = std::mem::replace(&mut self.0[address / 4 % SLOTS], (address, now));

@@ -1,22 +1,22 @@
-//! What the lanes of a warp do together: shuffles, votes and matches.
+//! Emulates warp operations: shuffles, votes and matches.
 
 use super::abi::{Ask, Request};
 
 pub const LANES: usize = 32;
 
-/// Each set of lanes is a mask.
+/// The state of one warp. Sets of lanes are bit masks.
 #[derive(Clone, Default)]
 pub struct Warp {
-    /// Those that exist and have not exited.
+    /// The lanes that exist and have not exited.
     pub live: u32,
-    /// Those that wait for other lanes of this warp.
+    /// The lanes that wait in a warp operation.
     pub waiting: u32,
     pub requests: [Request; LANES],
     pub replies: [u64; LANES],
 }
 
 impl Warp {
-    /// Answers every group of lanes that is complete, and gives the lanes that may now go on.
+    /// Completes each warp operation whose lanes have all arrived, and returns the lanes that may now continue.
     /// A shuffle from a lane outside the group gives `poison`.
     pub fn release(&mut self, poison: u64) -> u32 {
         let (mut unseen, mut released) = (self.waiting, 0);
@@ -57,7 +57,7 @@ impl Warp {
         lanes(among).fold(0, |mask, lane| mask | u32::from(holds(&self.requests[lane])) << lane)
     }
 
-    /// Why lanes still wait when none can be released.
+    /// Describes the deadlock, if lanes still wait when none can be released.
     pub fn deadlock(&self) -> Option<String> {
         let Request { ask, mask, site, .. } = self.requests[lanes(self.waiting).next()?];
         let arrived = self.select(self.waiting, |other| other.ask == ask && (other.mask ^ mask) & self.live == 0);

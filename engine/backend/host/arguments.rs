@@ -1,4 +1,4 @@
-//! A launch's buffers and arguments, as compiled code receives them.
+//! Lays out a launch's buffers and arguments in memory, for a kernel that runs on the CPU.
 
 use std::ops::{Deref, DerefMut};
 
@@ -7,17 +7,17 @@ use kernspec_oracles::dtype::Dtype;
 use super::Fenced;
 use crate::backend::{Buffer, Bytes, Pass, Result, Value};
 
-/// A buffer past this size is not copied, since there may be no room for two of it.
-const MOST_COPIED: usize = 1 << 30;
+/// A larger buffer is not copied, since there may be no memory for a second copy.
+const MAX_COPIED: usize = 1 << 30;
 const ALIGNMENT: usize = 4096;
 
-/// Each buffer between fences, as a copy unless it lies so already.
+/// The launch's buffers. Each is copied between inaccessible pages, unless it is there already or is too large.
 pub struct Memory(Vec<Held>);
 
 enum Held {
     Shared(Fenced),
     Copied(Fenced),
-    /// The buffer's own bytes, moved up by so many to be aligned.
+    /// A buffer that is too large to copy, and the padding that was inserted to align its start.
     Taken(Vec<u8>, usize),
 }
 
@@ -25,7 +25,7 @@ impl Held {
     fn new(buffer: &mut Buffer) -> Result<Held> {
         let mut bytes = match std::mem::take(&mut buffer.bytes) {
             Bytes::Shared(fenced) => return Ok(Held::Shared(fenced)),
-            Bytes::Own(bytes) if bytes.len() <= MOST_COPIED => return Fenced::new(&bytes).map(Held::Copied),
+            Bytes::Own(bytes) if bytes.len() <= MAX_COPIED => return Fenced::new(&bytes).map(Held::Copied),
             Bytes::Own(bytes) => bytes,
         };
         bytes.reserve_exact(ALIGNMENT);
@@ -71,12 +71,12 @@ impl Memory {
         Arguments { pointers: values.iter().map(|value| value.as_ptr()).collect(), values }
     }
 
-    /// Each copy, whole.
+    /// The bytes of each buffer, guards included.
     pub fn bytes(&mut self) -> impl Iterator<Item = &mut [u8]> {
         self.0.iter_mut().map(|copy| &mut copy[..])
     }
 
-    /// The start and the size of each buffer's guards.
+    /// The address and the size of the two guards of each buffer.
     pub fn guards(&self, buffers: &[Buffer]) -> impl Iterator<Item = [usize; 2]> {
         self.0.iter().zip(buffers).flat_map(|(copy, buffer)| {
             let start = copy.as_ptr().addr();
@@ -93,7 +93,7 @@ impl Memory {
         })
     }
 
-    /// Gives every buffer its bytes back.
+    /// Moves or copies the bytes back into `buffers`.
     pub fn finish(self, buffers: &mut [Buffer]) {
         for (held, buffer) in self.0.into_iter().zip(buffers) {
             buffer.bytes = match held {
@@ -124,7 +124,7 @@ impl Arguments {
     }
 }
 
-/// Whether C code customarily holds the bits of `dtype` in a `pointee`, for want of a type of its own.
+/// Whether C code usually stores the bits of `dtype` in a `pointee`, as it stores f16 in `uint16_t`.
 pub fn carries(pointee: Dtype, dtype: Dtype) -> bool {
     match dtype {
         Dtype::F16 | Dtype::Bf16 => pointee == Dtype::U16,

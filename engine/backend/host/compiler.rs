@@ -1,4 +1,4 @@
-//! Runs the system's C or C++ compiler, and loads what it makes.
+//! Runs the system's C or C++ compiler, and loads the shared libraries that it builds.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -14,12 +14,12 @@ use tempfile::TempDir;
 use super::{FloatMode, cache, dependencies};
 use crate::backend::{Fault, FaultKind, Result, files_read};
 
-/// Templates can make one mistake fill pages.
+/// Compiler messages are cut to this length, since one template error can fill pages.
 const MESSAGE_LINES: usize = 40;
 
-/// What a variable holds that the kernel never initialises. Left to itself, the optimiser may well make it zero.
+/// The value that the compiler gives an uninitialised variable. By default the optimiser often picks zero.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Start {
+pub enum InitialValue {
     /// As a float, -1.7e38 for GCC and NaN for Clang.
     Pattern,
     Zero,
@@ -27,7 +27,7 @@ pub enum Start {
 
 /// GCC or Clang.
 pub struct Compiler {
-    /// The program, then any arguments that its variable gave.
+    /// The program, then any arguments from `CC` or `CXX`.
     command: Vec<String>,
     predefined: BTreeMap<String, String>,
     system_folders: Vec<PathBuf>,
@@ -50,7 +50,7 @@ impl Compiler {
                  install GCC or Clang (`apt-get install {package}`), or name one in {variable}"
             ))
         };
-        // As in `make`, it may be `ccache gcc`. It may also be a path with spaces.
+        // The variable may hold a command such as `ccache gcc`, as in `make`, or a path with spaces.
         let words = shlex::split(&named).filter(|words| !words.is_empty() && !PathBuf::from(&named).is_file());
         let command = words.unwrap_or(vec![named.clone()]);
         let mut probe = Command::new(&command[0]);
@@ -75,7 +75,7 @@ impl Compiler {
         self.predefined.contains_key("__clang__")
     }
 
-    /// Such as `GCC 12`.
+    /// The compiler and its major version, such as `GCC 12`.
     pub fn name(&self) -> String {
         format!("{} {}", if self.is_clang() { "Clang" } else { "GCC" }, self.major_version())
     }
@@ -86,19 +86,19 @@ impl Compiler {
     }
 
     /// The flags that every kernel is built with.
-    pub fn common_flags(&self, start: Start) -> Vec<OsString> {
+    pub fn common_flags(&self, start: InitialValue) -> Vec<OsString> {
         let mut flags = vec!["-O2", "-fvisibility=hidden", "-fdiagnostics-color=never"];
         flags.extend(cfg!(unix).then_some("-fPIC"));
         let initialise = match start {
-            Start::Pattern => "-ftrivial-auto-var-init=pattern",
-            Start::Zero => "-ftrivial-auto-var-init=zero",
+            InitialValue::Pattern => "-ftrivial-auto-var-init=pattern",
+            InitialValue::Zero => "-ftrivial-auto-var-init=zero",
         };
-        flags.extend(self.can(start).then_some(initialise));
+        flags.extend(self.can_initialise(start).then_some(initialise));
         flags.into_iter().map(OsString::from).collect()
     }
 
-    pub fn can(&self, start: Start) -> bool {
-        self.major_version() >= if start == Start::Zero && self.is_clang() { 16 } else { 12 }
+    pub fn can_initialise(&self, start: InitialValue) -> bool {
+        self.major_version() >= if start == InitialValue::Zero && self.is_clang() { 16 } else { 12 }
     }
 }
 
@@ -128,11 +128,11 @@ impl<'a> Workspace<'a> {
         Ok(path)
     }
 
-    /// Gives what the compiler printed, or its own message as the fault.
+    /// Runs the compiler, and returns its standard output. On failure the fault has its error messages.
     pub fn run(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
         let command = &self.compiler.command;
         let mut compiler = Command::new(&command[0]);
-        // Callers look for English words in its messages.
+        // `LC_ALL` keeps the messages in English, since callers search them.
         compiler.args(&command[1..]).args(arguments).env("TMPDIR", self.folder.path()).env("LC_ALL", "C");
         let cannot_run = |error| FaultKind::Absent.because(format!("cannot run `{}`: {error}", command[0]));
         let output = compiler.stdin(Stdio::null()).output().map_err(cannot_run)?;
@@ -164,12 +164,13 @@ impl<'a> Workspace<'a> {
         preprocessed
     }
 
-    /// As [`Self::run`], for a command that writes `output`. Given its source's `preprocessed` text, it takes what an
-    /// earlier run made of the same.
+    /// As [`Self::run`], for a command that writes `output`. With the source's `preprocessed` text as the key, the
+    /// output
+    /// is cached.
     pub fn make(&self, output: &Path, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<()> {
         arguments.extend(["-o".into(), output.into()]);
         let make = || self.run(&arguments).map(drop);
-        // These two have the assembler read other files.
+        // These assembler directives read other files, which the cache key does not cover.
         let Some(text) = preprocessed.filter(|text| !text.contains(".incbin") && !text.contains(".include ")) else {
             return make();
         };
@@ -182,7 +183,7 @@ impl<'a> Workspace<'a> {
     pub fn link(&self, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<Library> {
         let path = self.path(&format!("kernel{}", env::consts::DLL_SUFFIX));
         arguments.extend(["-lm".into(), "-shared".into()]);
-        // A missing function would otherwise end the worker at its first call. Other linkers refuse it unasked.
+        // An undefined function would otherwise crash the worker at its first call. Other systems refuse it by default.
         arguments.extend(cfg!(target_os = "linux").then(|| "-Wl,--no-undefined".into()));
         self.make(&path, arguments, preprocessed)?;
         // A library linked with `-ffast-math` turns on flushing to zero as it loads.
@@ -203,7 +204,7 @@ fn unwritable(error: std::io::Error) -> Fault {
     FaultKind::Build.because(format!("cannot write under {}: {error}", env::temp_dir().display()))
 }
 
-/// Never unloaded, since a kernel may leave threads running in it, as OpenMP does.
+/// A loaded kernel. It is never unloaded, since it may leave threads running, as OpenMP does.
 pub struct Library {
     loaded: ManuallyDrop<libloading::Library>,
     /// The file lasts as long as its workspace.

@@ -1,4 +1,4 @@
-//! Memory between inaccessible pages, so that an access far outside a buffer crashes rather than corrupts.
+//! Allocates memory between inaccessible pages, or fences, so that an access far out of bounds crashes.
 
 use std::io;
 use std::ops::{Deref, DerefMut};
@@ -7,10 +7,10 @@ use memmap2::MmapMut;
 
 use crate::backend::{FaultKind, Result};
 
-/// Wide, since a wrong index often strays by whole rows. It costs address space only.
+/// The width of a fence. A wrong index is often off by many rows, and a fence costs only address space.
 pub const FENCE: usize = 16 << 20;
 
-/// Bytes that start on a page. The trailing fence starts at the first page boundary past them.
+/// A page-aligned buffer. The trailing fence starts at the first page boundary after it.
 pub struct Fenced {
     map: MmapMut,
     fence: usize,
@@ -24,7 +24,7 @@ impl Fenced {
         Ok(fenced)
     }
 
-    /// With at least `fence` inaccessible bytes on each side.
+    /// Allocates `len` zero bytes, with at least `fence` inaccessible bytes on each side.
     pub fn zeroed(len: usize, fence: usize) -> Result<Fenced> {
         let fence = fence.next_multiple_of(page_size());
         let map = || -> io::Result<Fenced> {
@@ -40,7 +40,7 @@ impl Fenced {
 
 #[cfg(target_os = "linux")]
 impl Fenced {
-    /// No bytes yet, and room for `capacity` of a file's from `offset` on. Both are whole pages.
+    /// Maps `capacity` bytes of a file from `offset`, both multiples of the page size. The buffer starts empty.
     pub fn over(file: &std::fs::File, offset: u64, capacity: usize, fence: usize) -> io::Result<Fenced> {
         use std::os::fd::AsRawFd;
         let mut map = memmap2::MmapOptions::new().len(fence + capacity + fence).no_reserve_swap().map_anon()?;
@@ -69,7 +69,8 @@ impl Fenced {
             protect(&mut self.map[old.min(new)..old.max(new)], access)?;
         }
         if new > old + (64 << 10) {
-            // Page by page it takes several times as long. A system too old for this does it that way.
+            // Faulting the pages in one by one is several times slower. An older Linux refuses this hint, and does
+            // that.
             let _ = self.map.advise_range(memmap2::Advice::PopulateRead, old, new - old);
         }
         self.len = len;

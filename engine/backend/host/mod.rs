@@ -1,4 +1,4 @@
-//! What the backends that run kernels on this processor share.
+//! What the C and `cuda-host` backends share to run kernels on the CPU: the compiler, its cache, and fenced memory.
 
 mod arguments;
 mod cache;
@@ -8,10 +8,10 @@ mod fenced;
 mod registers;
 #[cfg(test)]
 pub(super) mod testing;
-pub(super) mod twins;
+pub(super) mod uninitialised;
 
 pub(super) use arguments::{Arguments, Memory, carries};
-pub(super) use compiler::{Compiler, Start, Workspace};
+pub(super) use compiler::{Compiler, InitialValue, Workspace};
 #[cfg(target_os = "linux")]
 pub use fenced::FENCE;
 pub use fenced::Fenced;

@@ -1,12 +1,14 @@
-//! The state of the processor around a call to a kernel.
+//! Poisons the CPU's stack and vector registers before a kernel is called, and restores its floating-point mode after.
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use std::arch::asm;
 use std::hint::black_box;
 
-/// NaN in every float dtype, then a large finite number.
+use crate::backend::stale;
+
+/// NaN in every float dtype for even variants, and a large finite number for odd ones.
 fn pattern(variant: u32) -> u32 {
-    if variant.is_multiple_of(2) { 0xfffa_fffa } else { 0x7a5a_7a5a }
+    stale::for_block(variant, 0) as u32
 }
 
 /// Fills the stack below the caller with this variant's pattern.
@@ -15,7 +17,7 @@ pub fn dirty_stack(variant: u32) {
     black_box(&mut [pattern(variant); 16 << 10]);
 }
 
-/// Fills the vector registers with this variant's pattern, as far as a call may leave them changed.
+/// Fills the caller-saved vector registers with this variant's pattern.
 #[inline(always)]
 pub fn dirty_vector_registers(variant: u32) {
     let lanes = [pattern(variant); 8];
@@ -48,7 +50,7 @@ pub fn dirty_vector_registers(variant: u32) {
     black_box(&lanes);
 }
 
-/// Puts the rounding and flushing modes back when dropped, so that one kernel's do not reach the next.
+/// Restores the rounding and flush-to-zero modes when dropped, so that one kernel cannot change them for the next.
 pub struct FloatMode(u64);
 
 impl FloatMode {

@@ -1,4 +1,4 @@
-//! Sources, buffers and launches for the tests of the backends that compile for this processor.
+//! Sources, buffers and launches for the tests of the C, CUDA and OpenCL backends.
 
 use bytemuck::Pod;
 use kernspec_oracles::dtype::Dtype;

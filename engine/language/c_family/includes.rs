@@ -8,7 +8,7 @@ use crate::language::Source;
 use crate::language::lexer::{Dialect, tokens};
 
 pub struct Header {
-    /// As the `#include` wrote it. A file appears once for each name that it goes by.
+    /// The name in the `#include`. A file is listed once for each name that includes it.
     pub name: String,
     pub path: PathBuf,
     pub text: String,
@@ -33,7 +33,7 @@ pub fn directives(text: &str) -> Vec<Directive<'_>> {
 }
 
 impl Directive<'_> {
-    /// `None` for a header that is the compiler's own, or the compiler's to complain of.
+    /// The header's file. `None` for a system header, or a missing one, which the compiler will report.
     pub fn find(&self, includer: Option<&Path>, folders: &[PathBuf]) -> Option<PathBuf> {
         let beside = includer.and_then(Path::parent).filter(|_| self.is_quoted);
         let folders = beside.into_iter().chain(folders.iter().map(PathBuf::as_path));
@@ -41,7 +41,7 @@ impl Directive<'_> {
     }
 }
 
-/// A comment in a header may be in any encoding.
+/// Reads a header. Invalid UTF-8 is replaced, since a comment may be in any encoding.
 pub fn read(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).trim_start_matches('\u{feff}').to_owned())
 }
@@ -50,7 +50,7 @@ pub fn of(source: &Source) -> Vec<Header> {
     in_text(&source.text, &source.include, &source.options)
 }
 
-/// With those that compiler `options` add or lead to.
+/// The headers of `text`, including those found through `options` such as `-I` and `-include`.
 pub fn in_text(text: &str, include: &[PathBuf], options: &[String]) -> Vec<Header> {
     let named = values(options, &["--include-path", "-I", "-isystem", "-iquote", "-idirafter"]).map(PathBuf::from);
     let (folders, mut found) = (Vec::from_iter(include.iter().cloned().chain(named)), Vec::new());
@@ -61,7 +61,7 @@ pub fn in_text(text: &str, include: &[PathBuf], options: &[String]) -> Vec<Heade
     found
 }
 
-/// What follows each of these `flags`, in its own word or the next.
+/// The values of these `flags`, whether attached or in the next argument.
 fn values<'a>(options: &'a [String], flags: &'a [&str]) -> impl Iterator<Item = &'a str> {
     options.iter().enumerate().filter_map(|(at, option)| {
         let attached = flags.iter().find_map(|flag| option.strip_prefix(flag))?.trim_start_matches([' ', '=']);

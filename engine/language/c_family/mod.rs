@@ -1,4 +1,4 @@
-//! What C, CUDA, OpenCL and Metal share: declarations, headers and the preprocessor.
+//! Reads the source of C, CUDA, OpenCL and Metal: its headers, macros, syntax tree and function declarations.
 
 pub mod declarations;
 pub mod expand;

@@ -4,17 +4,17 @@ use kernspec_oracles::dtype::Dtype;
 
 use crate::language::Define;
 
-/// Makes messages count what follows from this `line` of `path`.
+/// A `#line` directive, so that compiler messages number the next line as `line` of `path`.
 pub fn line_marker(line: usize, path: &str) -> String {
     format!("#line {line} \"{}\"\n", path.replace('\\', "\\\\").replace('"', "\\\"").replace(char::is_control, " "))
 }
 
-/// For the start of a file. Two line ends come first, since the text before may end in a backslash.
+/// A `#line` for the start of a file. Two newlines come first, since the text before may end in a backslash.
 pub fn line_directive(path: &str) -> String {
     format!("\n\n{}", line_marker(1, path))
 }
 
-/// A `#define` for each.
+/// A `#define` for each of the spec's defines.
 pub fn defines(defines: &[(String, Define)], type_name: fn(Dtype) -> &'static str) -> String {
     let lines = defines.iter().map(|(name, value)| define(name, value, type_name));
     line_directive("defines") + &String::from_iter(lines)
@@ -31,7 +31,7 @@ pub fn define(name: &str, value: &Define, type_name: impl Fn(Dtype) -> &'static 
     format!("#define {name} {value}\n")
 }
 
-/// For what follows a `-D`: a name, or `NAME=VALUE`.
+/// The `#define` for the value of a `-D` option: `NAME` or `NAME=VALUE`.
 pub fn define_option(definition: &str) -> String {
     let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
     format!("#define {name} {value}\n")

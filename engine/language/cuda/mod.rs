@@ -1,4 +1,4 @@
-//! CUDA C++.
+//! CUDA C++: its row of the language table, and the reading of sources and flags that both CUDA backends share.
 
 pub mod host_code;
 mod options;

@@ -1,4 +1,4 @@
-//! The Metal Shading Language.
+//! The Metal Shading Language: its row of the language table, and its names for dtypes.
 
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::eval::MathLibrary;
@@ -22,7 +22,7 @@ pub const METAL: Language = Language(&Definition {
     ..Definition::new("metal", "Metal")
 });
 
-/// `None` for the 64-bit floats, which Metal lacks.
+/// The Metal type for a dtype. `None` for the 64-bit floats, which Metal lacks.
 pub fn type_name(dtype: Dtype) -> Option<&'static str> {
     Some(match dtype {
         Dtype::F32 => "float",

@@ -1,4 +1,4 @@
-//! OpenCL C.
+//! OpenCL C: its row of the language table, and its names for dtypes.
 
 #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
 pub mod fast_math;

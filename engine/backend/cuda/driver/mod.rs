@@ -1,7 +1,8 @@
 //! Safe wrappers over the CUDA driver.
 //!
-//! They sit on `cudarc`'s thin layer. That finds each function on first use and panics without it, so only functions
-//! that every driver has had for years are called.
+//! The wrappers use `cudarc`'s thin layer, which looks up each function on first use and panics if it is missing. So
+//! only
+//! functions that every driver has had for years are called.
 
 mod pool;
 pub mod probes;
@@ -25,19 +26,19 @@ pub struct Gpu {
     pub capability: i32,
     pub limits: Limits,
     pool: RefCell<Pool>,
-    /// `cudarc` reads events with a function that came with CUDA 12.8.
+    /// Whether launches can be timed on the GPU. `cudarc` reads events with a function that came with CUDA 12.8.
     has_timer: bool,
     device: sys::CUdevice,
     /// The device's primary context, which we keep until the process ends.
     context: sys::CUcontext,
 }
 
-/// Sizes of memory are in bytes.
+/// The device's launch limits. Memory sizes are in bytes.
 pub struct Limits {
     pub threads: u64,
     pub threads_by_axis: [u64; 3],
     pub groups_by_axis: [u64; 3],
-    /// Per block, for a kernel that opts in to all of it.
+    /// The most per thread block, for a kernel that opts in to it.
     pub shared_memory: u64,
     pub memory: u64,
     pub multiprocessors: u64,
@@ -47,9 +48,8 @@ impl Gpu {
     pub fn open(index: usize) -> Result<Gpu> {
         // SAFETY: loading NVIDIA's driver library does nothing but set it up.
         if !unsafe { sys::is_culib_present() } {
-            return Err(FaultKind::Absent.because(
-                "there is no NVIDIA driver: install one, or run CUDA kernels on the processor with `cuda-host`",
-            ));
+            return Err(FaultKind::Absent
+                .because("there is no NVIDIA driver: install one, or run CUDA kernels on the CPU with `cuda-host`"));
         }
         let absent = |error: DriverError| {
             let remedy = match error.0 {
@@ -72,7 +72,7 @@ impl Gpu {
         // SAFETY: the driver has just given us this device.
         let get = |attribute| unsafe { result::device::get_attribute(device, attribute) }.map(|value| value as u64);
         let mut version = 0;
-        // SAFETY: likewise, and the version is one number.
+        // SAFETY: the device is valid, and the version call writes one integer.
         let (memory, context) = unsafe {
             sys::cuDriverGetVersion(&mut version).result()?;
             (result::device::total_mem(device)?, result::primary_ctx::retain(device)?)
@@ -108,13 +108,13 @@ impl Gpu {
         })
     }
 
-    /// Directs this thread's calls to the device.
+    /// Makes the device's context current on this CPU thread.
     pub fn enter(&self) -> Result<()> {
         // SAFETY: the context is never released.
         unsafe { result::ctx::set_current(self.context) }.map_err(fault)
     }
 
-    /// By every process: the driver does not count them apart.
+    /// The device memory in use by all processes, since the driver does not count them separately.
     pub fn bytes_in_use(&self) -> Result<u64> {
         self.enter()?;
         result::mem_get_info().map(|(free, total)| (total - free) as u64).map_err(fault)
@@ -152,7 +152,7 @@ impl Gpu {
     }
 }
 
-/// A moment in the default stream.
+/// A timestamp recorded in the default stream.
 struct Event(sys::CUevent);
 
 impl Event {
@@ -166,7 +166,7 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        // SAFETY: it is ours. This fails only after a device error, which has been reported already.
+        // SAFETY: we own the event. The call fails only after a device error, which has been reported already.
         let _ = unsafe { result::event::destroy(self.0) };
     }
 }
@@ -174,13 +174,13 @@ impl Drop for Event {
 pub struct Module(sys::CUmodule);
 
 impl Module {
-    /// `image` is what NVRTC made.
+    /// `image` is the cubin or PTX from NVRTC.
     pub fn load(image: &[u8]) -> Result<Module> {
         // SAFETY: a cubin states its own length, PTX ends in zero, and the driver copies either.
         unsafe { result::module::load_data(image.as_ptr().cast()) }.map(Module).map_err(fault)
     }
 
-    /// The result is for use while the module lives.
+    /// The function is valid only while the module is loaded.
     pub fn function(&self, symbol: &str) -> Result<Function> {
         let symbol = CString::new(symbol).map_err(|error| FaultKind::Build.because(error.to_string()))?;
         // SAFETY: the module is loaded, and so is the function that it gives.
@@ -198,33 +198,34 @@ impl Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        // SAFETY: it is ours, and idle. This fails only after a device error, which has been reported already.
+        // SAFETY: we own the module, and none of its kernels is running. The call fails only after a reported device
+        // error.
         let _ = unsafe { result::module::unload(self.0) };
     }
 }
 
 pub struct Function {
     raw: sys::CUfunction,
-    /// From its registers and `__launch_bounds__`.
+    /// The most threads per block that the kernel's registers and `__launch_bounds__` allow.
     pub thread_limit: u64,
-    /// Of the arrays that it declares with a size.
+    /// The size of the kernel's static `__shared__` variables.
     pub shared_bytes: u64,
 }
 
 impl Function {
-    /// A kernel must ask for more shared memory than this.
+    /// A kernel must opt in to use more shared memory than this.
     const USUAL_SHARED_BYTES: u64 = 48 << 10;
 
-    /// Every size must be within the device's limits.
+    /// Enqueues the kernel. The grid, the block and the shared memory must be within the device's limits.
     ///
     /// # Safety
     /// The module is loaded, and there is one argument of the right size for each of the kernel's parameters.
     pub unsafe fn launch(&self, groups: [u64; 3], block: [u64; 3], shared: u64, arguments: &[Vec<u8>]) -> Result<()> {
         let triple = |sizes: [u64; 3]| sizes.map(|size| size as u32).into();
         let mut pointers: Vec<*mut c_void> = arguments.iter().map(|bytes| bytes.as_ptr().cast_mut().cast()).collect();
-        // The driver reads only as many as the kernel has. This keeps the list of none from being a dangling pointer.
+        // The driver reads one pointer per parameter. The extra null keeps an empty list from being a dangling pointer.
         pointers.push(null_mut());
-        // SAFETY: the caller's promise. The driver only reads the arguments, and copies them before it returns.
+        // SAFETY: the caller guarantees the arguments. The driver only reads them, and copies them before it returns.
         unsafe {
             if self.shared_bytes + shared > Self::USUAL_SHARED_BYTES {
                 let attribute = FunctionAttribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
@@ -237,7 +238,7 @@ impl Function {
     }
 }
 
-/// Device memory. Its copies share the default stream with the launches, and so keep their order with them.
+/// A device allocation. Copies use the default stream, as launches do, so the two stay in order.
 struct Memory {
     address: u64,
     capacity: usize,
@@ -269,7 +270,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        // SAFETY: it is ours, and the call waits for the device. It fails only after an error that has been reported.
+        // SAFETY: we own the memory, and the call waits for the device. It fails only after a reported device error.
         let _ = unsafe { result::free_sync(self.address) };
     }
 }

@@ -1,4 +1,5 @@
-//! What the runtime checks ask of the CUDA driver itself. Each probe has a worker of its own, whose end frees all this.
+//! The runtime checks that call the CUDA driver directly. Each probe runs in its own worker, whose exit frees its
+//! memory.
 
 use cudarc::driver::result::{self, stream::StreamKind};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUmemAttach_flags, CUresult};
@@ -50,7 +51,7 @@ fn holds(gpu: &Gpu, nvrtc: &Nvrtc, probe: Probe, is_faulty: bool) -> Result<Opti
     }
 }
 
-/// Enqueues `stir`, whose module is loaded, on so many words.
+/// Enqueues the kernel `stir` on `words` words. Its module must be loaded.
 fn launch(stir: &Function, address: u64, words: usize, turns: u32) -> Result<()> {
     // SAFETY: the kernel takes a pointer and a word.
     unsafe { stir.launch([words as u64, 1, 1], [1; 3], 0, &[address.to_le_bytes().into(), turns.to_le_bytes().into()]) }
@@ -64,7 +65,7 @@ fn overlaps(gpu: &Gpu, stir: &Function, is_serial: bool) -> Result<bool> {
         result::stream::create(StreamKind::NonBlocking).map_err(fault)?
     };
     // Only a copy to pinned memory is asynchronous.
-    // SAFETY: the slice is of what was just allocated and cleared, which is never freed.
+    // SAFETY: the slice covers the memory that was just allocated and zeroed, which is never freed.
     let pinned = unsafe {
         let start = result::malloc_host(4 * WORDS, 0).map_err(fault)?.cast::<u32>();
         start.write_bytes(0, WORDS);
@@ -100,7 +101,7 @@ fn unified(gpu: &Gpu, stir: &Function, works_on_a_copy: bool) -> Result<bool> {
     }
 }
 
-/// `None` without a second GPU that this one can reach.
+/// Checks a copy between two GPUs. `None` if this GPU has no peer.
 fn peer_copy(gpu: &Gpu, copies_half: bool) -> Result<Option<bool>> {
     let is_reachable = |&ordinal: &i32| {
         let mut can = 0;

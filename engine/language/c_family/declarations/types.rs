@@ -1,4 +1,4 @@
-//! Reads one parameter or alias: its name, and what its type holds.
+//! Guesses the name and the type of a parameter from its tokens, and from the type aliases before it.
 
 use std::collections::HashMap;
 use std::ffi::c_long;
@@ -9,7 +9,7 @@ use crate::language::c_family::syntax::ATTRIBUTES;
 use crate::language::lexer::{Token, outermost, past_group, split_at_commas};
 use crate::language::{self, Language, Parameter, ParameterType};
 
-/// Words that say nothing of what a type holds, less their underscores.
+/// Qualifiers that do not affect the dtype, with their leading and trailing underscores removed.
 const QUALIFIERS: [&str; 15] = [
     "volatile",
     "restrict",
@@ -31,7 +31,7 @@ const ARITHMETIC_WORDS: [&str; 8] = ["signed", "unsigned", "char", "short", "int
 
 #[derive(Clone, Copy, Default)]
 struct Type {
-    /// The dtype and the lanes, where it is made of numbers.
+    /// The dtype and the lane count, for a numeric scalar or vector.
     number: Option<(Dtype, usize)>,
     pointers: usize,
     constant: bool,
@@ -49,7 +49,7 @@ impl<'a> Types<'a> {
         Types { language, aliases: HashMap::new() }
     }
 
-    /// Takes note of a statement, if it is a `typedef` or a `using`.
+    /// Records the alias, if the statement is a `typedef` or a `using`.
     pub fn learn(&mut self, statement: &[Token<'a>]) {
         match statement {
             [using, name, equals, target @ ..] if using.text == "using" && equals.text == "=" => {
@@ -86,7 +86,7 @@ impl<'a> Types<'a> {
         for index in outermost(declaration) {
             let token = declaration[index];
             let next = declaration.get(index + 1).map_or("", |next| next.text);
-            // A name comes last, so `const float* global` still has one.
+            // The last word is the parameter's name, even in `const float* global`.
             let is_name = !words.is_empty() && matches!(next, "" | "[") && !token.text.contains("restrict");
             match token.text.trim_matches('_') {
                 "=" => break,
@@ -109,9 +109,9 @@ impl<'a> Types<'a> {
         let is_named = words.len() > 1 && words.last().is_some_and(|last| !ARITHMETIC_WORDS.contains(last));
         let name = words.pop_if(|_| is_named).unwrap_or("");
         let alias = words.iter().find_map(|word| self.aliases.get(word)).copied().unwrap_or_default();
-        // A library's name outranks its definition, which may be a struct or raw bits.
+        // A known name such as `half` takes priority over its definition, which may be a struct or raw bits.
         let number = self.number(&words).or(alias.number);
-        // The lanes of `__m256i` and its kin say nothing of what they hold.
+        // A SIMD type such as `__m256i` may hold any dtype.
         found.number = number.filter(|_| declaration.iter().all(|token| token.text.trim_matches('_') != "vector_size"));
         found.pointers += alias.pointers + usize::from(is_array);
         found.constant |= alias.constant;

@@ -6,7 +6,7 @@ template <class Value> KERNSPEC_INLINE void check_alignment(const Value* address
     if (Bits(address) % alignof(Value)) ask(Ask::misaligned, site, Bits(address), 0, alignof(Value));
 }
 
-// Out of sight of the check for lost updates.
+// Not instrumented, so the check for lost updates ignores it.
 template <class Value> KERNSPEC_UNCHECKED __attribute__((noinline)) Value exchange(Value* address, Value value) {
     const Value old = *address;
     *address = value;

@@ -31,12 +31,12 @@ KERNSPEC_UNCHECKED static inline void check_guards(const unsigned char* address,
     }
 }
 
-// Addresses read lately, each marked with the turn of the thread that read it.
+// Recently read addresses, each tagged with `state.turn`, which identifies the thread that read it.
 static Bits reads[1024];
 #define KERNSPEC_READ_SLOT(address) reads[Bits(address) / 4 % 1024]
 #define KERNSPEC_READ_MARK(address) (Bits(address) ^ state.turn << 40)
 
-// Notes a write to what this thread has just read, for updates.rs.
+// Records a read-modify-write, for the race detector in updates.rs.
 KERNSPEC_UNCHECKED static void note_update(const unsigned char* address, size_t size) {
     const bool on_stack = Bits(address) - Bits(__builtin_frame_address(0)) < KERNSPEC_STACK;
     if (on_stack || state.update_count == KERNSPEC_UPDATES) return;

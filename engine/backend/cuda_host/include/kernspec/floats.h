@@ -1,4 +1,4 @@
-// What CUDA adds to the C math library.
+// The math functions and float intrinsics that CUDA adds to the C library.
 #pragma once
 #include "rounding.h"
 
@@ -26,7 +26,7 @@ inline double __uint2double_rn(unsigned x) { return x; }
 inline double __ll2double_rn(long long x) { return x; }
 inline double __ull2double_rn(unsigned long long x) { return x; }
 
-// A quotient or root of floats is never so near a float that its double hides on which side it lies.
+// Computing in double is safe: a quotient or root of floats is never close enough to a float to round onto it.
 #define KERNSPEC_ROUNDED_ARITHMETIC(mode, ...)                                                                  \
     inline float __double2float_##mode(double x) { return kernspec::to_float(x, kernspec::mode); }              \
     inline float __fmaf_##mode(float a, float b, float c) {                                                     \
@@ -60,11 +60,11 @@ inline float __fdividef(float a, float b) { return fabsf(b) > 0x1p126f ? a * cop
 namespace kernspec {
 constexpr double pi = 3.14159265358979323846, root_two = 1.41421356237309504880;
 
-// By way of base 2 as on a GPU, with the error and the domain that this brings.
+// These go through base 2 as on a GPU, and so have a similar error and the same domain.
 inline float fast_exp(float x) { return exp2f(x * 1.44269504f); }
 inline float fast_exp10(float x) { return exp2f(x * 3.32192809f); }
 
-// The linker keeps one of these strings only if an entry point reaches a function that marks it. compile.rs looks for them.
+// The linker keeps each string only if an entry point reaches a function that marks it. compile.rs looks for them.
 static const char uses_fast_math[] = KERNSPEC_FAST_MATH;
 static const char uses_fast_tanh[] = KERNSPEC_FAST_TANH;
 KERNSPEC_INLINE float marked(const char* mark, float result) {
@@ -94,7 +94,7 @@ inline double scaled_erfc(double x) {
     return 1 / (sqrt(pi) * fraction);
 }
 
-// Newton's method. Both functions that it follows are concave, so it closes in from one side.
+// Newton's method. Both functions that it solves are concave, so it converges from one side.
 inline double inverse_erfc(double y);
 inline double inverse_erf(double y) {
     if (!(fabs(y) <= 0.5)) return copysign(inverse_erfc(1 - fabs(y)), y);
@@ -113,7 +113,7 @@ inline double inverse_erfc(double y) {
 }
 }
 
-// Some C libraries declare these names and some do not, so ours go by others.
+// Some C libraries declare these names, so macros redirect them to the emulator's functions.
 #define __expf kernspec::fast_exp
 #define __exp10f kernspec::fast_exp10
 #define __powf kernspec::fast_pow

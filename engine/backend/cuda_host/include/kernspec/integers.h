@@ -1,4 +1,4 @@
-// Intrinsics on bits, and on the bytes or halves of a word.
+// Integer intrinsics: bit operations, and SIMD on the bytes or halves of a 32-bit word.
 #pragma once
 
 inline int __popc(unsigned x) { return __builtin_popcount(x); }

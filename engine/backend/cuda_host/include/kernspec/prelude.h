@@ -1,4 +1,4 @@
-// What a CUDA compiler declares before the first line of a source.
+// The declarations that a CUDA compiler provides with no #include.
 #pragma once
 #pragma GCC system_header
 
@@ -36,7 +36,7 @@
 #define __launch_bounds__ __launch_bounds__
 
 #include "runtime.h"
-// The rest need the runtime.
+// The remaining headers depend on runtime.h.
 #include "atomics.h"
 #include "checks.h"
 #include "floats.h"

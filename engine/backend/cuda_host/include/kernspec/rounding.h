@@ -1,4 +1,4 @@
-// Rounding in each of CUDA's four modes, with no use of the processor's own mode.
+// Rounding in each of CUDA's four modes, independent of the CPU's rounding mode.
 #pragma once
 
 namespace kernspec {
@@ -28,7 +28,7 @@ template <int exponent_bits, int fraction_bits> inline unsigned encode(double va
     return sign | (((exponent < 1 ? 0 : exponent - 1) << fraction_bits) + unsigned(kept) + up);
 }
 
-// `a + b`, made odd where it is inexact, so that rounding it again to a narrower format rounds only once.
+// `a + b` rounded to odd, which avoids double rounding when the result is narrowed.
 inline double odd_sum(double a, double b) {
     const double sum = a + b, from_b = sum - a, error = (a - (sum - from_b)) + (b - from_b);
     const Bits bits = bit_cast<Bits>(sum);

@@ -1,4 +1,4 @@
-// Vector types, aligned as on a GPU, and what each type holds.
+// Vector types, aligned as on a GPU, and a trait that gives each type's dtype and lane count.
 #pragma once
 
 namespace kernspec {
