@@ -99,6 +99,21 @@ fn an_uninitialised_maximum_differs_between_variants_however_it_is_declared() {
 }
 
 #[test]
+fn state_that_is_kept_between_calls_differs_between_variants() {
+    let text = "void f(float* x, int n) { static int odd; x[0] = odd ^= 1; }";
+    let mut program = build(&source(language::C, text, None, Some(ARGUMENTS))).unwrap();
+    let mut run = |variant| {
+        let mut buffers = [buffer("x", F32, &[7.0f32])];
+        program.launch(&launch(variant, 1, 1, 1, &[1]), &mut buffers).unwrap();
+        values::<f32>(&buffers[0])[0]
+    };
+    for unpaired_launches in [0, 0, 1, 2] {
+        (0..unpaired_launches).for_each(|_| _ = run(0));
+        assert_ne!(run(0), run(1));
+    }
+}
+
+#[test]
 fn the_stack_differs_between_variants() {
     let text = "void f(float* x, int n) { x[0] = ((volatile float*)__builtin_frame_address(0))[-1024 * n]; }";
     let source = source(language::C, text, None, Some(ARGUMENTS));
