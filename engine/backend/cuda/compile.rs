@@ -36,7 +36,7 @@ impl Kernel {
 
 pub fn compile(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Result<Compiled> {
     let options = Options::read(&source.options)?;
-    let expanded = preprocess(nvrtc, source, &options, capability)?;
+    let expanded = preprocess(nvrtc, source, &options, capability);
     let compiler = Compiler { nvrtc, source, options: flags(nvrtc, source, &options, capability), expanded };
     let names: Vec<String> = source.entries.iter().map(|entry| compiler.name_of(entry)).collect::<Result<_>>()?;
     let probes = names.iter().map(|name| signature::probe(name));
@@ -44,7 +44,9 @@ pub fn compile(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Result<Compil
     let needs_marks = options.fast_math() == FastMath::NONE && fast_math::is_possible(&ptx);
     let marked = needs_marks.then(|| compiler.run(&fast_math::markers(), &names)).transpose()?;
 
-    let declared = declarations::functions(source.language, &Tree::parse(source.language, &compiler.expanded.text));
+    // The parameters' names only improve messages, so a source that NVRTC accepts does not fail for want of them.
+    let text = compiler.expanded.as_ref().map_or("", |expanded| &expanded.text);
+    let declared = declarations::functions(source.language, &Tree::parse(source.language, text));
     let (own, probed) = symbols.split_at(names.len());
     let kernel = |(index, name): (usize, String)| {
         let parameters = signature::read(&probed[index]);
@@ -91,7 +93,7 @@ struct Compiler<'a> {
     nvrtc: &'a Nvrtc,
     source: &'a Source,
     options: Vec<String>,
-    expanded: Expanded,
+    expanded: Result<Expanded>,
 }
 
 impl Compiler<'_> {
@@ -116,8 +118,12 @@ impl Compiler<'_> {
         };
         let stubs = headers::all_stubs(self.source);
         attempt("", &self.source.text, &stubs).or_else(|first_log| {
-            let blanked = host_code::blank(&self.expanded, names);
-            let headers = [stubs, headers::own_for_device(self.source, &self.expanded, &blanked)].concat();
+            let expanded = self.expanded.as_ref().map_err(|fault| {
+                let message = self.failure(&first_log, &first_log).message;
+                FaultKind::Build.because(format!("{message}\nIts host code cannot be removed: {}", fault.message))
+            })?;
+            let blanked = host_code::blank(expanded, names);
+            let headers = [stubs, headers::own_for_device(self.source, expanded, &blanked)].concat();
             let retry = attempt(&format!("#include <{}>\n", headers::STANDARD), &blanked[Expanded::SOURCE], &headers);
             retry.map_err(|log| self.failure(&log, &first_log))
         })
