@@ -9,7 +9,7 @@ use crate::backend::Result;
 
 const FOLDER_VARIABLE: &str = "KERNSPEC_CACHE";
 /// The number of cache files. A new build overwrites the file that it hashes to, so the cache needs no pruning.
-const SLOTS: u16 = 1024;
+const SLOTS: u16 = 4096;
 
 /// The cache folder, or `None` if the cache is turned off.
 fn folder() -> Option<PathBuf> {
