@@ -66,7 +66,7 @@ impl<'a> Unit<'a> {
         let mut command = unit.command(&workspace, InitialValue::Pattern, "", &source.options)?;
         // `-dD` keeps the macros, which record what `-march=native` means on this CPU.
         command.extend(["-dD", "-w"].map(OsString::from));
-        Ok(Unit { preprocessed: workspace.preprocess(command)?, ..unit })
+        Ok(Unit { preprocessed: workspace.without_folder(&workspace.preprocess(command)?), ..unit })
     }
 
     fn command(

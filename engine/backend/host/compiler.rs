@@ -195,7 +195,8 @@ impl<'a> Workspace<'a> {
         Ok(Library { loaded: ManuallyDrop::new(loaded.map_err(refused)?), path })
     }
 
-    fn without_folder(&self, message: &str) -> String {
+    /// Removes the workspace's random path from a message or a cache key.
+    pub fn without_folder(&self, message: &str) -> String {
         message.replace(&*self.path("").to_string_lossy(), "")
     }
 }
