@@ -85,7 +85,14 @@ pub struct Launcher<'a> {
     first_program: usize,
     /// The path of the kernel's source, once it has been built.
     source_path: String,
-    programs: Vec<(Vec<(String, Define)>, MatchedParameters, FastMath)>,
+    programs: Vec<BuiltProgram>,
+}
+
+/// The kernel as built for one choice of defines.
+struct BuiltProgram {
+    defines: Vec<(String, Define)>,
+    matched: MatchedParameters,
+    fast_math: FastMath,
 }
 
 impl<'a> Launcher<'a> {
@@ -111,7 +118,10 @@ impl<'a> Launcher<'a> {
     pub fn start(&mut self, instance: &Instance) -> Result<DeviceFacts, Stop> {
         if instance.plan.kernel.is_handwritten() {
             let program = self.build(instance)?;
-            return Ok(DeviceFacts { param_formats: self.programs[program].1.received.clone(), ..self.target.facts() });
+            return Ok(DeviceFacts {
+                param_formats: self.programs[program].matched.received.clone(),
+                ..self.target.facts()
+            });
         }
         let is_double = instance.is_double();
         if self.target.framework.is_none() {
@@ -137,12 +147,12 @@ impl<'a> Launcher<'a> {
             _ => {
                 let program = self.build(instance)?;
                 let tensors = instance.plan.kernel.arrays().map_or(Vec::new(), |_| buffers::places(instance, true));
-                let passes = encode_arguments::passes(instance, &self.programs[program].1)?;
+                let passes = encode_arguments::passes(instance, &self.programs[program].matched)?;
                 Ok(Job::Direct {
                     program: self.first_program + program,
                     passes,
                     tensors,
-                    fast_math: self.programs[program].2,
+                    fast_math: self.programs[program].fast_math,
                 })
             }
         }
@@ -151,7 +161,7 @@ impl<'a> Launcher<'a> {
     /// The position of the program that runs this case.
     fn build(&mut self, instance: &Instance) -> Result<usize, Stop> {
         let defines = defines(instance.plan, &instance.case.settings)?;
-        if let Some(program) = self.programs.iter().position(|(built, ..)| *built == defines) {
+        if let Some(program) = self.programs.iter().position(|built| built.defines == defines) {
             return Ok(program);
         }
         let (program, first) = (self.programs.len(), self.first_program);
@@ -164,13 +174,17 @@ impl<'a> Launcher<'a> {
             self.worker()?.forget_printed();
         }
         let fast_math = signatures.iter().fold(FastMath::NONE, |all, pass| all | pass.fast_math);
-        self.programs.push((defines, match_parameters::to_spec(instance, &signatures)?, fast_math));
+        self.programs.push(BuiltProgram {
+            defines,
+            matched: match_parameters::to_spec(instance, &signatures)?,
+            fast_math,
+        });
         Ok(program)
     }
 
     /// Doubts about how its parameters were matched, which may explain any failure.
     pub fn hints(&self) -> Vec<String> {
-        self.programs.first().map_or(Vec::new(), |(_, matched, _)| matched.hints.clone())
+        self.programs.first().map_or(Vec::new(), |built| built.matched.hints.clone())
     }
 
     /// Launches the job, and calls `read` on the buffers as the launch left them.
@@ -208,7 +222,7 @@ impl<'a> Launcher<'a> {
     ) -> Result<[Vec<Buffer>; 2], Stop> {
         const LEAST_TIMEOUT: Duration = Duration::from_secs(900);
         let (program, timeout) = (self.build(huge)?, self.timeout.max(LEAST_TIMEOUT));
-        let launch = Launch { passes: encode_arguments::passes(huge, &self.programs[program].1)?, variant: 0 };
+        let launch = Launch { passes: encode_arguments::passes(huge, &self.programs[program].matched)?, variant: 0 };
         let buffers = contents.iter().map(|contents| contents.buffer(vec![0; contents.length].into())).collect();
         let program = self.first_program + program;
         Ok(self.worker()?.repeat(program, launch, times, buffers, timeout)?)
