@@ -3,6 +3,7 @@
 //! If all operands are multiples of one power of two, and the sum of the magnitudes of all terms fits the promised
 //! precision in those units, then no order or grouping of `+ - *` ever rounds.
 
+use super::methods::Accumulator;
 use super::number::Real;
 use super::{Model, Tensor};
 use crate::bulk::choose;
@@ -92,7 +93,7 @@ pub fn of(graph: &Graph, node: &Node, operands: &[&Tensor], result: &[Real], mod
         | Op::Binary(Binary::Minimum | Binary::Maximum)
         | Op::Reduce(Reduction::Max | Reduction::Min)
         | Op::Scan(Scan::Sort) => return union(operands),
-        Op::Hint(Hint::MayRound(format)) => grid(0)?.fitting(format)?,
+        Op::Hint(Hint::MayRound(format) | Hint::Narrowed(format, _)) => grid(0)?.fitting(format)?,
         Op::Unary(Unary::Square) => grid(0)?.times(grid(0)?),
         Op::Binary(Binary::Add | Binary::Sub) => grid(0)?.plus(grid(1)?),
         Op::Binary(Binary::Mul) => grid(0)?.times(grid(1)?),
@@ -107,9 +108,11 @@ pub fn of(graph: &Graph, node: &Node, operands: &[&Tensor], result: &[Real], mod
         Op::ScatterAdd { .. } if is_certain(1) => grid(0)?.plus(grid(2)?.repeated(operands[2].len())),
         Op::Contract => {
             let operand = |position| model.matmul.map_or(grid(position), |format| grid(position)?.fitting(format));
-            operand(0)?.times(operand(1)?).fitting(model.compute)?.repeated(max_terms_per_row(graph, node, operands[0]))
+            let sums = Accumulator::of(graph.operand_bits(node), model).map_or(model.compute, |accumulator| accumulator.0);
+            let product = operand(0)?.times(operand(1)?).fitting(sums)?;
+            product.repeated(max_terms_per_row(graph, node, operands[0])).fitting(sums)?
         }
         _ => return None,
     };
-    computed.fitting(model.compute).filter(|_| model.keeps_exact)
+    computed.fitting(model.compute).filter(|_| model.keeps_exact && (model.normwise.is_none() || node.op != Op::Contract))
 }

@@ -6,12 +6,12 @@ use bytemuck::Zeroable;
 use rayon::prelude::*;
 
 use super::loops::map;
+use super::methods::{self, Accumulator};
 use super::model::Model;
 use super::number::{Real, Whole, quadrature};
 use super::real::multiply;
 use super::sums::{RoundingBias, Sum, Terms};
 use crate::bulk::{BLOCK, choose, generate, map_ranges};
-use crate::format::Format;
 use crate::vectorised;
 
 /// The sizes of `[batch, m, k] @ [batch, k, n]`.
@@ -132,13 +132,27 @@ impl Matmul {
         })
     }
 
-    /// The float product with its bounds. With `measure_bias`, typical errors also include each sum's [`RoundingBias`].
-    pub fn real(self, a: &[Real], b: &[Real], model: &Model, measure_bias: bool) -> Vec<Real> {
+    /// The float product with its bounds. `operand_bits` is the width of the floats that the operands were stored in.
+    /// With `measure_bias`, typical errors also include each sum's [`RoundingBias`].
+    pub fn real(self, [a, b]: [&[Real]; 2], operand_bits: u8, model: &Model, measure_bias: bool) -> Vec<Real> {
         let narrow = model.matmul.filter(|format| format.precision < model.compute.precision);
         let mut c = match narrow {
-            Some(format) => self.with_operands_in(format, a, b, model),
+            Some(format) => {
+                let unit = format.unit() + methods::operand_truncation(model);
+                let [a, b] = [a, b].map(|x| map(x, |x| model.may_round(x, format, unit)));
+                self.at_full_precision(&a, &b, model)
+            }
             None => self.at_full_precision(a, b, model),
         };
+        if let Some(accumulator) = Accumulator::of(operand_bits, model) {
+            let finite = |x: &[Real]| map(x, |x| Real::exact(if x.value.is_finite() { x.value } else { 0.0 }));
+            let (a, b) = (finite(a), finite(b));
+            let is_extreme = OperandFlags::of(&a).is_extreme || OperandFlags::of(&b).is_extreme;
+            accumulator.widen(&mut c, self.magnitude_sums(&a, &b, is_extreme), self.k, model);
+        }
+        if let Some(factor) = model.normwise {
+            methods::widen_by_norms(&mut c, self, [a, b], factor * model.unit());
+        }
         if measure_bias {
             let biases = self.accumulate(
                 a,
@@ -147,29 +161,6 @@ impl Matmul {
                 RoundingBias::magnitude,
             );
             c.iter_mut().zip(biases).for_each(|(c, bias)| c.typical = quadrature(c.typical, bias));
-        }
-        c
-    }
-
-    /// The product for a kernel that may round both operands to the narrower `format`, as tensor cores do.
-    fn with_operands_in(self, format: Format, a: &[Real], b: &[Real], model: &Model) -> Vec<Real> {
-        // Tensor cores may truncate an f32 to TF32, which doubles the worst rounding error.
-        let truncation = if format == Format::TF32 { format.unit() } else { 0.0 };
-        let round = |x: &[Real]| x.iter().map(|&x| model.may_round(x, format, format.unit() + truncation)).collect();
-        let (a, b): (Vec<Real>, Vec<Real>) = (round(a), round(b));
-        let mut c = self.at_full_precision(&a, &b, model);
-        let finite_abs = |x: Real| if x.value.is_finite() { x.value.abs() } else { 0.0 };
-        let magnitudes = self.projected(&a, finite_abs, &b, finite_abs);
-        let squares = self.projected(&a, |x| finite_abs(x).powi(2), &b, |x| finite_abs(x).powi(2));
-        let accumulated = self.k as f64 * model.unit();
-        for ((c, magnitude), square) in c.iter_mut().zip(magnitudes).zip(squares) {
-            if c.value.is_finite() && magnitude > 0.0 {
-                // Tensor cores also truncate as they accumulate, and that bias adds up over terms of one sign.
-                // `coherent` is |c| if all terms share a sign, and near zero if they cancel.
-                let coherent = c.value * c.value / magnitude;
-                let bias = (0.6 * truncation + 0.08 * accumulated) * coherent + 0.025 * accumulated * square.sqrt();
-                (c.hard, c.typical) = (c.hard + accumulated * magnitude, quadrature(c.typical, bias));
-            }
         }
         c
     }

@@ -1,21 +1,27 @@
 //! Evaluates a graph in f64, carrying a hard bound and a typical error beside each value.
 //!
 //! `docs/bounds.md` states the rules. `node` picks the rule for each primitive, from `real`, `integer`, `rows`, `sums`
-//! and `matmul`, and `model` holds the accuracy that a kernel is allowed. `grid` narrows the bounds of exact data, and
-//! `reordering` widens those of long products. `tiles`, `fused` and `simd` are fast paths.
+//! and `matmul`, and `model` holds the accuracy that a kernel is allowed. `grid` and `exact` narrow the bounds of
+//! exact data. `reordering`, `methods`, `narrowing` and `straddles` widen them for what a right kernel may do.
+//! `tiles`, `fused` and `simd` are fast paths.
 
+mod exact;
 mod fused;
 mod grid;
 mod integer;
 mod loops;
 mod matmul;
+mod methods;
 mod model;
+mod narrowing;
 mod node;
 mod number;
+mod overflow;
 mod real;
 mod reordering;
 mod rows;
 mod simd;
+mod straddles;
 mod sums;
 mod tiles;
 
@@ -157,8 +163,31 @@ impl Oracle<'_> {
             .elements)
     }
 
+    /// The step at which elements of `root` lose their bound, if any do.
+    pub fn first_unchecked_step(&self, root: NodeId) -> Option<NodeId> {
+        let order = self.graph.needed(&[root]);
+        let tensors = self.run(&order, Mode::Plain).ok()?;
+        let share = |id: NodeId| {
+            let tensor = &tensors[order.binary_search_by_key(&id.0, |id| id.0).expect("operands are needed")];
+            let reals = tensor.reals().iter().filter(|x| !x.hard.is_finite() && (id != root || !x.has_overflowed()));
+            let integers = tensor.integers().iter().filter(|x| !x.slack.is_finite());
+            (reals.count() + integers.count()) as f64 / tensor.len().max(1) as f64
+        };
+        let worst_operand = |id: &NodeId| {
+            let operands = self.graph[*id].operands.iter().copied().filter(|&operand| share(operand) > 0.0);
+            operands.max_by(|&a, &b| share(a).total_cmp(&share(b)))
+        };
+        std::iter::successors((share(root) > 0.0).then_some(root), worst_operand).last()
+    }
+
     fn run(&self, roots: &[NodeId], mode: Mode) -> Checked<Vec<Tensor>> {
-        let order = self.graph.needed(roots);
+        self.run_given(roots, Vec::new(), mode)
+    }
+
+    /// `given` replaces the values of some nodes.
+    fn run_given(&self, roots: &[NodeId], given: Vec<(NodeId, Tensor)>, mode: Mode) -> Checked<Vec<Tensor>> {
+        let order = self.graph.needed_given(roots, &Vec::from_iter(given.iter().map(|(id, _)| *id)));
+        let has_exact_steps = self.has_exact_steps(&order);
         if let Some(shape) = order.iter().map(|&id| &self.graph[id].shape).find(|shape| count(shape) > MAX_ELEMENTS) {
             return Err(format!("a step has shape {shape:?}, and the oracle holds {MAX_ELEMENTS} elements at most"));
         }
@@ -166,11 +195,15 @@ impl Oracle<'_> {
         let mut uses = vec![0usize; self.graph.size()];
         order.iter().flat_map(|&id| &self.graph[id].operands).chain(roots).for_each(|id| uses[id.0] += 1);
         let mut tensors: Vec<Option<Tensor>> = vec![None; self.graph.size()];
+        given.into_iter().for_each(|(id, tensor)| tensors[id.0] = Some(tensor));
         for id in order {
             let node = &self.graph[id];
             let operands: Vec<&Tensor> =
                 node.operands.iter().filter_map(|operand| tensors[operand.0].as_ref()).collect();
             let mut tensor = self.node(node, &operands, mode)?;
+            if has_exact_steps {
+                tensor = self.with_exact_elements(node, &operands, tensor);
+            }
             if let Mode::Noisy(key) = mode {
                 let noise = key.with(id.0 as u64);
                 let shift = |index: usize, x: Real| {

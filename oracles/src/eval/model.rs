@@ -35,6 +35,10 @@ pub struct Model {
     pub flushes_f16: bool,
     /// Whether exact data must give exact results. False for a kernel that uses a transform, such as Winograd or FFT.
     pub keeps_exact: bool,
+    /// The kernel computes products by a transform, whose errors follow the norms of the operands. This scales them.
+    pub normwise: Option<f64>,
+    /// Products of 8-bit floats may run on tensor cores, which accumulate them in 13 bits.
+    pub has_tensor_cores: bool,
 }
 
 const DIVISION_ULPS: f64 = 2.5;
@@ -51,6 +55,8 @@ impl Model {
             flushes: true,
             flushes_f16: false,
             keeps_exact: true,
+            normwise: None,
+            has_tensor_cores: false,
         }
     }
 
@@ -102,8 +108,8 @@ impl Model {
         self.compute.precision < Format::F64.precision
     }
 
-    /// Completes a computed result. Adds the independent `errors` in quadrature, allows for an underflow, and marks an
-    /// overflow as unchecked.
+    /// Completes a computed result. Adds the independent `errors` in quadrature, and allows for an underflow.
+    /// A value beyond the range of `compute` stands: a kernel has to reach the final result without overflowing.
     #[inline(always)]
     pub(crate) fn finish<const N: usize>(&self, value: f64, hard: f64, errors: [f64; N], may_underflow: bool) -> Real {
         // A step's rounding error was estimated at the oracle's value, but the kernel rounds its own value, which may
@@ -117,9 +123,7 @@ impl Model {
             false if underflows => quadrature_of([quadrature_of(errors), spread]),
             false => quadrature_of(errors),
         };
-        // Count at most 1/64 of the value towards an overflow, or any wide bound would leave the element unchecked.
-        let reach = size + choose(hard < size / 64.0, hard, size / 64.0);
-        Real { value, hard: hard + lost, typical }.checked_if(reach <= self.compute.max)
+        Real { value, hard: choose(size <= f64::MAX, hard + lost, f64::INFINITY), typical }
     }
 
     /// Like [`Self::finish`], for a result to which the step itself may add an error of up to `allowance`.
@@ -129,13 +133,12 @@ impl Model {
     }
 
     /// Widens the errors of `x` for a kernel that may round it to `format`, with a relative error of up to `unit`.
+    /// That is no leave to overflow `format`.
     #[inline(always)]
     pub(crate) fn may_round(&self, x: Real, format: Format, unit: f64) -> Real {
         let is_subnormal = x.value != 0.0 && x.value.abs() < format.min_normal();
         if !x.value.is_finite() || x.hard == 0.0 && format.holds(x.value) && !is_subnormal {
             x
-        } else if x.value.abs() > format.max {
-            Real::unchecked(x.value)
         } else {
             let lost = if x.value.abs() < format.min_normal() + x.hard { self.underflow(format) } else { 0.0 };
             Real {
@@ -211,6 +214,12 @@ impl Model {
         if self.has_fast_functions() && (0.5..=2.0).contains(&x) { self.absolute(-21, -7) } else { 0.0 }
     }
 
+    /// The absolute error of `log(1 + t)` as written, for a small `t`.
+    #[inline(always)]
+    pub(crate) fn error_of_log_near_one(&self) -> f64 {
+        self.ulps(1.0, 1.0) + self.log_error(1.0)
+    }
+
     /// The error allowed for `y = op(x)`, where `x` is exact.
     #[inline(always)]
     pub(crate) fn unary_allowance(&self, op: Unary, x: f64, y: f64) -> f64 {
@@ -232,7 +241,11 @@ impl Model {
             Unary::Sigmoid => {
                 self.ulps(exp_ulps, y * (1.0 - y)) + self.ulps(1.0 + DIVISION_ULPS, y) + self.ulps(1.0, 1.0)
             }
-            Unary::Softplus => self.ulps(2.0 * LIBRARY_ULPS, y) + self.ulps(1.0, 1.0) + self.log_error(1.0),
+            // In the negative tail it is `exp(x)`, and must keep that relative accuracy.
+            Unary::Softplus => {
+                let from_log = choose(self.has_fast_functions(), self.error_of_log_near_one().min(y / 1024.0), 0.0);
+                self.ulps(2.0 * LIBRARY_ULPS + choose(x < 0.0, exp_ulps, 0.0), y) + from_log
+            }
             _ => 0.0,
         }
     }

@@ -9,7 +9,7 @@ use super::matmul::Matmul;
 use super::number::{Number, Real, Whole};
 use super::simd::SimdOp;
 use super::sums::Sum;
-use super::{Elements, Mode, Oracle, Tensor, grid, integer, real, rows};
+use super::{Elements, Mode, Oracle, Tensor, grid, integer, narrowing, real, rows, straddles};
 use crate::bulk::{BLOCK, generate};
 use crate::dtype::{Scalar, Values};
 use crate::graph::op::{Binary, Comparison, Hint, Op, Reduction, Scan, Unary, widen};
@@ -62,14 +62,18 @@ fn indexed_offsets(
     let mut offsets = Vec::with_capacity(indices.len());
     layout.for_each(0..indices.len(), |offset| offsets.push(offset));
     for (offset, index) in offsets.iter_mut().zip(indices) {
-        let at = if index.value < 0 { index.value + length as i64 } else { index.value };
-        match usize::try_from(at).ok().filter(|&at| at < length) {
+        match straddles::position(index.value, length) {
             Some(at) => *offset += at * stride,
             None if is_uncertain(index) && length > 0 => {}
             None => return Err(format!("index {} is outside an axis of length {length}", index.value)),
         }
     }
     Ok(offsets)
+}
+
+/// The `offset` that `index` points to, moved to the position `other` along its axis.
+fn moved(offset: usize, index: Whole, other: usize, length: usize, stride: usize) -> usize {
+    offset + other * stride - straddles::position(index.value, length).unwrap_or(0) * stride
 }
 
 impl Oracle<'_> {
@@ -109,7 +113,7 @@ impl Oracle<'_> {
 
     /// Tightens the bounds of a step function's operand: an exact operand has no error, so a tie has one right answer,
     /// and the error of an integer-valued operand is an integer.
-    fn tighten_for_step(&self, node: &Node, position: usize, operand: &Tensor) -> Tensor {
+    pub(super) fn tighten_for_step(&self, node: &Node, position: usize, operand: &Tensor) -> Tensor {
         if operand.grid.is_none() && self.graph[node.operands[position]].facts.integral {
             return operand.map_reals(|_, x| Real::within(x.value, x.hard.floor()));
         }
@@ -135,7 +139,8 @@ impl Oracle<'_> {
                 let product = Matmul { batch: node.shape[0], m: node.shape[1], k, n: node.shape[2] };
                 match node.kind {
                     Kind::Float => {
-                        product.real(operands[0].reals(), operands[1].reals(), model, mode == Mode::Careful).into()
+                        let factors = [operands[0].reals(), operands[1].reals()];
+                        product.real(factors, self.graph.operand_bits(node), model, mode == Mode::Careful).into()
                     }
                     _ => product.integer(operands[0].integers(), operands[1].integers()).into(),
                 }
@@ -158,17 +163,27 @@ impl Oracle<'_> {
             Op::Gather { places, length, stride } => {
                 let indices = operands[1].integers();
                 let offsets = indexed_offsets(places, indices, *length, *stride, mode)?;
+                let alternatives = self.alternatives(node.operands[1], indices, *length);
+                let offset_at = |at: usize, other: usize| moved(offsets[at], indices[at], other, *length, *stride);
                 either_kind!(node.kind, |of| {
-                    let read = |(&offset, index): (&usize, &Whole)| match of(operands[0])[offset] {
-                        element if index.slack == 0.0 => element,
-                        element => element.into_unchecked(),
-                    };
-                    offsets.iter().zip(indices).map(read).collect::<Vec<_>>()
+                    let mut gathered = Vec::from_iter(offsets.iter().map(|&offset| of(operands[0])[offset]));
+                    straddles::either_side(&mut gathered, &alternatives, |at, other| of(operands[0])[offset_at(at, other)]);
+                    gathered
                 })
             }
             Op::ScatterAdd { places, length, stride } => {
                 let offsets = indexed_offsets(places, operands[1].integers(), *length, *stride, mode)?;
-                self.scatter_add(node, operands, &offsets, mode)
+                let (indices, mut doubts) = (operands[1].integers(), Some(Vec::new()));
+                for (at, others) in self.alternatives(node.operands[1], indices, *length).into_iter().enumerate() {
+                    let Some((doubts, others)) = doubts.as_mut().zip(others) else {
+                        doubts = None;
+                        break;
+                    };
+                    let is_doubtful = others.len() > 1;
+                    let offset = |other| (moved(offsets[at], indices[at], other, *length, *stride), at);
+                    doubts.extend(others.into_iter().filter(|_| is_doubtful).map(offset));
+                }
+                self.scatter_add(node, operands, &offsets, doubts, mode)
             }
             Op::Complex => return Err("a complex value is evaluated as its parts".into()),
             _ => self.elementwise(node, operands),
@@ -262,6 +277,9 @@ impl Oracle<'_> {
             }
             Hint::Cancels => Real::exact(x.value),
             Hint::Inexact | Hint::Detached => x,
+            Hint::LikeLog if x.value.is_finite() => x.allow(self.model.error_of_log_near_one()),
+            Hint::LikeLog => x,
+            Hint::Narrowed(format, how) => narrowing::narrowed(x, format, how, &self.model),
             Hint::MayRound(format) => {
                 let neighbours = if self.model.converts_to_nearest() { 1.0 } else { 2.0 };
                 self.model.may_round(x, format, neighbours * format.unit())
@@ -303,19 +321,33 @@ impl Oracle<'_> {
         }
     }
 
-    fn scatter_add(&self, node: &Node, operands: &[&Tensor], offsets: &[usize], mode: Mode) -> Elements {
-        let is_certain = operands[1].integers().iter().all(|index| index.slack == 0.0);
+    /// `doubts` pairs each place that a term may or may not be added to with that term. `None` if they are not known.
+    fn scatter_add(
+        &self,
+        node: &Node,
+        operands: &[&Tensor],
+        offsets: &[usize],
+        doubts: Option<Vec<(usize, usize)>>,
+        mode: Mode,
+    ) -> Elements {
+        let is_known = doubts.is_some();
         if node.kind == Kind::Float {
-            let mut sums = vec![Sum::new(mode != Mode::Plain); operands[0].len()];
-            let terms = operands[0].reals().iter().enumerate().chain(offsets.iter().copied().zip(operands[2].reals()));
-            terms.for_each(|(offset, &term)| sums[offset].push(term, &self.model));
-            let result =
-                |sum: &Sum| if is_certain { sum.result(&self.model) } else { sum.result(&self.model).into_unchecked() };
-            return sums.iter().map(result).collect::<Vec<_>>().into();
+            let (mut sums, terms) = (vec![Sum::new(mode != Mode::Plain); operands[0].len()], operands[2].reals());
+            let all = operands[0].reals().iter().enumerate().chain(offsets.iter().copied().zip(terms));
+            all.for_each(|(offset, &term)| sums[offset].push(term, &self.model));
+            let mut sums = Vec::from_iter(sums.iter().map(|sum| sum.result(&self.model).checked_if(is_known)));
+            for (offset, term) in doubts.into_iter().flatten() {
+                let (sum, size) = (&mut sums[offset], terms[term].value.abs() + terms[term].hard);
+                *sum = Real { hard: sum.hard + size, typical: sum.typical + size, ..*sum }.checked_if(size.is_finite());
+            }
+            return sums.into();
         }
-        let mut sums = map(operands[0].integers(), |x| if is_certain { x } else { x.into_unchecked() });
-        for (&offset, &term) in offsets.iter().zip(operands[2].integers()) {
+        let (mut sums, terms) = (map(operands[0].integers(), |x| if is_known { x } else { x.into_unchecked() }), operands[2].integers());
+        for (&offset, &term) in offsets.iter().zip(terms) {
             sums[offset] = integer::binary(Binary::Add, sums[offset], term, false);
+        }
+        for (offset, term) in doubts.into_iter().flatten() {
+            sums[offset].slack += (terms[term].value as f64).abs() + terms[term].slack;
         }
         sums.into()
     }

@@ -6,8 +6,8 @@ use crate::bulk::choose;
 
 /// A value in f64, with its hard bound and its typical error.
 ///
-/// A `hard` of NaN marks the element as *unchecked*: the formula itself overflows or leaves its domain in the promised
-/// precision. An infinite `hard` still requires a finite result.
+/// A `hard` of NaN marks the element as *unchecked*: the formula leaves its domain, or f64 cannot evaluate it. An
+/// infinite `hard` still requires a finite result, unless the value is infinite too: see [`Real::overflowed`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Zeroable)]
 pub struct Real {
     pub value: f64,
@@ -61,6 +61,17 @@ impl Real {
     #[inline]
     pub fn unchecked(value: f64) -> Real {
         Real { value, hard: f64::NAN, typical: f64::NAN }
+    }
+
+    /// A finite number that is too large even for f64. It has the sign of `infinity`.
+    #[inline]
+    pub fn overflowed(infinity: f64) -> Real {
+        Real { value: infinity, hard: f64::INFINITY, typical: f64::INFINITY }
+    }
+
+    #[inline]
+    pub fn has_overflowed(self) -> bool {
+        self.value.is_infinite() && self.hard == f64::INFINITY
     }
 
     #[inline(always)]

@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, PI, TAU};
 
 use super::model::Model;
 use super::number::{Real, UNIFORM_STD_DEV, Whole, mul_or_zero, quadrature};
+use super::overflow;
 use crate::approximate;
 use crate::bulk::choose;
 use crate::dtype::Dtype;
@@ -112,7 +113,7 @@ pub fn smooth(op: Unary, x: Real, (value, shared): (f64, f64), model: &Model) ->
     let derivative = choose(x.hard == 0.0, 0.0, max_derivative(op, x, value, shared));
     let propagated = Real { value, hard: derivative * x.hard, typical: derivative * x.typical };
     let result = model.rounded(propagated, model.unary_allowance(op, x.value, value), x.value != 0.0);
-    (result, is_finite(derivative) & is_finite(x.value) & (is_finite(value) | (op == Unary::Exp)))
+    (result, is_finite(derivative) & is_finite(x.value) & is_finite(value))
 }
 
 /// A float comparison, since `f64::is_finite` tests bits and so moves the value out of the vector registers.
@@ -138,9 +139,15 @@ pub fn unary(op: Unary, x: Real, range: Interval, model: &Model) -> Real {
         Unary::Square => return multiply(x, correlated(x), model),
         _ => {}
     }
+    if x.has_overflowed() {
+        return overflow::unary(op, value, model);
+    }
     if !value.is_finite() {
         let is_overflow = x.value.is_finite() && matches!(op, Unary::Exp | Unary::Exp2 | Unary::Expm1);
-        return if is_overflow || x.hard > 0.0 { Real::unchecked(value) } else { Real::exact(value) };
+        return match is_overflow {
+            true if x.hard < x.value / 64.0 => Real::overflowed(value),
+            _ => Real::exact(value).checked_if(!is_overflow && x.hard == 0.0),
+        };
     }
     let moved = |error: f64| if error == 0.0 { 0.0 } else { max_change(op, x.value, value, interval(x, error, range)) };
     let result = if op.is_step() {
@@ -168,7 +175,10 @@ pub fn are_ordinary(a: Real, b: Real) -> bool {
 
 /// The result if an operand is unchecked, infinite or NaN: exactly what IEEE arithmetic gives, or else unchecked.
 #[inline(always)]
-fn special(op: Binary, a: Real, b: Real) -> Real {
+fn special(op: Binary, a: Real, b: Real, model: &Model) -> Real {
+    if a.has_overflowed() || b.has_overflowed() {
+        return overflow::binary(op, a, b, model);
+    }
     // Infinity times a value that may be zero, or of either sign, could be anything.
     let is_ambiguous =
         |x: Real| x.is_unchecked() || !matches!(op, Binary::Add) && x.hard > 0.0 && x.hard >= x.value.abs();
@@ -190,7 +200,7 @@ pub fn add_ordinary(a: Real, b: Real, terms: (usize, usize), model: &Model) -> R
 
 #[inline(always)]
 pub fn multiply(a: Real, b: Real, model: &Model) -> Real {
-    if are_ordinary(a, b) { multiply_ordinary(a, b, model) } else { special(Binary::Mul, a, b) }
+    if are_ordinary(a, b) { multiply_ordinary(a, b, model) } else { special(Binary::Mul, a, b, model) }
 }
 
 #[inline(always)]
@@ -223,7 +233,7 @@ pub fn maximum(a: Real, b: Real) -> Real {
     if a.is_unchecked() || b.is_unchecked() {
         Real::unchecked(value)
     } else if !value.is_finite() {
-        Real::exact(value)
+        [a, b].into_iter().find(|x| x.value == value && x.has_overflowed()).unwrap_or(Real::exact(value))
     } else {
         maximum_ordinary(a, b)
     }
@@ -246,7 +256,8 @@ fn power(a: Real, b: Real, range: Interval, model: &Model) -> Real {
     let value = Binary::Pow.float(a.value, b.value);
     if !value.is_finite() {
         let is_outside_domain = a.hard == 0.0 && b.hard == 0.0 && (a.value == 0.0 || value.is_nan());
-        return if is_outside_domain { Real::exact(value) } else { Real::unchecked(value) };
+        let is_overflow = value.is_infinite() && a.hard < FIRST_ORDER_LIMIT * a.value.abs() && b.hard < FIRST_ORDER_LIMIT;
+        return if is_overflow { Real::overflowed(value) } else { Real::exact(value).checked_if(is_outside_domain) };
     }
     // `pow` has its extremes at the corners of the operands' intervals, or at a base of zero.
     let moved = |count: f64| {
@@ -315,12 +326,12 @@ pub fn binary(
     match op {
         Binary::Add | Binary::Sub => {
             let b = if op == Binary::Sub { b.negated() } else { b };
-            if are_ordinary(a, b) { add_ordinary(a, b, terms, model) } else { special(Binary::Add, a, b) }
+            if are_ordinary(a, b) { add_ordinary(a, b, terms, model) } else { special(Binary::Add, a, b, model) }
         }
         Binary::Mul => multiply(a, b, model),
         Binary::Maximum => maximum(a, b),
         Binary::Minimum => maximum(a.negated(), b.negated()).negated(),
-        _ if !are_ordinary(a, b) => match special(op, a, b) {
+        _ if !are_ordinary(a, b) => match special(op, a, b, model) {
             // A finite result from infinite operands, such as `atan2(inf, 1)`, is still rounded.
             result if result.value.is_finite() && result.value != 0.0 => {
                 result.allow(a.hard + model.binary_allowance(op, 1.0, 1.0, result.value))

@@ -22,14 +22,11 @@ pub fn reduce_real(op: Reduction, row: &[Real], model: &Model, measure_bias: boo
 
 fn product(row: &[Real], model: &Model) -> Real {
     let result = row.iter().fold(Real::exact(1.0), |product, &factor| multiply(product, factor, model));
-    // In another order, all the large factors may be multiplied first and overflow, or all the small ones and
-    // underflow.
+    // In another order, all the small factors may be multiplied first and underflow.
     let magnitudes = || row.iter().map(|x| x.value.abs()).filter(|size| size.is_finite() && *size > 0.0);
     let large: f64 = magnitudes().filter(|size| *size > 1.0).product();
     let small: f64 = magnitudes().filter(|size| *size < 1.0).product();
-    if large > model.compute.max {
-        result.into_unchecked()
-    } else if small < model.compute.min_normal() {
+    if small < model.compute.min_normal() {
         result.allow(model.underflow(model.compute) * large)
     } else {
         result

@@ -83,8 +83,10 @@ impl Sum {
     #[inline]
     pub fn result(&self, model: &Model) -> Real {
         if !self.total.is_finite() {
-            let is_known = !self.hard.is_nan() && self.magnitudes <= model.compute.max;
-            return if is_known { Real::exact(self.total) } else { Real::unchecked(self.total) };
+            return match self.hard {
+                f64::INFINITY if self.total.is_infinite() => Real::overflowed(self.total),
+                hard => Real::exact(self.total).checked_if(hard.is_finite() && self.magnitudes.is_finite()),
+            };
         }
         // Adding zero is exact. A running mean still rounds at each zero, but randomly, so zeros add only about √count
         // roundings.
@@ -111,12 +113,10 @@ impl Terms {
     /// The sum with its errors. `hard` and `typical` are the errors that the terms already had.
     #[inline(always)]
     pub fn bound(&self, hard: f64, typical: f64, model: &Model) -> Real {
-        // A kernel may add all the terms of one sign first. The larger such partial sum is (Σ|x| + |Σx|) / 2.
-        let overflows = self.magnitudes / 2.0 + self.total.abs() / 2.0 > model.compute.max;
         // Two roundings more than the n - 1 additions, for a scale factor that a kernel moves into the terms.
         let roundings = if self.steps > 1.0 { self.steps + 1.0 } else { 0.0 };
         let own = model.unit() * mul_or_zero(roundings / 3.0, self.total * self.total + self.squares).sqrt();
         let hard = hard + mul_or_zero(roundings * model.unit(), self.magnitudes + hard);
-        model.finish(self.total, hard, [typical, own], hard > 0.0).checked_if(!overflows)
+        model.finish(self.total, hard, [typical, own], hard > 0.0).checked_if(self.magnitudes <= f64::MAX)
     }
 }

@@ -58,6 +58,7 @@ pub const DEFINITIONS: &[Definition] = &[
     ("where(condition, a, b)", Native(|call| call.tensors().and_then(|[c, a, b]| call.graph().select(c, a, b)))),
     ("may_round(x, dtype)", Native(may_round)),
     ("_within(x, low, high)", Native(|call| hint(call, Hint::Within(call.number(1)?, call.number(2)?)))),
+    ("_like_log(x)", Native(|call| hint(call, Hint::LikeLog))),
     ("_inexact(x)", Native(|call| hint(call, Hint::Inexact))),
 ];
 

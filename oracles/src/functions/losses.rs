@@ -23,7 +23,7 @@ pub const DEFINITIONS: &[Definition] = &[
     ),
     (
         "binary_cross_entropy_with_logits(x, target, weight=1, reduction='mean')",
-        Formula("_reduced(((1 - target) * x + _softplus(-x)) * weight, reduction)"),
+        Formula("_reduced(((1 - target) * x + _like_log(_softplus(-x))) * weight, reduction)"),
     ),
     (
         "kl_div(x, target, reduction='mean', log_target=False)",

@@ -116,7 +116,9 @@ pub(crate) fn call(
         return control::branch(scope, arguments);
     }
     let mut call = Call::bind(scope, function, arguments, span)?;
+    call.scope.labelling.iter_mut().for_each(|calls| calls.push(name.into()));
     let result = outline::apply(&mut call, name, function);
+    call.scope.labelling.iter_mut().for_each(|calls| _ = calls.pop());
     result.map(Value::Tensor).map_err(|message| span.error(message).help(function.usage()))
 }
 

@@ -18,7 +18,7 @@ pub const DEFINITIONS: &[Definition] = &[
     ("selu(x)", Formula("1.0507009873554805 * elu(x, 1.6732632423543772)")),
     ("softsign(x)", Formula("x / (1 + abs(x))")),
     ("logsigmoid(x)", Formula("-_softplus(-x)")),
-    ("mish(x)", Formula("x * tanh(_softplus(x))")),
+    ("mish(x)", Formula("x * tanh(_like_log(_softplus(x)))")),
     ("silu(x)", Formula("x * sigmoid(x)")),
     ("softplus(x, beta=1, threshold=20)", Formula("where(x * beta > threshold, x * beta, _softplus(x * beta)) / beta")),
     (

@@ -1,7 +1,7 @@
 //! Builds elementwise nodes, with NumPy's broadcasting and type promotion.
 
-use super::op::{Binary, Comparison, Hint, Op, Unary};
-use super::{Checked, Graph, Kind, NodeId};
+use super::op::{Binary, Comparison, Hint, Op, Reduction, Unary};
+use super::{Checked, Graph, Kind, Node, NodeId};
 use crate::dtype::{Dtype, Scalar};
 
 pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Checked<Vec<usize>> {
@@ -38,6 +38,18 @@ impl Graph {
             }
             _ => self.map_one(Op::Promote, x, Kind::Float),
         }
+    }
+
+    /// `x`, but if it is a sum or a matrix product of integers, the same of floats.
+    fn summed_as_floats(&mut self, x: NodeId) -> NodeId {
+        let Node { op, operands, shape, kind, .. } = self[x].clone();
+        let floats = match op {
+            _ if kind != Kind::Int => return x,
+            Op::View(_) => vec![self.summed_as_floats(operands[0])],
+            Op::Reduce(Reduction::Sum) | Op::Contract => operands.iter().map(|&id| self.to_float(id)).collect(),
+            _ => return x,
+        };
+        if floats == operands { x } else { self.add(op, &floats, shape, Kind::Float) }
     }
 
     pub fn to_bool(&mut self, x: NodeId) -> Checked<NodeId> {
@@ -91,6 +103,12 @@ impl Graph {
             (Binary::Pow, Some(Scalar::Int(..0))) | (Binary::Div | Binary::Atan2, _) => Kind::Float,
             (Binary::And | Binary::Or | Binary::Xor | Binary::Minimum | Binary::Maximum, _) => Kind::Bool,
             _ => Kind::Int,
+        };
+        // A kernel may scale each partial sum of integers and add those as floats, so the sum gets a float sum's error.
+        let (a, b) = match op {
+            Binary::Mul | Binary::Div if least == Kind::Float || self[b].kind == Kind::Float => (self.summed_as_floats(a), b),
+            Binary::Mul if is_float => (a, self.summed_as_floats(b)),
+            _ => (a, b),
         };
         let (operands, kind) = self.unify(&[a, b], least);
         match (op, kind) {

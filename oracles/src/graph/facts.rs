@@ -17,6 +17,8 @@ pub struct Facts {
     pub integral: bool,
     /// Whether the value is an integer so small that a kernel may convert it to a float before adding or subtracting.
     pub narrow_int: bool,
+    /// The width of the narrowest float that an input of this node was stored in, or cast to.
+    pub storage_bits: u8,
 }
 
 const ANY: (f64, f64) = (f64::NEG_INFINITY, f64::INFINITY);
@@ -47,6 +49,10 @@ impl Facts {
             terms: terms(op, &operands, shape),
             integral: kind != Kind::Float || integral(op, &operands),
             narrow_int: kind != Kind::Float && number.map_or_else(|| narrow_int(op, &operands), is_narrow),
+            storage_bits: match op {
+                Op::Cast(dtype) if dtype.is_float() && dtype.bits() <= 16 => dtype.bits() as u8,
+                _ => operands.iter().map(|node| node.facts.storage_bits).min().unwrap_or(64),
+            },
         }
     }
 }
@@ -115,7 +121,7 @@ fn range(op: &Op, operands: &[&Node]) -> (f64, f64) {
         | Op::Scan(Scan::Cumsum)
         | Op::Contract
         | Op::Cast(_)
-        | Op::Hint(Hint::MayRound(_))
+        | Op::Hint(Hint::MayRound(_) | Hint::Narrowed(..) | Hint::LikeLog)
             if nonnegative =>
         {
             NONNEGATIVE
@@ -134,7 +140,7 @@ fn terms(op: &Op, operands: &[&Node], shape: &[usize]) -> usize {
     let terms = match op {
         Op::Binary(Binary::Add | Binary::Sub) => operands.iter().map(own).fold(0, usize::saturating_add),
         Op::Binary(Binary::Mul) => operands.iter().map(own).max().unwrap_or(1),
-        Op::Binary(Binary::Div) | Op::Unary(Unary::Neg) | Op::View(_) | Op::Hint(Hint::Inexact) => own(&operands[0]),
+        Op::Binary(Binary::Div) | Op::Unary(Unary::Neg) | Op::View(_) | Op::Hint(Hint::Inexact | Hint::Narrowed(..)) => own(&operands[0]),
         Op::Reduce(Reduction::Sum) | Op::Scan(Scan::Cumsum) | Op::Contract => last_axis(),
         _ => 1,
     };

@@ -4,11 +4,16 @@ mod complex;
 mod elementwise;
 mod facts;
 pub mod op;
+mod sites;
 mod structure;
+mod term_sizes;
+
+use std::collections::HashMap;
 
 use crate::dtype::{Dtype, Scalar};
 use crate::strided::count;
 pub use facts::Facts;
+pub use sites::Site;
 use op::Op;
 
 const MAX_RANK: usize = 16;
@@ -55,6 +60,8 @@ pub struct Node {
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
+    /// The formula that each node came from. Empty unless the scope was asked for labels.
+    pub(crate) labels: HashMap<NodeId, String>,
 }
 
 impl std::ops::Index<NodeId> for Graph {
@@ -99,7 +106,28 @@ impl Graph {
     pub fn input(&mut self, number: usize, shape: Vec<usize>, dtype: Dtype) -> NodeId {
         let id = self.add(Op::Input(number), &[], shape, dtype.into());
         self.nodes[id.0].facts.narrow_int = !dtype.is_float() && dtype.size() <= 2;
+        self.nodes[id.0].facts.storage_bits = if dtype.is_float() { dtype.bits().min(64) as u8 } else { 64 };
         id
+    }
+
+    pub fn label(&self, id: NodeId) -> Option<&str> {
+        self.labels.get(&id).map(String::as_str)
+    }
+
+    /// The width of the floats in which a tensor core would get both operands of `product`.
+    pub(crate) fn operand_bits(&self, product: &Node) -> u8 {
+        product.operands.iter().map(|&operand| self[operand].facts.storage_bits).max().unwrap_or(64)
+    }
+
+    /// Whether IEEE arithmetic fixes the sign of a zero at `root`, in whatever order a kernel works.
+    pub fn fixes_sign_of_zero(&self, root: NodeId) -> bool {
+        use op::Binary::{Div, Mul};
+        use op::Unary::{Abs, Ceil, Floor, Neg, Round, Sqrt, Trunc};
+        self.needed(&[root]).into_iter().map(|id| &self[id]).filter(|node| node.kind == Kind::Float).all(|node| {
+            matches!(node.op, Op::Input(_) | Op::Constant(_) | Op::Promote | Op::Cast(_) | Op::Binary(Mul | Div))
+                || matches!(node.op, Op::Unary(Neg | Abs | Sqrt | Floor | Ceil | Trunc | Round))
+                || matches!(node.op, Op::View(_) | Op::Concatenate { .. } | Op::Gather { .. })
+        })
     }
 
     /// Records the declared range of an integer input. See [`Facts::narrow_int`].
@@ -140,14 +168,20 @@ impl Graph {
     /// This graph resized for one tile: nodes of `length` elements get `tile_len`, and all others become scalars.
     pub(crate) fn tile(&self, length: usize, tile_len: usize) -> Graph {
         let shape = |node: &Node| if count(&node.shape) == length { vec![tile_len] } else { Vec::new() };
-        Graph { nodes: self.nodes.iter().map(|node| Node { shape: shape(node), ..node.clone() }).collect() }
+        Graph { nodes: self.nodes.iter().map(|node| Node { shape: shape(node), ..node.clone() }).collect(), labels: HashMap::new() }
     }
 
     /// `roots` and the nodes that they depend on, in topological order.
     pub fn needed(&self, roots: &[NodeId]) -> Vec<NodeId> {
+        self.needed_given(roots, &[])
+    }
+
+    /// As [`Self::needed`], where the values of the nodes `given` are known and need no operands.
+    pub(crate) fn needed_given(&self, roots: &[NodeId], given: &[NodeId]) -> Vec<NodeId> {
         let mut needed = vec![false; self.nodes.len()];
         roots.iter().for_each(|root| needed[root.0] = true);
         for (index, node) in self.nodes.iter().enumerate().rev() {
+            needed[index] &= !given.contains(&NodeId(index));
             if needed[index] {
                 node.operands.iter().for_each(|operand| needed[operand.0] = true);
             }

@@ -69,6 +69,21 @@ pub enum Hint {
     Inexact,
     /// A kernel may round the value to this format.
     MayRound(Format),
+    /// The kernel was seen to round the value to this format.
+    Narrowed(Format, Narrowing),
+    /// Kernels may compute this as a plain `log(1 + t)`, which has an absolute error.
+    LikeLog,
+}
+
+/// What is known of a rounding to a narrow format.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Narrowing {
+    /// The value is rounded to nearest. This reproduces a kernel's bits.
+    Always,
+    /// The value is rounded or left as it is, since a kernel may round in its vector loop and not in its tail.
+    Optional,
+    /// Some multiple of the value is rounded, as flash attention rounds its weights before it normalises them.
+    Scaled,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

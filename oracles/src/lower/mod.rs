@@ -1,6 +1,7 @@
 //! Lowers expressions to a graph, at one choice of dims and params.
 
 mod index;
+mod labels;
 mod value;
 
 use std::collections::BTreeMap;
@@ -46,6 +47,8 @@ pub struct Scope<'a> {
     names: BTreeMap<&'a str, Binding<'a>>,
     pub(crate) layouts: Vec<(NodeId, Strided)>,
     depth: usize,
+    /// Set to label the graph's nodes with their formulas, which costs time. Holds the calls that are being expanded.
+    pub(crate) labelling: Option<Vec<String>>,
 }
 
 impl<'a> Scope<'a> {
@@ -112,8 +115,12 @@ impl<'a> Scope<'a> {
             return Err(expr.span.error(limits).help("use a reduction or a product in place of repeated terms"));
         }
         self.depth += 1;
+        let first_new = self.graph.size();
         let value = self.lower_form(expr);
         self.depth -= 1;
+        if let Ok(Value::Tensor(result)) = value {
+            self.label(expr, first_new, result);
+        }
         value
     }
 
