@@ -16,7 +16,7 @@ mod judge {
 mod spec {
     mod rule;
 
-    pub use rule::Rule;
+    pub use rule::{Method, Rule};
 }
 
 use std::hint::black_box;
@@ -51,6 +51,7 @@ fn judging() {
         tolerance: spec::Rule::default(),
         model: model(),
         has_nonfinite: true,
+        keeps_sign_of_zero: false,
     };
     // Reset the peak resident set size, so that it counts only the judge's memory.
     std::fs::write("/proc/self/clear_refs", "5").expect("this needs Linux");

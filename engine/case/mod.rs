@@ -1,5 +1,6 @@
 //! Runs one case, has it judged, and returns an owned result.
 
+mod ignored_inputs;
 mod record;
 mod relaunches;
 mod result;

@@ -1,5 +1,8 @@
 //! Runs cases on one device. Each returns an owned result, and leaves nothing behind for the next.
 
+use std::collections::HashSet;
+
+use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
@@ -20,7 +23,7 @@ pub struct CaseRunner<'a> {
 
 /// What all launches of one case share.
 pub struct PreparedCase {
-    job: Job,
+    pub job: Job,
     pub key: Key,
     pub rules: Vec<AcceptanceRule>,
 }
@@ -42,12 +45,39 @@ impl LaunchResult {
     }
 }
 
+/// Whether supplied data has so many different floats that its rounding errors are as independent as random data's.
+fn is_varied(values: &Values) -> bool {
+    const DISTINCT: usize = 16;
+    let Values::Float(values) = values else { return false };
+    let mut seen = HashSet::new();
+    values.iter().any(|value| seen.insert(value.to_bits()) && seen.len() >= DISTINCT)
+}
+
 impl<'a> CaseRunner<'a> {
+    /// Calls `work` with a runner of `plan` that uses `launcher`.
+    pub fn borrowing<R>(plan: &Plan, launcher: &mut Launcher, seed: u64, work: impl FnOnce(&mut CaseRunner) -> R) -> R {
+        let mut runner = CaseRunner { plan, launcher: launcher.lend(), seed };
+        let result = work(&mut runner);
+        launcher.take_back(runner.launcher);
+        result
+    }
+
+    /// Runs a case in a new worker, with no launch on other inputs before it.
+    pub fn run_alone(&mut self, case: &Case) -> Result<CaseResult<'a>> {
+        self.launcher.discard();
+        self.run_with(case, false)
+    }
+
     /// Fails only on a mistake in the spec.
     pub fn run(&mut self, case: &Case) -> Result<CaseResult<'a>> {
+        self.run_with(case, true)
+    }
+
+    fn run_with(&mut self, case: &Case, probes_cache: bool) -> Result<CaseResult<'a>> {
         let mut instance = self.plan.instance(case)?;
-        let inputs = instance.generate(self.seed)?;
-        let first = self.run_step(instance, inputs, 1)?;
+        let mut inputs = instance.generate(self.seed)?;
+        inputs.is_random |= case.is_example() && inputs.values.iter().any(is_varied);
+        let first = self.run_step(instance, inputs, 1, probes_cache)?;
         if self.plan.spec.steps.is_some() { self.follow(first) } else { Ok(first) }
     }
 
@@ -56,9 +86,11 @@ impl<'a> CaseRunner<'a> {
         mut instance: Instance<'a>,
         inputs: Inputs,
         step: usize,
+        probes_cache: bool,
     ) -> Result<CaseResult<'a>> {
         let found = self.prepare(&mut instance).and_then(|prepared| {
-            let probe = if step == 1 { stale_cache_probe::inputs(&mut instance, &inputs, prepared.key)? } else { None };
+            let probe =
+                if probes_cache { stale_cache_probe::inputs(&mut instance, &inputs, prepared.key)? } else { None };
             Relaunches::new(self, &instance, &inputs, &prepared, step).find_defect(probe)
         });
         let (judgement, clues) = match found {

@@ -2,12 +2,15 @@
 
 use kernspec_oracles::dtype::{Dtype, Scalar, Values};
 use kernspec_oracles::eval::Elements;
+use kernspec_oracles::strided::coordinates;
 
 use crate::backend::{Fault, FaultKind};
 use crate::case::CaseResult;
+use crate::judge::JudgedOutput;
 use crate::judge::{Defect, Influence, StrayWrite, element_name, least_typical, show};
 use crate::language::Language;
 use crate::launch::buffers;
+use crate::report::WrongElement;
 
 /// Tensors of more elements than this are only saved, not shown.
 pub const MOST_SHOWN: usize = 12;
@@ -57,7 +60,7 @@ pub fn comparison(case_result: &CaseResult, output: usize, index: usize, result:
     let (instance, judged) = (&case_result.instance, &case_result.outputs[output]);
     let (tensor, dtype) = (&instance.outputs[output], judged.rule.dtype);
     if judged.is_check {
-        let shape = &instance.scope.graph[instance.references[output]].shape;
+        let shape = &instance.scope.graph[instance.expected[output]].shape;
         let (condition, place) = (
             instance.plan.spec.quote(instance.plan.spec.outputs[output].formula().span),
             element_name("", shape, index),
@@ -70,15 +73,7 @@ pub fn comparison(case_result: &CaseResult, output: usize, index: usize, result:
             values.unwrap_or_default()
         );
     }
-    let allowance = match (case_result.judged().reference(output), dtype.format()) {
-        (Elements::Real(reference), Some(format)) if reference[index].value.is_finite() => {
-            let is_exact =
-                judged.rule.is_derived() && reference[index].hard == 0.0 && format.holds(reference[index].value);
-            if is_exact { 0.0 } else { judged.rule.allowance(format, reference[index]) }
-        }
-        (Elements::Whole(reference), _) => judged.rule.whole_allowance(reference[index]),
-        _ => f64::NAN,
-    };
+    let allowance = allowance(case_result, output, index);
     let margin = match allowance {
         0.0 => " exactly".into(),
         _ if allowance.is_nan() => String::new(),
@@ -87,6 +82,51 @@ pub fn comparison(case_result: &CaseResult, output: usize, index: usize, result:
     let expected = case_result.judged().reference(output).part(index..index + 1).values().get(0);
     let name = element_name(tensor.name, tensor.shape(), index);
     format!("{name} = {}, expected {}{margin}", show(result.get(index), dtype), show(expected, dtype))
+}
+
+/// How far an element may be from its reference. NaN where that is not a number.
+fn allowance(case_result: &CaseResult, output: usize, index: usize) -> f64 {
+    let judged = &case_result.outputs[output];
+    match (case_result.judged().reference(output), judged.rule.dtype.format()) {
+        (Elements::Real(reference), Some(format)) if reference[index].value.is_finite() => {
+            let is_exact =
+                judged.rule.is_derived() && reference[index].hard == 0.0 && format.holds(reference[index].value);
+            if is_exact { 0.0 } else { judged.rule.allowance(format, reference[index]) }
+        }
+        (Elements::Whole(reference), _) => judged.rule.whole_allowance(reference[index]),
+        _ => f64::NAN,
+    }
+}
+
+/// The element that the failure's message shows.
+pub fn wrong_element(case_result: &CaseResult) -> Option<WrongElement> {
+    let (output, index) = match case_result.defect.as_ref()? {
+        Defect::Wrong { output } => (*output, case_result.outputs[*output].assessment.worst?.index),
+        Defect::Imprecise { output } => {
+            let JudgedOutput { rule, result, .. } = &case_result.outputs[*output];
+            (*output, least_typical(rule, case_result.judged().reference(*output), result)?)
+        }
+        Defect::Unwritten { output, indices } | Defect::Unstable { output, indices, .. } => (*output, indices[0]),
+        Defect::Misshared { output, tie } => (*output, tie.indices[0]),
+        _ => return None,
+    };
+    let judged = case_result.outputs.get(output).filter(|judged| !judged.is_check)?;
+    let tensor = &case_result.instance.outputs[output];
+    // JSON has no NaN or infinity, so those are strings.
+    let number = |value: Scalar| match value {
+        Scalar::Float(value) if !value.is_finite() => value.to_string().into(),
+        Scalar::Float(value) => serde_json::Value::from(value),
+        Scalar::Int(value) if tensor.dtype == Dtype::U64 => (value as u64).into(),
+        Scalar::Int(value) => value.into(),
+        Scalar::Bool(value) => value.into(),
+    };
+    Some(WrongElement {
+        output: tensor.name.into(),
+        index: coordinates(tensor.shape(), index),
+        result: number(judged.result.get(index)),
+        expected: number(case_result.judged().reference(output).part(index..index + 1).values().get(0)),
+        bound: Some(allowance(case_result, output, index)).filter(|bound| bound.is_finite()),
+    })
 }
 
 fn worst(case_result: &CaseResult, output: usize) -> Option<String> {
@@ -134,10 +174,7 @@ pub fn defect(case_result: &CaseResult) -> Vec<String> {
                 .clues
                 .also_reads_outside
                 .then(|| "that is with zeros around the tensors, for it also reads outside them".into());
-            let cached = case_result.clues.repeats_earlier_result.then(|| {
-                "it gave the same bits for other inputs just before: it returns a cached result, or ignores an input".into()
-            });
-            worst(case_result, *output).into_iter().chain(outside).chain(cached).collect()
+            worst(case_result, *output).into_iter().chain(outside).collect()
         }
         Defect::Imprecise { output } => {
             let judged = &case_result.outputs[*output];
@@ -191,7 +228,7 @@ fn influence(cause: Influence, language: Option<Language>) -> &'static str {
             "the same launch gives other results each time: look for a race, or for memory that is never initialised"
         }
         Influence::Schedule => {
-            "the result depends on the order of threads, or on memory that is never initialised: look for a missing barrier"
+            "the result depends on the order of threads, or on memory that is never initialised: look for a race"
         }
         Influence::Outside => {
             "the result depends on memory outside the tensors: the kernel reads past an end, or between strides"

@@ -5,17 +5,21 @@ use std::path::Path;
 
 use kernspec_oracles::error::Result;
 
+use super::advice;
 use super::{classify, confinement, describe, pattern, pin, shrink};
 use crate::case::{CaseRecord, CaseRunner};
 use crate::judge::Defect;
 use crate::plan::Case;
 use crate::report::Failure;
 use crate::spec::FailureKind;
+use crate::spec::Method;
 
 /// What the user needs to run a failing case again.
 pub struct Replay<'a> {
-    /// Gives the command that runs the case with this id.
-    pub command: &'a dyn Fn(&str) -> String,
+    /// Gives the command that runs the case with this id, or else the whole trial.
+    pub command: &'a dyn Fn(Option<&str>) -> String,
+    /// Runs the whole trial again with a method's key, and says whether it passes.
+    pub passes_with: &'a dyn Fn(Method) -> bool,
     /// The folder in which the case's tensors are saved, in a file named after the trial.
     pub folder: &'a Path,
     pub trial_name: &'a str,
@@ -32,6 +36,8 @@ pub fn explain(
 ) -> Result<Failure> {
     let plan = runner.plan;
     let (kind, cause) = classify::kind_and_cause(runner, failed)?;
+    let method = cause.methods.iter().copied().find(|&method| (replay.passes_with)(method));
+    let kind = if method.is_some() { FailureKind::Precision } else { kind };
     let is_alike =
         |other: FailureKind| other == kind || kind == FailureKind::Precision && other == FailureKind::Accuracy;
     let alike: Vec<&CaseRecord> =
@@ -43,14 +49,20 @@ pub fn explain(
     };
 
     let (mut case, mut lines) = (first.case.clone(), Vec::new());
+    // A hang costs too much to repeat, and a race may pass by chance.
+    let mut fails_again = matches!(kind, FailureKind::Crash | FailureKind::Overrun | FailureKind::InputModified);
+    let (mut element, mut is_repeat) = (None, false);
     if let Some((fault, printed)) = &first.fault {
         lines.extend([heading("first failing", &case), describe::fault(fault, printed)]);
         lines.extend(plan.spec.steps.as_ref().map(|_| format!("the first bad step: step {}", first.step)));
         lines.extend(runner.launcher.hints());
     } else {
-        let mut findings: Vec<String> = runner.launcher.hints().into_iter().chain(cause).collect();
+        let mut findings: Vec<String> = runner.launcher.hints().into_iter().chain(cause.evidence).collect();
+        findings.extend(method.map(|method| advice::lines(runner, method)).transpose()?.unwrap_or_default());
         let smallest = shrink::shrink(runner, &case, is_alike, replay.may_shrink)?;
         case = smallest.instance.case.clone();
+        (element, fails_again) =
+            (describe::wrong_element(&smallest), smallest.defect.is_some() && kind != FailureKind::Nondeterministic);
         lines.push(heading("smallest", &case));
         if plan.spec.steps.is_some() {
             lines.push(format!("the first bad step: step {} of {}", smallest.step, plan.step_count(&case.settings)?));
@@ -67,14 +79,29 @@ pub fn explain(
         let printed = runner.launcher.discard();
         lines.extend((!printed.is_empty()).then(|| describe::printed(&printed)));
         lines.extend(pin::save(&smallest, replay));
+        is_repeat = smallest.clues.repeats_earlier_result;
     }
+    let passes_alone = fails_again && runner.run_alone(&case)?.defect.is_none();
+    // A replay starts with the stale cache probe, which may be the only earlier call that is needed.
+    let needs_earlier_cases = passes_alone && {
+        runner.launcher.discard();
+        runner.run(&case)?.defect.is_none()
+    };
+    lines.extend(match (passes_alone, needs_earlier_cases) {
+        (false, _) => None,
+        (_, false) if is_repeat => Some("it passes alone, but repeats the result of an earlier call on other inputs: it caches results"),
+        (_, false) => Some("it passes alone, and fails after an earlier call on other inputs: the kernel keeps state between calls"),
+        (_, true) => Some("it passes alone, and fails after earlier cases: the kernel keeps state between calls, so the replay runs them too"),
+    }.map(String::from));
     let others = failed.iter().filter_map(|record| record.failure).filter(|&other| !is_alike(other));
     let others: BTreeSet<String> = others.map(|other| other.to_string()).collect();
     if !others.is_empty() {
         lines.push(format!("other cases fail with: {}", Vec::from_iter(others).join(", ")));
     }
-    lines.push(format!("replay: {}", (replay.command)(&plan.id(&case))));
-    Ok(Failure::at(kind, plan, &case, lines.join("\n")))
+    lines.push(format!("replay: {}", (replay.command)((!needs_earlier_cases).then_some(&plan.id(&case)))));
+    let tolerance =
+        method.map(|method| [method.setting()].into_iter().map(|(key, value)| (key.into(), value)).collect());
+    Ok(Failure { element, tolerance, ..Failure::at(kind, plan, &case, lines.join("\n")) })
 }
 
 /// The failing case in which a pattern would show best: a few hundred results of random data, some right, some wrong.

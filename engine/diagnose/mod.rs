@@ -1,5 +1,6 @@
 //! Explains a failing trial. It reruns cases to classify the failure, to shrink it, and to name its cause.
 
+mod advice;
 pub mod classify;
 mod confinement;
 pub mod describe;
@@ -7,6 +8,9 @@ pub mod failure;
 mod pattern;
 mod pin;
 mod precision;
+pub mod rounding;
 mod shrink;
+pub mod unchecked;
+mod witnesses;
 
 pub use failure::Replay;

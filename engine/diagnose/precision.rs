@@ -1,21 +1,20 @@
 //! Tests whether narrower arithmetic explains a kernel's errors, and names the type.
 
-use kernspec_oracles::dtype::Values;
+use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::{Elements, Model, Real};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::op::Op;
 
+use super::{rounding, witnesses};
 use crate::case::{CaseRecord, CaseResult, CaseRunner};
-use crate::judge::{self, AcceptanceRule, Defect, Rounding, oracle};
+use crate::judge::{self, Defect, Rounding, oracle};
 use crate::plan::{Case, Data};
-use crate::spec::Rule;
+use crate::spec::Method;
 
 /// Costs of a case, in the oracle's steps.
 const CHEAP: usize = 1 << 18;
 const AFFORDABLE: usize = 1 << 26;
-const SAMPLES: usize = 24;
-const FEWEST_BITS: f64 = 5.0;
 
 /// One float output of a failing case.
 struct Witness<'a> {
@@ -27,8 +26,22 @@ struct Witness<'a> {
     model: Model,
 }
 
-/// Lines that name the narrower arithmetic. Empty if none explains the errors.
-pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Vec<String>> {
+/// What explains a kernel's errors, if anything does.
+#[derive(Default)]
+pub struct Cause {
+    /// The evidence that they come from narrower arithmetic.
+    pub evidence: Option<String>,
+    /// The methods that fit the errors, narrowest first. One is suggested only if the trial passes with it.
+    pub methods: Vec<Method>,
+}
+
+impl Cause {
+    fn new(evidence: String, method: Option<Method>) -> Cause {
+        Cause { evidence: Some(evidence), methods: Vec::from_iter(method) }
+    }
+}
+
+pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Cause> {
     let plan = runner.plan;
     let is_plain = |case: &Case| matches!(case.data, Data::Fill { fill, .. } if plan.plain_fills().contains(&fill));
     let is_cheap = |case: &Case| plan.cost(&case.settings).is_ok_and(|cost| cost <= CHEAP);
@@ -36,25 +49,22 @@ pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Vec<S
     let fitness = |record: &&&CaseRecord| {
         (is_plain(&record.case), record.is_random, record.elements.min(32), is_cheap(&record.case))
     };
-    let Some(best) = failed.iter().max_by_key(fitness) else { return Ok(Vec::new()) };
+    let Some(best) = failed.iter().max_by_key(fitness) else { return Ok(Cause::default()) };
     let case_result = runner.run(&best.case)?;
-    let Some(witness) = Witness::of(&case_result) else { return Ok(Vec::new()) };
+    let Some(witness) = Witness::of(&case_result) else { return Ok(Cause::default()) };
 
     if judge::truncates(witness.reference, witness.result, witness.stored) {
-        return Ok(vec![format!(
-            "the store to {} truncates towards zero, where it should round to nearest",
-            witness.stored.name
-        )]);
+        let evidence =
+            format!("the store to {} truncates towards zero, where it should round to nearest", witness.stored.name);
+        return Ok(Cause::new(evidence, None));
     }
     let promised = witness.model.compute.precision.min(witness.stored.precision);
     let bits = judge::bits_carried(witness.reference, witness.result);
-    let carried = if bits < f64::from(promised) {
-        format!("results carry about {bits} bits, not {promised}")
-    } else {
-        "results lose precision".into()
+    let carried = match bits < f64::from(promised) {
+        true => format!("results carry about {bits} bits, not {promised}"),
+        false => "results lose precision".into(),
     };
-    let intended = |setting: String| format!("if that is intended, set  {setting}  under [tolerance]");
-
+    let has_product = witness.has(|op, _| *op == Op::Contract);
     if let Some((mut rounding, operands)) = witness.matching_operands(plan.cost(&best.case.settings)?) {
         let mut names = display(rounding.format).to_string();
         if rounding.format == Format::TF32 {
@@ -63,62 +73,71 @@ pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Vec<S
                 None => names += " or f16",
             }
         }
-        let inputs: Vec<String> =
-            operands.iter().map(|&input| format!("`{}`", case_result.instance.inputs[input].name)).collect();
-        let advice = match witness.has(|op, _| *op == Op::Contract) {
-            true => intended(format!("matmul = \"{}\"", rounding.format.name)),
-            false => format!(
-                "if that is intended, write may_round(…, \"{}\") around them in the formula",
-                rounding.format.name
-            ),
-        };
-        return Ok(vec![
-            format!("{carried}, and match operands {} to {names} ({})", rounding.verb, inputs.join(", ")),
-            advice,
-        ]);
+        let inputs =
+            Vec::from_iter(operands.iter().map(|&input| format!("`{}`", case_result.instance.inputs[input].name)));
+        let evidence = format!("{carried}, and match operands {} to {names} ({})", rounding.verb, inputs.join(", "));
+        return Ok(Cause::new(evidence, has_product.then_some(Method::Matmul(rounding.format))));
     }
 
-    // Narrower arithmetic would show on plain data too.
-    if !is_plain(&best.case) {
-        return Ok(Vec::new());
+    let samples = witnesses::run(runner)?;
+    if let Some(evidence) = rounding::refusal(plan, &samples)? {
+        return Ok(Cause::new(evidence, None));
     }
-    let has_sum = witness.has(|_, terms| terms > 4);
-    let held_in = judge::narrowest_holding(witness.reference, witness.result, witness.stored);
-    if held_in.is_none() && judge::is_scaled(witness.reference, witness.result) {
-        return Ok(Vec::new());
-    }
-    let mut samples = Vec::new();
-    let mut budget = AFFORDABLE;
-    let balanced = failed.iter().filter(|record| is_balanced(&record.case)).take(SAMPLES / 4);
-    for record in balanced.chain(failed.iter().step_by(failed.len().div_ceil(SAMPLES))) {
-        if let Some(left) = budget.checked_sub(plan.cost(&record.case.settings)?) {
-            budget = left;
-            samples.push(runner.run(&record.case)?);
-        }
-    }
-    // Where sums cancel, the bounds of a narrow type would also excuse results that are simply wrong.
-    let could_carry = |format: Format| (FEWEST_BITS..=f64::from(format.precision + 4)).contains(&bits);
-    let narrower = [Format::F32, Format::F16, Format::BF16]
-        .into_iter()
-        .filter(|format| format.precision < witness.model.compute.precision);
-    for format in narrower.filter(|format| held_in.map_or(could_carry(*format), |held_in| held_in == *format)) {
-        let model = Model { compute: format, ..witness.model };
-        if !samples.iter().filter_map(Witness::of).all(|sample| sample.fits(model, held_in.is_some())) {
-            continue;
-        }
+    let (judged, has_sum) = (Vec::from_iter(samples.iter().map(CaseResult::judged)), witness.has(|_, terms| terms > 4));
+    if let Some(format) = judge::narrowest_holding(witness.reference, witness.result, witness.stored)
+        && is_plain(&best.case)
+        && case_result
+            .judged()
+            .under(Method::Compute(format))?
+            .outputs
+            .iter()
+            .all(|judged| judged.assessment.wrong.is_empty())
+    {
         let name = format.name;
-        let cause = match (held_in.is_some(), has_sum) {
-            (true, _) if judge::distance(witness.reference, witness.result, format) < 0.25 * witness.error() => {
+        let cause = match has_sum {
+            _ if judge::distance(witness.reference, witness.result, format) < 0.25 * witness.error() => {
                 format!("they were rounded to {name} at the end")
             }
-            (true, true) => format!("every one is a value of {name}: the accumulator is {name}"),
-            (true, false) => format!("every one is a value of {name}: they were computed in {name}"),
-            (false, true) => format!("the errors would fit an accumulator, or other steps, in {name}"),
-            (false, false) => format!("the errors would fit an approximation, or steps in {name}"),
+            true => format!("every one is a value of {name}: the accumulator is {name}"),
+            false => format!("every one is a value of {name}: they were computed in {name}"),
         };
-        return Ok(vec![format!("{carried}; {cause}"), intended(format!("compute = \"{name}\""))]);
+        return Ok(Cause::new(format!("{carried}; {cause}"), Some(Method::Compute(format))));
     }
-    Ok(Vec::new())
+    // Narrow arithmetic shows in nearly every large case of plain data. A bug at some values or sizes does not.
+    let is_pervasive = 5 * samples.iter().filter(|sample| sample.defect.is_some()).count() > 3 * samples.len();
+    for method in narrower_methods(&witness, has_product).filter(|_| is_pervasive) {
+        if judge::are_roundings_of(method, &judged)? {
+            let cause = match method {
+                Method::Matmul(format) => format!("products in {}", display(format)),
+                Method::Compute(format) if has_sum => format!("an accumulator, or other steps, in {}", format.name),
+                Method::Compute(format) => format!("steps in {}", format.name),
+                Method::Normwise(_) => continue,
+            };
+            return Ok(Cause::new(format!("{carried}; the errors are those of {cause}"), Some(method)));
+        }
+    }
+    // A transform is nearly as accurate as a direct product on plain data. It fails where small results lie among large.
+    let is_accurate = |sample: &CaseResult| {
+        Witness::at(sample, witness.output)
+            .is_none_or(|own| judge::bits_carried(own.reference, own.result) >= f64::from(promised - 10))
+    };
+    let may_be_transform =
+        has_product && samples.iter().all(is_accurate) && !judge::is_scaled(witness.reference, witness.result);
+    let factors =
+        [1.0, 4.0, 16.0, 64.0].into_iter().filter(|&factor| may_be_transform && Some(factor) > witness.model.normwise);
+    Ok(Cause { evidence: None, methods: factors.map(Method::Normwise).collect() })
+}
+
+/// The methods that are less precise than the promised one, narrowest allowance first.
+fn narrower_methods(witness: &Witness, has_product: bool) -> impl Iterator<Item = Method> + use<> {
+    let (model, dtypes) = (witness.model, witness.case_result.instance.inputs.iter().map(|input| input.dtype));
+    let stored =
+        Vec::from_iter(dtypes.filter_map(Dtype::format).filter(|format| format.precision < Format::F32.precision));
+    // A kernel of f16 tensors does not round to bf16 or TF32.
+    let formats = if stored.is_empty() { vec![Format::F32, Format::TF32, Format::F16, Format::BF16] } else { stored };
+    let formats = formats.into_iter().filter(move |format| format.precision < model.compute.precision);
+    let in_products = formats.clone().filter(move |_| has_product && model.matmul.is_none()).map(Method::Matmul);
+    in_products.chain(formats.filter(|format| *format != Format::TF32 && !format.is_8_bit()).map(Method::Compute))
 }
 
 fn display(format: Format) -> &'static str {
@@ -173,7 +192,7 @@ impl<'a> Witness<'a> {
 
     /// Whether some step of the formula passes `test`, which gets its primitive and how many terms it adds.
     fn has(&self, test: impl Fn(&Op, usize) -> bool) -> bool {
-        let (graph, root) = (&self.case_result.instance.scope.graph, self.case_result.instance.references[self.output]);
+        let (graph, root) = (&self.case_result.instance.scope.graph, self.case_result.instance.expected[self.output]);
         graph.needed(&[root]).into_iter().any(|id| test(&graph[id].op, graph[id].facts.terms))
     }
 
@@ -183,7 +202,7 @@ impl<'a> Witness<'a> {
 
     fn evaluate(&self, tensors: &[&Values], model: Model) -> Option<Elements> {
         let instance = &self.case_result.instance;
-        oracle(instance, tensors, model).evaluate(&[instance.references[self.output]]).ok()?.pop()
+        oracle(instance, tensors, model).evaluate(&[instance.expected[self.output]]).ok()?.pop()
     }
 
     /// How far the results are from the formula's, had these inputs been narrowed.
@@ -221,31 +240,4 @@ impl<'a> Witness<'a> {
         let share = if self.result.len() >= 8 { 0.2 } else { 0.03 };
         (distance < share * self.error()).then(|| (rounding, set.clone()))
     }
-
-    /// Whether arithmetic as narrow as the `model`'s could give these errors. `is_proven` where the results show the type.
-    fn fits(&self, model: Model, is_proven: bool) -> bool {
-        let (judged, instance) = (&self.case_result.outputs[self.output], &self.case_result.instance);
-        // The bounds of a narrow type are so wide that they would also excuse a lost term.
-        if !is_proven
-            && is_balanced(&instance.case)
-            && judge::bits_carried(self.reference, self.result) < f64::from(model.compute.precision - 4)
-        {
-            return false;
-        }
-        let (rule, tensors) =
-            (AcceptanceRule { model, tolerance: Rule::default(), ..judged.rule }, self.case_result.judged().tensors());
-        let assess = |reference: Elements| judge::assess(&rule, &reference, &judged.result);
-        self.evaluate(&tensors, model).map(assess).is_some_and(|assessment| {
-            let carefully =
-                || oracle(instance, &tensors, model).evaluate_carefully(instance.references[self.output]).map(assess);
-            let is_suspect = !is_proven && self.case_result.inputs.is_random && assessment.errors.is_atypical();
-            assessment.wrong.is_empty()
-                && !(is_suspect && carefully().is_ok_and(|careful| careful.errors.is_atypical()))
-        })
-    }
-}
-
-/// Whether its sums stay so small that even a narrow type adds them up exactly.
-fn is_balanced(case: &Case) -> bool {
-    matches!(case.data, Data::Fill { fill, .. } if matches!(fill.name, "cancelling" | "sparse"))
 }

@@ -17,6 +17,8 @@ use crate::spec::Rule;
 pub struct Assessment {
     pub elements: usize,
     pub unchecked: usize,
+    /// The unchecked elements that have no hard bound, but count in `errors`.
+    pub only_typical: usize,
     /// The elements outside their bounds, in order.
     pub wrong: Vec<usize>,
     /// Of those, the one to show.
@@ -70,6 +72,10 @@ impl Pool {
             Pool { count: self.count + other.count, sum: self.sum + other.sum, squares: self.squares + other.squares };
     }
 
+    pub fn mean(&self) -> f64 {
+        self.sum / self.count.max(1) as f64
+    }
+
     pub fn rms(&self) -> f64 {
         (self.squares / self.count.max(1) as f64).sqrt()
     }
@@ -84,7 +90,7 @@ impl Pool {
 
     /// For store errors. Truncation leans by half a unit, and rounding to nearest not at all.
     pub fn leans(&self) -> bool {
-        self.count > 0 && (self.sum / self.count as f64).abs() > 0.2 + 1.0 / (self.count as f64).sqrt()
+        self.count > 0 && self.mean().abs() > 0.2 + 1.0 / (self.count as f64).sqrt()
     }
 }
 
@@ -140,6 +146,11 @@ pub(super) fn one_by_one(
         assessment.note(index, finding, error / allowance);
         if finding == Finding::Right && error.is_finite() && reference.value.abs() <= format.max {
             assessment.measure(rule, format, reference, result, allowance);
+        }
+        // After a few layers the worst case is unbounded, while the typical error is still small.
+        if finding == Finding::Unbounded && reference.typical > 0.0 && reference.typical.is_finite() {
+            assessment.errors.add(error / rule.typical(format, reference));
+            assessment.only_typical += 1;
         }
     }
     assessment
@@ -199,6 +210,7 @@ impl Assessment {
     pub fn absorb(&mut self, earlier: &Assessment) {
         self.elements += earlier.elements;
         self.unchecked += earlier.unchecked;
+        self.only_typical += earlier.only_typical;
         self.errors.merge(earlier.errors);
         self.store_errors.merge(earlier.store_errors);
         self.worst_ulp = self.worst_ulp.max(earlier.worst_ulp);
@@ -211,7 +223,7 @@ impl Assessment {
     fn note(&mut self, index: usize, finding: Finding, excess: f64) {
         match finding {
             Finding::Right => {}
-            Finding::Unchecked => self.unchecked += 1,
+            Finding::Unchecked | Finding::Unbounded => self.unchecked += 1,
             Finding::Inaccurate | Finding::Nonfinite => {
                 self.wrong.push(index);
                 let is_nonfinite = finding == Finding::Nonfinite;

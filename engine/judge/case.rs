@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
-use kernspec_oracles::eval::Elements;
+use kernspec_oracles::eval::{Elements, Real, Whole};
 use kernspec_oracles::graph::Checked;
 
 use super::reference::{oracle, references};
@@ -79,11 +79,14 @@ impl<'c> CaseJudge<'c> {
                 && (assessment.errors.rms() > Pool::TYPICAL_LIMIT || assessment.store_errors.leans())
             {
                 // The quick estimate of the typical error leaves out costly terms, so it can only raise a suspicion.
-                let careful = oracle(instance, &tensors, rule.model).evaluate_carefully(instance.references[output]);
+                let careful = oracle(instance, &tensors, rule.model).evaluate_carefully(instance.expected[output]);
                 assessment = careful.map_or(assessment, |careful| assess(&rule, &careful, &result));
                 if assessment.is_imprecise(rule.tolerance) {
                     imprecise.get_or_insert(Defect::Imprecise { output });
                 }
+            }
+            if self.inputs.is_random {
+                assessment.unchecked -= std::mem::take(&mut assessment.only_typical);
             }
             let reference = reference.map_or_else(OnceCell::new, OnceCell::from);
             outputs.push(JudgedOutput { rule, reference, is_check: self.is_check(output), result, assessment });
@@ -92,6 +95,19 @@ impl<'c> CaseJudge<'c> {
         let defect = wrong.or(imprecise).or_else(|| (0..outputs.len()).find_map(|output| misshared(judged, output)));
         let defect = if self.is_first_step { contradiction(judged)?.or(defect) } else { defect };
         Ok(Judgement { outputs, defect })
+    }
+
+    /// Where rounding could give either of two integers, an example's own output says which one the kernel must give.
+    fn pinned(&self, output: usize, reference: Elements) -> Elements {
+        let Elements::Whole(integers) = &reference else { return reference };
+        let given = self.instance.given_arrays().ok().filter(|_| self.is_first_step);
+        let given =
+            given.and_then(|given| Some(self.instance.outputs[output].stored(given.outputs.get(output)?.as_ref()?)));
+        let Some(Values::Int(given)) = given else { return reference };
+        let pin = |(&own, given): (&Whole, i64)| {
+            if own.is_unchecked() || own.value.abs_diff(given) as f64 <= own.slack { Whole::exact(given) } else { own }
+        };
+        Vec::from_iter(integers.iter().zip(given).map(pin)).into()
     }
 
     fn has_checks(&self) -> bool {
@@ -105,9 +121,9 @@ impl<'c> CaseJudge<'c> {
     /// Each output's assessment, with its reference if that is kept. Fails on an index outside its axis.
     fn assess(&self, tensors: &[&Values]) -> Checked<Vec<(Assessment, Option<Elements>)>> {
         let (instance, rules, results) = (self.instance, self.rules, &tensors[self.inputs.values.len()..]);
-        if self.references.get().is_none() && !self.has_checks() {
+        if self.references.get().is_none() && !self.has_checks() && !instance.case.is_example() {
             // The reference of a large elementwise output is judged a tile at a time, and not kept.
-            let each = rules.iter().zip(&instance.references);
+            let each = rules.iter().zip(&instance.expected);
             let tiles = each.map(|(rule, &root)| oracle(instance, tensors, rule.model).tiles(root));
             if let Some(tiles) = tiles.collect::<Option<Vec<_>>>() {
                 let each = rules.iter().zip(tiles).zip(results);
@@ -120,6 +136,7 @@ impl<'c> CaseJudge<'c> {
         }
         let assessed = references.into_iter().enumerate().map(|(output, reference)| {
             if !self.is_check(output) {
+                let reference = self.pinned(output, reference);
                 return Ok((assess(&rules[output], &reference, results[output]), Some(reference)));
             }
             let assessment = assess_check(&reference, results[output].len());
@@ -140,7 +157,11 @@ fn misshared(judged: Judged, output: usize) -> Option<Defect> {
     let groups = Some(shares::equal_elements(tensors[variable])).filter(|groups| !groups.is_empty())?;
     let settled = oracle(instance, &tensors, rule.model).evaluate(&[tied.settled]).ok()?;
     let (Elements::Real(any), Elements::Real(settled)) = (judged.reference(output), &settled[0]) else { return None };
-    shares::misshared(rule, groups, [any, settled], result).map(|tie| Defect::Misshared { output, tie })
+    // The settled gradient has no rounding sites, so each may move it by an ULP.
+    let narrowing =
+        instance.plan.narrow_format().map_or(0.0, |format| 2.0 * format.unit() * instance.plan.sites().len() as f64);
+    let settled = &Vec::from_iter(settled.iter().map(|&x| Real { hard: x.hard + narrowing * x.value.abs(), ..x }));
+    shares::misshared(rule, groups, [any.as_slice(), settled], result).map(|tie| Defect::Misshared { output, tie })
 }
 
 /// Holds an example's own outputs to the formula. They may have been worked out from its inputs as written, or as
@@ -152,7 +173,7 @@ fn contradiction(judged: Judged) -> Result<Option<Defect>> {
     for (output, (JudgedOutput { rule, is_check, .. }, values)) in judged.outputs.iter().zip(&given.outputs).enumerate()
     {
         let Some(values) = values else { continue };
-        let (values, root) = (instance.outputs[output].stored(values), instance.references[output]);
+        let (values, root) = (instance.outputs[output].stored(values), instance.expected[output]);
         let first_wrong = |tensors: &[&Values]| {
             let mut tensors = tensors.to_vec();
             tensors[instance.inputs.len() + output] = &values;

@@ -59,7 +59,7 @@ impl<'c> Judged<'c> {
 
     fn with_tiles(self, output: usize, take: impl Fn(Tiles) -> Elements) -> Elements {
         let (tensors, model) = (self.tensors(), self.outputs[output].rule.model);
-        let tiles = oracle(self.instance, &tensors, model).tiles(self.instance.references[output]);
+        let tiles = oracle(self.instance, &tensors, model).tiles(self.instance.expected[output]);
         take(tiles.expect("only a reference that has tiles is not kept"))
     }
 

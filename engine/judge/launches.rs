@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kernspec_oracles::dtype::Values;
 
-use super::Judged;
+use super::{Judged, JudgedOutput};
 
 /// What one launch left in one output.
 #[derive(Clone, PartialEq)]
@@ -12,6 +12,12 @@ pub struct Written {
     pub values: Arc<Values>,
     /// For each element, whether it still holds its poison. Empty where none does.
     pub untouched: Vec<bool>,
+}
+
+impl From<&JudgedOutput> for Written {
+    fn from(judged: &JudgedOutput) -> Written {
+        Written { values: judged.result.clone(), untouched: Vec::new() }
+    }
 }
 
 impl Written {
@@ -32,7 +38,7 @@ pub fn unwritten(judged: Judged, first: &[Written], second: &[Written]) -> Optio
 /// written elements, it failed for another reason.
 fn may_stay_unwritten(Judged { instance, outputs, .. }: Judged, output: usize, unwritten: &[usize]) -> bool {
     let Some(judged) = outputs.get(output).filter(|judged| judged.is_check) else { return false };
-    let is_elementwise = instance.scope.graph[instance.references[output]].shape == instance.outputs[output].shape();
+    let is_elementwise = instance.scope.graph[instance.expected[output]].shape == instance.outputs[output].shape();
     judged.assessment.wrong.iter().all(|index| is_elementwise && unwritten.binary_search(index).is_err())
 }
 

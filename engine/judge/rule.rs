@@ -5,7 +5,7 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::eval::{Model, Real, Whole, quadrature};
 use kernspec_oracles::format::Format;
 
-use crate::spec::Rule;
+use crate::spec::{Method, Rule};
 
 /// What the elements of one output are held to.
 #[derive(Clone, Copy, Debug)]
@@ -15,13 +15,17 @@ pub struct AcceptanceRule {
     pub model: Model,
     /// False for a language that may assume that NaN and infinity never occur, unless the spec feeds it some.
     pub has_nonfinite: bool,
+    /// An exact zero must have the reference's sign.
+    pub keeps_sign_of_zero: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finding {
     Right,
-    /// Nothing can be asked of it, or only that it is finite.
+    /// Nothing can be asked of it.
     Unchecked,
+    /// It is finite, and has no hard bound. Only the test of typical errors can judge it.
+    Unbounded,
     Inaccurate,
     /// The result or the reference is not finite, and the other differs.
     Nonfinite,
@@ -34,6 +38,16 @@ impl Finding {
 }
 
 impl AcceptanceRule {
+    /// The rule that a spec would give with the method's key.
+    pub fn allowing(self, method: Method) -> AcceptanceRule {
+        let model = match method {
+            Method::Compute(compute) => Model { compute, ..self.model },
+            Method::Matmul(format) => Model { matmul: Some(format), ..self.model },
+            Method::Normwise(factor) => Model { normwise: Some(factor), ..self.model },
+        };
+        AcceptanceRule { model, ..self }
+    }
+
     pub fn is_derived(&self) -> bool {
         matches!(self.tolerance, Rule::Derived { .. })
     }
@@ -53,7 +67,8 @@ impl AcceptanceRule {
         let overflowed = result.is_nan() && !format.has_infinity() && !value.is_nan();
         let result = if overflowed { f64::INFINITY.copysign(value) } else { result };
         if !value.is_finite() {
-            let saturated = format.is_8_bit() && value.is_infinite() && result == format.max.copysign(value);
+            let may_saturate = reference.has_overflowed() || format.is_8_bit() && value.is_infinite();
+            let saturated = may_saturate && result == format.max.copysign(value);
             let is_same = result == value || result.is_nan() && value.is_nan();
             return Finding::right_if(is_same || saturated, Finding::Nonfinite);
         }
@@ -68,7 +83,10 @@ impl AcceptanceRule {
         let clamp = |x: f64| x.clamp(-format.max, format.max);
         let nearest = clamp(format.round(value));
         let holds = match self.tolerance {
-            Rule::Derived { .. } if hard.is_infinite() => return Finding::Unchecked,
+            Rule::Derived { .. } if hard.is_infinite() => return Finding::Unbounded,
+            Rule::Derived { .. } if self.keeps_sign_of_zero && value == 0.0 && hard == 0.0 => {
+                result.to_bits() == value.to_bits()
+            }
             Rule::Derived { .. } => (clamp(self.stored(format, value - hard, false))
                 ..=clamp(self.stored(format, value + hard, true)))
                 .contains(&result),
@@ -149,7 +167,13 @@ mod tests {
 
     fn judge_of(dtype: Dtype, rule: Rule, library: MathLibrary) -> impl Fn(f64, f64, f64) -> Finding {
         let model = Model::new(Format::F32, library);
-        let rule = AcceptanceRule { dtype, tolerance: rule, model, has_nonfinite: library != MathLibrary::Wgsl };
+        let rule = AcceptanceRule {
+            dtype,
+            tolerance: rule,
+            model,
+            has_nonfinite: library != MathLibrary::Wgsl,
+            keeps_sign_of_zero: false,
+        };
         move |value, hard, result| rule.real(dtype.format().unwrap(), Real { value, hard, typical: hard }, result)
     }
 

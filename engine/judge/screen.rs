@@ -16,7 +16,7 @@ const LANES: usize = 4;
 
 pub fn screen(rule: &AcceptanceRule, format: Format, reference: &[Real], result: &[f64]) -> Option<Assessment> {
     // Rounding to f64 has no bits to spare, and exact rules look at the sign of zero.
-    if format == Format::F64 || matches!(rule.tolerance, Rule::Exact | Rule::Bits) {
+    if format == Format::F64 || matches!(rule.tolerance, Rule::Exact | Rule::Bits) || rule.keeps_sign_of_zero {
         return None;
     }
     #[cfg(target_arch = "x86_64")]
@@ -321,6 +321,7 @@ mod tests {
                 tolerance: key.pick(3, &rules),
                 model,
                 has_nonfinite: library == MathLibrary::Cpu,
+                keeps_sign_of_zero: false,
             };
             let (reference, result): (Vec<Real>, Vec<f64>) =
                 (0..=key.below(4, 6) as u64).map(|at| draw(format, key.with(9 + at))).unzip();

@@ -8,6 +8,7 @@ use kernspec_oracles::eval::Elements;
 
 use super::reference::oracle;
 use super::{Control, Controls, Judged, Metrics, Pool, assess, assess_check};
+use crate::plan::Case;
 use crate::spec::Spec;
 
 #[derive(Default)]
@@ -21,12 +22,22 @@ pub struct Totals {
     outputs: Vec<OutputTotals>,
 }
 
+/// An output with too many unchecked elements.
+pub struct Shortfall {
+    pub output: usize,
+    pub share: f64,
+    /// The case that has the most of them.
+    pub case: Case,
+}
+
 #[derive(Default)]
 struct OutputTotals {
     controls: Controls,
     is_check: bool,
     elements: usize,
     checked: usize,
+    /// The case with the most unchecked elements, and how many it has.
+    least_checked: Option<(Case, usize)>,
     /// The RMS of each random case in typical units, so that cases with few outputs are judged together.
     case_errors: Pool,
     store_errors: Pool,
@@ -47,6 +58,9 @@ impl Totals {
             (totals.is_check, totals.is_derived) = (judged.is_check, judged.rule.is_derived());
             totals.elements += assessment.elements;
             totals.checked += assessment.elements - assessment.unchecked;
+            if assessment.unchecked > totals.least_checked.as_ref().map_or(0, |(_, unchecked)| *unchecked) {
+                totals.least_checked = Some((case.instance.case.clone(), assessment.unchecked));
+            }
             try_controls(&mut totals.controls, case, output);
             self.sensitivity = self.sensitivity.into_iter().chain(assessment.sensitivity).reduce(f64::min);
             let (metrics, errors) = &mut self.core;
@@ -95,13 +109,21 @@ impl Totals {
         })
     }
 
+    /// The first output of which too much went unchecked for a pass to mean that it is right.
+    pub fn shortfall(&self, is_one_case: bool) -> Option<Shortfall> {
+        const MOST_UNCHECKED: f64 = 0.01;
+        self.outputs.iter().enumerate().find_map(|(output, totals)| {
+            let (case, _) = totals.least_checked.clone()?;
+            let share = 1.0 - totals.checked as f64 / totals.elements as f64;
+            // A replayed case may be one of the few that a whole trial is allowed.
+            (totals.checked == 0 || share > MOST_UNCHECKED && !is_one_case).then_some(Shortfall { output, share, case })
+        })
+    }
+
     /// Why a trial that no case has failed proves nothing. One case alone need not reject every control.
     pub fn vacuity(&self, spec: &Spec, is_one_case: bool) -> Option<String> {
         spec.outputs.keys().zip(&self.outputs).find_map(|(name, totals)| match totals.controls.blind_spot(totals.is_check) {
             _ if totals.elements == 0 => (!is_one_case).then(|| format!("`{name}` is empty in every case\ngive the dims sizes above 0")),
-            _ if totals.checked == 0 => Some(format!(
-                "no element of `{name}` could be checked: the formula overflows, or leaves its domain\ngive the inputs a `range` where it does not"
-            )),
             Some(answer) if !is_one_case => Some(format!(
                 "a kernel that put {answer} in `{name}` would pass every case\ntighten the {}, or give the inputs a `range` where the output says more",
                 if totals.is_check { "check" } else { "tolerance" }
@@ -129,7 +151,7 @@ fn try_controls(controls: &mut Controls, case: Judged, output: usize) {
         }
         let mut tensors = case.tensors();
         tensors[instance.inputs.len() + output] = wrong;
-        let condition = oracle(instance, &tensors, judged.rule.model).evaluate(&[instance.references[output]]);
+        let condition = oracle(instance, &tensors, judged.rule.model).evaluate(&[instance.expected[output]]);
         !condition.is_ok_and(|condition| assess_check(&condition[0], 0).wrong.is_empty())
     });
 }

@@ -29,7 +29,7 @@ pub fn blame(
     });
     let sound: Vec<Values> = sound.collect::<Checked<_>>()?;
     let tensors = Vec::from_iter(inputs.iter().copied().chain(&sound));
-    let again = oracle(instance, &tensors, model).evaluate(&[instance.references[output]]).unwrap_or_default();
+    let again = oracle(instance, &tensors, model).evaluate(&[instance.expected[output]]).unwrap_or_default();
     let (Elements::Whole(found), [Elements::Whole(again)]) = (condition, &again[..]) else { return Ok(()) };
     match found.iter().zip(again.iter()).position(|(found, again)| found.is_unchecked() && !again.is_unchecked()) {
         Some(index) => Err(format!("they make element {index} of it overflow, or leave it with no bound")),

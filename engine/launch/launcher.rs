@@ -13,6 +13,7 @@ use super::encode_arguments;
 use super::match_parameters::{self, MatchedParameters};
 use super::poison::Poisons;
 use super::target::Target;
+use crate::backend::Value;
 use crate::backend::{self, Buffer, Fault, FaultKind, Formula, Launch, Pass, TensorView, Timing};
 use crate::language::{Define, FastMath};
 use crate::lower::{composite, framework};
@@ -50,6 +51,13 @@ pub enum Job {
 impl Job {
     pub fn fast_math(&self) -> FastMath {
         if let Job::Direct { fast_math, .. } = self { *fast_math } else { FastMath::NONE }
+    }
+
+    /// Whether a kernel is given the buffer at `position`. Composites and frameworks read what their formula does.
+    pub fn passes_buffer(&self, position: usize) -> bool {
+        let Job::Direct { passes, .. } = self else { return false };
+        let mut arguments = passes.iter().flat_map(|pass| &pass.arguments);
+        arguments.any(|argument| matches!(argument.value, Value::Buffer(given) if given == position))
     }
 }
 
@@ -104,6 +112,17 @@ impl<'a> Launcher<'a> {
     /// For one of several launchers that take turns with one worker, each at its own `position`.
     pub fn beside_others(self, position: usize) -> Launcher<'a> {
         Launcher { first_program: position << 20, ..self }
+    }
+
+    /// Lends the worker and its programs, to run cases of a plan that lives less long than this launcher.
+    pub fn lend(&mut self) -> Launcher<'a> {
+        let (worker, programs, source_path) =
+            (self.worker.take(), std::mem::take(&mut self.programs), self.source_path.clone());
+        Launcher { worker, programs, source_path, ..*self }
+    }
+
+    pub fn take_back(&mut self, lent: Launcher) {
+        (self.worker, self.programs, self.source_path) = (lent.worker, lent.programs, lent.source_path);
     }
 
     pub fn swap_worker(&mut self, other: &mut Option<Worker>) {

@@ -2,9 +2,12 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use kernspec_oracles::eval::MathLibrary;
+
 use super::files_read::FilesRead;
 use super::quirks::DeviceQuirks;
 use super::selection::Wanted;
+use crate::backend::Class;
 use crate::backend::{self, Device, Framework};
 use crate::parallel::in_parallel;
 use crate::plan::DeviceFacts;
@@ -51,6 +54,8 @@ impl Target {
         DeviceFacts {
             library_arithmetic: self.wanted.registered.library_arithmetic,
             compiles_each_shape: self.framework.as_ref().is_some_and(|framework| framework.build.fusion),
+            has_tensor_cores: self.device.class == Class::Hardware
+                && self.wanted.registered.library_arithmetic.library == MathLibrary::Cuda,
             ..DeviceFacts::default()
         }
     }

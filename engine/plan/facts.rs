@@ -14,6 +14,8 @@ pub struct DeviceFacts {
     pub compiles_each_shape: bool,
     /// The device flushes f16 subnormals, so a right kernel would read them as zero.
     pub flushes_f16: bool,
+    /// The device may run products on NVIDIA's tensor cores.
+    pub has_tensor_cores: bool,
     /// The format in which the compiled kernel receives each param that is passed to it unchanged.
     pub param_formats: IndexMap<String, Format>,
 }
@@ -24,6 +26,7 @@ impl Default for DeviceFacts {
             library_arithmetic: Arithmetic::CPU,
             compiles_each_shape: false,
             flushes_f16: false,
+            has_tensor_cores: false,
             param_formats: IndexMap::new(),
         }
     }

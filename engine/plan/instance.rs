@@ -3,6 +3,7 @@
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Error, Result, Span};
 use kernspec_oracles::format::Format;
+use kernspec_oracles::graph::op::Narrowing;
 use kernspec_oracles::graph::{Kind, NodeId};
 use kernspec_oracles::lower::{Outline, Scope, Value};
 use kernspec_oracles::random::Key;
@@ -27,6 +28,8 @@ pub struct Instance<'a> {
     pub scratch: Vec<Tensor<'a>>,
     /// For each output, its value as stored, or its check.
     pub references: Vec<NodeId>,
+    /// The references that results are judged against: the same, but rounded at the plan's sites.
+    pub expected: Vec<NodeId>,
     /// For each output that has a check and a value, its position and that value as stored.
     pub answers: Vec<(usize, NodeId)>,
 }
@@ -105,6 +108,9 @@ impl<'a> Plan<'a> {
     fn formulas(&self, settings: &[Setting], outline: Option<Outline>) -> Result<Formulas<'_>> {
         let (spec, mut scope) = (self.spec, self.scalars(settings, true));
         scope.outline = outline;
+        if self.sites.is_some() {
+            scope.start_labelling();
+        }
         let mut inputs = Vec::new();
         for (name, input) in &spec.inputs {
             let shape = scope.sizes(&input.shape)?;
@@ -226,8 +232,12 @@ impl<'a> Plan<'a> {
         for tensor in inputs.iter().chain(&outputs).chain(&scratch) {
             scope.set_layout(tensor.value, tensor.layout_of_values());
         }
+        let expected = match self.narrow_format().filter(|_| !self.sites().is_empty()) {
+            Some(format) => self.narrowed(&mut scope.graph, &references, self.sites(), format, Narrowing::Optional),
+            None => references.clone(),
+        };
         let (case, settings) = (case.clone(), case.settings.clone());
-        Ok(Instance { plan: self, case, settings, scope, inputs, outputs, scratch, references, answers })
+        Ok(Instance { plan: self, case, settings, scope, inputs, outputs, scratch, references, expected, answers })
     }
 }
 

@@ -13,6 +13,7 @@ mod huge;
 mod instance;
 mod integer_reach;
 mod layout;
+mod rounding;
 mod search;
 mod sizes;
 mod small_sizes;
@@ -24,6 +25,7 @@ mod view;
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::format::Format;
+use kernspec_oracles::graph::Site;
 use serde::{Deserialize, Serialize};
 
 pub use axis::{Axis, Role, Setting};
@@ -70,7 +72,9 @@ pub struct Plan<'a> {
     pub axes: Vec<Axis>,
     /// Plainest first.
     pub fills: Vec<&'static Fill>,
-    facts: DeviceFacts,
+    pub facts: DeviceFacts,
+    /// Where the kernel rounds to its narrow dtype. If this is set, even to none, graphs have labels.
+    sites: Option<Vec<Site>>,
     /// The limit on the size of one tensor, the formulas' intermediates included.
     most_elements: usize,
 }
@@ -93,6 +97,7 @@ impl<'a> Plan<'a> {
             axes,
             fills,
             facts: DeviceFacts::default(),
+            sites: None,
             most_elements: instance::MAX_ELEMENTS,
         })
     }

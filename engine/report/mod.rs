@@ -29,7 +29,7 @@ pub use soak::{Soak, SoakError, SoakSegment, format_duration};
 pub use store::{SCRATCH, lock, make_scratch, replace};
 pub use sweep::{Band, Sweep, plot};
 pub use table::Table;
-pub use trial::{Category, Execution, Failure, GoldenState, HugeReport, Status, TrialReport};
+pub use trial::{Category, Execution, Failure, GoldenState, HugeReport, Status, TrialReport, WrongElement};
 
 use crate::backend::{Class, FrameworkBuild};
 use crate::plan::Depth;

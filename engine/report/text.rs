@@ -19,6 +19,7 @@ impl TrialReport {
                 facts.extend(
                     (!self.caught.is_empty()).then(|| format!("caught {}", counted(self.caught.len(), "fault"))),
                 );
+                facts.extend(self.rounding_sites.iter().map(|site| format!("rounds `{site}`")));
                 facts.extend(self.huge.as_ref().map(|huge| match huge {
                     HugeReport::Passed(id) => format!("and the huge case {id}"),
                     HugeReport::NotRun(reason) => format!("no huge case: {reason}"),
@@ -72,7 +73,7 @@ impl Report {
                 "trial",
                 "passed on tolerance alone, with a stale golden entry: --bless (KERNSPEC_BLESS=1) renews it",
             ),
-            (unchecked, "element", "went unchecked, where the formula overflows or has no bound"),
+            (unchecked, "element", "went unchecked, where the formula has no bound"),
         ];
         caveats
             .into_iter()

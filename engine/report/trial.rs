@@ -61,6 +61,9 @@ pub struct TrialReport {
     /// The smallest relative error that, applied to every result, would have failed the trial.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub smallest_error_caught: Option<f64>,
+    /// The intermediates that the kernel was seen to round to its 16-bit dtype, and was allowed to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rounding_sites: Vec<String>,
     /// Whether each negative control was rejected.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub controls: BTreeMap<Control, bool>,
@@ -143,6 +146,24 @@ pub struct Failure {
     pub case: Option<String>,
     pub dims: IndexMap<String, usize>,
     pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub element: Option<WrongElement>,
+    /// The keys to add under `[tolerance]`, if a recognised method explains the errors and the trial passed with them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tolerance: Option<toml::Table>,
+}
+
+/// One wrong element of an output.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WrongElement {
+    pub output: String,
+    /// Its position along each axis.
+    pub index: Vec<usize>,
+    /// A number, or one of the strings `NaN`, `inf` and `-inf`.
+    pub result: serde_json::Value,
+    pub expected: serde_json::Value,
+    /// How far the result may be from the expected value. Null where that is not finite.
+    pub bound: Option<f64>,
 }
 
 impl fmt::Display for GoldenState {
@@ -165,11 +186,11 @@ impl fmt::Display for Category {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: String) -> Failure {
-        Failure { kind, case: None, dims: IndexMap::new(), message }
+        Failure { kind, case: None, dims: IndexMap::new(), message, element: None, tolerance: None }
     }
 
     pub fn at(kind: FailureKind, plan: &Plan, case: &Case, message: String) -> Failure {
-        Failure { kind, case: Some(plan.id(case)), dims: plan.dims(case), message }
+        Failure { case: Some(plan.id(case)), dims: plan.dims(case), ..Failure::new(kind, message) }
     }
 }
 
@@ -228,6 +249,7 @@ impl TrialReport {
             compare: IndexMap::new(),
             trajectory_error: None,
             smallest_error_caught: None,
+            rounding_sites: Vec::new(),
             controls: BTreeMap::new(),
             caught: Vec::new(),
             huge: None,

@@ -35,7 +35,7 @@ pub use kernel::{Implementation, Kernel};
 pub use known::{FailureKind, Known};
 pub use metric::{Margin, Metric};
 pub use pass::{Arg, Pass};
-pub use rule::Rule;
+pub use rule::{Method, Rule};
 pub use schema::schema;
 pub use source_kernel::{DefineValue, SourceKernel};
 pub use steps::{Carry, Steps};

@@ -1,5 +1,7 @@
 //! Acceptance rules: how close a result must be to its reference.
 
+use kernspec_oracles::format::Format;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
     /// The oracle's bound, times `slack`.
@@ -26,4 +28,12 @@ impl Rule {
     pub fn is_loosened(self) -> bool {
         !matches!(self, Rule::Derived { slack } if slack <= 1.0)
     }
+}
+
+/// A way of computing that needs one key under `[tolerance]`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    Compute(Format),
+    Matmul(Format),
+    Normwise(f64),
 }

@@ -4,15 +4,16 @@ use kernspec_oracles::dtype::Scalar;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::format::Format;
 
-use super::Rule;
 use super::file::File;
 use super::item::{Item, Spanned};
 use super::wire::{self, Text};
+use super::{Method, Rule};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tolerance {
     pub compute: Option<Precision>,
     pub matmul: Option<Precision>,
+    pub normwise: Option<f64>,
     pub rule: Rule,
 }
 
@@ -39,6 +40,7 @@ impl std::fmt::Display for Tolerance {
                 None => {}
             }
         }
+        self.normwise.iter().try_for_each(|factor| write!(f, "normwise = {factor} "))?;
         match self.rule {
             Rule::Derived { slack: 1.0 } => Ok(()),
             Rule::Derived { slack } => write!(f, "slack = {slack}"),
@@ -50,7 +52,26 @@ impl std::fmt::Display for Tolerance {
     }
 }
 
+impl Method {
+    /// The key and its value.
+    pub fn setting(self) -> (&'static str, toml::Value) {
+        match self {
+            Method::Compute(format) => ("compute", format.name.into()),
+            Method::Matmul(format) => ("matmul", format.name.into()),
+            Method::Normwise(factor) => ("normwise", (factor as i64).into()),
+        }
+    }
+}
+
 impl Tolerance {
+    pub fn allowing(self, method: Method) -> Tolerance {
+        match method {
+            Method::Compute(format) => Tolerance { compute: Some(Precision::Fixed(format)), ..self },
+            Method::Matmul(format) => Tolerance { matmul: Some(Precision::Fixed(format)), ..self },
+            Method::Normwise(factor) => Tolerance { normwise: Some(factor), ..self },
+        }
+    }
+
     pub(super) fn overridden(self, file: &File, table: Option<&Spanned<wire::Tolerance>>) -> Result<Tolerance> {
         let Some(table) = table else { return Ok(self) };
         let wire = table.get_ref();
@@ -86,6 +107,7 @@ impl Tolerance {
         Ok(Tolerance {
             compute: wire.compute.as_ref().map(precision).transpose()?.or(self.compute),
             matmul: wire.matmul.as_ref().map(precision).transpose()?.or(self.matmul),
+            normwise: amount(&wire.normwise)?.or(self.normwise),
             rule,
         })
     }

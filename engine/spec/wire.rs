@@ -123,6 +123,8 @@ pub struct Tolerance {
     pub compute: Option<Text>,
     /// The precision that the kernel promises for the operands of every product.
     pub matmul: Option<Text>,
+    /// For a kernel that computes products by a transform (Winograd, FFT, Strassen): a factor on their norm-wise error.
+    pub normwise: Option<Spanned<f64>>,
     /// A factor on the derived bound.
     pub slack: Option<Spanned<f64>>,
     /// A fixed rule: error <= abs + rel * |reference|.

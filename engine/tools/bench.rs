@@ -7,7 +7,7 @@ use kernspec_oracles::error::Result;
 
 use crate::backend::Setup;
 use crate::case::{CaseResult, CaseRunner, Launched, PreparedCase};
-use crate::diagnose::describe;
+use crate::diagnose::{describe, rounding};
 use crate::judge::{self, CaseJudge, Judgement, Written};
 use crate::launch::target::probe;
 use crate::launch::{LaunchVariant, Launcher, Poison, Poisons, Stop, Target, TimedLaunch, Wanted};
@@ -44,7 +44,8 @@ impl Trial {
         let (mut launcher, start) = (Launcher::new(&target, options.timeout), Instant::now());
         let laps = launcher.start(&plan.instance(&case)?).and_then(|facts| {
             let build_seconds = start.elapsed().as_secs_f64();
-            Ok((build_seconds, laps(&mut CaseRunner { plan: &plan.on(facts), launcher, seed: options.seed }, &case)?))
+            let plan = rounding::with_sites(&plan.on(facts), &mut launcher, options.seed, &[])?;
+            Ok((build_seconds, laps(&mut CaseRunner { plan: &plan, launcher, seed: options.seed }, &case)?))
         });
         let (build_seconds, (repeats, laps)) = match laps {
             Ok((build_seconds, Ok(laps))) => (build_seconds, laps),
@@ -112,7 +113,7 @@ fn timed_launch(
     prepared: &PreparedCase,
     repeats: u32,
 ) -> Launched<(Option<TimedLaunch>, Option<Judgement>)> {
-    let expected = known.outputs.iter().map(|judged| Written { values: judged.result.clone(), untouched: Vec::new() });
+    let expected = known.outputs.iter().map(Written::from);
     let (expected, variant) = (
         Vec::from_iter(expected),
         LaunchVariant { repeats: Some(repeats), ..LaunchVariant::first(Poisons::all(Poison::Nan)) },

@@ -8,7 +8,7 @@ use kernspec_oracles::random::Key;
 
 use crate::backend::Fault;
 use crate::case::CaseRunner;
-use crate::diagnose::describe;
+use crate::diagnose::{describe, rounding};
 use crate::judge;
 use crate::launch::{Launcher, Stop, Target};
 use crate::plan::{Case, Plan};
@@ -132,7 +132,7 @@ impl Soaker {
             Some(case) => launcher.start(&plan.instance(case)?)?,
             None => self.target.facts(),
         };
-        Ok(BuiltTrial { trial, plan: plan.on(facts), cases })
+        Ok(BuiltTrial { trial, plan: rounding::with_sites(&plan.on(facts), launcher, options.seed, &[])?, cases })
     }
 
     fn start_round(&self) -> u64 {

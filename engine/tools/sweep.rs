@@ -7,7 +7,7 @@ use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::Elements;
 
 use crate::case::{CaseResult, CaseRunner};
-use crate::diagnose::describe;
+use crate::diagnose::{describe, rounding};
 use crate::judge::{Defect, error_in_ulp, show};
 use crate::launch::{Launcher, Stop, Target};
 use crate::parallel::in_parallel;
@@ -95,7 +95,7 @@ impl<'a> Sweeper<'a> {
             (start.get() < self.size()).then(|| self.inputs(start.get()))
         });
         let outcome = launcher.start(&plan.instance(&self.case)?).and_then(|facts| {
-            let plan = plan.on(facts);
+            let plan = rounding::with_sites(&plan.on(facts), &mut launcher, 0, &[])?;
             let mut runner = CaseRunner { plan: &plan, launcher, seed: 0 };
             runner.run_each(&self.case, launches, |case_result| {
                 progress(self.note(&mut sweep, case_result, start.get()));

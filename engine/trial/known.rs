@@ -1,6 +1,7 @@
 //! Sets expected failures apart from new ones.
 
 use kernspec_oracles::error::Result;
+use kernspec_oracles::format::Format;
 
 use super::definition::Trial;
 use crate::case::{CaseRecord, CaseRunner};
@@ -8,7 +9,7 @@ use crate::diagnose::classify;
 use crate::launch::Target;
 use crate::launch::selection::is_listed;
 use crate::plan::{Case, Plan};
-use crate::spec::{FailureKind, Known};
+use crate::spec::{FailureKind, Known, Method};
 
 pub struct Sorted<'a> {
     pub unexpected: Vec<&'a CaseRecord>,
@@ -59,11 +60,27 @@ fn unexpected<'a>(runner: &mut CaseRunner, failed: Vec<&'a CaseRecord>, entry: &
             covered.push(record);
         }
     }
-    // One fault in the arithmetic fails some cases one way and some another, and the entry names it as a report would.
-    let numeric: Vec<&CaseRecord> =
-        covered.iter().copied().filter(|record| record.failure.is_some_and(FailureKind::is_numeric)).collect();
-    let is_whole =
-        entry.kind.is_numeric() && !numeric.is_empty() && classify::kind_and_cause(runner, &numeric)?.0 == entry.kind;
-    covered.retain(|record| record.failure.is_some_and(|kind| kind == entry.kind || is_whole && kind.is_numeric()));
+    // One loss of precision fails some cases as `accuracy` and some as `precision`. The entry names it as a report would.
+    let is_inexact = |kind| matches!(kind, FailureKind::Accuracy | FailureKind::Precision);
+    let inexact = Vec::from_iter(covered.iter().copied().filter(|record| record.failure.is_some_and(is_inexact)));
+    covered.retain(|record| record.failure == Some(entry.kind));
+    if is_inexact(entry.kind)
+        && covered.len() < inexact.len()
+        && classify::kind_and_cause(runner, &inexact)?.0 == entry.kind
+    {
+        for record in inexact {
+            // No narrow arithmetic explains a result that even bf16 would not give.
+            let is_gross = |runner: &mut CaseRunner| -> Result<bool> {
+                let result = runner.run(&record.case)?;
+                let widest = result.judged().under(Method::Compute(Format::BF16))?;
+                Ok(widest.outputs.iter().any(|judged| !judged.assessment.wrong.is_empty()))
+            };
+            if record.failure == Some(FailureKind::Precision)
+                || entry.kind == FailureKind::Precision && !is_gross(runner)?
+            {
+                covered.push(record);
+            }
+        }
+    }
     Ok(failed.into_iter().filter(|record| !covered.iter().any(|other| std::ptr::eq(*other, *record))).collect())
 }

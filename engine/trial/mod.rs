@@ -1,6 +1,7 @@
 //! Trials: lists them, runs and totals their cases, and applies known failures and goldens.
 
 mod benchmarks;
+mod cases;
 pub mod compile;
 mod definition;
 pub mod golden;

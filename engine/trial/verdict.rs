@@ -9,16 +9,15 @@ use super::definition::Trial;
 use super::known::{self, Sorted};
 use super::options::Options;
 use super::tally::Tally;
-use super::{golden, huge, replay};
-use crate::backend::FaultKind;
+use super::{cases, golden, huge, replay};
 use crate::case::{CaseRecord, CaseRunner};
-use crate::diagnose::{Replay, describe, failure};
-use crate::judge::{self, Defect};
+use crate::diagnose::{Replay, describe, failure, unchecked};
+use crate::judge;
 use crate::launch::{Launcher, Stop, Target};
 use crate::lower::framework;
-use crate::plan::{Case, Cases, Plan};
+use crate::plan::Cases;
 use crate::report::{Failure, Status, TrialReport};
-use crate::spec::{FailureKind, Known};
+use crate::spec::{FailureKind, Method, Spec};
 
 pub struct Outcome {
     pub report: TrialReport,
@@ -74,9 +73,10 @@ impl Trial {
                 return Ok(Some(Failure::new(judge::failure_kind(&fault), describe::fault(&fault, ""))));
             }
         };
-        let cases = cases(&plan, target, options)?;
+        let cases = cases::select(&plan, target, options)?;
+        let (plan, tally) = cases::run(&plan, &mut launcher, &cases, &known, options)?;
         let mut runner = CaseRunner { plan: &plan, launcher, seed: options.seed };
-        let tally = run_cases(&mut runner, &cases, &known, options)?;
+        report.rounding_sites = plan.sites().iter().map(|site| site.name.clone()).collect();
         (report.cases, report.elements, report.unchecked) =
             (tally.records.len(), tally.totals.elements, tally.totals.unchecked);
         (report.metrics, report.trajectory_error) =
@@ -102,7 +102,7 @@ impl Trial {
             report.reason = Some(met.iter().map(|entry| entry.reason.as_str()).collect::<Vec<_>>().join("; "));
             return Ok(None);
         }
-        if let Some(failure) = self.failure_of_the_whole(&tally, options) {
+        if let Some(failure) = self.failure_of_the_whole(&mut runner, &cases, &tally, options)? {
             return Ok(Some(failure));
         }
 
@@ -138,64 +138,48 @@ impl Trial {
             let message = fault.as_ref().map_or(String::new(), |(fault, printed)| describe::fault(fault, printed));
             return Ok(Failure::at(failure.unwrap_or(FailureKind::Accuracy), runner.plan, case, message));
         }
-        let command = &|id: &str| replay::command(self, options, Some(id), false);
-        let replay =
-            Replay { command, folder: &options.failures, trial_name: &self.name, may_shrink: options.case.is_none() };
+        let replay = Replay {
+            command: &|id| replay::command(self, options, id, false),
+            passes_with: &|method| self.passes_with(method, options),
+            folder: &options.failures,
+            trial_name: &self.name,
+            may_shrink: options.case.is_none(),
+        };
         failure::explain(runner, records, failed, &replay)
     }
 
+    fn passes_with(&self, method: Method, options: &Options) -> bool {
+        let mut spec = Spec::clone(&self.spec);
+        spec.outputs.values_mut().for_each(|output| output.tolerance = output.tolerance.allowing(method));
+        let options = Options { case: None, huge: false, stops_at_first_failure: true, ..options.clone() };
+        Trial { spec: spec.into(), ..self.clone() }.run(&options).report.status == Status::Passed
+    }
+
     /// A failure that only the total of the cases shows.
-    fn failure_of_the_whole(&self, tally: &Tally, options: &Options) -> Option<Failure> {
-        let imprecise = tally.totals.pooled_imprecision(&self.spec).map(|message| (FailureKind::Precision, message));
-        let vacuous =
-            || tally.totals.vacuity(&self.spec, options.case.is_some()).map(|message| (FailureKind::Vacuous, message));
-        let (kind, message) = imprecise.or_else(vacuous)?;
-        Some(Failure::new(kind, format!("{message}\nreplay: {}", replay::command(self, options, None, false))))
+    fn failure_of_the_whole(
+        &self,
+        runner: &mut CaseRunner,
+        cases: &Cases,
+        tally: &Tally,
+        options: &Options,
+    ) -> Result<Option<Failure>> {
+        let (totals, is_one_case) = (&tally.totals, options.case.is_some());
+        let (kind, message) = if let Some(message) = totals.pooled_imprecision(&self.spec) {
+            (FailureKind::Precision, message)
+        } else if let Some((input, case)) = runner.ignored_input(&cases.core)? {
+            let name = self.spec.inputs.get_index(input).map_or("", |(name, _)| name);
+            let evidence = format!(
+                "the kernel is given `{name}`, but other values of it change no result, in {} or any other case",
+                runner.plan.id(case)
+            );
+            (FailureKind::Accuracy, format!("{evidence}\nlook at how the kernel reads it, or stop passing it"))
+        } else if let Some(shortfall) = totals.shortfall(is_one_case) {
+            (FailureKind::Vacuous, unchecked::explain(runner, &shortfall)?)
+        } else if let Some(message) = totals.vacuity(&self.spec, is_one_case) {
+            (FailureKind::Vacuous, message)
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(Failure::new(kind, format!("{message}\nreplay: {}", replay::command(self, options, None, false)))))
     }
-}
-
-fn cases(plan: &Plan, target: &Target, options: &Options) -> Result<Cases> {
-    let sanitizer = target.wanted.registered.sanitizer.as_ref().filter(|_| options.sanitize);
-    match &options.case {
-        Some(id) => {
-            let case = plan.parse_id(id).map_err(|reason| plan.kernel.span.error(reason))?;
-            Ok(Cases { core: Vec::new(), extra: vec![case] })
-        }
-        None if sanitizer.is_some_and(|sanitizer| sanitizer.is_slow) => plan.small_cases(options.seed, options.depth),
-        None => plan.cases(options.seed, options.depth),
-    }
-}
-
-/// Runs every case, unless one ends the worker or cannot be built.
-fn run_cases(runner: &mut CaseRunner, cases: &Cases, known: &[&Known], options: &Options) -> Result<Tally> {
-    let (mut tally, mut confirmed): (Tally, Vec<&Known>) = Default::default();
-    let (examples, edges): (Vec<&Case>, Vec<&Case>) = cases.extra.iter().partition(|case| case.is_example());
-    let all = (examples.into_iter().map(|case| (case, false)))
-        .chain(cases.core.iter().map(|case| (case, true)))
-        .chain(edges.into_iter().map(|case| (case, false)));
-    let measured = runner.plan.measured_case()?;
-    'cases: for (case, is_core) in all {
-        // One crash or hang confirms an entry, and each further one would cost a worker.
-        for entry in &confirmed {
-            if known::covers(entry, runner.plan, case)? {
-                continue 'cases;
-            }
-        }
-        let mut case_result = runner.run(case)?;
-        tally.add(&case_result, is_core);
-        if *case == measured && case_result.defect.is_none() {
-            tally.measurement = case_result.measure()?;
-        }
-        let is_fatal = matches!(&case_result.defect, Some(Defect::Fault(fault, _)) if fault.kind != FaultKind::Limit);
-        if is_fatal || options.stops_at_first_failure && case_result.defect.is_some() {
-            for entry in known.iter().filter(|entry| Some(entry.kind) == case_result.kind()) {
-                if known::covers(entry, runner.plan, case)? {
-                    confirmed.push(entry);
-                    continue 'cases;
-                }
-            }
-            break;
-        }
-    }
-    Ok(tally)
 }

@@ -45,8 +45,13 @@ impl Oracle<'_> {
         };
         let [a, b] = [0, operands.len() - 1].map(|position| {
             // An exponent is exact if its error is below 1. Any other operand keeps the error that regrouping may add.
-            let is_exponent = matches!((&node.op, position), (Op::Unary(Unary::Exp2), _) | (Op::Binary(Binary::Pow), 1));
-            let operand = if is_exponent { self.tighten_for_step(node, position, operands[position]) } else { operands[position].clone() };
+            let is_exponent =
+                matches!((&node.op, position), (Op::Unary(Unary::Exp2), _) | (Op::Binary(Binary::Pow), 1));
+            let operand = if is_exponent {
+                self.tighten_for_step(node, position, operands[position])
+            } else {
+                operands[position].clone()
+            };
             let layout = Strided::broadcast(&source(position).shape, &node.shape);
             Broadcast(operand.reals(), layout).read(0..result.len()).into_owned()
         });

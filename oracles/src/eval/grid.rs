@@ -108,11 +108,14 @@ pub fn of(graph: &Graph, node: &Node, operands: &[&Tensor], result: &[Real], mod
         Op::ScatterAdd { .. } if is_certain(1) => grid(0)?.plus(grid(2)?.repeated(operands[2].len())),
         Op::Contract => {
             let operand = |position| model.matmul.map_or(grid(position), |format| grid(position)?.fitting(format));
-            let sums = Accumulator::of(graph.operand_bits(node), model).map_or(model.compute, |accumulator| accumulator.0);
+            let sums =
+                Accumulator::of(graph.operand_bits(node), model).map_or(model.compute, |accumulator| accumulator.0);
             let product = operand(0)?.times(operand(1)?).fitting(sums)?;
             product.repeated(max_terms_per_row(graph, node, operands[0])).fitting(sums)?
         }
         _ => return None,
     };
-    computed.fitting(model.compute).filter(|_| model.keeps_exact && (model.normwise.is_none() || node.op != Op::Contract))
+    computed
+        .fitting(model.compute)
+        .filter(|_| model.keeps_exact && (model.normwise.is_none() || node.op != Op::Contract))
 }

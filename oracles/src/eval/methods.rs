@@ -39,7 +39,8 @@ impl Accumulator {
                 // Truncation is biased, and the bias adds up over terms of one sign. `coherent` is |c| if all terms
                 // share a sign, and near zero if they cancel.
                 let (coherent, norm) = (c.value * c.value / magnitude, square.sqrt());
-                let bias = (0.6 * operand_truncation(model) + 0.08 * terms * ulp) * coherent + 0.0125 * terms * ulp * norm;
+                let bias =
+                    (0.6 * operand_truncation(model) + 0.08 * terms * ulp) * coherent + 0.0125 * terms * ulp * norm;
                 let scatter = 0.3 * terms.sqrt() * ulp * norm;
                 // Each product is cut once, and the sum once for every four.
                 c.hard += (1.25 * terms + 1.0) * ulp * magnitude;

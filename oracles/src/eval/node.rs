@@ -167,7 +167,9 @@ impl Oracle<'_> {
                 let offset_at = |at: usize, other: usize| moved(offsets[at], indices[at], other, *length, *stride);
                 either_kind!(node.kind, |of| {
                     let mut gathered = Vec::from_iter(offsets.iter().map(|&offset| of(operands[0])[offset]));
-                    straddles::either_side(&mut gathered, &alternatives, |at, other| of(operands[0])[offset_at(at, other)]);
+                    straddles::either_side(&mut gathered, &alternatives, |at, other| {
+                        of(operands[0])[offset_at(at, other)]
+                    });
                     gathered
                 })
             }
@@ -342,7 +344,8 @@ impl Oracle<'_> {
             }
             return sums.into();
         }
-        let (mut sums, terms) = (map(operands[0].integers(), |x| if is_known { x } else { x.into_unchecked() }), operands[2].integers());
+        let (mut sums, terms) =
+            (map(operands[0].integers(), |x| if is_known { x } else { x.into_unchecked() }), operands[2].integers());
         for (&offset, &term) in offsets.iter().zip(terms) {
             sums[offset] = integer::binary(Binary::Add, sums[offset], term, false);
         }

@@ -256,7 +256,8 @@ fn power(a: Real, b: Real, range: Interval, model: &Model) -> Real {
     let value = Binary::Pow.float(a.value, b.value);
     if !value.is_finite() {
         let is_outside_domain = a.hard == 0.0 && b.hard == 0.0 && (a.value == 0.0 || value.is_nan());
-        let is_overflow = value.is_infinite() && a.hard < FIRST_ORDER_LIMIT * a.value.abs() && b.hard < FIRST_ORDER_LIMIT;
+        let is_overflow =
+            value.is_infinite() && a.hard < FIRST_ORDER_LIMIT * a.value.abs() && b.hard < FIRST_ORDER_LIMIT;
         return if is_overflow { Real::overflowed(value) } else { Real::exact(value).checked_if(is_outside_domain) };
     }
     // `pow` has its extremes at the corners of the operands' intervals, or at a base of zero.

@@ -26,11 +26,7 @@ fn product(row: &[Real], model: &Model) -> Real {
     let magnitudes = || row.iter().map(|x| x.value.abs()).filter(|size| size.is_finite() && *size > 0.0);
     let large: f64 = magnitudes().filter(|size| *size > 1.0).product();
     let small: f64 = magnitudes().filter(|size| *size < 1.0).product();
-    if small < model.compute.min_normal() {
-        result.allow(model.underflow(model.compute) * large)
-    } else {
-        result
-    }
+    if small < model.compute.min_normal() { result.allow(model.underflow(model.compute) * large) } else { result }
 }
 
 pub fn reduce_integer(op: Reduction, row: &[Whole], unsigned: bool) -> Whole {

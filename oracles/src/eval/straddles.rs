@@ -49,7 +49,8 @@ impl Oracle<'_> {
             for Whole { value, slack } in sides.iter().filter(|_| own.slack != 0.0).map(|side| side[at]) {
                 let reach = (slack <= length as f64).then_some(slack as i64)?;
                 // An index that rounding takes below zero is out of bounds. It does not wrap to the far end.
-                let near = (value.saturating_sub(reach)..=value.saturating_add(reach)).filter(|&index| index >= 0 || own.value < 0);
+                let near = (value.saturating_sub(reach)..=value.saturating_add(reach))
+                    .filter(|&index| index >= 0 || own.value < 0);
                 others.extend(near.filter_map(|index| position(index, length)));
             }
             others.sort_unstable();
@@ -92,7 +93,9 @@ impl Oracle<'_> {
             Op::Unary(_) | Op::Cast(_) | Op::Compare(_) if takes_reals => vec![Source { step: id, part: id }],
             // Two slices of one step, such as the x and y of a grid of points, take their sides independently.
             Op::View(_) => match beneath()[..] {
-                [only] if count(&node.shape) < count(&self.graph[node.operands[0]].shape) => vec![Source { part: id, ..only }],
+                [only] if count(&node.shape) < count(&self.graph[node.operands[0]].shape) => {
+                    vec![Source { part: id, ..only }]
+                }
                 ref sources => sources.to_vec(),
             },
             Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Promote | Op::Cast(_) => beneath(),

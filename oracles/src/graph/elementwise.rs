@@ -106,7 +106,9 @@ impl Graph {
         };
         // A kernel may scale each partial sum of integers and add those as floats, so the sum gets a float sum's error.
         let (a, b) = match op {
-            Binary::Mul | Binary::Div if least == Kind::Float || self[b].kind == Kind::Float => (self.summed_as_floats(a), b),
+            Binary::Mul | Binary::Div if least == Kind::Float || self[b].kind == Kind::Float => {
+                (self.summed_as_floats(a), b)
+            }
             Binary::Mul if is_float => (a, self.summed_as_floats(b)),
             _ => (a, b),
         };

@@ -140,7 +140,10 @@ fn terms(op: &Op, operands: &[&Node], shape: &[usize]) -> usize {
     let terms = match op {
         Op::Binary(Binary::Add | Binary::Sub) => operands.iter().map(own).fold(0, usize::saturating_add),
         Op::Binary(Binary::Mul) => operands.iter().map(own).max().unwrap_or(1),
-        Op::Binary(Binary::Div) | Op::Unary(Unary::Neg) | Op::View(_) | Op::Hint(Hint::Inexact | Hint::Narrowed(..)) => own(&operands[0]),
+        Op::Binary(Binary::Div)
+        | Op::Unary(Unary::Neg)
+        | Op::View(_)
+        | Op::Hint(Hint::Inexact | Hint::Narrowed(..)) => own(&operands[0]),
         Op::Reduce(Reduction::Sum) | Op::Scan(Scan::Cumsum) | Op::Contract => last_axis(),
         _ => 1,
     };

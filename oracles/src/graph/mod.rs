@@ -13,8 +13,8 @@ use std::collections::HashMap;
 use crate::dtype::{Dtype, Scalar};
 use crate::strided::count;
 pub use facts::Facts;
-pub use sites::Site;
 use op::Op;
+pub use sites::Site;
 
 const MAX_RANK: usize = 16;
 /// The most elements in a node: far more than can be evaluated, and few enough that index arithmetic cannot overflow.
@@ -168,7 +168,10 @@ impl Graph {
     /// This graph resized for one tile: nodes of `length` elements get `tile_len`, and all others become scalars.
     pub(crate) fn tile(&self, length: usize, tile_len: usize) -> Graph {
         let shape = |node: &Node| if count(&node.shape) == length { vec![tile_len] } else { Vec::new() };
-        Graph { nodes: self.nodes.iter().map(|node| Node { shape: shape(node), ..node.clone() }).collect(), labels: HashMap::new() }
+        Graph {
+            nodes: self.nodes.iter().map(|node| Node { shape: shape(node), ..node.clone() }).collect(),
+            labels: HashMap::new(),
+        }
     }
 
     /// `roots` and the nodes that they depend on, in topological order.

@@ -21,7 +21,8 @@ impl Graph {
             let (op, operands) = match op {
                 Op::Binary(Binary::Add | Binary::Sub) => (Op::Binary(Binary::Add), of),
                 Op::Binary(Binary::Div) => {
-                    let divisor = self.add(Op::Unary(Unary::Abs), &operands[1..], self[operands[1]].shape.clone(), kind);
+                    let divisor =
+                        self.add(Op::Unary(Unary::Abs), &operands[1..], self[operands[1]].shape.clone(), kind);
                     (op, vec![of[0], divisor])
                 }
                 // A rounding may change which operand is chosen. A constant, such as the limit of a clip, is no term.

@@ -52,12 +52,15 @@ fn noun(op: &Op) -> String {
 
 /// A formula without the brackets that arithmetic does not need.
 fn brief(expr: &Expr) -> String {
-    let strength = |operator: &str| ["+ -", "* / @", "**"].iter().position(|group| group.split(' ').any(|own| own == operator));
+    let strength =
+        |operator: &str| ["+ -", "* / @", "**"].iter().position(|group| group.split(' ').any(|own| own == operator));
     match &expr.form {
         Form::Infix(operator, left, right) => {
             let side = |operand: &Expr, is_left: bool| match (&operand.form, strength(operator)) {
                 (Form::Infix(inner, ..), Some(outer)) if strength(inner) > Some(outer) => brief(operand),
-                (Form::Infix(inner, ..), Some(outer @ ..2)) if is_left && strength(inner) == Some(outer) => brief(operand),
+                (Form::Infix(inner, ..), Some(outer @ ..2)) if is_left && strength(inner) == Some(outer) => {
+                    brief(operand)
+                }
                 (Form::Infix(..), _) => format!("({})", brief(operand)),
                 _ => brief(operand),
             };

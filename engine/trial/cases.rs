@@ -1,0 +1,102 @@
+//! Selects a trial's cases, and runs them.
+
+use kernspec_oracles::error::Result;
+
+use super::known;
+use super::options::Options;
+use super::tally::Tally;
+use crate::backend::FaultKind;
+use crate::case::CaseRunner;
+use crate::diagnose::rounding;
+use crate::judge::Defect;
+use crate::launch::{Launcher, Target};
+use crate::plan::{Case, Cases, Plan};
+use crate::spec::{FailureKind, Known};
+
+/// Each hang costs the whole timeout, so the other cases that a `[[known]]` hang covers are then left out.
+const MOST_KNOWN_HANGS: usize = 2;
+
+pub fn select(plan: &Plan, target: &Target, options: &Options) -> Result<Cases> {
+    let sanitizer = target.wanted.registered.sanitizer.as_ref().filter(|_| options.sanitize);
+    match &options.case {
+        Some(id) => {
+            let case = plan.parse_id(id).map_err(|reason| plan.kernel.span.error(reason))?;
+            Ok(Cases { core: Vec::new(), extra: vec![case] })
+        }
+        None if sanitizer.is_some_and(|sanitizer| sanitizer.is_slow) => plan.small_cases(options.seed, options.depth),
+        None => plan.cases(options.seed, options.depth),
+    }
+}
+
+/// Runs the cases under the kernel's rounding sites, and returns the plan that has those.
+pub fn run<'a>(
+    plan: &Plan<'a>,
+    launcher: &mut Launcher,
+    cases: &Cases,
+    known: &[&Known],
+    options: &Options,
+) -> Result<(Plan<'a>, Tally)> {
+    const MOST_SEARCHES: usize = 3;
+    const CASES_FOR_EACH_SEARCH: usize = 4;
+    let (mut plan, mut unexplained) = (rounding::with_sites(plan, launcher, options.seed, &[])?, Vec::new());
+    let mut searches = 1;
+    loop {
+        let tally =
+            CaseRunner::borrowing(&plan, launcher, options.seed, |runner| run_each(runner, cases, known, options))?;
+        // Another define or param may have sites that the first search did not see.
+        let mut failing = Vec::from_iter(
+            tally
+                .records
+                .iter()
+                .filter(|record| matches!(record.failure, Some(FailureKind::Accuracy | FailureKind::Precision))),
+        );
+        if failing.is_empty() || searches == MOST_SEARCHES || plan.narrow_format().is_none() {
+            return Ok((plan, tally));
+        }
+        failing.sort_by_key(|record| (!record.is_random, record.elements.abs_diff(1000)));
+        unexplained.extend(failing.into_iter().take(CASES_FOR_EACH_SEARCH).map(|record| record.case.clone()));
+        let refined = rounding::with_sites(&plan, launcher, options.seed, &Vec::from_iter(&unexplained))?;
+        if refined.sites() == plan.sites() {
+            return Ok((plan, tally));
+        }
+        (plan, searches) = (refined, searches + 1);
+    }
+}
+
+/// Runs every case, unless one that is not known to fail ends the worker or cannot be built.
+fn run_each(runner: &mut CaseRunner, cases: &Cases, known: &[&Known], options: &Options) -> Result<Tally> {
+    let (mut tally, mut skipped, mut hangs): (Tally, Vec<&Known>, usize) = Default::default();
+    let (examples, edges): (Vec<&Case>, Vec<&Case>) = cases.extra.iter().partition(|case| case.is_example());
+    let all = (examples.into_iter().map(|case| (case, false)))
+        .chain(cases.core.iter().map(|case| (case, true)))
+        .chain(edges.into_iter().map(|case| (case, false)));
+    let measured = runner.plan.measured_case()?;
+    'cases: for (case, is_core) in all {
+        for entry in &skipped {
+            if known::covers(entry, runner.plan, case)? {
+                continue 'cases;
+            }
+        }
+        let mut result = runner.run(case)?;
+        tally.add(&result, is_core);
+        if *case == measured && result.defect.is_none() {
+            tally.measurement = result.measure()?;
+        }
+        let is_fatal = matches!(&result.defect, Some(Defect::Fault(fault, _)) if fault.kind != FaultKind::Limit);
+        if is_fatal || options.stops_at_first_failure && result.defect.is_some() {
+            for entry in known.iter().filter(|entry| Some(entry.kind) == result.kind()) {
+                if known::covers(entry, runner.plan, case)? {
+                    hangs += usize::from(entry.kind == FailureKind::Timeout);
+                    if entry.kind == FailureKind::Build
+                        || entry.kind == FailureKind::Timeout && hangs >= MOST_KNOWN_HANGS
+                    {
+                        skipped.push(entry);
+                    }
+                    continue 'cases;
+                }
+            }
+            break;
+        }
+    }
+    Ok(tally)
+}
