@@ -28,6 +28,7 @@ mod python;
 mod quantum;
 mod shards;
 mod soak;
+mod soundness;
 mod specs;
 #[path = "../support/mod.rs"]
 mod support;

@@ -31,6 +31,9 @@ const DEFAULT_BACKENDS: [(&str, &str, Option<&str>); 4] = [
     ("cl", "opencl-cpu", Some("PoCL and the `opencl` feature")),
 ];
 
+/// The right kernels of these use a transform. They must fail at first, with advice under which they pass.
+const TRANSFORMS: [&str; 3] = ["-fft", "-strassen", "-winograd"];
+
 struct Entry {
     name: String,
     extension: String,
@@ -112,12 +115,13 @@ impl Runner {
     }
 
     /// Runs an entry's spec on the source `stem.*`, and requires every trial's verdict to be one of `expected`. A
-    /// verdict is the kind of failure, or else the status, so an ignored trial never counts.
-    fn expect(&self, entry: &Entry, stem: &str, backends: &str, seed: u64, expected: &[String]) -> Result<()> {
+    /// verdict is the kind of failure, or else the status, so an ignored trial never counts. `keys` go before
+    /// the spec. Returns the keys that a failure suggests.
+    fn expect(&self, entry: &Entry, (stem, keys): (&str, &str), backends: &str, seed: u64, expected: &[String]) -> Result<String> {
         let (folder, Entry { name, extension, .. }) = (tempfile::tempdir()?, entry);
         let copy = folder.path().join("specs").join(name);
         fs::create_dir_all(&copy)?;
-        fs::copy(format!("{ZOO}/{name}/spec.toml"), copy.join("spec.toml"))?;
+        fs::write(copy.join("spec.toml"), keys.to_owned() + &fs::read_to_string(format!("{ZOO}/{name}/spec.toml"))?)?;
         fs::copy(format!("{ZOO}/{name}/{stem}.{extension}"), copy.join(format!("kernel.{extension}")))?;
         let arguments = ["test", "--backend", backends, "--seed", &seed.to_string(), "--report", "report.json"];
         let output = self.kernspec(folder.path(), &arguments)?;
@@ -134,7 +138,8 @@ impl Runner {
                 return Err(mistake(format!("{} gave `{verdict}`, not one of {expected:?}", trial["name"])).into());
             }
         }
-        Ok(())
+        let advice = report["trials"][0]["failure"]["tolerance"].as_object().into_iter().flatten();
+        Ok(advice.map(|(key, value)| format!("tolerance.{key} = {value}\n")).collect())
     }
 
     /// The test is ignored by default if it `needs` something.
@@ -143,8 +148,12 @@ impl Runner {
         let needs = needs.or((entry.name.ends_with("-avx2") && !has_avx2()).then_some("a CPU with AVX2"));
         let test = Trial::test(entry.name.clone(), move || {
             for &seed in &runner.seeds {
-                runner.expect(&entry, "kernel", &backends, seed, &["passed".into()])?;
-                runner.expect(&entry, "wrong", &backends, seed, &entry.kinds)?;
+                let keys = match TRANSFORMS.iter().any(|method| entry.name.ends_with(method)) {
+                    true => runner.expect(&entry, ("kernel", ""), &backends, seed, &["precision".into()])?,
+                    false => String::new(),
+                };
+                runner.expect(&entry, ("kernel", &keys), &backends, seed, &["passed".into()])?;
+                runner.expect(&entry, ("wrong", &keys), &backends, seed, &entry.kinds)?;
             }
             Ok(())
         });

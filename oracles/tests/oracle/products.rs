@@ -1,5 +1,6 @@
 //! Matrix products and attention, at the promised precision and below it.
 
+use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::format::Format;
 
 use crate::simulate::{ORDERS, Order, by_rows, largest, map, products, rounded};
@@ -65,6 +66,36 @@ fn tensor_cores_may_truncate_terms_of_one_sign() {
         let (a, b) = (uniform(1, SIDE * k), uniform(2, SIDE * k));
         let case = operands(&a, &b).with(|model| model.matmul = Some(Format::TF32));
         case.passes(PRODUCT, &format!("{k} uniform"), &products(&a, &b, k, tensor_core_dot));
+    }
+}
+
+/// Simulates a tensor core: aligns `block` products and the sum so far, and truncates each to `bits` fraction bits.
+fn aligned_dot(a: &[f32], b: &[f32], block: usize, bits: i32) -> f32 {
+    let sums = Format { precision: (bits + 1).min(24), ..Format::F32 };
+    let step = |sum: f64, (a, b): (&[f32], &[f32])| {
+        let terms = Vec::from_iter(a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).chain([sum]));
+        let largest = terms.iter().fold(0.0, |largest: f64, term| largest.max(term.abs()));
+        let unit = Format { precision: bits + 1, ..Format::F32 }.ulp(largest);
+        sums.round_with(terms.iter().map(|term| (term / unit).trunc() * unit).sum(), f64::trunc)
+    };
+    a.chunks(block).zip(b.chunks(block)).fold(0.0, step) as f32
+}
+
+#[test]
+fn tensor_cores_may_truncate_sums_of_narrow_operands() {
+    let cores = [("V100", Dtype::F16, 4, 23), ("A100", Dtype::F16, 8, 24), ("H100", Dtype::Bf16, 16, 25), ("H100", Dtype::F8e4m3, 32, 13)];
+    for (name, dtype, block, bits) in cores {
+        for (k, is_positive) in [2, 64, 1024, 4096].into_iter().flat_map(|k| [(k, false), (k, true)]) {
+            let draw = |seed| if is_positive { uniform(seed, SIDE * k) } else { normal(seed, SIDE * k, 0.0, 1.0) };
+            let [a, b] = [1, 2].map(|seed| rounded(&draw(seed), dtype.format().unwrap()));
+            let mut case = operands(&a, &b).with(|model| model.has_tensor_cores = true);
+            case.inputs.iter_mut().for_each(|input| input.1 = dtype);
+            let c = products(&a, &b, k, |a, b| aligned_dot(a, b, block, bits));
+            case.passes(PRODUCT, &format!("{name}, {dtype}, {k}, positive: {is_positive}"), &c);
+            if bits == 13 && k >= 64 {
+                case.with(|model| model.has_tensor_cores = false).fails(PRODUCT, &format!("13 bits on a CPU, {k}"), &c);
+            }
+        }
     }
 }
 

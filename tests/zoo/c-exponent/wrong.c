@@ -1,0 +1,7 @@
+#include <math.h>
+
+static float one(float x) { return ldexpf(1, ilogbf(nextafterf(x, 0))); }
+
+void each(const float* x, float* y, int n) {
+    for (int i = 0; i < n; i++) y[i] = one(x[i]);
+}

@@ -1,0 +1,3 @@
+void resize(const float* x, float* y, int n) {
+    for (int i = 0; i < 3 * n; i++) y[i] = x[i / 3 + (i % 3 == 0 && i > 0 && i / 3 + 1 < n)];
+}
