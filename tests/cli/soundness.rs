@@ -45,7 +45,7 @@ fn a_rounding_site_is_reported_and_held_by_the_golden() {
     let (project, snapshot) = (norm(), snapshot!());
     let sites = json!(["x * rsqrt(mean(x * x, axis, true) + eps) in rms_norm"]);
     assert_eq!(trial(&project, "")["rounding_sites"], sites);
-    assert_eq!(trial(&project, "--case n=3,fill=normal")["status"], "passed");
+    assert_eq!(trial(&project, "--case n=3,normal")["status"], "passed");
 
     project.edit("specs/kernel.c", "(float)(_Float16)(x[i] /", "(float)(x[i] /");
     assert_eq!(trial(&project, "--bless")["rounding_sites"], Value::Null);
@@ -112,14 +112,16 @@ fn advice_is_the_key_that_the_trial_passed_with() {
 fn supplied_arrays_get_the_test_of_typical_errors() {
     let numbers = |count: u32, step: f32| Vec::from_iter((0..count).map(|i| (step * (i * i % 10007) as f32).sin()));
     let (x, w) = (numbers(2048, 0.37), numbers(2048 * 32, 0.91));
-    let example = format!("only_examples = true\n[[example]]\ninputs.x = {x:?}\ninputs.w = {:?}", Vec::from_iter(w.chunks(32)));
+    let example =
+        format!("only_examples = true\n[[example]]\ninputs.x = {x:?}\ninputs.w = {:?}", Vec::from_iter(w.chunks(32)));
     assert_eq!(verdict(&product(&example, "2048", "float")), "passed");
     assert_eq!(verdict(&product(&example, "2048", "_Float16")), "precision");
 }
 
 #[test]
 fn a_small_error_shows_after_four_layers() {
-    let numbers = |count: u32, step: f32| Vec::from_iter((0..count).map(|i| (step * (i * i % 10007) as f32).sin() / 8.0));
+    let numbers =
+        |count: u32, step: f32| Vec::from_iter((0..count).map(|i| (step * (i * i % 10007) as f32).sin() / 8.0));
     let (x, w) = (numbers(128, 0.37), numbers(128 * 128, 0.91));
     let layers = (0..4).fold("x".to_owned(), |x, _| format!("layer_norm(tanh({x} @ w))"));
     let spec = format!(
@@ -190,7 +192,8 @@ fn a_known_failure_covers_only_its_own_kind() {
 
 #[test]
 fn a_failure_that_needs_earlier_cases_says_so_and_replays_them() {
-    let project = Project::scale(&format!("static int first; if (!first) first = n; {EACH} y[i] = i < first ? 2.5f * x[i] : 0;"));
+    let project =
+        Project::scale(&format!("static int first; if (!first) first = n; {EACH} y[i] = i < first ? 2.5f * x[i] : 0;"));
     let run = project.kernspec("test --backend cpu");
     run.exits(1).record(&snapshot!());
     project.kernspec(&run.suggested("replay: ", "kernspec")).exits(1);

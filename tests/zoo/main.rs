@@ -117,7 +117,14 @@ impl Runner {
     /// Runs an entry's spec on the source `stem.*`, and requires every trial's verdict to be one of `expected`. A
     /// verdict is the kind of failure, or else the status, so an ignored trial never counts. `keys` go before
     /// the spec. Returns the keys that a failure suggests.
-    fn expect(&self, entry: &Entry, (stem, keys): (&str, &str), backends: &str, seed: u64, expected: &[String]) -> Result<String> {
+    fn expect(
+        &self,
+        entry: &Entry,
+        (stem, keys): (&str, &str),
+        backends: &str,
+        seed: u64,
+        expected: &[String],
+    ) -> Result<String> {
         let (folder, Entry { name, extension, .. }) = (tempfile::tempdir()?, entry);
         let copy = folder.path().join("specs").join(name);
         fs::create_dir_all(&copy)?;

@@ -43,6 +43,9 @@ pub struct Entry {
     pub worst_ulp: f64,
     pub rms: f64,
     pub bound_used: f64,
+    /// The kernel's rounding sites.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rounds: Vec<String>,
     /// The spec's own.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metrics: BTreeMap<String, f64>,

@@ -22,9 +22,10 @@ pub fn measure(plan: &Plan, cases: &[Case], tally: &Tally) -> Result<Measured> {
     let to_seven_digits =
         |(name, value): (&String, &f64)| (name.clone(), format!("{value:.6e}").parse().unwrap_or(*value));
     let metrics = tally.measurement.metrics.iter().map(to_seven_digits).collect();
+    let rounds = plan.sites().iter().map(|site| site.name.clone()).collect();
     Ok(Measured {
         summary: Summary { generator: GENERATOR, spec: hex(spec), sum, norm },
-        entry: Entry { generator: GENERATOR, cases: hex(cases), worst_ulp, rms, bound_used, metrics },
+        entry: Entry { generator: GENERATOR, cases: hex(cases), worst_ulp, rms, bound_used, rounds, metrics },
     })
 }
 

@@ -104,6 +104,7 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
         regressions(from.accuracy(), to.accuracy(), limits, is_deterministic)
     };
     let moved = |entry: &Entry| moved_metrics(&trial.spec, entry, &measured.entry);
+    let new_site = |entry: &Entry| measured.entry.rounds.iter().find(|site| !entry.rounds.contains(site));
 
     let mut new = old.clone();
     if !summary.is_some_and(|summary| summary.agrees_with(&measured.summary)) {
@@ -112,6 +113,7 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
     let holds = |entry: &Entry| {
         entry.generator == GENERATOR
             && entry.cases == measured.entry.cases
+            && entry.rounds == measured.entry.rounds
             && moved(entry).is_empty()
             && changes(entry, &measured.entry).is_empty()
             && changes(&measured.entry, entry).is_empty()
@@ -137,6 +139,9 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
         }
         (_, Some(entry)) if entry.generator == GENERATOR && entry.cases != measured.entry.cases => {
             "the cases have changed since this entry was blessed".into()
+        }
+        (_, Some(entry)) if new_site(entry).is_some() => {
+            format!("the kernel now rounds `{}`", new_site(entry).map_or("", String::as_str))
         }
         (_, Some(entry)) if !moved(entry).is_empty() => format!("a metric has moved: {}", moved(entry).join(", ")),
         (_, Some(entry)) => match changes(entry, &measured.entry) {

@@ -83,7 +83,12 @@ fn aligned_dot(a: &[f32], b: &[f32], block: usize, bits: i32) -> f32 {
 
 #[test]
 fn tensor_cores_may_truncate_sums_of_narrow_operands() {
-    let cores = [("V100", Dtype::F16, 4, 23), ("A100", Dtype::F16, 8, 24), ("H100", Dtype::Bf16, 16, 25), ("H100", Dtype::F8e4m3, 32, 13)];
+    let cores = [
+        ("V100", Dtype::F16, 4, 23),
+        ("A100", Dtype::F16, 8, 24),
+        ("H100", Dtype::Bf16, 16, 25),
+        ("H100", Dtype::F8e4m3, 32, 13),
+    ];
     for (name, dtype, block, bits) in cores {
         for (k, is_positive) in [2, 64, 1024, 4096].into_iter().flat_map(|k| [(k, false), (k, true)]) {
             let draw = |seed| if is_positive { uniform(seed, SIDE * k) } else { normal(seed, SIDE * k, 0.0, 1.0) };
