@@ -33,7 +33,7 @@ pub(super) struct Generator {
 
 /// All that decides the inputs of one case.
 pub(super) struct Draft {
-    fill: &'static Fill,
+    pub fill: &'static Fill,
     pub draw: usize,
     key: Key,
     pub survey: Survey,
@@ -66,6 +66,7 @@ impl Instance<'_> {
         let (fill, draw) =
             if let Data::Fill { fill, draw } = self.case.data { (fill, draw) } else { (plan.fills[0], 0) };
         let (key, survey) = (Key(seed).with_text(&plan.id(&self.case)), self.survey_with(&generators));
+        let may_be_undefined = survey.has_partial_step || survey.may_overflow && self.assumes_finite();
         let draft = Draft { fill, draw, key, survey, generators, given };
         match fill.fitting {
             Fitting::Floats => {
@@ -73,7 +74,11 @@ impl Instance<'_> {
                 self.at_highest_ceiling(&draft, draw / patterns.max(1))
             }
             Fitting::Integers if !self.case.is_example() => self.with_widest_integers(&draft),
-            _ => self.completed(&draft, self.drawn(&draft, f64::INFINITY)),
+            // The plain fills stay as they are, to show a spec whose range is mostly outside the domain.
+            _ if may_be_undefined && !fill.is_special() && !plan.plain_fills().contains(&fill) => {
+                self.within_domain(&draft)
+            }
+            _ => self.completed(&draft, self.drawn(&draft, fill, f64::INFINITY)),
         }
     }
 
@@ -122,12 +127,12 @@ impl Instance<'_> {
         }
     }
 
-    /// Each input's values as its fill or the example gives them.
-    pub(super) fn drawn(&self, draft: &Draft, ceiling: f64) -> Inputs {
+    /// Each input's values as `fill` or the example gives them.
+    pub(super) fn drawn(&self, draft: &Draft, fill: &'static Fill, ceiling: f64) -> Inputs {
         let mut inputs = Inputs { is_random: draft.given.iter().all(Option::is_none), ..Inputs::default() };
         for (position, (tensor, input)) in self.inputs.iter().zip(self.plan.spec.inputs.values()).enumerate() {
             let request = self.request(draft, position, ceiling);
-            let fill = draft.fill.within(input, &request);
+            let fill = fill.within(input, &request);
             // Elements that share an address are not independent. A spec's own strides may leave no other cases.
             let chosen = &input.layouts[self.plan.choice(&self.case.settings, Role::Layout, tensor.name)];
             let repeats = matches!(chosen, Layout::Any(_)) && layout::overlaps(&tensor.layout);

@@ -1,4 +1,5 @@
-//! Takes inputs as far as the results allow: evaluates the formulas, and backs off until every result fits its dtype.
+//! Takes inputs as far as the results allow: evaluates the formulas, and backs off where a result does not fit its
+//! dtype or is not defined.
 
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
@@ -26,7 +27,7 @@ impl Instance<'_> {
         let ceilings = Vec::from_iter(CEILINGS.into_iter().filter(|&ceiling| ceiling.is_infinite() || ceiling < reach));
         let mut at = 2 * round % ceilings.len();
         loop {
-            let inputs = self.completed(draft, self.drawn(draft, ceilings[at]))?;
+            let inputs = self.completed(draft, self.drawn(draft, draft.fill, ceilings[at]))?;
             let fits = |misfits: &Vec<bool>| 100 * misfits.iter().filter(|&&misfit| misfit).count() <= misfits.len();
             at += 1;
             if at == ceilings.len() || self.misfits(&inputs).is_some_and(|outputs| outputs.iter().all(fits)) {
@@ -37,7 +38,7 @@ impl Instance<'_> {
 
     /// The inputs with integers near the limits of their dtypes, wherever the results then fit.
     pub(super) fn with_widest_integers(&self, draft: &Draft) -> Result<Inputs> {
-        let (graph, plain) = (&self.scope.graph, self.drawn(draft, f64::INFINITY));
+        let (graph, plain) = (&self.scope.graph, self.drawn(draft, draft.fill, f64::INFINITY));
         let roots = Vec::from_iter(self.computed().map(|(root, _)| root));
         let reach = IntegerReach::of(graph, &self.references, &self.inputs, &draft.survey);
         let widened = draft.survey.inputs_where(|input| input.may_widen);
@@ -77,6 +78,70 @@ impl Instance<'_> {
         self.completed(draft, plain)
     }
 
+    /// The fill's inputs, with plain values in place of those that take a formula out of its domain, as a constant row
+    /// does when it is divided by its spread. Nothing could be asked of a kernel there.
+    pub(super) fn within_domain(&self, draft: &Draft) -> Result<Inputs> {
+        let mut drawn = self.drawn(draft, draft.fill, f64::INFINITY);
+        let inputs = self.completed(draft, drawn.clone())?;
+        let share = |outputs: &[(usize, Vec<bool>)]| {
+            let of = |flags: &[bool]| flags.iter().filter(|&&flag| flag).count() as f64 / flags.len().max(1) as f64;
+            outputs.iter().map(|(_, flags)| of(flags)).fold(0.0, f64::max)
+        };
+        let Some(undefined) = self.undefined(&inputs).filter(|outputs| share(outputs) > 0.0) else { return Ok(inputs) };
+        let plain = self.drawn(draft, self.plan.fills[0], f64::INFINITY);
+        for (output, flags) in &undefined {
+            let shape = self.outputs[*output].shape();
+            let rows = &shape[..shape.iter().rposition(|&length| length != 1).map_or(0, |last| last + 1)];
+            for (position, tensor) in self.inputs.iter().enumerate() {
+                // A result comes from the element or the row at its own index, in the inputs that have such an index.
+                if !tensor.shape().starts_with(rows) || flags.is_empty() {
+                    continue;
+                }
+                let length = tensor.layout.count() / flags.len();
+                for index in (0..tensor.layout.count()).filter(|index| flags[index / length]) {
+                    match (&mut drawn.values[position], &plain.values[position]) {
+                        (Values::Float(values), Values::Float(plain)) => values[index] = plain[index],
+                        (Values::Int(values), Values::Int(plain)) => values[index] = plain[index],
+                        _ => unreachable!("every fill gives an input the same kind of values"),
+                    }
+                }
+            }
+        }
+        let mixed = self.completed(draft, drawn)?;
+        let is_mostly_defined = self.undefined(&mixed).is_some_and(|outputs| share(&outputs) <= 0.5);
+        if is_mostly_defined { Ok(mixed) } else { self.completed(draft, plain) }
+    }
+
+    /// Whether the kernel's language leaves a result undefined where it is NaN or infinite.
+    pub(super) fn assumes_finite(&self) -> bool {
+        self.plan.arithmetic().assumes_finite && !self.plan.spec.inputs.values().any(|input| input.allow.is_nonfinite())
+    }
+
+    /// Each computed output's position, and its elements of which a kernel may make anything.
+    fn undefined(&self, inputs: &Inputs) -> Option<Vec<(usize, Vec<bool>)>> {
+        let assumes_finite = self.assumes_finite();
+        let undefined = |(root, position): (NodeId, usize)| {
+            let compute = self.plan.compute_format(&self.plan.spec.outputs[position]);
+            let flags = match self.estimate(root, position, inputs)? {
+                Elements::Real(reals) => {
+                    let is_nonfinite = |value: f64| assumes_finite && !compute.round(value).is_finite();
+                    reals.iter().map(|real| real.is_unchecked() || is_nonfinite(real.value)).collect()
+                }
+                Elements::Whole(integers) => integers.iter().map(|integer| integer.is_unchecked()).collect(),
+            };
+            Some((position, flags))
+        };
+        self.computed().map(undefined).collect()
+    }
+
+    /// Evaluates `root` in the precision that is promised for an output. `None` if an index is out of bounds.
+    fn estimate(&self, root: NodeId, output: usize, inputs: &Inputs) -> Option<Elements> {
+        // One library for all devices, so that a case has the same data on each.
+        let model = Model::new(self.plan.compute_format(&self.plan.spec.outputs[output]), MathLibrary::Cpu);
+        let oracle = Oracle { graph: &self.scope.graph, inputs: &Vec::from_iter(&inputs.values), model };
+        oracle.evaluate(&[root]).ok()?.pop()
+    }
+
     /// The stored value of each output that has a formula, with the output's position.
     fn computed(&self) -> impl Iterator<Item = (NodeId, usize)> {
         let outputs = self.plan.spec.outputs.values().enumerate();
@@ -92,14 +157,13 @@ impl Instance<'_> {
     /// For each computed output, the elements that overflow its dtype or cannot be checked. `None` if an index is out
     /// of bounds.
     fn misfits(&self, inputs: &Inputs) -> Option<Vec<Vec<bool>>> {
-        let (graph, tensors) = (&self.scope.graph, Vec::from_iter(&inputs.values));
+        let graph = &self.scope.graph;
         let misfits = |(root, position): (NodeId, usize)| {
             let Tensor { dtype, .. } = self.outputs[position];
             // An integer wraps when it is stored, so look at it before that.
             let is_wrapped = matches!(graph[root].op, Op::Cast(_)) && graph[graph[root].operands[0]].kind < Kind::Float;
             let root = if is_wrapped { graph[root].operands[0] } else { root };
-            let model = Model::new(self.plan.compute_format(&self.plan.spec.outputs[position]), MathLibrary::Cpu);
-            Some(match &(Oracle { graph, inputs: &tensors, model }).evaluate(&[root]).ok()?[0] {
+            Some(match self.estimate(root, position, inputs)? {
                 Elements::Real(reals) => {
                     let overflows =
                         |value: f64| value.is_finite() && dtype.format().is_some_and(|f| value.abs() > f.max);

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use kernspec_oracles::format::Format;
-use kernspec_oracles::graph::op::{Binary, Op, Unary};
+use kernspec_oracles::graph::op::{Binary, Op, Reduction, Unary};
 use kernspec_oracles::graph::{Graph, Kind, NodeId};
 
 use super::fill::Range;
@@ -17,6 +17,10 @@ pub struct Survey {
     pub reduces: bool,
     /// Whether a float input reaches an exponential with no matrix product on the way.
     pub exponentiates: bool,
+    /// Whether some operand may be outside its operation's domain, such as a divisor that can be zero.
+    pub has_partial_step: bool,
+    /// Whether some step grows fast enough to overflow on ordinary inputs.
+    pub may_overflow: bool,
     /// Whether a float is rounded to an integer.
     pub has_steps: bool,
     /// The formats that floats are cast to, or stored in with a loss of bits.
@@ -54,6 +58,22 @@ struct Origin {
     view_of: Option<usize>,
 }
 
+/// Whether operands in these ranges can be outside the domain of `op`.
+fn is_partial(op: &Op, range_of: impl Fn(usize) -> (f64, f64)) -> bool {
+    let leaves = |(least, greatest): (f64, f64)| range_of(0).0 < least || range_of(0).1 > greatest;
+    match *op {
+        Op::Binary(Binary::Div | Binary::Mod | Binary::Fmod) => range_of(1).0 <= 0.0 && range_of(1).1 >= 0.0,
+        Op::Unary(Unary::Log | Unary::Log2 | Unary::Rsqrt) | Op::Binary(Binary::Pow) => range_of(0).0 <= 0.0,
+        Op::Unary(Unary::Log1p) => range_of(0).0 <= -1.0,
+        Op::Unary(Unary::Sqrt) => range_of(0).0 < 0.0,
+        Op::Cast(dtype) => match dtype.format() {
+            Some(format) => format.is_8_bit() && leaves((-format.max, format.max)),
+            None => leaves((dtype.int_range().0 as f64, dtype.int_range().1 as f64)),
+        },
+        _ => false,
+    }
+}
+
 impl Survey {
     /// `outputs` are the formulas' roots, each with the format that it is stored in.
     pub fn new(graph: &Graph, inputs: Vec<SurveyedInput>, outputs: &[(NodeId, Option<Format>)]) -> Survey {
@@ -82,6 +102,16 @@ impl Survey {
                     survey.inputs.get_mut(input).into_iter().for_each(|input| input.is_addend = true);
                 }
             }
+            let range_of = |position: usize| {
+                let operand = node.operands[position];
+                let input = origins[&operand].view_of.and_then(|input| survey.inputs.get(input));
+                input.map_or(graph[operand].facts.range, |input| (input.range.low, input.range.high))
+            };
+            // Casts between integers wrap, and are defined for every value.
+            let takes_floats = node.operands.first().is_some_and(|&operand| graph[operand].kind == Kind::Float);
+            survey.has_partial_step |= origin.any_input && takes_floats && is_partial(&node.op, range_of);
+            survey.may_overflow |= origin.float_input
+                && matches!(node.op, Op::Unary(Unary::Exp | Unary::Exp2 | Unary::Expm1) | Op::Reduce(Reduction::Prod));
             survey.note(graph, id, origin);
             origins.insert(id, origin);
         }

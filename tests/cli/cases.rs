@@ -88,6 +88,26 @@ fn integers_stop_where_the_result_would_not_fit() {
 }
 
 #[test]
+fn fills_keep_a_formula_inside_its_domain() {
+    let spec = r#"
+        dims = { rows = { min = 1, max = 8 }, n = { min = 2, max = 300 } }
+        inputs.x.shape = ["rows", "n"]
+        outputs.y = "(x - min(x, -1, True)) / (max(x, -1, True) - min(x, -1, True))"
+        kernel = [{ source = "kernel.c", args = ["x", "y", "i32(rows)", "i32(n)"] }]"#;
+    let kernel = format!(
+        "void rescale(float *x, float *y, int rows, int n) {{ for (; rows--; x += n, y += n) {{
+            float low = x[0], high = x[0];
+            {EACH} low = fminf(low, x[i]), high = fmaxf(high, x[i]);
+            {EACH} y[i] = (x[i] - low) / (high - low);
+        }} }}"
+    );
+    let run = Project::of(spec, &kernel).test();
+    let [unchecked, elements] =
+        ["unchecked", "elements"].map(|key| run.gives(&["passed"]).report["trials"][0][key].as_u64().unwrap());
+    assert!(200 * unchecked < elements, "{unchecked} of {elements}");
+}
+
+#[test]
 fn a_prepare_that_breaks_its_allow_is_a_mistake_in_the_spec() {
     let project = Project::right_scale();
     project.edit("specs/op.toml", r#"["n"] }"#, r#"["n"], allow = ["-inf"], prepare = "x * 0 - inf" }"#);
