@@ -117,6 +117,9 @@ impl<'a> Cover<'a> {
             };
             let cost = self.seen(&settings)?.cost;
             let largest_free = self.free(goal).map(|axis| settings[axis].size()).max().unwrap_or(0).min(ceiling);
+            // Long rows are the last to shrink: a lower ceiling first takes away rows.
+            let keeps_rows = goal.free_dims == FreeDims::LongRows && ceiling < usize::MAX;
+            let largest_free = if keeps_rows { ceiling } else { largest_free };
             if cheapest.as_ref().is_none_or(|(least, _)| cost < *least) {
                 cheapest = Some((cost, settings));
             }

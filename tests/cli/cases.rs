@@ -44,6 +44,7 @@ fn the_aimed_fills_need_no_luck() {
         "c-dequant-halfscale",
         "c-exp-clamped",
         "c-logsumexp-masked",
+        "c-maxsim-rows",
         "c-midpoint-i32",
         "c-nanmax-blocks",
         "c-narrow-twice",
