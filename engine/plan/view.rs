@@ -44,7 +44,7 @@ pub fn strides(view: View, shape: &[usize], may_overlap: bool, draw: usize, key:
         } else if depth > 0 && has(View::Padded) && padded.contains(&axis) {
             // A pitch that keeps rows aligned, or one that does not.
             let alignment = if extent < 16 { 4 } else { 16 };
-            extent = if draw % 2 == 0 {
+            extent = if draw.is_multiple_of(2) {
                 (extent + 1).next_multiple_of(alignment)
             } else {
                 extent + key.pick(16, &[1, 2, 3])
