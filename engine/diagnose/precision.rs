@@ -103,8 +103,11 @@ pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Cause
         };
         return Ok(Cause::new(format!("{carried}; {cause}"), Some(Method::Compute(format))));
     }
-    // Narrow arithmetic shows in nearly every large case of plain data. A bug at some values or sizes does not.
-    let is_pervasive = 5 * samples.iter().filter(|sample| sample.defect.is_some()).count() > 3 * samples.len();
+    // Narrow arithmetic shows in every large case of plain data, unless a narrow store hides it. A bug at some values
+    // or sizes does not.
+    let least_share = if witness.stored.precision < Format::F32.precision { 0.6 } else { 0.9 };
+    let is_pervasive =
+        samples.iter().filter(|sample| sample.defect.is_some()).count() as f64 > least_share * samples.len() as f64;
     for method in narrower_methods(&witness, has_product).filter(|_| is_pervasive) {
         if judge::are_roundings_of(method, &judged)? {
             let cause = match method {
@@ -121,8 +124,10 @@ pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Cause
         Witness::at(sample, witness.output)
             .is_none_or(|own| judge::bits_carried(own.reference, own.result) >= f64::from(promised - 10))
     };
-    let may_be_transform =
-        has_product && samples.iter().all(is_accurate) && !judge::is_scaled(witness.reference, witness.result);
+    let may_be_transform = has_product
+        && promised >= Format::F32.precision
+        && samples.iter().all(is_accurate)
+        && !judge::is_scaled(witness.reference, witness.result);
     let factors =
         [1.0, 4.0, 16.0, 64.0].into_iter().filter(|&factor| may_be_transform && Some(factor) > witness.model.normwise);
     Ok(Cause { evidence: None, methods: factors.map(Method::Normwise).collect() })

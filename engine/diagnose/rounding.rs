@@ -28,24 +28,14 @@ pub fn with_sites<'a>(plan: &Plan<'a>, launcher: &mut Launcher, seed: u64, faili
         }
         found(plan, format, &samples)
     })?;
-    Ok(match sites.is_empty() || cost(plan, &sites, format)? > MOST_COST {
-        true => plan.clone(),
-        false => plan.rounding_at(&sites),
-    })
+    Ok(if sites.allowed.is_empty() { plan.clone() } else { plan.rounding_at(&sites.allowed) })
 }
 
-/// Names the sites that explain the `samples` but cost too much.
+/// Names a site that reproduces the `samples` but costs too much.
 pub(super) fn refusal(plan: &Plan, samples: &[CaseResult]) -> Result<Option<String>> {
     let Some(format) = plan.narrow_format() else { return Ok(None) };
-    let mut costs = Vec::new();
-    let sites = found(plan, format, samples)?;
-    if sites.is_empty() || cost(plan, &sites, format)? <= MOST_COST {
-        return Ok(None);
-    }
-    for site in &sites {
-        costs.push((cost(plan, std::slice::from_ref(site), format)?, &site.name));
-    }
-    Ok(costs.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map(|(cost, name)| {
+    let refused = found(plan, format, samples)?.refused.into_iter().find(|(site, _)| !site.is_scaled);
+    Ok(refused.map(|(Site { name, .. }, cost)| {
         let cost = if cost < 1e6 { format!("{cost:.0}") } else { "over a million".into() };
         format!(
             "the results match rounding `{name}` to {}, which can cost them {cost} ULP: keep it in f32",
@@ -54,34 +44,54 @@ pub(super) fn refusal(plan: &Plan, samples: &[CaseResult]) -> Result<Option<Stri
     }))
 }
 
-fn found(plan: &Plan, format: Format, samples: &[CaseResult]) -> Result<Vec<Site>> {
-    if samples.iter().all(|sample| sample.defect.is_none()) {
-        return Ok(plan.sites().to_vec());
-    }
-    let samples = Vec::from_iter(samples.iter().map(|sample| (sample.judged(), sample.step)));
-    SiteSearch::new(&plan.rounding_at(&[]), format, &samples)?.sites()
+struct Sites {
+    allowed: Vec<Site>,
+    /// Each with its cost.
+    refused: Vec<(Site, f64)>,
 }
 
-/// The greatest cost over a sample of the standard cases. It has every fill, and each dim at its largest, since a
-/// rotary angle grows with the position.
-fn cost(plan: &Plan, sites: &[Site], format: Format) -> Result<f64> {
-    const CHEAP: usize = 1 << 16;
-    const FOR_EACH_FILL: usize = 4;
-    let (cases, labelled) = (plan.cases(0, Depth::Standard)?.core, plan.rounding_at(&[]));
-    let dims = (0..plan.axes.len()).filter(|&axis| plan.axes[axis].is_dim());
-    // Cases are listed cheapest first, and the last of equal maxima wins.
-    let mut sample =
-        Vec::from_iter(dims.filter_map(|axis| cases.iter().rev().max_by_key(|case| case.settings[axis].size())));
-    let cheap =
-        Vec::from_iter(cases.iter().rev().filter(|case| plan.cost(&case.settings).is_ok_and(|cost| cost <= CHEAP)));
-    for fill in &plan.fills {
-        let has_fill = |case: &&Case| matches!(case.data, Data::Fill { fill: own, .. } if own == *fill);
-        let cheapest = cases.iter().find(has_fill);
-        sample.extend(cheap.iter().copied().filter(has_fill).chain(cheapest).take(FOR_EACH_FILL));
+fn found(plan: &Plan, format: Format, samples: &[CaseResult]) -> Result<Sites> {
+    const MOST_REFUSED: usize = 4;
+    if samples.iter().all(|sample| sample.defect.is_none()) {
+        return Ok(Sites { allowed: plan.sites().to_vec(), refused: Vec::new() });
     }
-    sample.extend(cases.iter().filter(|case| case.is_example()));
-    sample.into_iter().try_fold(0.0, |greatest: f64, case| {
-        let mut instance = labelled.instance(case)?;
+    let (labelled, samples) =
+        (plan.rounding_at(&[]), Vec::from_iter(samples.iter().map(|sample| (sample.judged(), sample.step))));
+    let (search, mut refused) = (SiteSearch::new(&labelled, format, &samples)?, Vec::<(Site, f64)>::new());
+    while refused.len() < MOST_REFUSED {
+        let allowed = search.sites(&Vec::from_iter(refused.iter().map(|(site, _)| site.clone())))?;
+        if allowed.is_empty() || cost(&labelled, &allowed, format)? <= MOST_COST {
+            return Ok(Sites { allowed, refused });
+        }
+        // A cheaper site may explain the same errors.
+        let costs = allowed.into_iter().map(|site| Ok((site.clone(), cost(&labelled, &[site], format)?)));
+        refused.extend(costs.collect::<Result<Vec<_>>>()?.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)));
+    }
+    Ok(Sites { allowed: Vec::new(), refused })
+}
+
+/// The greatest cost over a sample of the standard cases: every fill on a small case, and each dim at its largest, since
+/// a rotary angle grows with the position. `plan` has labels.
+fn cost(plan: &Plan, sites: &[Site], format: Format) -> Result<f64> {
+    const DRAWS: usize = 8;
+    let cases = plan.cases(0, Depth::Standard)?.core;
+    let mut sample = Vec::from_iter(cases.iter().filter(|case| case.is_example()).cloned());
+    if sample.len() < cases.len() {
+        let small = plan.sample()?;
+        let fills = plan.fills.iter().flat_map(|&fill| (0..DRAWS).map(move |draw| Data::Fill { fill, draw }));
+        sample.extend(fills.map(|data| Case { data, ..small.clone() }));
+        // Cases are listed cheapest first, and the last of equal maxima wins.
+        for axis in (0..plan.axes.len()).filter(|&axis| plan.axes[axis].is_dim()) {
+            sample.extend(cases.iter().rev().max_by_key(|case| case.settings[axis].size()).cloned());
+        }
+        // A param may scale an intermediate, so each of its values is tried too.
+        for (position, axis) in plan.axes.iter().enumerate().filter(|(_, axis)| !axis.is_dim() && axis.varies()) {
+            let with_value = |value| cases.iter().filter(|case| case.settings[position] == value).nth(DRAWS);
+            sample.extend(axis.values.iter().filter_map(|&value| with_value(value)).cloned());
+        }
+    }
+    sample.iter().try_fold(0.0, |greatest: f64, case| {
+        let mut instance = plan.instance(case)?;
         let (inputs, rules) = (instance.generate(0)?, judge::acceptance_rules(&instance, false, FastMath::NONE));
         Ok(greatest.max(judge::rounding_cost(&instance, &Vec::from_iter(&inputs.values), &rules, sites, format)))
     })

@@ -1,5 +1,7 @@
 //! Tests whether a kernel's errors are those that a recognised method makes, and not merely small enough for it.
 
+use std::collections::BTreeMap;
+
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::Elements;
@@ -56,17 +58,26 @@ impl Judged<'_> {
 /// Whether the errors of `cases`, which have plain random data, look like the roundings of `method`: as large as those
 /// and no larger, with no bias and no smooth trend.
 pub fn are_roundings_of(method: Method, cases: &[Judged]) -> Result<bool> {
-    let (mut all, mut leanings, mut trend) = (Pool::default(), Pool::default(), Pool::default());
+    let (mut all, mut leanings) = (Pool::default(), Pool::default());
+    let mut bounds = Vec::new();
+    // For each output and input of one size: the input's values, each with the error at its place.
+    let mut by_value: BTreeMap<(usize, usize), Vec<(f64, f64)>> = BTreeMap::new();
     for &case in cases {
         let Judgement { outputs, defect: None } = case.under(method)? else { return Ok(false) };
         let case = Judged { outputs: &outputs, ..case };
+        bounds.extend(case.usual_relative_bound());
         for output in 0..outputs.len() {
             let (errors, mut own) = (case.signed_errors(output), Pool::default());
             errors.iter().for_each(|&error| own.add(error));
             if own.rms() > 0.0 {
                 all.merge(own);
                 leanings.add(own.mean() / own.rms());
-                neighbours_products(case, &errors, own.rms(), &mut trend);
+            }
+            for (input, values) in
+                case.inputs.values.iter().enumerate().filter(|(_, values)| values.len() == errors.len())
+            {
+                let pairs = errors.iter().enumerate().map(|(index, &error)| (values.get(index).to_f64(), error));
+                by_value.entry((output, input)).or_default().extend(pairs);
             }
         }
     }
@@ -74,24 +85,22 @@ pub fn are_roundings_of(method: Method, cases: &[Judged]) -> Result<bool> {
     let most_bias = if method == Method::Matmul(Format::TF32) { 0.9 } else { 0.05 };
     let scatter = (leanings.rms().powi(2) - leanings.mean().powi(2)).max(0.0).sqrt();
     let is_biased = leanings.mean().abs() > most_bias + 3.0 * scatter / (leanings.count as f64).sqrt();
-    let is_smooth = trend.count >= 64 && trend.mean().abs() > 0.3;
-    Ok(USUAL_RMS.contains(&all.rms()) && !is_biased && !is_smooth)
+    // A method whose errors could be as large as the results would fit any bug.
+    let is_telling = 2 * bounds.iter().filter(|&&bound| bound < 0.5).count() > bounds.len();
+    Ok(is_telling && USUAL_RMS.contains(&all.rms()) && !is_biased && !by_value.into_values().any(has_trend))
 }
 
-/// Adds the products of the errors at neighbouring values of an input. A wrong constant or a poor approximation gives
-/// neighbours alike errors, and rounding does not.
-fn neighbours_products(case: Judged, errors: &[f64], rms: f64, trend: &mut Pool) {
-    let mut strongest = Pool::default();
-    for values in case.inputs.values.iter().filter(|values| values.len() == errors.len()) {
-        let mut sorted =
-            Vec::from_iter(errors.iter().enumerate().map(|(index, error)| (values.get(index).to_f64(), error / rms)));
-        sorted.sort_by(|a, b| a.0.total_cmp(&b.0));
-        sorted.dedup_by_key(|(value, _)| *value);
-        let mut products = Pool::default();
-        sorted.windows(2).for_each(|pair| products.add(pair[0].1 * pair[1].1));
-        if products.mean().abs() > strongest.mean().abs() {
-            strongest = products;
-        }
-    }
-    trend.merge(strongest);
+/// Whether the errors lean one way over some range of an input's values. Those of a wrong constant or a poor
+/// approximation do, and roundings do not.
+fn has_trend(mut errors_by_value: Vec<(f64, f64)>) -> bool {
+    const NEIGHBOURS: usize = 64;
+    errors_by_value.sort_by(|a, b| a.0.total_cmp(&b.0));
+    // Equal values may round alike.
+    errors_by_value.dedup_by_key(|(value, _)| *value);
+    errors_by_value.chunks_exact(NEIGHBOURS).any(|neighbours| {
+        let mut errors = Pool::default();
+        neighbours.iter().for_each(|&(_, error)| errors.add(error));
+        // Six standard errors.
+        errors.mean().abs() > 0.75 * errors.rms()
+    })
 }

@@ -3,6 +3,8 @@
 //! A blanket allowance for such roundings would also excuse bugs of an ULP or two. Under the sites that the kernel
 //! really has, the bounds stay almost as tight as those of f32.
 
+use std::collections::BTreeSet;
+
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::{Elements, Oracle};
@@ -145,10 +147,10 @@ impl<'c> SiteSearch<'c> {
     }
 
     /// The sites that account for the results, in order of name. Empty if none do.
-    pub fn sites(&self) -> Result<Vec<Site>> {
+    pub fn sites(&self, excluded: &[Site]) -> Result<Vec<Site>> {
         let mut candidates =
             Vec::from_iter(self.witnesses.iter().flat_map(|witness| witness.instance.possible_sites()));
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::from_iter(excluded.iter().cloned());
         candidates.retain(|site| seen.insert(site.clone()));
         let mut sites = self.reproducing(&candidates);
         if self.failures(&sites)?.0 > 0 {

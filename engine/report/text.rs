@@ -19,7 +19,9 @@ impl TrialReport {
                 facts.extend(
                     (!self.caught.is_empty()).then(|| format!("caught {}", counted(self.caught.len(), "fault"))),
                 );
-                facts.extend(self.rounding_sites.iter().map(|site| format!("rounds `{site}`")));
+                facts.extend(
+                    (!self.rounding_sites.is_empty()).then(|| counted(self.rounding_sites.len(), "rounding site")),
+                );
                 facts.extend(self.huge.as_ref().map(|huge| match huge {
                     HugeReport::Passed(id) => format!("and the huge case {id}"),
                     HugeReport::NotRun(reason) => format!("no huge case: {reason}"),

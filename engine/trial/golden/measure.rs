@@ -2,14 +2,15 @@
 
 use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::error::Result;
+use kernspec_oracles::graph::op::{Binary, Op, Unary};
 use kernspec_oracles::random::Key;
 use kernspec_oracles::syntax::Expr;
 
-use super::Measured;
 use super::file::{Entry, Summary};
+use super::{Limits, Measured, ONLY_EXAMPLES, OTHER_BOUNDS, OTHER_CASES};
 use crate::judge::{Metrics, acceptance_rules, oracle};
 use crate::language::FastMath;
-use crate::plan::{Case, GENERATOR, Plan};
+use crate::plan::{Case, GENERATOR, Instance, Plan};
 use crate::spec::{Dim, Layout, Reference, Shape, Spec, Steps};
 use crate::trial::tally::Tally;
 
@@ -24,9 +25,23 @@ pub fn measure(plan: &Plan, cases: &[Case], tally: &Tally) -> Result<Measured> {
     let metrics = tally.measurement.metrics.iter().map(to_seven_digits).collect();
     let rounds = plan.sites().iter().map(|site| site.name.clone()).collect();
     Ok(Measured {
+        earlier_limits: earlier_limits(plan)?,
         summary: Summary { generator: GENERATOR, spec: hex(spec), sum, norm },
         entry: Entry { generator: GENERATOR, cases: hex(cases), worst_ulp, rms, bound_used, rounds, metrics },
     })
+}
+
+fn earlier_limits(plan: &Plan) -> Result<Limits> {
+    if plan.spec.only_examples.is_some() {
+        return Ok(ONLY_EXAMPLES);
+    }
+    let Instance { scope, references, .. } = plan.instance(&plan.sample()?)?;
+    let has_tighter_bounds = scope.graph.needed(&references).into_iter().any(|id| match scope.graph[id].op {
+        Op::Unary(op) => op.is_step() || matches!(op, Unary::Softplus | Unary::Exp2 | Unary::Log2),
+        Op::Binary(op) => op == Binary::Pow,
+        _ => false,
+    });
+    Ok(if has_tighter_bounds { OTHER_BOUNDS } else { OTHER_CASES })
 }
 
 /// It ignores comments, spacing and `about`. Goldens of earlier generators are compared with it too, so a spec that

@@ -42,16 +42,20 @@ const fn rise(factor: f64, floor: f64) -> Option<Rise> {
 }
 
 const SAME_CASES: Limits = [rise(1.25, 0.005), rise(2.0, 1.0), rise(1.5, 0.01)];
-/// An earlier generator measured other cases, against typical errors that may have been looser. A worst error of many
-/// ULP comes from cancellation, and is the luck of the draw.
-const OTHER_CASES: Limits = [rise(1.25, 0.15), Some(Rise { factor: 3.0, floor: 3.0, up_to: 64.0 }), None];
-/// Examples are the same under every generator, but generator 2 recorded only `bound_used` for supplied arrays.
-const SAME_EXAMPLES: Limits = [None, None, rise(1.5, 0.05)];
+/// An earlier generator measured other cases. The RMS hardly moves with them. A worst error of many ULP comes from
+/// cancellation, and is the luck of the draw.
+const OTHER_CASES: Limits = [rise(1.25, 0.02), Some(Rise { factor: 4.0, floor: 4.0, up_to: 4.0 }), None];
+/// Generator 2 measured errors in looser typical errors of `softplus`, `exp2`, `log2`, `pow` and the steps.
+const OTHER_BOUNDS: Limits = [rise(1.25, 0.25), OTHER_CASES[1], None];
+/// Generator 2 measured only `bound_used` on examples, whose data has not changed.
+const ONLY_EXAMPLES: Limits = [None, None, SAME_CASES[2]];
 
 /// What one trial would record.
 pub struct Measured {
     summary: Summary,
     entry: Entry,
+    /// The limits for an entry of an earlier generator.
+    earlier_limits: Limits,
 }
 
 pub(super) fn path(spec: &Spec, options: &Options) -> PathBuf {
@@ -102,11 +106,7 @@ pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Opt
     let entry = old.metrics.get(&key).filter(|entry| is_comparable(entry.generator));
     let is_deterministic = trial.kernel().is_deterministic();
     let changes = |from: &Entry, to: &Entry| {
-        let limits = match trial.spec.only_examples {
-            _ if from.generator == to.generator => SAME_CASES,
-            Some(_) if from.rms == 0.0 => SAME_EXAMPLES,
-            _ => OTHER_CASES,
-        };
+        let limits = if from.generator == to.generator { SAME_CASES } else { measured.earlier_limits };
         regressions(from.accuracy(), to.accuracy(), limits, is_deterministic)
     };
     let moved = |entry: &Entry| moved_metrics(&trial.spec, entry, &measured.entry);

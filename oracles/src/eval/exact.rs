@@ -5,7 +5,7 @@ use super::loops::Broadcast;
 use super::number::Real;
 use super::{Oracle, Tensor};
 use crate::graph::op::{Binary, Op, Unary};
-use crate::graph::{Node, NodeId};
+use crate::graph::{Kind, Node, NodeId};
 use crate::strided::Strided;
 
 fn is_power_of_two(value: f64) -> bool {
@@ -13,28 +13,36 @@ fn is_power_of_two(value: f64) -> bool {
 }
 
 impl Oracle<'_> {
-    /// Whether the rules here apply to a formula with these nodes. Others keep their SIMD loops.
-    pub(super) fn has_exact_steps(&self, nodes: &[NodeId]) -> bool {
+    /// Whether a formula with these nodes rounds to integers. Only then does scaling by a constant count as exact: it
+    /// settles ties there, and other formulas keep their SIMD loops.
+    pub(super) fn has_steps(&self, nodes: &[NodeId]) -> bool {
         nodes.iter().any(|&id| match self.graph[id].op {
-            Op::Unary(op) => op.is_step() || matches!(op, Unary::Exp2 | Unary::Log2),
-            Op::Binary(op) => op == Binary::Pow,
-            Op::Cast(_) | Op::Compare(_) => true,
+            Op::Unary(op) => op.is_step(),
+            Op::Cast(dtype) => !dtype.is_float() && self.graph[self.graph[id].operands[0]].kind == Kind::Float,
             _ => false,
         })
     }
 
     /// `result`, with no error in its exact elements.
-    pub(super) fn with_exact_elements(&self, node: &Node, operands: &[&Tensor], result: Tensor) -> Tensor {
+    pub(super) fn with_exact_elements(
+        &self,
+        node: &Node,
+        operands: &[&Tensor],
+        result: Tensor,
+        has_steps: bool,
+    ) -> Tensor {
         let source = |position: usize| &self.graph[node.operands[position]];
         let is_step_of = |step: usize, other: usize| {
             matches!(source(step).op, Op::Unary(op) if op.is_step()) && source(step).operands[0] == node.operands[other]
         };
-        let is_scale = |position: usize| self.is_scale(node.operands[position]);
+        let is_scale = |position: usize| {
+            self.is_scale(node.operands[position]) && (has_steps || source(position).facts.constant.is_none())
+        };
         let rule: fn(f64, f64) -> bool = match node.op {
             _ if result.reals().is_empty() || !self.model.keeps_exact => return result,
             Op::Unary(Unary::Exp2) => |x, _| x.fract() == 0.0,
             Op::Unary(Unary::Log2) => |x, _| is_power_of_two(x),
-            Op::Binary(Binary::Pow) if is_scale(0) => |_, exponent| exponent.fract() == 0.0,
+            Op::Binary(Binary::Pow) if self.is_scale(node.operands[0]) => |_, exponent| exponent.fract() == 0.0,
             Op::Binary(Binary::Mul) if is_scale(0) => |scale, _| is_power_of_two(scale),
             // A sum may be a running mean, which rounds even where the count is a power of two.
             Op::Binary(Binary::Mul | Binary::Div) if is_scale(1) && !matches!(source(0).op, Op::Hint(_)) => {

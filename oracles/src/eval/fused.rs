@@ -34,7 +34,6 @@ impl<'a> Fused<'a> {
     /// `None` if the formula has an operation with no SIMD loop, or if its result may be exact.
     pub fn of(oracle: Oracle<'a>, root: NodeId) -> Option<Fused<'a>> {
         let (graph, is_tensor) = (oracle.graph, |id: &NodeId| count(&oracle.graph[*id].shape) > 1);
-        (!oracle.has_exact_steps(&graph.needed(&[root]))).then_some(())?;
         let (mut ids, mut stages, mut factors) = (Vec::new(), Vec::new(), Vec::new());
         let (mut chained, mut is_inexact) = (Vec::new(), false);
         for id in graph.needed(&[root]) {

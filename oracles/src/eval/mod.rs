@@ -187,7 +187,7 @@ impl Oracle<'_> {
     /// `given` replaces the values of some nodes.
     fn run_given(&self, roots: &[NodeId], given: Vec<(NodeId, Tensor)>, mode: Mode) -> Checked<Vec<Tensor>> {
         let order = self.graph.needed_given(roots, &Vec::from_iter(given.iter().map(|(id, _)| *id)));
-        let has_exact_steps = self.has_exact_steps(&order);
+        let has_steps = self.has_steps(&order);
         if let Some(shape) = order.iter().map(|&id| &self.graph[id].shape).find(|shape| count(shape) > MAX_ELEMENTS) {
             return Err(format!("a step has shape {shape:?}, and the oracle holds {MAX_ELEMENTS} elements at most"));
         }
@@ -201,9 +201,7 @@ impl Oracle<'_> {
             let operands: Vec<&Tensor> =
                 node.operands.iter().filter_map(|operand| tensors[operand.0].as_ref()).collect();
             let mut tensor = self.node(node, &operands, mode)?;
-            if has_exact_steps {
-                tensor = self.with_exact_elements(node, &operands, tensor);
-            }
+            tensor = self.with_exact_elements(node, &operands, tensor, has_steps);
             if let Mode::Noisy(key) = mode {
                 let noise = key.with(id.0 as u64);
                 let shift = |index: usize, x: Real| {

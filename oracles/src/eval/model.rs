@@ -137,7 +137,7 @@ impl Model {
     #[inline(always)]
     pub(crate) fn may_round(&self, x: Real, format: Format, unit: f64) -> Real {
         let is_subnormal = x.value != 0.0 && x.value.abs() < format.min_normal();
-        if !x.value.is_finite() || x.hard == 0.0 && format.holds(x.value) && !is_subnormal {
+        if !x.value.is_finite() || x.hard == 0.0 && format.holds(x.value) && !(is_subnormal && self.may_flush(format)) {
             x
         } else {
             let lost = if x.value.abs() < format.min_normal() + x.hard { self.underflow(format) } else { 0.0 };

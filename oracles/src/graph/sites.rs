@@ -108,7 +108,7 @@ impl Graph {
                 _ => is_summed(&(user, position)),
             };
             if node.op == Op::Contract || node.op == Op::Binary(Binary::Mul) && own_uses.iter().any(feeds_sum) {
-                for position in (0..2).filter(|&position| self.holds_computed(node.operands[position])) {
+                for position in (0..2).filter(|&position| self.may_be_scaled(node.operands[position])) {
                     let name = format!("the {} operand of {label}", ["left", "right"][position]);
                     add(name, true, Place::Operand { user: id, position });
                 }
@@ -127,6 +127,16 @@ impl Graph {
             Op::Constant(_) | Op::Contract | Op::ScatterAdd { .. } => true,
             _ => false,
         }
+    }
+
+    /// Whether a product's operand may be rounded at an unknown scale. That would also excuse narrowing a wide input
+    /// on the way, so such an operand must be the weights of a softmax or the like.
+    fn may_be_scaled(&self, id: NodeId) -> bool {
+        let nodes = || self.needed(&[id]).into_iter().map(|id| &self[id]);
+        let is_wide =
+            |node: &Node| matches!(node.op, Op::Input(_)) && node.kind == Kind::Float && node.facts.storage_bits > 16;
+        self.holds_computed(id)
+            && (nodes().any(|node| matches!(node.op, Op::Unary(Unary::Exp | Unary::Exp2))) || !nodes().any(is_wide))
     }
 
     /// Whether a node's elements were computed from tensors, and not only moved from the inputs.

@@ -74,6 +74,15 @@ fn brief(expr: &Expr) -> String {
             });
             format!("{function}({})", Vec::from_iter(arguments).join(", "))
         }
+        Form::Index(base, indices) => {
+            let base = if matches!(base.form, Form::Infix(..)) { format!("({})", brief(base)) } else { brief(base) };
+            format!("{base}[{}]", Vec::from_iter(indices.iter().map(brief)).join(", "))
+        }
+        Form::Slice(parts) => {
+            let parts =
+                parts.each_ref().map(|part| if matches!(part.form, Form::None) { String::new() } else { brief(part) });
+            parts[..if parts[2].is_empty() { 2 } else { 3 }].join(":")
+        }
         _ => expr.to_string(),
     }
 }
