@@ -72,7 +72,7 @@ fn validate(spec: &Spec, front: &Front) -> Result<()> {
     spec.benches.iter().try_for_each(|bench| validate_bench(spec, bench))?;
     // Were only a framework to run, its pass would be taken for the kernel's.
     let is_placed = |kernel: &Kernel| {
-        !(spec.is_for_own_kernels() && !kernel.is_handwritten())
+        (kernel.is_handwritten() || !spec.is_for_own_kernels())
             && backend::all().any(|registered| runs(spec, kernel, registered))
     };
     match &spec.backends {

@@ -211,9 +211,7 @@ fn a_missing_package_exits_3_with_the_line_that_installs_it() {
     let project = project("", HONEST);
     let made = project.command("python3".as_ref(), "-m venv --without-pip bare").status().unwrap();
     assert!(made.success());
-    for (keys, backend, package) in
-        [("", "", "numpy"), ("arrays = \"torch\"", "", "torch"), ("", "--backend xla-cpu", "jax")]
-    {
+    for (keys, backend) in [("", ""), ("arrays = \"torch\"", ""), ("", "--backend xla-cpu")] {
         project.write("specs/op.toml", format!("{SPEC}{keys}"));
         let run = project.kernspec(&format!("KERNSPEC_PYTHON=bare/bin/python test {backend}"));
         run.exits(3).record(&snapshot);

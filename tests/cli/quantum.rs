@@ -55,6 +55,7 @@ fn no_workload_reaches_its_range_with_a_learning_rate_of_zero() {
         let project = Project::new(&[("specs/op.toml", &spec(name))]);
         project.edit("specs/op.toml", "\nlr = ", "\nlr = 0.0 # in place of ");
         let run = project.kernspec("test --backend cpu-scalar");
+        snapshot.label(metric);
         run.exits(1).gives(&["accuracy", "accuracy"]).record(&snapshot);
     }
 }

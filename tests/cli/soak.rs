@@ -37,6 +37,7 @@ fn a_leak_of_a_kibibyte_a_thread_or_a_handle_is_caught() {
         ("kept = (void *)(long)dup(1);", "handles grew"),
     ];
     for (leak, symptom) in leaks {
+        snapshot.label(symptom);
         // The wait gives every launch about the same time, however busy the machine is.
         doing(&format!("usleep(1000); {leak}")).kernspec("soak --depth quick --duration 6s").exits(1).record(&snapshot);
     }

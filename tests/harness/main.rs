@@ -4,6 +4,7 @@
 mod front;
 mod kernels;
 mod precision;
+#[expect(dead_code, reason = "only the command-line tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
 
