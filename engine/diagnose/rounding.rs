@@ -74,15 +74,18 @@ fn found(plan: &Plan, format: Format, samples: &[CaseResult]) -> Result<Sites> {
 /// a rotary angle grows with the position. `plan` has labels.
 fn cost(plan: &Plan, sites: &[Site], format: Format) -> Result<f64> {
     const DRAWS: usize = 8;
+    const CHEAP: usize = 1 << 17;
     let cases = plan.cases(0, Depth::Standard)?.core;
     let mut sample = Vec::from_iter(cases.iter().filter(|case| case.is_example()).cloned());
     if sample.len() < cases.len() {
         let small = plan.sample()?;
         let fills = plan.fills.iter().flat_map(|&fill| (0..DRAWS).map(move |draw| Data::Fill { fill, draw }));
         sample.extend(fills.map(|data| Case { data, ..small.clone() }));
-        // Cases are listed cheapest first, and the last of equal maxima wins.
         for axis in (0..plan.axes.len()).filter(|&axis| plan.axes[axis].is_dim()) {
-            sample.extend(cases.iter().rev().max_by_key(|case| case.settings[axis].size()).cloned());
+            // Cases are listed cheapest first, and the last of equal maxima wins.
+            let Some(largest) = cases.iter().rev().max_by_key(|case| case.settings[axis].size()) else { continue };
+            let fills = if plan.cost(&largest.settings)? <= CHEAP { &plan.fills } else { plan.plain_fills() };
+            sample.extend(fills.iter().map(|&fill| Case { data: Data::Fill { fill, draw: 0 }, ..largest.clone() }));
         }
         // A param may scale an intermediate, so each of its values is tried too.
         for (position, axis) in plan.axes.iter().enumerate().filter(|(_, axis)| !axis.is_dim() && axis.varies()) {
