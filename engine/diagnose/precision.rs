@@ -109,7 +109,10 @@ pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Cause
     let is_pervasive =
         samples.iter().filter(|sample| sample.defect.is_some()).count() as f64 > least_share * samples.len() as f64;
     for method in narrower_methods(&witness, has_product).filter(|_| is_pervasive) {
-        if judge::are_roundings_of(method, &judged)? {
+        let fits = |case: &CaseResult| -> Result<bool> {
+            Ok(case.judged().under(method)?.outputs.iter().all(|judged| judged.assessment.wrong.is_empty()))
+        };
+        if fits(&case_result)? && judge::are_roundings_of(method, &judged)? && !loses_terms(runner, failed, method)? {
             let cause = match method {
                 Method::Matmul(format) => format!("products in {}", display(format)),
                 Method::Compute(format) if has_sum => format!("an accumulator, or other steps, in {}", format.name),
@@ -131,6 +134,21 @@ pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Cause
     let factors =
         [1.0, 4.0, 16.0, 64.0].into_iter().filter(|&factor| may_be_transform && Some(factor) > witness.model.normwise);
     Ok(Cause { evidence: None, methods: factors.map(Method::Normwise).collect() })
+}
+
+/// Whether results are far off on data whose sums stay so small that even a narrow type adds them exactly. The bound
+/// of a long narrow sum is wide enough to excuse a lost term.
+fn loses_terms(runner: &mut CaseRunner, failed: &[&CaseRecord], method: Method) -> Result<bool> {
+    const SAMPLES: usize = 6;
+    let (Method::Compute(format) | Method::Matmul(format)) = method else { return Ok(false) };
+    let is_balanced = |record: &&&CaseRecord| matches!(record.case.data, Data::Fill { fill, .. } if matches!(fill.name, "cancelling" | "sparse"));
+    for record in failed.iter().filter(is_balanced).take(SAMPLES) {
+        let bits = Witness::of(&runner.run(&record.case)?).map(|own| judge::bits_carried(own.reference, own.result));
+        if bits.is_some_and(|bits| bits < f64::from(format.precision - 4)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The methods that are less precise than the promised one, narrowest allowance first.

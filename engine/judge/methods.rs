@@ -86,7 +86,7 @@ pub fn are_roundings_of(method: Method, cases: &[Judged]) -> Result<bool> {
     let scatter = (leanings.rms().powi(2) - leanings.mean().powi(2)).max(0.0).sqrt();
     let is_biased = leanings.mean().abs() > most_bias + 3.0 * scatter / (leanings.count as f64).sqrt();
     // A method whose errors could be as large as the results would fit any bug.
-    let is_telling = 2 * bounds.iter().filter(|&&bound| bound < 0.5).count() > bounds.len();
+    let is_telling = 4 * bounds.iter().filter(|&&bound| bound < 0.5).count() > 3 * bounds.len();
     Ok(is_telling && USUAL_RMS.contains(&all.rms()) && !is_biased && !by_value.into_values().any(has_trend))
 }
 

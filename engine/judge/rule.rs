@@ -185,7 +185,7 @@ mod tests {
         assert_eq!(judge(f64::INFINITY, 0.0, f64::NEG_INFINITY), Nonfinite);
         assert_eq!(judge(1.0, f64::INFINITY, f64::NAN), Nonfinite);
         assert_eq!(judge(1.0, f64::INFINITY, f64::INFINITY), Nonfinite);
-        assert_eq!(judge(1.0, f64::INFINITY, 5.0), Unchecked);
+        assert_eq!(judge(1.0, f64::INFINITY, 5.0), Unbounded);
         assert_eq!(judge(1e39, f64::NAN, f64::NAN), Unchecked);
     }
 

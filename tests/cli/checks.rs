@@ -21,6 +21,6 @@ fn a_compiler_that_serves_stale_builds_fails_its_check() {
     project.write("cc.sh", "find . -name edition.h -exec sed -i.old s/1/0/ {} +\nexec cc \"$@\"\n");
     let run =
         project.kernspec("KERNSPEC_CACHE= 'CC=sh cc.sh' test --checks --backend cpu --filter build-cache::u32::cpu");
-    run.exits(1).record(&snapshot!());
+    run.exits(1).record(&snapshot!().masking(&[(r"(?m)^.*::cpu-.*\n", ""), (r"\d+ ignored", "[count] ignored")]));
     assert_eq!(project.read(".kernspec/.gitignore"), "*\n");
 }

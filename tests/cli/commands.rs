@@ -63,7 +63,7 @@ fn the_catalogue_runs_from_any_folder() {
     let project = Project::new(&[]);
     let run = project.kernspec("test --builtin --filter math.softmax::f32 --backend cpu-scalar --depth quick");
     assert_eq!(run.exits(0).gives(&["passed"]).report["trials"][0]["name"], "math/softmax::f32::cpu-scalar");
-    project.kernspec("list --builtin --filter layernorm").exits(0).record(&snapshot!());
+    project.kernspec("list --builtin --filter layernorm --backend cpu-scalar").exits(0).record(&snapshot!());
 }
 
 #[test]

@@ -92,13 +92,13 @@ fn a_trial_that_could_not_fail_is_vacuous() {
     let project = Project::right_scale();
     project.append("specs/op.toml", "[tolerance]\nabs = 1e9\n");
     project.test().exits(1).gives(&["vacuous"]).record(&snapshot);
-    with_formula("exp(x * x + 100)", &format!("{EACH} y[i] = 0;")).test().gives(&["vacuous"]).record(&snapshot);
+    with_formula("log(exp(x * x + 1000))", &format!("{EACH} y[i] = 0;")).test().gives(&["vacuous"]).record(&snapshot);
     with_formula("x[:0]", "").test().gives(&["vacuous"]).record(&snapshot);
 }
 
 #[test]
 fn unchecked_elements_are_counted() {
-    let run = with_formula("exp(x)", &format!("{EACH} y[i] = expf(x[i]);")).test();
+    let run = with_formula("1 / (x - 0.3)", &format!("{EACH} y[i] = 1 / (x[i] - 0.3f);")).test();
     run.gives(&["passed"]).record(&snapshot!());
     assert!(run.report["trials"][0]["unchecked"].as_u64() > Some(0));
 }

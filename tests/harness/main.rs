@@ -41,7 +41,8 @@ use tests;
 
 impl Project {
     fn cargo_test(&self, line: &str) -> Run {
-        self.run(&env::current_exe().unwrap(), &format!("{ROLE}=1 {line}"))
+        // On one thread, so that the output has one order.
+        self.run(&env::current_exe().unwrap(), &format!("{ROLE}=1 {line} --test-threads 1"))
     }
 }
 

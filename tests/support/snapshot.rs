@@ -10,7 +10,29 @@ use std::thread;
 const MASKS: &[(&str, &str)] = &[
     (r"(?m) in \d+\.\d s$", " in [time]"),
     (r"(?m)^(\S+ failed: [\w-]+    on) .*$", "$1 [device]"),
-    (r#"(::cpu on) [^"`\n]+"#, "$1 [device]"),
+    (r#"(::cpu(::\w+)? on) [^"`\n]+"#, "$1 [device]"),
+    (r"(?m)^error: cpu is .* \(.*\) in (\S+), but .* in ", "error: cpu is [device] in $1, but [another] in "),
+    (r"finished in [\d.]+s", "finished in [time]"),
+    // Which devices and instruction sets there are.
+    (r"(?m)^absent: .*\n", ""),
+    (r"(?m)^cpu-(sse2|avx2|avx512|neon): .*\n(  .*\n)*", ""),
+    (r"(`cuda:\d+` is required, but absent:) .*", "$1 [reason]"),
+    (r"run `/\S+ -m pip", "run `[python] -m pip"),
+    (r"(?m)^ +\S+/site-packages/", "    [packages]/"),
+    (r"(\[packages\]/\S+\.py):\d+", "$1"),
+    // Benchmarks and soaks.
+    (r"(?m)^  trial +case +median .*", "  [headings]"),
+    (r"(?m)^  (\S+::\S+) +(n=\d+) +[\d.]+ \S?s .*?(, BELOW its \S+ .*)?$", "  $1 $2 [times]$3"),
+    (r"(?m)(BELOW its \S+) .*$", "$1"),
+    (r"\d+ iterations in \w+, ", "[count] iterations in [time], "),
+    (r", \d\d+ errors", ", [count] errors"),
+    (r"no growth|growth unknown: .*", "[no leak]"),
+    (r"grew from .* to .* in .*", "grew [figures]"),
+    (r"(soaked for|resuming after) \w+", "$1 [time]"),
+    (r"--duration \d+\.\d+", "--duration [time]"),
+    // A sweep's threads take launches in any order, and many values tie for the worst.
+    (r"(?m)^(  worst: [\d.]+ ULP) at .*", "$1 at [value]"),
+    (r"FAILED \(\d+ values", "FAILED ([count] values"),
     (r"[^\s'`]*[/\\]\.tmp\w{6}[/\\]my \[café\] kernels", "[project]"),
     (r" \(os error \d+\)", " (os error [number])"),
 ];

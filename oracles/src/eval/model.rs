@@ -123,7 +123,9 @@ impl Model {
             false if underflows => quadrature_of([quadrature_of(errors), spread]),
             false => quadrature_of(errors),
         };
-        Real { value, hard: choose(size <= f64::MAX, hard + lost, f64::INFINITY), typical }
+        let hard = choose(size <= f64::MAX, hard + lost, f64::INFINITY);
+        // The square of a huge error overflows, and a quotient of two such is NaN.
+        Real { value, hard, typical: choose(typical <= f64::MAX, typical, hard) }
     }
 
     /// Like [`Self::finish`], for a result to which the step itself may add an error of up to `allowance`.

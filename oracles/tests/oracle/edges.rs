@@ -68,15 +68,25 @@ fn a_result_that_may_cross_a_kink_keeps_its_typical_error() {
 }
 
 #[test]
-fn overflow_in_the_promised_precision_is_unchecked() {
+fn the_reference_stands_past_an_overflow() {
     let case = Case::of(&[88.0, 89.0, 1000.0]);
-    assert_eq!(unchecked(case.reals("exp(x)")), [false, true, true]);
-    assert_eq!(unchecked(case.reals("1 / (1 + exp(x))")), [false, true, true]);
-    assert_eq!(unchecked(case.reals("sum(exp(x))")), [true]);
-    assert_eq!(unchecked(case.reals("where(x > 88, x, exp(x))")), [false; 3]);
-    assert_eq!(unchecked(case.reals("softmax(x) + sigmoid(-x) + softplus(x)")), [false; 3]);
+    let powers = case.reals("exp(x)");
+    assert!(powers[1].hard < 1e-4 * powers[1].value && powers[2].has_overflowed());
+    assert!(case.reals("1 / (1 + exp(x))").iter().all(|x| x.hard < 1e-37));
+    assert!(case.reals("sum(-2 * exp(x))")[0].has_overflowed());
+    assert_eq!(unchecked(case.reals("log(exp(x))")), [false, false, true]);
+    assert_eq!(unchecked(case.reals("exp(x) - exp(x + 1)")), [false, false, true]);
+    assert_eq!(unchecked(case.reals("softmax(x) + sigmoid(-x) + softplus(x) + tanh(exp(x))")), [false; 3]);
     assert!(case.integers("i8(x)")[2].is_unchecked());
-    assert_eq!(unchecked(case.with(|model| model.compute = Format::F16).reals("x * x")), [false, false, true]);
+    assert!(case.with(|model| model.compute = Format::F16).reals("x * x")[2].hard < 2000.0);
+}
+
+#[test]
+fn a_straddled_index_reads_either_side_and_no_further() {
+    let case = Case::of(&[10.0, 15.0]).input("table", &[4], &[1.0, 2.0, 100.0, 1000.0]);
+    let [straddled, certain] = case.reals("table[i32(floor(x * 0.1))]")[..] else { panic!() };
+    assert!(is_within(straddled, 1.0) && is_within(straddled, 2.0) && !is_within(straddled, 100.0));
+    assert_eq!(certain, Real::exact(2.0));
 }
 
 #[test]
@@ -186,7 +196,7 @@ fn only_wgsl_may_convert_to_either_neighbour() {
 #[test]
 fn noise_may_move_an_index_out_of_bounds() {
     let case = Case::of(&[1f32.next_down(), 0.1, 0.2]);
-    assert!(case.careful_reals("take(x, i32(x * 3.0))")[0].is_unchecked());
+    assert_eq!(case.careful_reals("take(x, i32(x * 3.0))")[0].value, f64::from(0.2f32));
 }
 
 #[test]

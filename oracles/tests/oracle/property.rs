@@ -1,6 +1,6 @@
 //! Random formulas, computed in f32 by random methods, stay within their bounds.
 
-use kernspec_oracles::eval::Real;
+use kernspec_oracles::eval::{Elements, Real};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::random::Key;
 
@@ -34,7 +34,7 @@ const FUNCTIONS: [(&str, Function); 24] = [
     ("tanh(#)", f32::tanh),
     ("erf(#)", libm::erff),
     ("sigmoid(#)", |x| 1.0 / (1.0 + (-x).exp())),
-    ("softplus(#)", |x| x.max(0.0) + (1.0 + (-x.abs()).exp()).ln()),
+    ("softplus(#)", |x| x.max(0.0) + (-x.abs()).exp().ln_1p()),
     ("floor(#)", f32::floor),
     ("round(#)", f32::round_ties_even),
     ("fmod(#, 0.75)", |x| x % 0.75),
@@ -164,6 +164,13 @@ fn bounds_hold_for_random_formulas_and_methods() {
         let formula = format!("broadcast_to({text}, [{ROWS}, {cols}])");
         let expected = data.case().reals(&formula);
 
+        // The simulation follows the formula step by step, so it is no right kernel where a step overflows.
+        let (graph, root) = data.case().lower(&formula).unwrap();
+        let steps = data.case().ask(&graph, |oracle| oracle.evaluate(&graph.needed(&[root]))).unwrap();
+        let is_huge = |x: &Real| x.value.abs() > f64::from(f32::MAX) / 256.0;
+        if steps.iter().any(|step| matches!(step, Elements::Real(reals) if reals.iter().any(is_huge))) {
+            continue;
+        }
         let is_judged = |x: &Real| !x.is_unchecked();
         let outside = expected.iter().zip(&results).find(|(x, result)| is_judged(x) && !is_within(**x, **result));
         let is_imprecise =
