@@ -98,7 +98,9 @@ fn a_trial_that_could_not_fail_is_vacuous() {
 
 #[test]
 fn unchecked_elements_are_counted() {
-    let run = with_formula("1 / (x - 0.3)", &format!("{EACH} y[i] = 1 / (x[i] - 0.3f);")).test();
+    let project = with_formula("1 / (x - 0.3)", &format!("{EACH} y[i] = 1 / (x[i] - 0.3f);"));
+    project.append("specs/op.toml", "[[example]]\ndims.n = 2\ninputs.x = [0.3, 1]\n");
+    let run = project.test();
     run.gives(&["passed"]).record(&snapshot!());
     assert!(run.report["trials"][0]["unchecked"].as_u64() > Some(0));
 }

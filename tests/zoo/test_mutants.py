@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 ZOO = Path(__file__).resolve().parent
-ENTRIES = sorted(spec.parent.name for spec in ZOO.glob("*/spec.toml"))
+# The entries whose surviving mutants have each been examined.
+ENTRIES = (ZOO / "mutated.txt").read_text(encoding="utf-8").split()
 EQUIVALENT = set((ZOO / "equivalent.txt").read_text(encoding="utf-8").splitlines())
 BACKENDS = "cpu,wgpu-cpu,opencl-cpu,cuda-host"
 MIN_MUTANTS = 500

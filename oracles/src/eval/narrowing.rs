@@ -27,9 +27,11 @@ pub fn narrowed(x: Real, format: Format, how: Narrowing, model: &Model) -> Real 
             if (least, most) == (low, high) {
                 return x;
             }
-            let hard = (most - least) / 2.0;
+            // The midpoint of a bound that is already wide could be far from the value, and outside a known range.
+            let value = if x.hard > format.unit() * x.value.abs() { x.value } else { least.midpoint(most) };
+            let hard = (most - value).max(value - least);
             let typical = quadrature(x.typical, (hard - x.hard).max((unbounded.round(x.value) - x.value).abs()));
-            Real { value: least.midpoint(most), hard, typical }
+            Real { value, hard, typical }
         }
     }
 }
