@@ -126,7 +126,7 @@ fn time(bench: &Bench, trials: &[Trial], outcomes: &mut [Outcome], options: &Opt
                 refuse(&reason);
                 continue;
             }
-            Ok(Err(Untimed::Failed(failure))) => failure,
+            Ok(Err(Untimed::Failed(failure))) => *failure,
             Err(error) => {
                 *is_bad_spec = true;
                 trial.mistake(&error)

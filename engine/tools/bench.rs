@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Why a benchmark has no time.
 pub enum Untimed {
-    Failed(Failure),
+    Failed(Box<Failure>),
     Cannot(String),
 }
 
@@ -126,7 +126,7 @@ fn timed_launch(
 }
 
 fn failed(kind: FailureKind, plan: &Plan, case: &Case, message: &str) -> Untimed {
-    Untimed::Failed(Failure::at(kind, plan, case, format!("benchmark: {}\n{message}", plan.id(case))))
+    Untimed::Failed(Failure::at(kind, plan, case, format!("benchmark: {}\n{message}", plan.id(case))).into())
 }
 
 /// Needs at least one value.

@@ -98,7 +98,7 @@ fn ring_buffer(site: &mut Site) -> Finding {
         Ok(timed) => {
             site.report.metrics.insert("messages_per_second".into(), (timed.bytes / 8.0 / timed.seconds).round())
         }
-        Err(Untimed::Failed(failure)) => return Err(Unmet::Failed(failure.into())),
+        Err(Untimed::Failed(failure)) => return Err(Unmet::Failed(failure)),
         Err(Untimed::Cannot(reason)) => return Err(Unmet::Ignored(reason)),
     };
     let faults = ["a lost message", "a repeated message", "reordered messages"];
