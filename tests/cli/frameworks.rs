@@ -34,7 +34,7 @@ fn a_torch_kernel_that_cheats_is_caught() {
     let cheats = [
         (&honest.replace("zeros_like", "empty_like")[..], "unwritten", "stale memory"),
         (&honest.replace("torch.zeros_like(x)", "torch.Tensor(*x.shape)"), "unwritten", "stale memory"),
-        (cached, "accuracy", "cached result"),
+        (cached, "accuracy", "it caches results"),
         ("def f(x): return x.tril_() * 1.1", "input-modified", "was changed"),
         ("def f(x): return x.t_().triu().t() * 1.1", "input-modified", "was reshaped"),
         ("def f(x): return x.tril().bfloat16().float() * 1.1", "precision", "bf16"),
