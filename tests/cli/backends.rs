@@ -133,7 +133,8 @@ fn a_build_without_opencl_names_the_feature() {
 }
 
 #[test]
-#[ignore = "needs Oclgrind and the `opencl` feature"]
+#[cfg(feature = "opencl")]
+#[ignore = "needs Oclgrind"]
 fn the_sanitizer_finds_a_race_that_changes_no_result() {
     let project = Project::new(&[]);
     OPENCL.add(&project, "a", "if (i == 1) y[0] = 2.5f * x[0] + 0 * y[0];");
