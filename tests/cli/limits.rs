@@ -56,9 +56,7 @@ fn a_cycle_is_named() {
 
 #[test]
 fn a_truncated_report_is_refused_by_every_command_and_left_unchanged() {
-    // The report's length, and so the place of the cut, depends on the machine.
-    let snapshot =
-        snapshot!().masking(&[(r"EOF while parsing .* at line \d+ column \d+", "EOF while parsing [place]")]);
+    let snapshot = snapshot!();
     let project = Project::right_scale();
     project.kernspec("test --depth quick --report run.json").exits(0);
     let whole = project.read("run.json");

@@ -14,7 +14,7 @@ const MASKS: &[(&str, &str)] = &[
     (r"(?m)^error: cpu is .* \(.*\) in (\S+), but .* in ", "error: cpu is [device] in $1, but [another] in "),
     (r"finished in [\d.]+s", "finished in [time]"),
     // A report holds times, so a place in it moves.
-    (r"(EOF while parsing) .* at line \d+ column \d+", "$1 at [place]"),
+    (r"(EOF while parsing) .* at line \d+ column \d+", "$1 [place]"),
     (r"at line \d+ column \d+", "at [place]"),
     // Which devices and instruction sets there are.
     (r"(?m)^absent: .*\n", ""),
