@@ -21,12 +21,16 @@ pub fn has_runner() -> bool {
 }
 
 fn words_of(variable: &str) -> io::Result<Vec<OsString>> {
-    let words = shlex::split(&env::var(variable).unwrap_or_default());
-    Ok(words
-        .ok_or_else(|| io::Error::other(format!("{variable} has an unclosed quote")))?
-        .into_iter()
-        .map(Into::into)
-        .collect())
+    let words = split(&env::var(variable).unwrap_or_default(), std::path::MAIN_SEPARATOR);
+    let words = words.ok_or_else(|| io::Error::other(format!("{variable} has an unclosed quote")))?;
+    Ok(words.into_iter().map(Into::into).collect())
+}
+
+/// Splits a command as a POSIX shell does, except that the system's path `separator` never escapes anything.
+fn split(command: &str, separator: char) -> Option<Vec<String>> {
+    // No variable can hold a zero byte.
+    let words = shlex::split(&command.replace(separator, "\0"))?;
+    Some(words.iter().map(|word| word.replace('\0', &separator.to_string())).collect())
 }
 
 /// The program that serves `backend`. Python kernels need the Python worker, whichever device they are for.
@@ -72,4 +76,16 @@ fn unpack_scripts() -> io::Result<TempDir> {
         fs::write(path, text)?;
     }
     Ok(folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split;
+
+    #[test]
+    fn a_windows_path_keeps_its_backslashes() {
+        let words = split(r#""C:\Program Files\node.exe" ..\worker.js '\\host\share' "out\""#, '\\').unwrap();
+        assert_eq!(words, [r"C:\Program Files\node.exe", r"..\worker.js", r"\\host\share", r"out\"]);
+        assert_eq!(split(r"node my\ folder/worker.js", '/').unwrap(), ["node", "my folder/worker.js"]);
+    }
 }

@@ -4,11 +4,15 @@ mod allocator;
 mod client;
 mod command;
 mod process;
+#[cfg_attr(windows, path = "job_object.rs")]
+mod process_group;
 pub mod protocol;
 mod repeat;
 mod server;
 #[cfg_attr(not(target_os = "linux"), path = "unshared.rs")]
 mod shared;
+#[cfg_attr(windows, path = "named_pipe.rs")]
+mod socket;
 mod usage;
 
 pub use allocator::keep_freed_memory;

@@ -2,17 +2,17 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::process::{Child, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-#[cfg(unix)]
-pub use std::os::unix::net::UnixStream as Socket;
 #[cfg(windows)]
-pub use uds_windows::UnixStream as Socket;
+use windows_sys::Win32::Foundation;
 
 use super::command;
+use super::process_group::ProcessTree;
+pub use super::socket::Socket;
 use crate::backend::Server;
 
 const KEPT_BYTES: usize = 4096;
@@ -22,6 +22,7 @@ const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Process {
     child: Child,
+    tree: ProcessTree,
     printed: Arc<Mutex<VecDeque<u8>>>,
     /// A channel that disconnects once all the worker's output has been read.
     drained: mpsc::Receiver<()>,
@@ -31,8 +32,9 @@ pub struct Process {
 /// Starts a worker. The socket is its standard input, so kernels are free to print.
 pub fn start(server: Server) -> io::Result<(Process, Socket)> {
     let (mut command, scripts) = command::for_server(server)?;
-    let ((ours, theirs), (mut output, output_writer)) = (Socket::pair()?, io::pipe()?);
-    let child = command.stdin(into_stdio(theirs)).stdout(output_writer.try_clone()?).stderr(output_writer).spawn()?;
+    let ((ours, theirs), (mut output, output_writer)) = (super::socket::pair()?, io::pipe()?);
+    let (child, tree) =
+        ProcessTree::spawn(command.stdin(theirs).stdout(output_writer.try_clone()?).stderr(output_writer))?;
     let (printed, (is_draining, drained)) = (Arc::new(Mutex::new(VecDeque::new())), mpsc::channel());
     let kept = Arc::clone(&printed);
     thread::spawn(move || {
@@ -44,19 +46,7 @@ pub fn start(server: Server) -> io::Result<(Process, Socket)> {
         }
         drop(is_draining);
     });
-    Ok((Process { child, printed, drained, _scripts: scripts }, ours))
-}
-
-#[cfg(unix)]
-fn into_stdio(socket: Socket) -> Stdio {
-    std::os::fd::OwnedFd::from(socket).into()
-}
-
-#[cfg(windows)]
-fn into_stdio(socket: Socket) -> Stdio {
-    use std::os::windows::io::{FromRawHandle, IntoRawSocket};
-    // SAFETY: a socket is a handle, and `into_raw_socket` gives up its ownership.
-    unsafe { Stdio::from_raw_handle(socket.into_raw_socket() as _) }
+    Ok((Process { child, tree, printed, drained, _scripts: scripts }, ours))
 }
 
 /// Returns the worker's end of the socket. Call it in the worker.
@@ -65,33 +55,6 @@ pub fn inherited_socket() -> io::Result<std::fs::File> {
     return Ok(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?.into());
     #[cfg(windows)]
     return Ok(std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?.into());
-}
-
-/// Blocks until the other end of the socket closes, without reading from it.
-pub fn wait_for_hangup(socket: &std::fs::File) {
-    #[cfg(unix)]
-    let wait = || {
-        let mut watched =
-            libc::pollfd { fd: std::os::fd::AsRawFd::as_raw_fd(socket), events: libc::POLLHUP, revents: 0 };
-        // SAFETY: the list holds one descriptor, which is open.
-        unsafe { libc::poll(&mut watched, 1, -1) }
-    };
-    #[cfg(windows)]
-    let wait = || {
-        #[repr(C)]
-        struct Watched(usize, i16, i16);
-        #[link(name = "ws2_32")]
-        unsafe extern "system" {
-            fn WSAPoll(list: *mut Watched, count: u32, timeout: i32) -> i32;
-        }
-        let mut watched = Watched(std::os::windows::io::AsRawHandle::as_raw_handle(socket).addr(), 0, 0);
-        // SAFETY: the list holds one socket, which is open.
-        unsafe { WSAPoll(&mut watched, 1, -1) }
-    };
-    // A signal interrupts the poll.
-    while wait() <= 0 {
-        thread::sleep(Duration::from_millis(100));
-    }
 }
 
 impl Process {
@@ -111,10 +74,10 @@ impl Process {
         "it closed or garbled its connection".into()
     }
 
-    /// Kills the process, and returns the last lines that it printed.
+    /// Kills the process and all that it started, and returns the last lines that it printed.
     pub fn finish(&mut self) -> String {
         self.kill();
-        // The wait times out only if a child of the worker still holds the pipe.
+        // The wait times out only if a process that left the tree still holds the pipe.
         let _ = self.drained.recv_timeout(GRACE);
         let bytes: Vec<u8> = self.printed.lock().map(|mut kept| kept.drain(..).collect()).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
@@ -129,7 +92,8 @@ impl Process {
     }
 
     fn kill(&mut self) {
-        // Both calls fail only if the process is already gone.
+        self.tree.kill();
+        // The worker may have left its tree. Both calls fail only if the process is already gone.
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
@@ -151,7 +115,13 @@ fn describe(status: ExitStatus) -> String {
         Some(libc::SIGKILL) => "it was killed, perhaps for want of memory",
         _ => "it exited",
     };
-    #[cfg(not(unix))]
-    let meaning = "it exited";
+    #[cfg(windows)]
+    let meaning = match status.code() {
+        Some(Foundation::STATUS_ACCESS_VIOLATION) => "it touched memory that is not its own",
+        Some(Foundation::STATUS_STACK_OVERFLOW) => "it overran its stack",
+        Some(Foundation::STATUS_INTEGER_DIVIDE_BY_ZERO) => "it divided an integer by zero",
+        Some(Foundation::STATUS_ILLEGAL_INSTRUCTION) => "it hit a trap, or an instruction that this processor lacks",
+        _ => "it exited",
+    };
     format!("{meaning} ({status})")
 }

@@ -1,10 +1,10 @@
 //! The worker's side: serves requests until the engine goes away.
 
 use std::collections::HashMap;
+use std::env;
 use std::io::{self, BufReader};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
-use std::{env, thread};
 
 use super::protocol::{self, Reply, Request};
 use super::shared::Arena;
@@ -21,12 +21,7 @@ pub fn serve_if_asked() -> Option<ExitCode> {
 
 fn serve() -> io::Result<()> {
     let mut socket = process::inherited_socket()?;
-    let (mut incoming, watched) = (BufReader::with_capacity(1 << 16, socket.try_clone()?), socket.try_clone()?);
-    // This thread notices the engine's exit even while a kernel hangs, so no worker outlives the engine.
-    thread::spawn(move || {
-        process::wait_for_hangup(&watched);
-        end()
-    });
+    let mut incoming = BufReader::with_capacity(1 << 16, socket.try_clone()?);
     let mut state = ServerState::default();
     loop {
         let Ok(request) = state.next_request(&mut incoming) else { end() };

@@ -1,8 +1,6 @@
 //! Tests of fault isolation: on every backend, a kernel that fails to compile, hangs or crashes fails only its own trial.
 
-use std::time::{Duration, Instant};
-
-use crate::{KERNSPEC, Project, SCALE_SPEC, Snapshot, snapshot};
+use crate::{Project, SCALE_SPEC, Snapshot, snapshot};
 
 /// `SCALE_SPEC`'s kernel in one backend's language.
 struct Dialect {
@@ -184,42 +182,4 @@ fn a_dtype_that_the_device_lacks_is_ignored_with_the_reason() {
     );
     let run = project.kernspec("'KERNSPEC_RUNNER=sh worker.sh' test");
     run.exits(3).gives(&["ignored"]).record(&snapshot!());
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn no_worker_outlives_the_engine() {
-    let wait_for = |what: &str, holds: &dyn Fn() -> bool| {
-        let start = Instant::now();
-        while !holds() {
-            assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
-            std::thread::sleep(Duration::from_millis(10));
-        }
-    };
-    // Only the engine gets the signal, so the worker must notice by itself.
-    for signal in [libc::SIGINT, libc::SIGKILL] {
-        let project = Project::scale(
-            r#"FILE *file = fopen("pid", "w"); fprintf(file, "%d\n", getpid()); fclose(file); for (;;);"#,
-        );
-        project.edit("specs/kernel.c", "<math.h>", "<stdio.h>\n#include <unistd.h>");
-        let mut command = project.command(KERNSPEC.as_ref(), "test");
-        // SAFETY: `signal` may be called after a fork. A shell's background job would pass on an ignored SIGINT.
-        unsafe {
-            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
-                libc::signal(libc::SIGINT, libc::SIG_DFL);
-                Ok(())
-            })
-        };
-        let mut engine = command.spawn().unwrap();
-        wait_for("the kernel spins", &|| {
-            std::fs::read_to_string(project.folder.join("pid")).is_ok_and(|pid| pid.ends_with('\n'))
-        });
-        // SAFETY: the signal goes to the child that this test started.
-        unsafe { libc::kill(engine.id() as i32, signal) };
-        assert_eq!(engine.wait().unwrap().code(), None);
-        let status = format!("/proc/{}/status", project.read("pid").trim());
-        wait_for("the worker is gone", &|| {
-            !std::fs::read_to_string(&status).is_ok_and(|status| !status.contains("zombie"))
-        });
-    }
 }

@@ -24,6 +24,8 @@ mod large;
 mod launches;
 mod limits;
 mod manual;
+#[cfg(target_os = "linux")]
+mod processes;
 mod python;
 mod quantum;
 mod shards;

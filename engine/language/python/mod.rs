@@ -23,16 +23,21 @@ pub const PYTHON: Language = Language(&Definition {
 });
 
 const INTERPRETER_VARIABLE: &str = "KERNSPEC_PYTHON";
+/// On Windows, `python3` is usually a shortcut that opens the Store.
+const DEFAULT_INTERPRETER: &str = if cfg!(windows) { "python" } else { "python3" };
 
 pub fn interpreter() -> OsString {
-    env::var_os(INTERPRETER_VARIABLE).filter(|path| !path.is_empty()).unwrap_or("python3".into())
+    env::var_os(INTERPRETER_VARIABLE).filter(|path| !path.is_empty()).unwrap_or(DEFAULT_INTERPRETER.into())
 }
 
 /// The message for an interpreter that does not start, with the fix.
 pub fn cannot_start(error: &io::Error) -> String {
+    let install = match cfg!(windows) {
+        true => "install Python from python.org",
+        false => "run `apt install python3 python3-pip` or `brew install python`",
+    };
     format!(
-        "{} cannot start: {error}; run `apt install python3 python3-pip` or `brew install python`, or name an \
-         interpreter in {INTERPRETER_VARIABLE}",
+        "{} cannot start: {error}; {install}, or name an interpreter in {INTERPRETER_VARIABLE}",
         interpreter().display()
     )
 }

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import _thread
 import json
 import os
-import select
 import sys
 from importlib import import_module
 from io import BufferedReader
@@ -76,22 +74,12 @@ class Worker:
         return {"launched": stopwatch.reading}, state
 
 
-def exit_with_the_engine(socket: int) -> None:
-    """Exits once the engine has, even during a launch. A poll with no events returns only when the peer closes."""
-    watch = select.poll()
-    watch.register(socket, 0)
-    watch.poll()
-    os._exit(0)
-
-
 def serve() -> None:
     # Compilers that a kernel starts must not inherit the socket.
     socket = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     # Several workers share the CPU, so OpenMP threads that spin-wait would starve each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    if sys.platform != "win32":
-        _thread.start_new_thread(exit_with_the_engine, (socket,))
     with open(socket, "rb") as incoming, open(socket, "wb", closefd=False) as outgoing:
         worker, modules = Worker(incoming), UserModules()
         for line in incoming:
