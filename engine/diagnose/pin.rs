@@ -6,8 +6,8 @@ use super::describe::{MOST_SHOWN, array};
 use super::failure::Replay;
 use crate::case::CaseResult;
 use crate::plan::{Axis, Role, Setting};
-use crate::report::make_scratch;
-use crate::spec::save_safetensors;
+use crate::report::{make_scratch, replace};
+use crate::spec::to_safetensors;
 
 pub fn save(case_result: &CaseResult, replay: &Replay) -> Vec<String> {
     let instance = &case_result.instance;
@@ -26,7 +26,7 @@ pub fn save(case_result: &CaseResult, replay: &Replay) -> Vec<String> {
             (!judged.is_check).then(|| (format!("{}.reference", tensor.name), wide, tensor.shape(), reference)),
         );
     }
-    if let Err(error) = make_scratch(replay.folder).and_then(|()| save_safetensors(&path, &tensors)) {
+    if let Err(error) = make_scratch(replay.folder).and_then(|()| replace(&path, &to_safetensors(&tensors)?)) {
         return vec![format!("the case could not be saved as {}: {error}", path.display())];
     }
     let saved = format!("saved: {}", path.display());

@@ -21,6 +21,9 @@ pub struct TrialReport {
     /// The id of the catalogue operation that the spec inherits from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub op: Option<String>,
+    /// The catalogue operations whose formulas the spec replaces. The trial does not count for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<String>,
     pub dtype: Dtype,
     pub backend: String,
     /// The kernel's `name`.
@@ -216,6 +219,7 @@ impl TrialReport {
         TrialReport {
             about: spec.about.clone(),
             op: spec.operation.clone(),
+            replaces: spec.replaced_operations.clone(),
             kernel: kernel.name.clone(),
             execution: if kernel.is_handwritten() { Execution::Direct } else { Execution::Composite },
             category: if is_joint { Category::Integration } else { Category::Unit },
@@ -230,6 +234,7 @@ impl TrialReport {
             spec: spec.into(),
             about: String::new(),
             op: None,
+            replaces: Vec::new(),
             dtype,
             backend: backend.into(),
             kernel: None,

@@ -95,7 +95,7 @@ pub fn read_safetensors(path: &Path, span: Span) -> Result<Vec<(String, Array)>>
     tensors.into_iter().map(convert).collect()
 }
 
-pub fn save_safetensors(path: &Path, tensors: &[(String, Dtype, &[usize], &Values)]) -> io::Result<()> {
+pub fn to_safetensors(tensors: &[(String, Dtype, &[usize], &Values)]) -> io::Result<Vec<u8>> {
     let encode = |(_, dtype, _, values): &(String, Dtype, &[usize], &Values)| -> Vec<u8> {
         (0..values.len())
             .flat_map(|index| values.bits(index, *dtype).to_le_bytes().into_iter().take(dtype.size()))
@@ -106,5 +106,5 @@ pub fn save_safetensors(path: &Path, tensors: &[(String, Dtype, &[usize], &Value
         Ok((name, TensorView::new(STORED[*dtype as usize].1, shape.to_vec(), bytes)?))
     });
     let file = views.collect::<std::result::Result<Vec<_>, _>>().and_then(|views| safetensors::serialize(views, None));
-    fs::write(path, file.map_err(io::Error::other)?)
+    file.map_err(io::Error::other)
 }

@@ -51,12 +51,27 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 }
 
 pub fn read_text_within(path: &Path, limit: u64) -> io::Result<String> {
+    Ok(without_mark(&io::read_to_string(open_within(path, limit)?)?))
+}
+
+/// Reads a kernel's source. Invalid UTF-8 is replaced, since a comment may be in any encoding.
+pub fn read_source(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    open_within(path, MAX_TEXT_BYTES)?.read_to_end(&mut bytes)?;
+    Ok(without_mark(&String::from_utf8_lossy(&bytes)))
+}
+
+fn open_within(path: &Path, limit: u64) -> io::Result<impl Read> {
     let file = std::fs::File::open(path)?;
     if file.metadata()?.len() > limit {
         return Err(io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20)));
     }
-    let text = io::read_to_string(file.take(limit))?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).into())
+    Ok(file.take(limit))
+}
+
+/// Removes a byte order mark.
+fn without_mark(text: &str) -> String {
+    text.strip_prefix('\u{feff}').unwrap_or(text).into()
 }
 
 pub fn is_identifier(name: &str) -> bool {

@@ -13,6 +13,7 @@ mod known;
 mod metric;
 mod pass;
 mod read;
+mod replaced;
 mod rule;
 mod schema;
 mod source_kernel;
@@ -26,11 +27,11 @@ use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Error, Span};
 use kernspec_oracles::syntax::Expr;
 
-pub use arrays::{Array, save_safetensors};
+pub use arrays::{Array, to_safetensors};
 pub use bench::Bench;
 pub use discover::{Location, discover};
 pub use example::Example;
-pub use file::{Word, read_text, read_text_within};
+pub use file::{Word, read_source, read_text, read_text_within};
 pub use kernel::{Implementation, Kernel};
 pub use known::{FailureKind, Known};
 pub use metric::{Margin, Metric};
@@ -51,6 +52,8 @@ pub struct Spec {
     pub about: String,
     /// The id of the catalogue operation that the spec inherits from.
     pub operation: Option<String>,
+    /// The catalogue operations that the spec inherits from or is named after, but computes by other formulas.
+    pub replaced_operations: Vec<String>,
     pub dtypes: Vec<Dtype>,
     pub backends: Option<Vec<Word>>,
     pub require: Vec<Expr>,

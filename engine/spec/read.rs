@@ -25,6 +25,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
         files: files.clone(),
         about: wire.about.clone(),
         operation: operation.map(catalogue::id),
+        replaced_operations: Vec::new(),
         dtypes: file.dtypes(&wire.dtypes)?.unwrap_or(vec![Dtype::F32]),
         backends: file.selection(&wire.backends)?,
         require: Vec::new(),
@@ -66,6 +67,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
     spec.examples = file.all(&wire.example, |example| Example::read(file, example, &spec))?;
     spec.known = file.all(&wire.known, |known| Known::read(file, known.get_ref(), &spec))?;
     spec.benches = file.all(wire.bench.as_ref().map_or(&[], items), |bench| Bench::read(file, bench, &spec))?;
+    spec.replaced_operations = spec.find_replaced_operations();
     Ok(spec)
 }
 

@@ -8,7 +8,7 @@ use kernspec_oracles::error::Result;
 use kernspec_oracles::syntax::Expr;
 
 use super::buffer_use::BufferUse;
-use super::file::{File, Word, is_identifier, is_word, read_text};
+use super::file::{File, Word, is_identifier, is_word, read_source};
 use super::item::{Item, Spanned};
 use super::{Arg, ElementType, Pass, Spec, catalogue, wire};
 use crate::language::{Arrays, Language};
@@ -57,8 +57,8 @@ impl SourceKernel {
         let language = Language::of(&path).ok_or(unknown)?;
         let text = match catalogue::source(&source.text).filter(|_| spec.location.path.is_none()) {
             Some(embedded) => embedded.into(),
-            None => read_text(&path).map_err(|error| {
-                let help = if path.exists() { "give a text file saved as UTF-8" } else { RELATIVE };
+            None => read_source(&path).map_err(|error| {
+                let help = if path.exists() { "give a kernel's source file" } else { RELATIVE };
                 span.error(format!("cannot read {}: {error}", path.display())).help(help)
             })?,
         };

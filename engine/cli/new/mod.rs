@@ -14,7 +14,7 @@ use kernspec_oracles::error::{Span, suggest};
 use super::say;
 use crate::language::Language;
 use crate::refusal::{Exit, Refusal};
-use crate::spec::{Spec, Word, catalogue, read_text};
+use crate::spec::{Spec, Word, catalogue, read_source};
 use draft::Draft;
 
 #[derive(clap::Args)]
@@ -39,8 +39,8 @@ pub fn run(Arguments { file, op, entry, output }: &Arguments) -> Result<ExitCode
     let shown = file.display().to_string();
     let language = Language::of(file)
         .ok_or_else(|| refuse(format!("the extension of {shown} names no language"), &Language::extensions_help()))?;
-    let text = read_text(file)
-        .map_err(|error| refuse(format!("cannot read {shown}: {error}"), "give a kernel's source, saved as UTF-8"))?;
+    let text = read_source(file)
+        .map_err(|error| refuse(format!("cannot read {shown}: {error}"), "give a kernel's source file"))?;
     let signatures = (language.entry_points)(&shown, &text).map_err(|error| Refusal::bad_input(error.0))?;
     let names = || signatures.iter().map(|signature| signature.entry.as_str());
     let signature = match (entry, &signatures[..]) {

@@ -102,9 +102,11 @@ impl PassCount {
 }
 
 impl TrialReport {
-    /// The operations that this trial counts for: the one its spec inherits from, and the one its spec is named after.
+    /// The operations that this trial counts for: the one its spec inherits from, and the one its spec is named after,
+    /// unless it replaces their formulas.
     pub fn ids(&self) -> impl Iterator<Item = String> {
-        self.op.clone().into_iter().chain([catalogue::canonical(&catalogue::id(&self.spec)).into()])
+        let named = catalogue::canonical(&catalogue::id(&self.spec)).into();
+        self.op.clone().into_iter().chain([named]).filter(|id| !self.replaces.contains(id))
     }
 }
 
