@@ -52,7 +52,7 @@ inline __half2_raw __nv_cvt_fp8x2_to_halfraw2(__nv_fp8x2_storage_t bits, __nv_fp
         explicit operator __half() const { return __nv_cvt_fp8_to_halfraw(__x, format); }                   \
         explicit operator __nv_bfloat16() const { return float(*this); }                                    \
         template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>                     \
-        explicit operator Number() const { return Number(float(operator __half())); }                       \
+        explicit operator Number() const { return Number(operator __half()); }                              \
     };                                                                                                      \
     struct Two {                                                                                            \
         __nv_fp8x2_storage_t __x;                                                                           \

@@ -1,4 +1,5 @@
 #include <cuda_bf16.h>
+#include <cuda_fp8.h>
 #include <math_constants.h>
 
 #include <cfloat>
@@ -30,10 +31,18 @@ __device__ void halves() {
     assert(__low2float(pair) == 6 && __half22float2(pair).y == 10 && __hlt2_mask(pair, half2(7, 7)) == 0xffff);
     assert(__hmax(half(NAN), half(2)) == half(2) && __hisnan(__hmax_nan(half(NAN), half(2))));
     assert(float(nv_bfloat16(half(1.5f))) == 1.5f);
+    const short implicit = half(40000);
+    assert(implicit == SHRT_MAX);
     volatile half slot;
     slot = hsqrt(half(9));
     half copy = slot;
     assert(copy++ == half(3) && float(copy) == 4 && __half2int_rn(half(2.5f)) == 2);
+}
+
+template <typename Narrow> __device__ void saturates() {
+    assert((signed char)Narrow(128.0f) == 127 && char(Narrow(-256.0f)) == -128 && int(Narrow(-2.5f)) == -2);
+    assert((unsigned char)Narrow(256.0f) == 255 && unsigned(Narrow(-2.0f)) == 0 && size_t(Narrow(-2.0f)) == 0);
+    assert(int(Narrow(NAN)) == 0 && (long long)Narrow(NAN) == LLONG_MIN && bool(Narrow(0.5f)));
 }
 
 __device__ void floats() {
@@ -62,6 +71,7 @@ __device__ void integers() {
 
 __global__ void check(int* x) {
     halves();
+    saturates<half>(), saturates<nv_bfloat16>(), saturates<__nv_fp8_e4m3>(), saturates<__nv_fp8_e5m2>();
     floats();
     integers();
     atomicAdd(x, 1);

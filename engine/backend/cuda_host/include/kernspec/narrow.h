@@ -31,6 +31,9 @@ struct One {
     operator KERNSPEC_RAW(One)() const { return {bits}; }
     operator float() const { return decode(bits); }
     operator float() const volatile { return decode(bits); }
+    // Unlike a cast from `float`, these saturate.
+    template <class Integer, class = std::enable_if_t<std::is_integral_v<Integer> && !std::is_same_v<Integer, bool>>>
+    operator Integer() const { return kernspec::to_integer<Integer>(decode(bits), kernspec::rz); }
 
     static float decode(unsigned bits) {
         if (KERNSPEC_EXPONENT_BITS == 8) return __uint_as_float(bits << 16);
