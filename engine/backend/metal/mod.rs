@@ -12,7 +12,7 @@ mod tests;
 
 pub use self::registered::BACKENDS;
 use super::wgpu::{AdapterKind, Wgpu};
-use super::{Backend, Device, FaultKind, Primitives, Program, Result, Setup};
+use super::{Backend, Device, FaultKind, Primitives, Probe, Program, Result, Setup};
 use crate::language::{self, Source};
 
 struct Metal(Wgpu);
@@ -27,6 +27,14 @@ pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
 impl Backend for Metal {
     fn device(&self) -> &Device {
         self.0.device()
+    }
+
+    fn bytes_in_use(&self) -> Option<u64> {
+        self.0.bytes_in_use()
+    }
+
+    fn probe(&mut self, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
+        self.0.probe(probe, is_faulty)
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {

@@ -5,9 +5,10 @@ use std::fs;
 use kernspec_oracles::dtype::Dtype;
 
 use super::unit::assemble;
-use super::{includes, program};
+use super::{Metal, includes, program};
 use crate::backend::wgpu::dispatch::{Content, Window};
-use crate::backend::{Argument, Buffer, Pass, Value};
+use crate::backend::wgpu::{AdapterKind, Wgpu};
+use crate::backend::{Argument, Backend, Buffer, Pass, Probe, Setup, Value};
 use crate::language::wgsl::slot::{BindingKind, Slot};
 use crate::language::{self, ArgumentType, Define, Entry, Source};
 
@@ -124,4 +125,13 @@ fn arguments_take_buffer_numbers_in_order() {
 fn metal_is_absent_off_apple() {
     let fault = super::open(&Default::default()).err().unwrap();
     assert_eq!(fault, crate::backend::FaultKind::Absent.because("Metal exists only on Apple systems"));
+}
+
+#[test]
+#[ignore = "needs lavapipe"]
+fn the_self_checks_and_the_soak_reach_wgpu() {
+    let mut metal = Metal(Wgpu::open(AdapterKind::Software, &Setup::default()).unwrap());
+    assert_eq!(metal.probe(Probe::ForeignBuffer, false), Ok(Some(1)));
+    assert!(metal.probe(Probe::Allocations, false).unwrap().is_some());
+    assert!(metal.bytes_in_use().is_some());
 }
