@@ -47,6 +47,7 @@ pub fn compile(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Result<Compil
     // The parameters' names only improve messages, so a source that NVRTC accepts does not fail for want of them.
     let text = compiler.expanded.as_ref().map_or("", |expanded| &expanded.text);
     let declared = declarations::functions(source.language, &Tree::parse(source.language, text));
+    let has_own_instructions = fast_math::is_named_in(compiler.expanded.as_ref().map_or(&source.text, |all| &all.text));
     let (own, probed) = symbols.split_at(names.len());
     let kernel = |(index, name): (usize, String)| {
         let parameters = signature::read(&probed[index]);
@@ -56,10 +57,14 @@ pub fn compile(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Result<Compil
             declared.iter().map(|function| &function.signature).find(is_it).and_then(|found| found.parameters.as_ref());
         let written = written.filter(|written| written.len() == parameters.len());
         let parameter_names = written.into_iter().flatten().map(|parameter| parameter.name.clone()).collect();
-        let called = marked.as_ref().map(|marked| fast_math::read(&marked.ptx, &marked.symbols[index]));
+        let called =
+            marked.as_ref().map(|marked| fast_math::read(&marked.ptx, &marked.symbols[index], has_own_instructions));
         let fast_math = called.unwrap_or(options.fast_math());
         Kernel { name, symbol: own[index].clone(), parameters, parameter_names, fast_math }
     };
+    // A cubin runs only on its own major version. For a later GPU the driver compiles the PTX, as it does for `nvcc`.
+    let is_for_older_gpu = ptx::capability(&ptx).is_some_and(|built| built / 10 < capability / 10);
+    let image = if is_for_older_gpu { (ptx + "\0").into_bytes() } else { image };
     Ok(Compiled { image, kernels: names.into_iter().enumerate().map(kernel).collect() })
 }
 
@@ -67,9 +72,11 @@ pub fn compile(nvrtc: &Nvrtc, source: &Source, capability: i32) -> Result<Compil
 fn preprocess(nvrtc: &Nvrtc, source: &Source, options: &Options, capability: i32) -> Result<Expanded> {
     let capability = options.capability.filter(|_| options.has("gpu-architecture")).unwrap_or(capability as u32);
     let (major, minor) = nvrtc.version();
+    // The preprocessor reads no stubs, so it takes `cuda.h` as included.
+    let version = 1000 * major + 10 * minor;
     let prelude = format!(
         "{}#define __CUDACC_RTC__ 1\n#define __CUDA_ARCH__ {capability}0\n#define __CUDACC_VER_MAJOR__ {major}\n\
-         #define __CUDACC_VER_MINOR__ {minor}\n{}{}",
+         #define __CUDACC_VER_MINOR__ {minor}\n#define CUDART_VERSION {version}\n#define CUDA_VERSION {version}\n{}{}",
         source.language.predefined,
         options.directives,
         preprocessor::defines(&source.defines, type_name),

@@ -17,16 +17,34 @@ const REPLACED: &str = "\
     cstdarg deque list mutex omp.h optional set stdarg.h sys/stat.h thread unordered_map unordered_set \
     cuda.h cuda_runtime.h cuda_runtime_api.h device_functions.h device_launch_parameters.h";
 
+/// This header brings CUB's host code too, so its stub includes only the parts for device code.
+const ALL_OF_CUB: &str = "cub/cub.cuh";
+const CUB_FOR_DEVICE: [(&str, &str); 3] = [
+    (
+        "block",
+        "adjacent_difference discontinuity exchange histogram load merge_sort radix_rank radix_sort reduce scan store",
+    ),
+    ("warp", "exchange load merge_sort reduce scan store"),
+    ("thread", "load operators reduce scan store"),
+];
+
 /// A header's name and text. NVRTC uses the text in preference to any file of that name.
 pub type Header = (String, String);
 
 pub fn all_stubs(source: &Source) -> Vec<Header> {
-    let replaced = stubs::names(source, REPLACED);
+    let stub = |name: &str| {
+        let contents = if name == ALL_OF_CUB { cub_includes() } else { stubs::contents(name).into() };
+        (name.to_owned(), format!("#include <{STANDARD}>\n{contents}"))
+    };
     let standard = (STANDARD.to_owned(), include_str!("standard.h").to_owned());
-    replaced
-        .map(|name| (name.to_owned(), format!("#include <{STANDARD}>\n{}", stubs::includes(name))))
-        .chain([standard])
-        .collect()
+    stubs::names(source, &format!("{REPLACED} {ALL_OF_CUB}")).map(stub).chain([standard]).collect()
+}
+
+fn cub_includes() -> String {
+    let includes = |(scope, names): (&'static str, &'static str)| {
+        names.split(' ').map(move |name| format!("#include <cub/{scope}/{scope}_{name}.cuh>\n"))
+    };
+    CUB_FOR_DEVICE.into_iter().flat_map(includes).collect()
 }
 
 /// The user's own headers, without their host code. `blanked` has a text for each of `expanded.files`.

@@ -15,7 +15,7 @@ use libloading::Library;
 use crate::backend::{FaultKind, Result};
 
 const SUCCESS: c_int = 0;
-const LIBRARY_FOLDERS: [&str; 5] = ["lib64", "lib", "bin/x64", "bin", ""];
+const LIBRARY_FOLDERS: [&str; 6] = ["lib64", "lib", "bin/x64", "bin/x86_64", "bin", ""];
 
 macro_rules! functions {
     ($($field:ident = $symbol:literal ($($parameter:ty),*);)*) => {
@@ -90,8 +90,7 @@ impl Nvrtc {
                 homes.map(PathBuf::from).chain(["/usr/local/cuda".into()]).collect()
             }
         };
-        let mut folders = roots.iter().flat_map(|root| LIBRARY_FOLDERS.map(|folder| root.join(folder)));
-        let installed = folders.find_map(|folder| Some((library_in(&folder, "nvrtc")?, folder)));
+        let installed = installed_under(&roots);
 
         let absent = |why: String| FaultKind::Absent.because(why);
         let library = match (installed, chosen) {
@@ -134,8 +133,7 @@ impl Nvrtc {
     }
 
     /// The architecture flag for a GPU. It asks for a cubin, since a driver refuses the PTX of a newer NVRTC. A GPU
-    /// that is
-    /// newer than NVRTC gets PTX, which the driver compiles.
+    /// that is newer than NVRTC gets PTX, which the driver compiles.
     pub fn architecture(&self, capability: i32) -> String {
         let mut count = 0;
         // SAFETY: the first call gives the length of the list that the second fills.
@@ -197,6 +195,12 @@ impl Nvrtc {
 
 fn as_text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end_matches('\0').trim_end().to_owned()
+}
+
+/// NVRTC's library, and its folder.
+pub(super) fn installed_under(roots: &[PathBuf]) -> Option<(PathBuf, PathBuf)> {
+    let mut folders = roots.iter().flat_map(|root| LIBRARY_FOLDERS.map(|folder| root.join(folder)));
+    folders.find_map(|folder| Some((library_in(&folder, "nvrtc")?, folder)))
 }
 
 /// `libNAME.so.13` or `NAME64_130_0.dll`: the newest, and never a variant such as `libnvrtc.alt.so.13`.

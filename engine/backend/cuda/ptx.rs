@@ -12,6 +12,12 @@ pub fn kernels(ptx: &str) -> Vec<String> {
     code_lines(ptx).filter(|line| line.contains(".entry ")).filter_map(defined_symbol).map(source_name).collect()
 }
 
+/// The compute capability that the PTX is for, such as 90 for `sm_90a`.
+pub fn capability(ptx: &str) -> Option<i32> {
+    let target = code_lines(ptx).find_map(|line| line.strip_prefix(".target sm_"))?;
+    target.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
+}
+
 fn source_name(symbol: &str) -> String {
     let options = DemangleOptions::new().no_params().no_return_type();
     // Without the prefix, an `extern "C"` kernel called `f` would be read as the mangled type `float`.

@@ -83,7 +83,6 @@ namespace std {
 // A `using namespace std::chrono;` outlives the host code that it serves.
 namespace chrono {}
 
-
 template <bool, class _Type = void> struct enable_if {};
 template <class _Type> struct enable_if<true, _Type> { typedef _Type type; };
 template <bool _Holds, class _Type = void> using enable_if_t = typename enable_if<_Holds, _Type>::type;
@@ -151,6 +150,23 @@ template <class _Type> __device__ constexpr const _Type& clamp(const _Type& _v, 
 }
 
 }  // namespace std
+
+// Under nvcc on Linux, `int64_t` is `long` and `uint64_t` is `size_t`, so one call may mix them.
+namespace kernspec_wide {
+template <class, class> struct common {};
+template <> struct common<long, int64_t> { typedef int64_t type; };
+template <> struct common<int64_t, long> { typedef int64_t type; };
+template <> struct common<unsigned long, uint64_t> { typedef uint64_t type; };
+template <> struct common<uint64_t, unsigned long> { typedef uint64_t type; };
+template <class _A, class _B> __device__ constexpr typename common<_A, _B>::type(min)(_A _a, _B _b) {
+    return _b < _a ? _b : _a;
+}
+template <class _A, class _B> __device__ constexpr typename common<_A, _B>::type(max)(_A _a, _B _b) {
+    return _a < _b ? _b : _a;
+}
+}
+using kernspec_wide::min; using kernspec_wide::max;
+namespace std { using kernspec_wide::min; using kernspec_wide::max; }
 
 // These overloads convert an integer argument to double. Without them NVRTC finds such a call ambiguous.
 #define KERNSPEC_MATH(name)                                                                          \

@@ -3,11 +3,12 @@ use std::fs;
 use kernspec_kernels::SOURCES;
 use kernspec_oracles::dtype::Dtype;
 
-use super::{compile_offline, open, ptx};
+use super::nvrtc::{self, Nvrtc};
+use super::{compile, compile_offline, open, ptx};
 use crate::backend::driver_testing::assert_fault;
 use crate::backend::host::testing::{self, FOR_NVCC, buffer, launch, values};
 use crate::backend::{FaultKind, Pass, Setup};
-use crate::language::{self, Define, ParameterType, Source};
+use crate::language::{self, Define, FastMath, ParameterType, Source};
 
 fn source(text: &str, entry: Option<&str>) -> Source {
     testing::source(language::CUDA, text, entry, None)
@@ -42,6 +43,57 @@ fn a_file_written_for_nvcc_builds_unchanged() {
 #[ignore = "needs NVRTC"]
 fn fast_math_counts_only_where_the_entry_point_reaches_it() {
     testing::check_cuda_fast_math(compile_offline);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn an_approximate_instruction_in_inline_ptx_is_fast_math() {
+    let text = r#"#include <cuda_fp16.h>
+        template <int MODE> __global__ void k(float* y) {
+            if (MODE == 1) asm("tanh.approx.f32 %0, %0;" : "+f"(*y));
+            if (MODE == 2) asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(*y));
+            *y = cbrtf(*y);
+        }"#;
+    let found = |text, entry| compile_offline(&source(text, Some(entry))).unwrap()[0].fast_math;
+    let expected = [(false, false), (false, true), (true, false)].map(|(math, tanh)| FastMath { math, tanh });
+    assert_eq!(["k<0>", "k<1>", "k<2>"].map(|entry| found(text, entry)), expected);
+    assert_eq!(found("#include <cuda_fp16.h>\n__global__ void k(half* y) { *y = hlog(*y); }", "k"), FastMath::NONE);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_gpu_of_a_later_major_version_gets_ptx() {
+    let image = |flags: &str, capability| {
+        let options = flags.split(' ').map(String::from).collect();
+        let source = Source { options, ..source("__global__ void k() {}", Some("k")) };
+        compile::compile(Nvrtc::get().unwrap(), &source, capability).unwrap().image
+    };
+    assert!(image("-arch=sm_80", 86).starts_with(b"\x7fELF"));
+    assert!(image("-arch=native -O0 -g -gencode arch=compute_80,code=sm_80", 90).starts_with(b"\x7fELF"));
+    let text = std::ffi::CString::from_vec_with_nul(image("-arch=sm_80", 90)).unwrap();
+    assert_eq!(ptx::capability(text.to_str().unwrap()), Some(80));
+}
+
+#[test]
+fn nvrtc_is_found_in_the_windows_wheel() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("bin/x86_64");
+    fs::create_dir_all(&folder).unwrap();
+    for name in ["nvrtc64_130_0.dll", "nvrtc64_130_0.alt.dll", "nvrtc-builtins64_130.dll"] {
+        fs::write(folder.join(name), "").unwrap();
+    }
+    assert_eq!(nvrtc::installed_under(&[root.path().into()]), Some((folder.join("nvrtc64_130_0.dll"), folder)));
+}
+
+#[test]
+#[ignore = "needs NVRTC, and the headers of CCCL and CRT"]
+fn the_whole_of_cub_can_be_included() {
+    let text = "#include <cuda.h>\n#include <cub/cub.cuh>
+        __global__ void k(float* y) {
+            __shared__ cub::BlockReduce<float, 64>::TempStorage storage;
+            *y = cub::BlockReduce<float, 64>(storage).Sum(y[threadIdx.x]);
+        }";
+    assert_eq!(parameters(&source(text, Some("k"))), [pointer(Dtype::F32, true)]);
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub const FAST_MATH_MARK: &str = "kernspec: uses fast math";
 pub const FAST_TANH_MARK: &str = "kernspec: uses fast tanh";
 
 /// These headers are empty, since the prelude already declares what they would.
-const EMPTY: &str = "builtin_types.h cuda.h cuda_profiler_api.h cuda_runtime.h cuda_runtime_api.h \
+const EMPTY: &str = "builtin_types.h cuda_profiler_api.h cuda_runtime.h cuda_runtime_api.h \
     device_atomic_functions.h device_functions.h device_launch_parameters.h driver_types.h math_functions.h \
     vector_functions.h vector_types.h";
 /// Device code may rely on the standard headers that a host library includes.
@@ -65,7 +65,8 @@ pub fn install(workspace: &Workspace, source: &Source, capability: u32) -> Resul
     let write = |name: &str, text: &str| workspace.write(&format!("include/{name}"), text).map(drop);
     WRITTEN.iter().try_for_each(|(name, text)| write(name, text))?;
     EMPTY.split(' ').try_for_each(|name| write(name, ""))?;
-    stubs::names(source, "").try_for_each(|name| write(name, &[STUB, stubs::includes(name)].concat()))?;
+    write("cuda.h", stubs::contents("cuda.h"))?;
+    stubs::names(source, "").try_for_each(|name| write(name, &[STUB, stubs::contents(name)].concat()))?;
     for name in ["reduce", "scan"] {
         write(&format!("cooperative_groups/{name}.h"), "#include <cooperative_groups.h>\n")?;
     }

@@ -11,7 +11,13 @@ const GUARD: usize = 1024;
 /// A PyTorch extension, which both CUDA backends must build unchanged.
 pub const FOR_NVCC: &str = r#"
 #include <cuda_runtime.h>
+#ifdef CUDA_VERSION
+#error "Only cuda.h defines this, and PyTorch's headers include that."
+#endif
 #include <torch/extension.h>
+#if CUDA_VERSION >= 11080 && CUDA_VERSION == CUDART_VERSION
+constexpr int TENSOR_MAP_BYTES = sizeof(CUtensorMap);
+#endif
 #include <algorithm>
 #include <assert.h>
 #include <cfloat>
@@ -37,7 +43,7 @@ INLINE Pair operator-(Pair p) { return {-p.a, -p.b}; }
 INLINE float clip(float x) { return std::max(x, (-Pair{FLT_MAX, __half(x) + __half(x)}).a); }
 __global__ void scale(float* x, uint32_t n) {
     assert(n < INT_MAX);
-    const uint i = threadIdx.x;
+    const uint i = std::min(size_t(threadIdx.x), max(uint64_t(TENSOR_MAP_BYTES), sizeof n));
     const float top = std::numeric_limits<float>::infinity();
     x[i] = clip(x[i]) * std::exp(M_PI) / sqrt(n) + twice(1) + fminf(top, LOWEST) + (std::isnan(x[0]) ? NAN : 0);
     printf("}%lld", (long long)int64_t(n));

@@ -106,6 +106,10 @@ impl Options {
     }
 
     fn apply(&mut self, long: &str, effect: Effect, value: &str) {
+        // These ask `nvcc` for code that runs on the GPU at hand, which is the default here.
+        if effect == Effect::Architecture && ["native", "all", "all-major"].contains(&value) {
+            return;
+        }
         match effect {
             Effect::Define => self.directives += &preprocessor::define_option(value),
             Effect::Undefine => self.directives += &format!("#undef {value}\n"),
@@ -146,6 +150,7 @@ mod tests {
             unknown: vec!["--pch".into()],
         };
         assert_eq!(options, expected);
+        assert_eq!(Options::read(&["-arch=native".into()]).unwrap(), Options::default());
         assert!(Options::read(&["-D".into()]).unwrap_err().0.contains("needs a value"));
     }
 }

@@ -15,10 +15,22 @@ pub fn names<'a>(source: &Source, more: &'a str) -> impl Iterator<Item = &'a str
     all.filter(|name| !source.include.iter().any(|folder| folder.join(name).is_file()))
 }
 
-/// The `#include` lines for the number types that the real header of this name brings to device code.
-pub fn includes(name: &str) -> &'static str {
-    match name.starts_with("cublas") {
-        true => "#if __has_include(<cuda_bf16.h>)\n#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n#endif\n",
-        false => "",
+const DRIVER_API: &str = "#ifndef CUDA_VERSION
+#define CUDA_VERSION (1000 * __CUDACC_VER_MAJOR__ + 10 * __CUDACC_VER_MINOR__)
+typedef uint32_t cuuint32_t;
+typedef uint64_t cuuint64_t;
+typedef struct alignas(CUDA_VERSION >= 13000 ? 128 : 64) CUtensorMap_st { cuuint64_t opaque[16]; } CUtensorMap;
+#endif
+";
+
+/// What the real header of this name brings to device code, beyond the standard library.
+pub fn contents(name: &str) -> &'static str {
+    match name {
+        "cuda.h" => DRIVER_API,
+        _ if name.starts_with("cublas") => {
+            "#if __has_include(<cuda_bf16.h>)\n#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n#endif\n"
+        }
+        _ if HOST_HEADERS.split_whitespace().any(|header| header == name) => "#include <cuda.h>\n",
+        _ => "",
     }
 }
