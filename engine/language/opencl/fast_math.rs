@@ -9,7 +9,7 @@ use crate::language::c_family::{includes, preprocessor};
 use crate::language::{FastMath, Result, Source};
 
 const OPTIONS: [&str; 2] = ["-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations"];
-const PREFIX: &str = "native_";
+const PREFIXES: [&str; 2] = ["native_", "half_"];
 const FUNCTIONS: [&str; 7] = ["sin", "cos", "tan", "log", "log2", "log10", "powr"];
 
 /// Whether the options turn fast math on. One option of a spec may hold several flags.
@@ -27,7 +27,8 @@ pub fn of(source: &Source, kernels: &[&str], defines: &str, ask_compiler: AskCom
         let mut texts = [&source.text, &prelude].into_iter().chain(headers.iter().map(|header| &header.text));
         let input =
             Input { prelude: &prelude, text: &source.text, folders: &folders, ask_compiler: Some(ask_compiler) };
-        texts.any(|text| text.contains(PREFIX)) && reaches_fast_function(&expand(&input)?.text, kernels)
+        texts.any(|text| PREFIXES.iter().any(|prefix| text.contains(prefix)))
+            && reaches_fast_function(&expand(&input)?.text, kernels)
     };
     Ok(FastMath { math, tanh: false })
 }
@@ -45,7 +46,8 @@ fn reaches_fast_function(preprocessed: &str, kernels: &[&str]) -> bool {
     // Code that did not parse may be part of a kernel.
     let unreadable = tree.outside(&items).chain(unreadable.into_iter().flat_map(|item| item.tokens.clone()));
     let reached = tree.reachable(unreadable.map(text).chain(kernels.iter().copied()).collect(), &definitions);
-    reached.iter().filter_map(|name| name.strip_prefix(PREFIX)).any(|function| FUNCTIONS.contains(&function))
+    let mut functions = reached.iter().filter_map(|name| PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)));
+    functions.any(|function| FUNCTIONS.contains(&function))
 }
 
 fn flags(options: &[String]) -> impl Iterator<Item = &str> {
@@ -75,6 +77,7 @@ mod tests {
             float fast(float x) { return NATIVE(log)(x); }
             __kernel void direct(__global float* y) { __local float4 t[2]; *y = native_sin((float4)(*y)).x; }
             kernel void indirect(global float* y) { *y = fast(*y); }
+            kernel void coarse(global float* y) { *y = half_log(*y); }
             kernel void exact(global float* y, int fast) { *y = log(*y) + native_exp(*y) + fast; /* native_log(x) */ }
             kernel void disabled(global float* y) {
             #if 0
@@ -83,7 +86,8 @@ mod tests {
                 if (!FLAG) *y = fast(*y); else *y = FLAG > 0 ? log(*y) : fast(*y);
             }";
         let text = expand(&Input { prelude: "#define FLAG 1", text, ..Input::default() }).unwrap().text;
-        let found = ["direct", "indirect", "exact", "disabled"].map(|kernel| reaches_fast_function(&text, &[kernel]));
-        assert_eq!(found, [true, true, false, false]);
+        let found =
+            ["direct", "indirect", "coarse", "exact", "disabled"].map(|kernel| reaches_fast_function(&text, &[kernel]));
+        assert_eq!(found, [true, true, true, false, false]);
     }
 }
