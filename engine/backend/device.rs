@@ -14,8 +14,13 @@ pub struct Device {
     pub count: usize,
     /// The dtypes that a kernel's buffers can hold. A trial that needs another is ignored, with that reason.
     pub dtypes: Vec<Dtype>,
-    /// Limits for display only, such as `"threads per group": 1024`.
+    /// Limits such as `"threads per group": 1024`. All but [`Self::PROCESS_LIMIT`] are for display only.
     pub limits: IndexMap<String, u64>,
+}
+
+impl Device {
+    /// The name of the limit on workers that can have the device open, if it has one.
+    pub const PROCESS_LIMIT: &str = "processes at a time";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

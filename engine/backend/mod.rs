@@ -20,6 +20,7 @@ mod limits;
 mod metal;
 #[cfg_attr(not(feature = "opencl"), path = "opencl/registered.rs")]
 mod opencl;
+mod pool;
 pub mod primitives;
 mod probe;
 mod registry;

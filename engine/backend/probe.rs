@@ -23,6 +23,11 @@ pub enum Probe {
     PeerCopy,
 }
 
+/// The size in bytes of the buffer in each launch of [`Probe::Allocations`].
+pub fn changing_sizes() -> impl Iterator<Item = usize> {
+    (0..200).map(|launch| 4 * (1 + launch * 7919 % 4096))
+}
+
 pub const WORDS: usize = 4096;
 
 /// Test data in which every word is different.

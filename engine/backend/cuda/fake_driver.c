@@ -1,8 +1,10 @@
 // A stand-in for libcuda that checks how it is called, built against NVIDIA's own header. It runs no kernel: a launch
 // writes its sizes and its second argument through its first, and then faults if the second is negative.
 #include <cuda.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 
 static struct { int is_poisoner, dynamic_limit; } functions[2] = {{0, 47 << 10}, {1, 48 << 10}};
 static int started, entered, launches;
@@ -23,9 +25,17 @@ CUresult cuDeviceGetCount(int* count) { REQUIRE(started); *count = 2; DONE; }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { *device = ordinal; DONE; }
 CUresult cuDeviceGetName(char* name, int room, CUdevice device) { strcpy(name, device ? "Second" : "First"); DONE; }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) { *bytes = 80ull << 30; DONE; }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { *context = (CUcontext)&entered; DONE; }
 CUresult cuCtxSetCurrent(CUcontext context) { entered = context == (CUcontext)&entered; DONE; }
 CUresult cuCtxSynchronize(void) { fake_waits++; IN_CONTEXT; DONE; }
+
+// If this variable names a file, the GPU is in exclusive-process mode, and belongs to the process that locks that file.
+#define LOCK getenv("FAKE_EXCLUSIVE_GPU")
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+    if (LOCK && flock(open(LOCK, O_CREAT, 0600), LOCK_EX | LOCK_NB)) return CUDA_ERROR_DEVICE_UNAVAILABLE;
+    *context = (CUcontext)&entered;
+    DONE;
+}
 
 // The attributes of an H100.
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
@@ -42,6 +52,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 132; DONE;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 9; DONE;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; DONE;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: *value = LOCK ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : 0; DONE;
     default: return CUDA_ERROR_INVALID_VALUE;
     }
 }
@@ -92,10 +103,12 @@ CUresult cuMemFree(CUdeviceptr address) {
     fake_frees++;
     DONE;
 }
+// Other processes take more memory all the time.
 CUresult cuMemGetInfo(size_t* available, size_t* total) {
+    static size_t held_by_others;
     IN_CONTEXT;
     *total = 80ull << 30;
-    *available = *total - bytes_held;
+    *available = *total - bytes_held - (held_by_others += 1 << 30);
     DONE;
 }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {

@@ -101,7 +101,7 @@ fn reused_memory_holds_only_the_new_launchs_bytes() {
 
 #[test]
 #[ignore = "needs NVRTC and a C compiler"]
-fn memory_in_use_is_level_after_one_round_and_large_buffers_are_freed() {
+fn the_workers_own_memory_is_level_after_one_round_and_large_buffers_are_freed() {
     let Some((backend, mut program)) = opened() else { return };
     let mut in_use_after = |length| {
         program.launch(&passes(None, &[1]), &mut [filled(length, 0)]).unwrap();

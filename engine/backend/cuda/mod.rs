@@ -59,13 +59,14 @@ pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
         ("bytes of shared memory", most.shared_memory),
         ("bytes of memory", most.memory),
     ];
+    let limits = limits.into_iter().chain(gpu.is_exclusive.then_some((Device::PROCESS_LIMIT, 1)));
     let device = Device {
         name: gpu.name.clone(),
         driver,
         class: Class::Hardware,
         count: gpu.count,
         dtypes: Dtype::all().collect(),
-        limits: limits.into_iter().map(|(name, limit)| (name.to_owned(), limit)).collect(),
+        limits: limits.map(|(name, limit)| (name.to_owned(), limit)).collect(),
     };
     Ok(Box::new(Cuda { device, gpu, nvrtc, poisoner: Rc::new(poisoner) }))
 }
@@ -76,7 +77,7 @@ impl Backend for Cuda {
     }
 
     fn bytes_in_use(&self) -> Option<u64> {
-        self.gpu.bytes_in_use().ok()
+        Some(driver::bytes_in_use())
     }
 
     fn probe(&mut self, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {

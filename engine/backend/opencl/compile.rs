@@ -1,14 +1,15 @@
 //! Builds a source with its defines, options and header folders.
 
 use std::ffi::CString;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use kernspec_oracles::dtype::Dtype;
 use tempfile::TempDir;
 
-use super::Session;
 use super::api::{Program, Queue};
+use super::{DeviceKind, Session};
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::preprocessor;
 use crate::language::opencl::{fast_math, type_name};
@@ -48,6 +49,9 @@ impl<'a> Compiler<'a> {
         }
         let options = CString::new(options.join(" "))
             .map_err(|_| FaultKind::Build.because("`options` and `include` cannot hold a zero byte"))?;
+        if session.kind == DeviceKind::Gpu {
+            defines += &cache_breaker(source);
+        }
         Ok(Compiler { queue: &session.queue, source, defines, options, links })
     }
 
@@ -89,6 +93,13 @@ impl<'a> Compiler<'a> {
         let lines: Vec<String> = lines.map(|line| relocated(line).unwrap_or_else(|| line.to_owned())).collect();
         FaultKind::Build.because(format!("{path} does not compile:\n{}", lines.join("\n")))
     }
+}
+
+/// A comment that is new in each build of a source that may read headers. Some GPU drivers key their cache by the
+/// source's own text, and would serve a build from before a header changed.
+pub(super) fn cache_breaker(source: &Source) -> String {
+    let may_include = source.options.iter().chain([&source.text]).any(|text| text.contains("include"));
+    if may_include { format!("// {:x}\n", RandomState::new().hash_one(0)) } else { String::new() }
 }
 
 fn defines(source: &Source) -> String {

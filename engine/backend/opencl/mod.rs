@@ -12,6 +12,7 @@ mod registered;
 mod tests;
 mod variants;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use kernspec_oracles::dtype::Dtype;
@@ -20,6 +21,7 @@ use ocl::ffi;
 use self::api::{DeviceId, Queue};
 use self::oclgrind::Oclgrind;
 pub use self::registered::BACKENDS;
+use crate::backend::pool::Pool;
 use crate::backend::{Backend, Class, Device, FaultKind, Primitives, Probe, Program, Result, Setup, primitives};
 use crate::language::{self, Source};
 
@@ -32,6 +34,7 @@ pub enum DeviceKind {
 
 /// An open device, shared with the programs built for it.
 struct Session {
+    pool: RefCell<Pool<api::Memory>>,
     queue: Queue,
     limits: Limits,
     kind: DeviceKind,
@@ -59,7 +62,7 @@ impl Backend for Opencl {
     }
 
     fn probe(&mut self, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
-        Ok(probes::run(&self.session, probe, is_faulty)?.map(u64::from))
+        probes::run(&self.session, probe, is_faulty)
     }
 
     fn primitives(&mut self, is_double: bool) -> Result<Box<dyn Primitives>> {
@@ -91,7 +94,7 @@ pub(super) fn open(kind: DeviceKind, setup: &Setup) -> Result<Box<dyn Backend>> 
     let (queue, limits, mut device) =
         start().map_err(|error: api::Error| FaultKind::Absent.because(format!("cannot open the device: {error}")))?;
     device.limits.extend(limits.named().map(|(name, limit)| (name.to_owned(), limit)));
-    let session = Session { queue, limits, kind, oclgrind: log.map(Oclgrind::reading) };
+    let session = Session { pool: RefCell::default(), queue, limits, kind, oclgrind: log.map(Oclgrind::reading) };
     Ok(Box::new(Opencl { device, session: Rc::new(session) }))
 }
 

@@ -169,7 +169,7 @@ impl Program for OpenclProgram {
             }
         }
         device_buffers
-            .iter()
+            .into_iter()
             .zip(buffers)
             .try_for_each(|(device_buffer, buffer)| device_buffer.download(session, buffer))
     }
@@ -185,7 +185,7 @@ impl Program for OpenclProgram {
             all => all[all.len() - 1].span()?.end.saturating_sub(all[0].span()?.start),
         };
         device_buffers
-            .iter()
+            .into_iter()
             .zip(buffers)
             .try_for_each(|(device_buffer, buffer)| device_buffer.download(&self.session, buffer))?;
         Ok(Timing::on_device(nanoseconds as f64 / 1e9))

@@ -1,16 +1,20 @@
 //! Tests of the OpenCL backend. Those that need a device run on PoCL or Oclgrind.
 
 use std::fs;
+use std::rc::Rc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use half::f16;
 use kernspec_oracles::dtype::Dtype;
 
-use super::{DeviceKind, open, pocl_name};
+use super::api::{self, Queue};
+use super::compile::cache_breaker;
+use super::program::OpenclProgram;
+use super::{DeviceKind, Limits, Session, open, pocl_name, probes, suits};
 use crate::backend::driver_testing::{assert_fault, is_in_own_process};
 use crate::backend::host::testing::{self, buffer, launch, values};
-use crate::backend::{Argument, FaultKind, Program, Result, Setup, Value};
+use crate::backend::{Argument, FaultKind, Probe, Program, Result, Setup, Value};
 use crate::language::{self, Define, ParameterType, Source};
 
 /// Serialises the tests: the ICD loader's start-up is not thread-safe, and a real worker has one thread.
@@ -226,4 +230,45 @@ fn fast_math_follows_headers_options_and_the_compilers_own_macros() {
         let source = Source { include: vec![folder.path().into()], options: vec![option.into()], ..source.clone() };
         assert_eq!(build(&source).unwrap().signatures()[0].fast_math.math, expected, "{option}");
     }
+}
+
+/// PoCL's device, handled as a GPU is.
+fn as_gpu() -> Rc<Session> {
+    let id = api::devices().into_iter().find(|&id| suits(id, DeviceKind::Cpu, false)).unwrap();
+    let (queue, limits) = (Queue::new(id, false).unwrap(), Limits::of(id).unwrap());
+    Rc::new(Session { pool: Default::default(), queue, limits, kind: DeviceKind::Gpu, oclgrind: None })
+}
+
+#[test]
+#[ignore = "needs PoCL"]
+fn a_gpus_buffers_are_reused_and_hold_only_the_new_launchs_bytes() {
+    let (_turn, session) = (alone(), as_gpu());
+    let text = "kernel void k(global int* x, global int* y) { y[0] = x[0]; x[-1] = 7; }";
+    let mut program = OpenclProgram::new(&session, &source(text)).unwrap();
+    for round in 1..=50 {
+        let filled = |length: i32, value: i32| buffer("x", Dtype::I32, &vec![value; length as usize]);
+        let mut buffers = [filled(round, round), filled(100 - round, -round)];
+        let (mut expected, start) = (buffers.clone(), buffers[0].start);
+        expected[0].bytes[start - 4] = 7;
+        expected[1].bytes[start..][..4].copy_from_slice(&round.to_le_bytes());
+        program.launch(&launch(0, 1, 1, 2, &[]), &mut buffers).unwrap();
+        assert_eq!(buffers, expected);
+    }
+    let allocations = [false, true].map(|forgets| probes::run(&session, Probe::Allocations, forgets).unwrap().unwrap());
+    assert!((1..=20).contains(&allocations[0]) && allocations[1] == 200, "{allocations:?}");
+}
+
+#[test]
+#[ignore = "needs PoCL"]
+fn a_driver_that_runs_its_queues_in_turn_only_lacks_overlap() {
+    if is_in_own_process(&[("POCL_MAX_PTHREAD_COUNT", "1")]) {
+        assert_eq!(probes::run(&as_gpu(), Probe::Overlap, false), Ok(None));
+    }
+}
+
+#[test]
+fn only_a_source_that_may_read_headers_is_kept_from_a_gpus_cache() {
+    let with_header = source("# include HEADER\nkernel void k() {}");
+    assert_ne!(cache_breaker(&with_header), cache_breaker(&with_header));
+    assert_eq!(cache_breaker(&source("kernel void k() {}")), "");
 }

@@ -4,6 +4,7 @@ use wgpu::BufferUsages;
 
 use super::dispatch;
 use super::gpu::Gpu;
+use crate::backend::probe::changing_sizes;
 use crate::backend::{FaultKind, Probe, Result};
 
 pub fn run(gpu: &Gpu, adapter: &wgpu::Adapter, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
@@ -18,8 +19,8 @@ pub fn run(gpu: &Gpu, adapter: &wgpu::Adapter, probe: Probe, is_faulty: bool) ->
 fn allocations(gpu: &Gpu, forgets: bool) -> Result<u64> {
     let mut made = 0;
     gpu.pools.take();
-    for launch in 0..200 {
-        let mut bytes = vec![0; 4 * (1 + launch * 7919 % 4096)];
+    for size in changing_sizes() {
+        let mut bytes = vec![0; size];
         dispatch::run(gpu, &[], &mut [("pooled", &mut bytes)])?;
         if forgets {
             made += gpu.pools.take().made();

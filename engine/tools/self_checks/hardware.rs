@@ -148,7 +148,11 @@ fn foreign_buffer(site: &mut Site) -> Finding {
 }
 
 fn overlap(site: &mut Site) -> Finding {
-    either(site, Probe::Overlap, ["it has no second queue for copies", "no copy overtook a kernel", "a single queue"])
+    either(
+        site,
+        Probe::Overlap,
+        ["it runs no copy beside a kernel", "no copy overtook a kernel with its bytes intact", "a single queue"],
+    )
 }
 
 fn unified_memory(site: &mut Site) -> Finding {

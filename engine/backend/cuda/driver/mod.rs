@@ -1,20 +1,19 @@
 //! Safe wrappers over the CUDA driver.
 //!
 //! The wrappers use `cudarc`'s thin layer, which looks up each function on first use and panics if it is missing. So
-//! only
-//! functions that every driver has had for years are called.
+//! only functions that every driver has had for years are called.
 
-mod pool;
 pub mod probes;
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute as FunctionAttribute, CUresult};
 
-use self::pool::Pool;
+use crate::backend::pool::Pool;
 use crate::backend::{Fault, FaultKind, Result, Timing};
 
 pub struct Gpu {
@@ -25,7 +24,9 @@ pub struct Gpu {
     /// 90 for compute capability 9.0.
     pub capability: i32,
     pub limits: Limits,
-    pool: RefCell<Pool>,
+    /// Whether the GPU is in exclusive-process mode.
+    pub is_exclusive: bool,
+    pool: RefCell<Pool<Memory>>,
     /// Whether launches can be timed on the GPU. `cudarc` reads events with a function that came with CUDA 12.8.
     has_timer: bool,
     device: sys::CUdevice,
@@ -53,7 +54,10 @@ impl Gpu {
         }
         let absent = |error: DriverError| {
             let remedy = match error.0 {
-                sys::CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE => "it may take one process at a time, so try `--jobs 1`",
+                sys::CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE => {
+                    "it may take one process at a time, and `nvidia-smi` shows which has it. \
+                     If that is kernspec, select one backend, with `--jobs 1` where the command has it"
+                }
                 _ => "check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
             };
             FaultKind::Absent.because(format!("the NVIDIA driver has no GPU to offer ({}): {remedy}", describe(error)))
@@ -95,12 +99,14 @@ impl Gpu {
             multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         };
         let major = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let mode = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?;
         Ok(Gpu {
             name: result::device::get_name(device)?,
             count,
             driver_version: format!("{}.{}", version / 1000, version % 1000 / 10),
             capability: (10 * major + get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?) as i32,
             limits,
+            is_exclusive: mode == sys::CUcomputemode::CU_COMPUTEMODE_EXCLUSIVE_PROCESS as u64,
             pool: RefCell::default(),
             has_timer: version >= 12080,
             device,
@@ -114,20 +120,17 @@ impl Gpu {
         unsafe { result::ctx::set_current(self.context) }.map_err(fault)
     }
 
-    /// The device memory in use by all processes, since the driver does not count them separately.
-    pub fn bytes_in_use(&self) -> Result<u64> {
-        self.enter()?;
-        result::mem_get_info().map(|(free, total)| (total - free) as u64).map_err(fault)
-    }
-
     /// Uploads the buffers, gives `work` their device addresses, and downloads them. A fault frees their memory.
     pub fn with_buffers<R>(&self, buffers: &mut [&mut [u8]], work: impl FnOnce(&[u64]) -> Result<R>) -> Result<R> {
         self.enter()?;
         let mut pool = self.pool.borrow_mut();
-        let blocks: Vec<Memory> = buffers.iter().map(|bytes| pool.upload(bytes)).collect::<Result<_>>()?;
-        let outcome = work(&Vec::from_iter(blocks.iter().map(|block| block.address)))?;
-        blocks.iter().zip(buffers).try_for_each(|(block, bytes)| block.read(bytes))?;
-        pool.release(blocks);
+        let blocks = buffers.iter().map(|bytes| pool.take(bytes.len(), Memory::allocate));
+        let blocks: Vec<_> = blocks.collect::<Result<_>>()?;
+        // The guards and the poison are copied too, and replace whatever an earlier launch left.
+        blocks.iter().zip(&*buffers).try_for_each(|(block, bytes)| block.memory.write(bytes))?;
+        let outcome = work(&Vec::from_iter(blocks.iter().map(|block| block.memory.address)))?;
+        blocks.iter().zip(buffers).try_for_each(|(block, bytes)| block.memory.read(bytes))?;
+        blocks.into_iter().for_each(|block| pool.release(block));
         Ok(outcome)
     }
 
@@ -238,6 +241,13 @@ impl Function {
     }
 }
 
+static BYTES_ALLOCATED: AtomicUsize = AtomicUsize::new(0);
+
+/// The device memory that this process has allocated and not freed. The driver's own figure includes other processes.
+pub fn bytes_in_use() -> u64 {
+    BYTES_ALLOCATED.load(Ordering::Relaxed) as u64
+}
+
 /// A device allocation. Copies use the default stream, as launches do, so the two stay in order.
 struct Memory {
     address: u64,
@@ -247,7 +257,9 @@ struct Memory {
 impl Memory {
     fn allocate(capacity: usize) -> Result<Memory> {
         // SAFETY: the new memory is reached only through copies and kernels.
-        Ok(Memory { address: unsafe { result::malloc_sync(capacity) }.map_err(fault)?, capacity })
+        let address = unsafe { result::malloc_sync(capacity) }.map_err(fault)?;
+        BYTES_ALLOCATED.fetch_add(capacity, Ordering::Relaxed);
+        Ok(Memory { address, capacity })
     }
 
     fn copy_of(bytes: &[u8]) -> Result<Memory> {
@@ -271,7 +283,9 @@ impl Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: we own the memory, and the call waits for the device. It fails only after a reported device error.
-        let _ = unsafe { result::free_sync(self.address) };
+        if unsafe { result::free_sync(self.address) }.is_ok() {
+            BYTES_ALLOCATED.fetch_sub(self.capacity, Ordering::Relaxed);
+        }
     }
 }
 
@@ -299,10 +313,12 @@ fn fault(error: DriverError) -> Fault {
         CUDA_ERROR_LAUNCH_TIMEOUT => (FaultKind::Timeout, "the driver's watchdog stopped the kernel"),
         CUDA_ERROR_OUT_OF_MEMORY => (FaultKind::Limit, "the device has too little free memory"),
         CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => (FaultKind::Limit, "a block needs more registers than the device has"),
-        CUDA_ERROR_NO_BINARY_FOR_GPU
-        | CUDA_ERROR_INVALID_IMAGE
-        | CUDA_ERROR_INVALID_PTX
-        | CUDA_ERROR_UNSUPPORTED_PTX_VERSION => (FaultKind::Build, "the driver cannot load what NVRTC made"),
+        CUDA_ERROR_NO_BINARY_FOR_GPU | CUDA_ERROR_INVALID_IMAGE | CUDA_ERROR_INVALID_PTX => {
+            (FaultKind::Build, "the driver cannot load what NVRTC made: any `-arch` in `options` must suit this GPU")
+        }
+        CUDA_ERROR_UNSUPPORTED_PTX_VERSION => {
+            (FaultKind::Build, "the driver cannot load PTX from a newer NVRTC: update it, or remove any `-arch`")
+        }
         _ => (FaultKind::Crash, "the CUDA driver failed"),
     };
     kind.because(format!("{cause} ({})", describe(error)))

@@ -7,7 +7,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUmemAttach_fla
 use super::{Event, Function, Gpu, Memory, Module, fault};
 use crate::backend::cuda::nvrtc::{Job, Nvrtc};
 use crate::backend::probe::{STIR, WORDS, ever_overlaps, pattern, stirred};
-use crate::backend::{FaultKind, Probe, Result};
+use crate::backend::{FaultKind, Probe, Result, pool};
 
 pub fn run(gpu: &Gpu, nvrtc: &Nvrtc, probe: Probe, is_faulty: bool) -> Result<Option<u64>> {
     match probe {
@@ -16,18 +16,9 @@ pub fn run(gpu: &Gpu, nvrtc: &Nvrtc, probe: Probe, is_faulty: bool) -> Result<Op
     }
 }
 
-/// Counts the pool's allocations over launches of changing sizes.
 fn allocations(gpu: &Gpu, forgets: bool) -> Result<u64> {
     gpu.enter()?;
-    gpu.pool.take();
-    let mut made = 0;
-    for launch in 0..200 {
-        gpu.with_buffers(&mut [&mut vec![0; 4 * (1 + launch * 7919 % 4096)]], |_| Ok(()))?;
-        if forgets {
-            made += gpu.pool.take().allocations;
-        }
-    }
-    Ok(made + gpu.pool.take().allocations)
+    pool::count_allocations(&gpu.pool, forgets, |mut bytes| gpu.with_buffers(&mut [&mut bytes], |_| Ok(())))
 }
 
 /// Runs a probe that answers yes or no. `None` where the device lacks the feature.

@@ -203,6 +203,11 @@ impl Queue {
         Ok(Memory { handle, _pages: None })
     }
 
+    pub fn allocate(&self, size: usize) -> Result<Memory> {
+        // SAFETY: with no flag, the host pointer is not used.
+        Ok(Memory { handle: unsafe { self.buffer(0, null_mut(), size) }?, _pages: None })
+    }
+
     /// Creates a buffer backed by `pages`. The queue must finish before the buffer is dropped.
     pub fn over(&self, mut pages: Fenced) -> Result<Memory> {
         // SAFETY: the pages never move, and `Memory` keeps them until it has released the buffer.
@@ -216,6 +221,14 @@ impl Queue {
         // SAFETY: the caller keeps `host` valid.
         Owned::create("clCreateBuffer", ffi::clReleaseMemObject, |status| unsafe {
             ffi::clCreateBuffer(self.context.raw, ffi::CL_MEM_READ_WRITE | flags, len, host.cast(), status)
+        })
+    }
+
+    pub fn write(&self, memory: &Memory, bytes: &[u8]) -> Result<()> {
+        let (queue, len, from) = (self.queue.raw, bytes.len(), bytes.as_ptr().cast());
+        // SAFETY: the write blocks until it has read `bytes`.
+        check("clEnqueueWriteBuffer", unsafe {
+            ffi::clEnqueueWriteBuffer(queue, memory.handle.raw, ffi::CL_TRUE, 0, len, from, 0, null(), null_mut())
         })
     }
 
