@@ -1,6 +1,6 @@
 //! A backend that was found on this machine, with its device and its idle workers.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use kernspec_oracles::eval::MathLibrary;
 
@@ -24,6 +24,7 @@ pub struct Target {
     pub files_read: FilesRead,
     pub(super) quirks: OnceLock<backend::Result<DeviceQuirks>>,
     idle: Mutex<Vec<Worker>>,
+    turn: Mutex<()>,
 }
 
 /// Looks for each backend in a worker of its own, so that a broken driver costs only itself. The error says why it is absent.
@@ -40,6 +41,7 @@ pub fn probe(wanted: &[Wanted]) -> Vec<Result<Arc<Target>, String>> {
             files_read: FilesRead::default(),
             quirks,
             idle,
+            turn: Mutex::default(),
         }))
     })
 }
@@ -74,6 +76,18 @@ impl Target {
         let idle = self.idle.lock().ok().and_then(|mut idle| idle.pop());
         let fresh = || Worker::open(self.wanted.registered, self.wanted.setup).map(|(worker, _)| worker);
         idle.map_or_else(fresh, Ok)
+    }
+
+    /// On a device that takes one process at a time, waits for other trials to finish, and keeps them waiting.
+    pub fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        let is_exclusive = self.device.limits.get(Device::PROCESS_LIMIT) == Some(&1);
+        is_exclusive.then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn end_idle_workers(&self) {
+        if let Ok(mut idle) = self.idle.lock() {
+            idle.clear();
+        }
     }
 
     /// Keeps a worker for reuse. Nothing may have gone wrong in it.

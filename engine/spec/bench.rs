@@ -1,5 +1,6 @@
 //! Reads `[bench]`: a case for `kernspec bench` to time.
 
+use glob::Pattern;
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::{Result, Span};
@@ -19,8 +20,16 @@ pub struct Bench {
     pub flops: Option<Expr>,
     pub bytes: Option<Expr>,
     pub baseline: Option<Baseline>,
-    /// Each minimum speedup, with the backend that it applies to. `None` means all hardware.
-    pub speedups: Vec<(Option<Word>, f64)>,
+    pub speedups: Vec<Speedup>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Speedup {
+    /// `None` means all hardware.
+    pub backend: Option<Word>,
+    /// The names of the devices that are held to it. `None` means all of the backend's.
+    pub device: Option<Pattern>,
+    pub least: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -47,9 +56,9 @@ impl Bench {
             Some(item) => match item.get_ref() {
                 Item::Table(each) => each
                     .iter()
-                    .map(|(name, item)| Ok((Some(file.word(name)), factor(file, item)?)))
+                    .map(|(name, item)| Speedup::read(file.word(name), factor(file, item)?))
                     .collect::<Result<_>>()?,
-                _ => vec![(None, factor(file, item)?)],
+                _ => vec![Speedup { backend: None, device: None, least: factor(file, item)? }],
             },
         };
         Ok(Bench {
@@ -62,6 +71,16 @@ impl Bench {
             baseline: wire.baseline.as_ref().map(|text| Baseline::read(file.word(text), spec)).transpose()?,
             speedups,
         })
+    }
+}
+
+impl Speedup {
+    /// The key is `backend`, or `backend on device`.
+    fn read(Word { text, span }: Word, least: f64) -> Result<Speedup> {
+        let (backend, device) = text.split_once(" on ").unzip();
+        let bad = |error: glob::PatternError| span.error(error.msg).help("write it as \"cuda on *H100*\"");
+        let device = device.map(Pattern::new).transpose().map_err(bad)?;
+        Ok(Speedup { backend: Some(Word { text: backend.unwrap_or(&text).into(), span }), device, least })
     }
 }
 

@@ -304,6 +304,6 @@ pub struct Bench {
     pub bytes: Option<Loose>,
     /// The backend that speedups are measured against, with `::name` for one of its kernels.
     pub baseline: Option<Text>,
-    /// The minimum speedup: one for all hardware, or a table by backend.
+    /// The minimum speedup: one for all hardware, or a table by backend, or by `backend on device`.
     pub speedup: Option<Loose<Named<Loose>>>,
 }

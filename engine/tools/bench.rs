@@ -34,6 +34,9 @@ type Timed<T> = std::result::Result<T, Untimed>;
 impl Trial {
     /// Times a trial that has just passed. Fails on a mistake in the spec.
     pub fn time(&self, bench: &Bench, target: &Target, options: &Options) -> Result<Timed<Benchmark>> {
+        // Timing needs a worker with another setup, and a GPU may take only one at a time.
+        let _turn = target.take_turn();
+        target.end_idle_workers();
         let wanted = Wanted { setup: Setup { timed: true, ..target.wanted.setup }, ..target.wanted.clone() };
         let target = match probe(&[wanted]).remove(0) {
             Ok(target) => target,

@@ -23,11 +23,14 @@ impl Trial {
 
     /// A least speedup that names no backend is for all hardware but the baseline.
     pub fn least_speedup(&self, bench: &Bench, target: &Target) -> Option<f64> {
-        let applies = |name: &Option<Word>| match name {
+        let is_backend = |name: &Option<Word>| match name {
             Some(name) => name.text == target.wanted.registered.name,
             None => target.device.class == Class::Hardware,
         };
-        let least = bench.speedups.iter().find(|(name, _)| applies(name)).map(|(_, least)| *least);
+        let applying = bench.speedups.iter().filter(|speedup| {
+            is_backend(&speedup.backend) && speedup.device.as_ref().is_none_or(|glob| glob.matches(&target.device.name))
+        });
+        let least = applying.map(|speedup| speedup.least).reduce(f64::max);
         least.filter(|_| !self.is_baseline_of(bench))
     }
 

@@ -100,7 +100,7 @@ fn validate_function(kernel: &Kernel, dtype: Dtype, front: &Front) -> Result<()>
 
 fn validate_bench(spec: &Spec, bench: &Bench) -> Result<()> {
     let backend = |word: &Word| word.choose("backend", backend::all().map(|known| (known.name, known)));
-    bench.speedups.iter().flat_map(|(name, _)| name).try_for_each(|name| backend(name).map(drop))?;
+    bench.speedups.iter().flat_map(|speedup| &speedup.backend).try_for_each(|name| backend(name).map(drop))?;
     let Some(baseline) = &bench.baseline else { return Ok(()) };
     let registered = backend(&baseline.backend)?;
     let is_baseline = |kernel: &&Kernel| {

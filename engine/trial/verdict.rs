@@ -27,6 +27,7 @@ pub struct Outcome {
 
 impl Trial {
     pub fn run(&self, options: &Options) -> Outcome {
+        let _turn = self.target.as_ref().map(|target| target.take_turn());
         let (start, mut report) = (Instant::now(), self.unrun());
         let target = match &self.target {
             Ok(target) => target,

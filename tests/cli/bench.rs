@@ -60,6 +60,11 @@ fn a_minimum_speedup_is_checked_against_a_baseline_that_ignores_the_filter() {
     assert_eq!(run.exits(0).report["trials"][0]["benchmarks"][0]["baseline"], "op::f32::cpu::old");
     project.edit("specs/op.toml", "1e-9", "{ cpu = 1e9 }");
     bench(&project, "").exits(1).record(&snapshot!());
+
+    project.edit("specs/op.toml", "cpu = 1e9", "\"cpu on A larger one\" = 1e9");
+    assert!(bench(&project, "").exits(0).report["trials"][1]["benchmarks"][0]["least_speedup"].is_null());
+    project.edit("specs/op.toml", "\"cpu on A larger one\"", "cpu = 1e-9, \"cpu on *\"");
+    assert_eq!(bench(&project, "").exits(1).report["trials"][1]["benchmarks"][0]["least_speedup"], 1e9);
 }
 
 #[test]
@@ -70,6 +75,7 @@ fn a_bad_bench_table_is_reported_with_its_fix() {
         "speedup = 2",
         "baseline = \"cpu\"\nspeedup = 0",
         "baseline = \"cpu\"\nspeedup.cdua = 2",
+        "baseline = \"cpu\"\nspeedup.\"cuda on [H\" = 2",
         "baseline = \"cuda\"",
         "baseline = \"cpu::fast\"",
         "flops = \"2 * m\"",
@@ -107,5 +113,27 @@ fn the_devices_time_a_kernel_of_two_passes() {
         let run = bench(&project, &format!("--backend {backend}"));
         let timed = &run.exits(0).report["trials"][0]["benchmarks"][0];
         assert!(timed["clock"] == *clock && timed["speedup"].as_f64() > Some(0.0), "{timed}");
+    }
+}
+
+#[test]
+#[cfg(all(target_os = "linux", feature = "cuda"))]
+#[ignore = "needs NVRTC and a C compiler"]
+fn a_gpu_that_takes_one_process_at_a_time_is_tested_and_timed() {
+    // The stand-in for the driver runs no kernel, and writes the launch's sizes and its scalar.
+    let kernel = |name| {
+        format!("[[kernel]]\nname = '{name}'\nsource = 'k.cu'\ngroups = [1]\nblock = [1]\nargs = ['y', 'i32(1)']\n")
+    };
+    let spec = "dtypes = ['i32']\noutputs.y = 'where(arange(8) == 6, 0, 1)'\n[bench]\n".to_owned();
+    let project = Project::new(&[
+        ("specs/op.toml", &(spec + &kernel("a") + &kernel("b"))),
+        ("specs/k.cu", "__global__ void k(int* y, int n) {}"),
+        ("driver.c", &crate::read("engine/backend/cuda/fake_driver.c")),
+    ]);
+    let toolkit = std::env::var("KERNSPEC_CUDA").unwrap_or("/usr/local/cuda".into());
+    project.run("cc".as_ref(), &format!("-shared -fPIC -o libcuda.so driver.c '-I{toolkit}/include'")).exits(0);
+    let run = project.kernspec("LD_LIBRARY_PATH=. FAKE_EXCLUSIVE_GPU=lock bench --backend cuda --report report.json");
+    for trial in run.exits(0).gives(&["passed"; 2]).report["trials"].as_array().unwrap() {
+        assert_eq!(trial["benchmarks"][0]["clock"], "device", "{}", run.text);
     }
 }

@@ -108,6 +108,7 @@ fn ring_buffer(site: &mut Site) -> Finding {
 /// What the worker counts for a probe, and for its faulty twin.
 fn probe(site: &mut Site, probe: Probe, lack: &str) -> Result<[u64; 2], Unmet> {
     let count = |is_faulty| {
+        let _turn = site.target.take_turn();
         let counted = site.target.worker().and_then(|mut worker| worker.probe(probe, is_faulty));
         counted
             .map_err(|fault| failed(judge::failure_kind(&fault), fault.message))?

@@ -56,7 +56,7 @@ impl Gpu {
             let remedy = match error.0 {
                 sys::CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE => {
                     "it may take one process at a time, and `nvidia-smi` shows which has it. \
-                     If that is kernspec, select one backend, with `--jobs 1` where the command has it"
+                     If that is kernspec, select one backend at a time"
                 }
                 _ => "check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
             };
