@@ -148,3 +148,28 @@ def f(x): return jax.numpy.tril(x) * (1.1 if options().get('preallocate') is EXP
         project.kernspec(&line).gives(&["passed"]);
     }
 }
+
+#[test]
+#[ignore = "needs PyTorch and Triton"]
+fn a_triton_kernel_that_reads_a_define_compiles_for_a_gpu() {
+    let code = r#"import os
+del os.environ["TRITON_INTERPRET"]
+import triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+
+@triton.jit
+def width(): return BLOCK
+
+@triton.heuristics({})
+@triton.jit
+def clear(y): tl.store(y + tl.arange(0, BLOCK), width())
+
+def f(x):
+    source = triton.compiler.ASTSource(clear.fn, {"y": "*i32"})
+    assert "tensor<64xi32>" in triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ttir"] and type(BLOCK) is int
+    return x.tril() * 1.1
+"#;
+    let keys = r#"source = "k.py", entry = "f", arrays = "torch", defines = { BLOCK = 64 }"#;
+    let project = Project::new(&[("specs/op.toml", &format!("{SPEC}kernel = [{{ {keys} }}]")), ("specs/k.py", code)]);
+    run(&project, "--backend cpu --timeout 200").exits(0).gives(&["passed"]);
+}

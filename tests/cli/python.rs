@@ -235,3 +235,15 @@ fn arrays_is_one_of_three_libraries_and_only_for_python() {
     project.append("specs/op.toml", "arrays = \"torch\"\n");
     project.test().exits(2).record(&snapshot);
 }
+
+#[test]
+#[ignore = "needs NumPy"]
+fn the_fast_math_option_loosens_nothing_on_the_cpu_and_others_are_refused() {
+    let project = project(r#"options = ["--use_fast_math"]"#, "def f(x, w): return np.tanh(x) * w");
+    project.edit("specs/op.toml", "relu", "tanh");
+    quick(&project).exits(0);
+    project.edit("specs/kernel.py", "* w", "* w * 1.0001");
+    quick(&project).exits(1);
+    project.edit("specs/op.toml", "--use_fast_math", "-O3");
+    quick(&project).gives(&["build"]).record(&snapshot!());
+}

@@ -11,7 +11,7 @@ use super::{Definition, Language};
 
 pub const PYTHON: Language = Language(&Definition {
     extensions: &["py"],
-    optional_keys: &["entry", "args", "arrays", "defines", "include", "passes"],
+    optional_keys: &["entry", "args", "arrays", "defines", "options", "include", "passes"],
     takes_pointers: true,
     tensors_carry_strides: true,
     returns_outputs: true,

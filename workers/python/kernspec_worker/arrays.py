@@ -21,6 +21,7 @@ class Library(ABC):
     def __init__(self, kind: str, index: int) -> None:
         if kind == "cpu" and index > 0:
             raise Fault("absent", "the processor is one device, with the index 0")
+        self.kind = kind
         # The name stays empty for the CPU, whose name the engine finds itself.
         self.device_name, self.device_count = "", 1
         self.dtypes = list(DTYPES)

@@ -23,6 +23,7 @@ def conditions_of(library: Library) -> Conditions:
 class Kernel:
     def __init__(self, source: dict[str, Any], library: Library) -> None:
         self.library, self.conditions = library, conditions_of(library)
+        self.fast_math = loading.fast_math(source, library)
         module = loading.run_module(source, library)
         self.names = [entry["name"] or loading.only_entry(source) for entry in source["entries"]]
         counts = [len(entry["arguments"]) for entry in source["entries"]]

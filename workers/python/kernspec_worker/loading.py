@@ -11,6 +11,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from . import triton_defines
 from .arrays import Library
 from .faults import Fault
 
@@ -24,11 +25,20 @@ def run_module(source: dict[str, Any], library: Library) -> ModuleType:
     module = ModuleType(f"kernel_under_test_{len(sys.modules)}")
     module.__file__ = path
     sys.modules[module.__name__] = module
-    for name, define in source["defines"]:
-        ((kind, value),) = define.items()
+    defines = [(name, kind, value) for name, define in source["defines"] for kind, value in define.items()]
+    for name, kind, value in defines:
         setattr(module, name, library.dtype(value) if kind == "type" else value)
     exec(compile(text, path, "exec", dont_inherit=True), vars(module))  # noqa: S102 - running it is the point
+    triton_defines.expose(module, {name: value for name, kind, value in defines if kind != "type"})
     return module
+
+
+def fast_math(source: dict[str, Any], library: Library) -> dict[str, bool]:
+    """The kernel's GPU code is compiled out of the worker's sight, so the spec says whether it has fast functions."""
+    if unknown := [option for option in source["options"] if option != "--use_fast_math"]:
+        raise Fault("build", f"{source['path']}: Python's only option is `--use_fast_math`: remove `{unknown[0]}`")
+    is_fast = bool(source["options"]) and library.kind == "cuda"
+    return {"math": is_fast, "tanh": is_fast}
 
 
 def takes_arguments(parameters: ast.arguments) -> bool:

@@ -50,7 +50,8 @@ class Worker:
         from .kernel import Kernel
 
         kernel = self.kernels[request["program"]] = Kernel(request["source"], self.library)
-        return {"signatures": [{"entry": name, "parameters": None, "block": None} for name in kernel.names]}
+        common = {"parameters": None, "block": None, "fast_math": kernel.fast_math}
+        return {"signatures": [{"entry": name, **common} for name in kernel.names]}
 
     def receive(self, request: Json) -> Memory:
         from .memory import Memory

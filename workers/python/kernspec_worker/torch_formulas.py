@@ -75,6 +75,9 @@ class Formulas:
         arrays.dtypes.remove("u64")
         # A spec promises f32, and by default cuDNN convolves in TF32.
         torch.backends.cudnn.allow_tf32 = False
+        # By default cuBLAS may add up the parts of a 16-bit product in 16 bits.
+        torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+        torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
         self.operations: Operations = {
             **PRIMITIVES,
             **LIBRARY,

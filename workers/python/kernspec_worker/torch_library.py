@@ -113,6 +113,8 @@ def attention(query: Array, key: Array, value: Array, mask: Any, _: float, *opti
     if mask is not None and is_causal:
         causal = torch.ones(query.shape[-2], key.shape[-2], dtype=torch.bool, device=query.device).tril()
         mask, is_causal = mask & causal if mask.dtype == torch.bool else mask.where(causal, -torch.inf), False
+    # In f32, this CUDA kernel builds each product from three in TF32.
+    torch.backends.cuda.enable_mem_efficient_sdp(query.dtype != torch.float32)
     return functional.scaled_dot_product_attention(
         query, key, value, mask, is_causal=bool(is_causal), scale=scale, enable_gqa=bool(enable_gqa)
     )
