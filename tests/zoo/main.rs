@@ -14,9 +14,9 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output};
 use std::sync::Arc;
-use std::{env, fs, path};
+use std::{env, fmt, fs, path};
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
 use serde_json::Value;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -33,6 +33,20 @@ const DEFAULT_BACKENDS: [(&str, &str, Option<&str>); 4] = [
 
 /// The right kernels of these use a transform. They must fail at first, with advice under which they pass.
 const TRANSFORMS: [&str; 3] = ["-fft", "-strassen", "-winograd"];
+
+/// The wrong kernels of these have a race, which a GPU may run in the right order every time.
+const RACES: [&str; 1] = ["cu-cumsum-block"];
+
+#[derive(Debug)]
+struct RaceDidNotShow;
+
+impl fmt::Display for RaceDidNotShow {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("the right kernel passes, but this GPU did not show the wrong one's race")
+    }
+}
+
+impl Error for RaceDidNotShow {}
 
 struct Entry {
     name: String,
@@ -134,6 +148,10 @@ impl Runner {
         let output = self.kernspec(folder.path(), &arguments)?;
         let mistake = |problem: String| format!("{stem}.{extension} at seed {seed}: {problem}\n{}", printed(&output));
         let exit_code = if expected == ["passed"] { 0 } else { 1 };
+        let is_gpu = |backend| DEFAULT_BACKENDS.iter().all(|&(_, software, _)| software != backend);
+        if stem == "wrong" && output.status.success() && RACES.contains(&&**name) && backends.split(',').all(is_gpu) {
+            return Err(RaceDidNotShow.into());
+        }
         if output.status.code() != Some(exit_code) {
             return Err(mistake(format!("expected exit code {exit_code}, but got {}", output.status)).into());
         }
@@ -153,16 +171,20 @@ impl Runner {
     fn test(self: &Arc<Runner>, entry: Entry, backends: String, needs: Option<&str>) -> Trial {
         let runner = self.clone();
         let needs = needs.or((entry.name.ends_with("-avx2") && !has_avx2()).then_some("a CPU with AVX2"));
-        let test = Trial::test(entry.name.clone(), move || {
+        let test = Trial::ignorable_test(entry.name.clone(), move || {
+            let mut completion = Completion::Completed;
             for &seed in &runner.seeds {
                 let keys = match TRANSFORMS.iter().any(|method| entry.name.ends_with(method)) {
                     true => runner.expect(&entry, ("kernel", ""), &backends, seed, &["precision".into()])?,
                     false => String::new(),
                 };
                 runner.expect(&entry, ("kernel", &keys), &backends, seed, &["passed".into()])?;
-                runner.expect(&entry, ("wrong", &keys), &backends, seed, &entry.kinds)?;
+                match runner.expect(&entry, ("wrong", &keys), &backends, seed, &entry.kinds) {
+                    Err(error) if error.is::<RaceDidNotShow>() => completion = Completion::ignored_with(error),
+                    outcome => _ = outcome?,
+                }
             }
-            Ok(())
+            Ok(completion)
         });
         test.with_ignored_flag(needs.is_some()).with_kind(needs.map_or(String::new(), |needs| format!("needs {needs}")))
     }
