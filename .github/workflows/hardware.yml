@@ -27,6 +27,9 @@ jobs:
       - uses: actions/checkout@v4
       - run: cargo build --locked --release
       - run: target/release/kernspec test --report reports/test.json --junit reports/test.xml
+      # The catalogue reaches Metal only through WGSL.
+      - run: target/release/kernspec test examples/metal/specs
+        if: ${{ matrix.backend == 'metal' }}
       - run: target/release/kernspec test --checks --report reports/checks.json
       - run: target/release/kernspec soak --duration "$SOAK" --report reports/soak.json
       - run: target/release/kernspec bench --report reports/bench.json

@@ -135,3 +135,9 @@ fn the_self_checks_and_the_soak_reach_wgpu() {
     assert!(metal.probe(Probe::Allocations, false).unwrap().is_some());
     assert!(metal.bytes_in_use().is_some());
 }
+
+#[test]
+fn the_example_is_assembled_for_the_driver() {
+    let text = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/metal/specs/sum.metal")).unwrap();
+    assert!(assemble(&source(&text, &[Some("sum_rows<{T}>")])).unwrap().text.contains("decltype(sum_rows<half>)"));
+}
