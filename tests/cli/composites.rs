@@ -84,3 +84,11 @@ fn a_check_beside_an_answer_admits_every_right_answer() {
     Project::of(&spec, &last_largest.replace("i < n", "i < n - 1")).test().gives(&["accuracy"]);
     Project::of(&spec.replace("answer", "value"), last_largest).test().exits(2).says(&["`value` would go unused"]);
 }
+
+#[test]
+#[ignore = "needs lavapipe"]
+fn wgsls_series_for_a_sine_stays_finite_for_a_huge_argument() {
+    let project = composite("\"sin(x)\"");
+    project.edit("specs/op.toml", "shape = [\"n\"]", "shape = [\"n\"], range = [-1e30, 1e30]");
+    project.kernspec("test --backend wgpu-cpu").exits(0).gives(&["passed"]);
+}

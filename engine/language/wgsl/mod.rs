@@ -50,8 +50,8 @@ pub const WGSL: Language = Language(&Definition {
     ..Definition::new("wgsl", "WGSL")
 });
 
-/// WGSL has no math functions in f64, and only these have a useful error bound in f32.
+/// WGSL has no math functions in f64, and only these have a useful error bound in f32. A sine may be off by 2^-11.
 fn has_function(operation: Operation, is_double: bool) -> bool {
-    use Operation::{Cos, Exp, Exp2, Log, Log2, Rsqrt, Sin};
-    !is_double && matches!(operation, Rsqrt | Exp | Exp2 | Log | Log2 | Sin | Cos)
+    use Operation::{Exp, Exp2, Log, Log2, Rsqrt};
+    !is_double && matches!(operation, Rsqrt | Exp | Exp2 | Log | Log2)
 }

@@ -135,7 +135,8 @@ fn log<'b>(x: &Tensor<'b>) -> Tensor<'b> {
 /// `sin(x + quarters * π/2)`. It keeps its relative accuracy up to 2^13 quarter turns in `f32`, and 2^27 in `f64`.
 fn sine<'b>(x: &Tensor<'b>, quarters: f64) -> Tensor<'b> {
     let turned = (x * FRAC_2_PI).apply(Round);
-    let rest = reduced(x, &turned, HALF_PI_BITS, if x.builder.is_double() { 4 } else { 5 });
+    // The reduction of a huge argument leaves only rounding errors, on which the series would overflow.
+    let rest = reduced(x, &turned, HALF_PI_BITS, if x.builder.is_double() { 4 } else { 5 }).clamped(-2.0, 2.0);
     let square = &rest * &rest;
     let alternating = |first: i32| move |term: i32| f64::from(term % 2 * 2 - 1) / factorial(2 * term + first);
     let odd = series(&square, (4, 8), alternating(3)) * &square * &rest + &rest;

@@ -26,16 +26,12 @@ fn narrow(encoding: i32, value: i64) -> i64 {
 }
 
 fn library(operation: i32, a: Real) -> Real {
-    // WGSL promises nothing of a sine outside [-pi, pi].
-    let angle = a - 6.283185307179586 * round(a * 0.15915494309189535);
     switch operation {
         case OP_RSQRT: { return inverseSqrt(a); }
         case OP_EXP: { return exp(a); }
         case OP_EXP2: { return exp2(a); }
         case OP_LOG: { return log(a); }
-        case OP_LOG2: { return log2(a); }
-        case OP_SIN: { return sin(angle); }
-        default: { return cos(angle); }
+        default: { return log2(a); }
     }
 }
 
