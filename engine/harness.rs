@@ -11,7 +11,7 @@ use libtest_mimic::{Arguments, Completion};
 
 use crate::backend::{Call, FUNCTIONS, Function};
 use crate::refusal::Refusal;
-use crate::report::{Report, Status};
+use crate::report::{Report, Selection, Status};
 use crate::spec;
 use crate::trial::provenance;
 use crate::trial::{Front, Listing, Options, Trial, load};
@@ -72,21 +72,20 @@ impl Suite {
 
         end_quietly_on_closed_pipe();
         let (arguments, options) = (Arguments::from_args(), Arc::new(options()?));
-        let mut locations = spec::discover(&self.folder).map_err(Refusal::bad_input)?;
-        // nextest starts a process for each trial, which need read no other spec.
-        if let Some(name) = arguments.filter.as_ref().filter(|_| arguments.exact) {
-            locations.retain(|location| name.starts_with(&format!("{}::", location.name)));
-        }
-        // Being ignored is not yet known, so it cannot count against a name.
-        let by_name = Arguments { ignored: false, ..arguments.clone() };
-        let keeps = |name: &str| !by_name.is_filtered_out(&libtest_mimic::Trial::test(name, || Ok(())));
-        let listing = Listing::new(&load::load(locations, &options.front)?, &options, keeps)?;
-        let is_filtered = arguments.filter.is_some() || arguments.ignored || !arguments.skip.is_empty();
-        if !is_filtered && options.shard.is_none() && listing.trials.iter().all(|trial| trial.target.is_err()) {
-            return Err(listing.nothing_ran());
-        }
+        let run = env::var("NEXTEST_RUN_ID").ok();
+        let list = || list(&self.folder, &arguments, &options);
+        let listing = match &run {
+            // nextest's processes share one report, in which a trial that never ends shows as missing.
+            Some(_) => list().inspect_err(|refusal| _ = options.write_stop(&refusal.message, run.clone()))?,
+            None if arguments.list => list()?,
+            None => options.begin(list)?,
+        };
 
-        let report = Report { run: env::var("NEXTEST_RUN_ID").ok(), ..listing.blank_report(&options) };
+        let report = Report {
+            run,
+            selections: vec![selection(&self.folder, &arguments, &options)],
+            ..listing.blank_report(&options)
+        };
         let report = Arc::new(Mutex::new(report));
         let tests = listing.trials.iter().map(|trial| test(trial.clone(), &options, &report)).collect();
         let conclusion = libtest_mimic::run(&arguments, tests);
@@ -111,6 +110,28 @@ impl Suite {
         set_aside.chain(listing.notes()).chain(report.caveats()).for_each(|line| eprintln!("{line}"));
         Ok(conclusion.exit_code())
     }
+}
+
+fn list(folder: &Path, arguments: &Arguments, options: &Options) -> Result<Listing, Refusal> {
+    let mut locations = spec::discover(folder).map_err(Refusal::bad_input)?;
+    // nextest starts a process for each trial, which need read no other spec.
+    if let Some(name) = arguments.filter.as_ref().filter(|_| arguments.exact) {
+        locations.retain(|location| name.starts_with(&format!("{}::", location.name)));
+    }
+    // Being ignored is not yet known, so it cannot count against a name.
+    let by_name = Arguments { ignored: false, ..arguments.clone() };
+    let keeps = |name: &str| !by_name.is_filtered_out(&libtest_mimic::Trial::test(name, || Ok(())));
+    let listing = Listing::new(&load::load(locations, &options.front)?, options, keeps)?;
+    let is_filtered = arguments.filter.is_some() || arguments.ignored || !arguments.skip.is_empty();
+    if !is_filtered && options.shard.is_none() && listing.trials.iter().all(|trial| trial.target.is_err()) {
+        return Err(listing.nothing_ran());
+    }
+    Ok(listing)
+}
+
+fn selection(folder: &Path, arguments: &Arguments, options: &Options) -> Selection {
+    let (trials, filter) = arguments.filter.iter().cloned().partition(|_| arguments.exact);
+    Selection { filter, trials, skip: arguments.skip.clone(), ..options.selection(&[folder.into()]) }
 }
 
 /// libtest-mimic unwraps each write, so a reader that has gone, as `head` does, would show as a panic. The run is cut

@@ -41,6 +41,7 @@ impl Refusal {
     pub fn unwritable(path: &Path, error: io::Error) -> Refusal {
         let help = match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space; what the file held is kept",
+            io::ErrorKind::ResourceBusy => "name another file, or move that one away",
             _ => "give a path in a folder that you can write to",
         };
         Refusal::with_help((format!("cannot write {}: {error}", path.display()), help))

@@ -27,7 +27,7 @@ impl Certificate {
             tables => Vec::from_iter(plain.map(|table| context! { title => table.title, rows => table.rows })),
             failures => Vec::from_iter(failures),
             rows => Vec::from_iter(self.operations.iter().filter(|(_, operation)| operation.check.is_none()).map(row)),
-            errors => Vec::from_iter(columns.iter().filter_map(|backend| self.error_plot(backend))),
+            errors => self.error_plots(),
             soaks => Vec::from_iter(self.soaks.iter().map(|soak| context! { name => soak.label(), plots => resource_plots(soak) })),
             columns,
         };
@@ -36,18 +36,27 @@ impl Certificate {
             .expect("the template fits its values")
     }
 
-    /// Plots the fraction of its error bound that each spec used, in ascending order.
-    fn error_plot(&self, backend: &str) -> Option<Value> {
-        let mut used = Vec::from_iter(self.cells(backend).filter_map(|(_, cell)| cell.bound_used));
-        used.sort_by(f64::total_cmp);
-        let (count, top) = (used.len() as f64, used.last()?.max(1.0));
-        let steps = used
-            .iter()
-            .zip(0..)
-            .flat_map(|(used, rank)| [rank, rank + 1].map(|edge| (f64::from(edge) / count, used / top)));
-        Some(
-            context! { title => backend, top => format!("{:.0}%", 100.0 * top), end => format!("{count} specs"), lines => [points(steps)] },
-        )
+    /// Plots each spec's RMS error in f32 on each backend, over the mean of all backends. The plots share their scale
+    /// and their order of specs, so that a spec is at the same place in each.
+    fn error_plots(&self) -> Vec<Value> {
+        let errors = |spec: &SpecSummary| Vec::from_iter(spec.cells.values().filter_map(|cell| cell.f32_rms));
+        let measured = self.operations.values().map(|spec| (spec, errors(spec))).filter(|(_, all)| !all.is_empty());
+        let mut specs = Vec::from_iter(measured.map(|(spec, all)| (spec, all.iter().sum::<f64>() / all.len() as f64)));
+        specs.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let (count, top) = (specs.len(), specs.iter().flat_map(|(spec, _)| errors(spec)).fold(0.01, f64::max));
+        let steps = |run: &[(usize, Option<f64>)]| {
+            let edges = run.iter().flat_map(|&(rank, rms)| rms.map(|rms| [(rank, rms), (rank + 1, rms)])).flatten();
+            points(edges.map(|(edge, rms)| (edge as f64 / count as f64, rms / top)))
+        };
+        let mean = steps(&Vec::from_iter(specs.iter().map(|(_, mean)| Some(*mean)).enumerate()));
+        let plot = |backend: &str| {
+            let own = Vec::from_iter(specs.iter().map(|(spec, _)| spec.cells.get(backend)?.f32_rms).enumerate());
+            // A spec that did not pass on the backend leaves a gap.
+            let lines = Vec::from_iter(own.split(|(_, rms)| rms.is_none()).filter(|run| !run.is_empty()).map(steps));
+            let end = format!("{count} specs");
+            (!lines.is_empty()).then(|| context! { title => backend, top => top.to_string(), end, lines, mean })
+        };
+        self.columns().into_iter().filter_map(plot).collect()
     }
 }
 
@@ -55,7 +64,7 @@ fn heatmap_cell(cell: &SpecResult) -> Value {
     let accuracy = cell.bound_used.zip(cell.worst_ulp);
     let accuracy = accuracy
         .map_or(String::new(), |(used, ulp)| format!(", {:.0}% of the bound, at worst {ulp} ULP", 100.0 * used));
-    let level = (4.0 * cell.bound_used.unwrap_or(0.0)).clamp(0.0, 3.0) as u8;
+    let level = (8.0 * cell.f32_rms.unwrap_or(0.0)).clamp(0.0, 3.0) as u8;
     context! { status => cell.status, level, text => cell.text(), detail => format!("{} cases{accuracy}", cell.cases) }
 }
 

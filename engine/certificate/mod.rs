@@ -7,7 +7,7 @@ mod seal;
 mod status;
 mod tables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,8 @@ pub struct Certificate {
     benchmarks: BTreeMap<String, Vec<Benchmark>>,
     soaks: Vec<Soak>,
     pub sources: Sources,
+    /// A spec that appears in one of these, and is not among `sources`, invalidates the certificate.
+    pub spec_folders: BTreeSet<String>,
 }
 
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,6 +56,8 @@ struct RunSummary {
 struct BackendSummary {
     status: CertificationStatus,
     device: Option<DeviceReport>,
+    /// The ids of the operations that it is held to.
+    operations: Vec<String>,
     /// The policy's requirements that the reports do not meet.
     shortfalls: Vec<String>,
     /// Result counts by category. Totals are computed for display.
@@ -107,6 +111,8 @@ struct SpecResult {
     /// The largest error among the trials that passed.
     worst_ulp: Option<f64>,
     bound_used: Option<f64>,
+    /// The RMS error in f32, in typical errors. In a narrower dtype, the store's rounding hides the kernel's own error.
+    f32_rms: Option<f64>,
 }
 
 #[derive(Serialize)]

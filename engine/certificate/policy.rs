@@ -13,7 +13,7 @@ use crate::spec::read_text;
 pub struct Policy {
     /// Backends that get a status even if no report mentions them.
     pub backends: Vec<String>,
-    /// The ids of the operations that must pass. If empty, `gather` chooses them.
+    /// The ids of the operations that must pass. If empty, each backend is held to the specs that are for it.
     pub operations: Vec<String>,
     pub depth: Depth,
     #[serde(rename(deserialize = "soak"), deserialize_with = "seconds")]

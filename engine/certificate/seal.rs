@@ -1,7 +1,7 @@
 //! Writes and reads certificate files. The seal is a checksum that reveals edits. It is not a signature, since anyone
 //! can compute one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -40,12 +40,21 @@ pub struct SignOff {
 #[derive(Deserialize)]
 pub struct Claims {
     pub sources: Sources,
+    /// `None` in a certificate from an earlier release.
+    pub spec_folders: Option<BTreeSet<String>>,
     pub backends: BTreeMap<String, Claim>,
 }
 
 #[derive(Deserialize)]
 pub struct Claim {
     pub status: CertificationStatus,
+}
+
+impl Claims {
+    pub fn tested_backends(&self) -> impl Iterator<Item = &str> {
+        let tested = self.backends.iter().filter(|(_, claim)| claim.status != CertificationStatus::NotRun);
+        tested.map(|(name, _)| name.as_str())
+    }
 }
 
 /// Hashes the body regardless of whitespace, key order and number formatting. The same reports give the same seal, so

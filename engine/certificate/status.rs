@@ -18,7 +18,14 @@ pub struct Evidence<'a> {
     pub device: Option<&'a DeviceReport>,
     /// Why the backend was not available.
     pub absence: Option<&'a String>,
-    pub trials: Vec<(&'a TrialReport, Depth)>,
+    /// Each trial, with the depth to which a pass of it counts.
+    pub trials: Vec<(&'a TrialReport, Option<Depth>)>,
+    /// The ids of the operations that must pass.
+    pub operations: Vec<String>,
+    /// The trials that a full run has, and that no report shows at the policy's depth.
+    pub unshown: Vec<&'a TrialReport>,
+    /// A line for each report of the backend whose passes do not count.
+    pub discounted: Vec<String>,
     /// The timings of all backends, by trial name.
     pub benchmarks: &'a BTreeMap<String, Vec<Benchmark>>,
     pub soaks: Vec<&'a Soak>,
@@ -52,7 +59,7 @@ impl Evidence<'_> {
                         .then(|| "it is software or an emulator, which certifies no hardware".into()),
                 ),
             ),
-            (CertificationStatus::Experimental, Vec::from_iter(self.missing_operations(policy))),
+            (CertificationStatus::Experimental, self.missing_operations(policy)),
             (CertificationStatus::FeatureComplete, assurance.into_iter().flatten().collect()),
         ];
         let status = lacks
@@ -86,17 +93,32 @@ impl Evidence<'_> {
         lines.into_iter().flatten().chain(soaks).collect()
     }
 
-    fn missing_operations(&self, policy: &Policy) -> Option<String> {
-        let deep_enough =
-            self.trials.iter().filter(|(trial, depth)| trial.status == Status::Passed && *depth >= policy.depth);
-        let passed = BTreeSet::from_iter(deep_enough.flat_map(|(trial, _)| trial.ids()));
-        let flawed =
-            BTreeSet::from_iter(self.with(Status::Known).chain(self.with(Status::Failed)).flat_map(TrialReport::ids));
-        let is_unmet = |id: &&String| {
-            let id = catalogue::id(id);
-            !passed.contains(catalogue::canonical(&id)) || flawed.contains(catalogue::canonical(&id))
+    fn missing_operations(&self, policy: &Policy) -> Vec<String> {
+        if self.operations.is_empty() {
+            return vec!["no spec has a kernel for it".into()];
+        }
+        // With no list in the policy, each spec stands for itself, whatever operation it computes.
+        let ids = |trial: &TrialReport| match policy.operations.is_empty() {
+            true => vec![catalogue::canonical(&catalogue::id(&trial.spec)).to_owned()],
+            false => trial.ids().collect(),
         };
-        some_of(&format!("not passed at depth {}", policy.depth), policy.operations.iter().filter(is_unmet))
+        let deep_enough =
+            self.trials.iter().filter(|(trial, depth)| trial.status == Status::Passed && *depth >= Some(policy.depth));
+        let mut passed = BTreeSet::from_iter(deep_enough.flat_map(|(trial, _)| ids(trial)));
+        self.with(Status::Known).chain(self.with(Status::Failed)).flat_map(ids).for_each(|id| _ = passed.remove(&id));
+        let canonical = |id: &String| catalogue::canonical(&catalogue::id(id)).to_owned();
+        let (met, unmet): (Vec<_>, Vec<_>) = self.operations.iter().partition(|id| passed.contains(&canonical(id)));
+        let met = BTreeSet::from_iter(met.into_iter().map(canonical));
+        let left_out = self.unshown.iter().filter(|trial| ids(trial).iter().any(|id| met.contains(id)));
+        let lines = [
+            some_of(&format!("not passed at depth {}", policy.depth), unmet),
+            some_of(&format!("not run at depth {}", policy.depth), left_out.map(|trial| &trial.name)),
+        ];
+        let mut lines = Vec::from_iter(lines.into_iter().flatten());
+        if !lines.is_empty() {
+            lines.extend(self.discounted.clone());
+        }
+        lines
     }
 
     /// Checks that every passing trial was in one soak of the full length. Separate soaks do not add up.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::{Backends, Specs, say, test};
 use crate::refusal::{Exit, Refusal};
-use crate::report::{self, Benchmark, Status};
+use crate::report::{self, Benchmark, Report, Status};
 use crate::spec::{Bench, Implementation, Spec};
 use crate::tools::Untimed;
 use crate::trial::options::seconds;
@@ -31,14 +31,12 @@ pub struct Arguments {
 pub fn run(Arguments { specs, backends, timeout, report }: &Arguments) -> Result<ExitCode, Refusal> {
     let options =
         Options { backends: backends.names.clone(), timeout: *timeout, report: report.clone(), ..Options::default() };
-    let (start, mut timed) = (Instant::now(), specs.load()?);
-    timed.retain(|spec| !spec.benches.is_empty());
-    if timed.is_empty() {
-        let help = "give one the sizes to time: [bench], and under it `dims = { n = 1000000 }`";
-        return Err(Refusal::unmet(format!("error: no spec has a benchmark\n  = help: {help}")));
-    }
-    let listing = list(&timed, specs, &options)?;
-    let report = listing.blank_report(&options);
+    let start = Instant::now();
+    let (listing, timed) = options.begin(|| {
+        let timed = with_benchmarks(specs)?;
+        Ok((list(&timed, specs, &options)?, timed))
+    })?;
+    let report = Report { selections: vec![specs.selection(&options)], ..listing.blank_report(&options) };
     let mut outcomes = test::run_trials(&listing.trials, &options, super::threads());
     for spec in &timed {
         spec.benches.iter().for_each(|bench| time(bench, &listing.trials, &mut outcomes, &options));
@@ -56,6 +54,16 @@ pub fn run(Arguments { specs, backends, timeout, report }: &Arguments) -> Result
         }
         exit_code => Ok(exit_code),
     }
+}
+
+fn with_benchmarks(specs: &Specs) -> Result<Vec<Arc<Spec>>, Refusal> {
+    let mut timed = specs.load()?;
+    timed.retain(|spec| !spec.benches.is_empty());
+    if timed.is_empty() {
+        let help = "give one the sizes to time: [bench], and under it `dims = { n = 1000000 }`";
+        return Err(Refusal::unmet(format!("error: no spec has a benchmark\n  = help: {help}")));
+    }
+    Ok(timed)
 }
 
 /// Lists the selected trials that have a benchmark, and their baselines, which run even if not selected.

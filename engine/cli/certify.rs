@@ -8,10 +8,10 @@ use super::{merge, say};
 use crate::certificate::{CertificationStatus, Policy, Sealed, gather};
 use crate::launch::selection;
 use crate::refusal::{Exit, Refusal};
-use crate::report::merge::some_of;
-use crate::report::replace;
+use crate::report::merge::shared_devices_and_sources;
+use crate::report::{Lock, replace};
 use crate::tools::self_checks;
-use crate::trial::provenance;
+use crate::trial::{Expected, provenance};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,7 +21,7 @@ pub struct Arguments {
     /// The folder for certificate.json, .md and .html
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// What a backend must show [default: every operation, every check, and a soak of 72 hours]
+    /// What a backend must show [default: every spec that is for it, every check, and a soak of 72 hours]
     #[arg(long, value_name = "FILE.toml")]
     policy: Option<PathBuf>,
     /// Add your sign-off to those that the folder's certificate has
@@ -35,13 +35,19 @@ pub struct Arguments {
 pub fn run(Arguments { reports, out, policy, sign, root }: &Arguments) -> Result<ExitCode, Refusal> {
     let policy = policy.as_deref().map(Policy::read).transpose().map_err(Refusal::with_help)?.unwrap_or_default();
     selection::wanted(&policy.backends, false)?;
-    let certificate = gather(&merge::read_all(reports)?, policy, &self_checks::names()).map_err(Refusal::with_help)?;
-    if let Some(changes) = some_of("the reports are out of date", provenance::changes(&certificate.sources, root).0) {
-        let help = "run the trials again, without --bless; or give the folder that they ran in as --root";
-        return Err(Refusal::with_help((changes, help)));
-    }
+    let named = merge::read_all(reports)?;
+    let sources = shared_devices_and_sources(&named).map_err(Refusal::with_help)?.1;
+    provenance::require_current(&sources, root)?;
+    let expected = Expected::of(&Vec::from_iter(named.iter().map(|(_, report)| report)), root)?;
+    let mut certificate =
+        gather(&named, policy, &expected.trials, &self_checks::names()).map_err(Refusal::with_help)?;
+    let backends = named.iter().flat_map(|(_, report)| report.devices.keys().cloned()).collect();
+    provenance::add_expected(&mut certificate.sources, &expected, root, &backends);
+    certificate.spec_folders = expected.spec_folders;
 
     let stored = out.join("certificate.json");
+    // Two signers at once would each drop the other's sign-off.
+    let _lock = Lock::wait_for(&stored).map_err(|error| Refusal::unwritable(&stored, error))?;
     let earlier = stored.exists().then(|| Sealed::read(&stored)).transpose().map_err(Refusal::with_help)?;
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     for (extension, text) in certificate.files(earlier.map_or(Vec::new(), |earlier| earlier.sign_offs), sign, &now) {

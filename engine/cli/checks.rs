@@ -1,33 +1,24 @@
 //! `kernspec test --checks`: runs the self-checks on each backend.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use super::{Specs, say};
-use crate::launch::{selection, target};
+use crate::launch::{Target, selection, target};
 use crate::parallel::in_parallel;
 use crate::refusal::{Exit, Refusal};
-use crate::report::{Report, Status};
+use crate::report::{Report, Selection, Status};
 use crate::tools::self_checks;
 use crate::trial::{Options, provenance};
 
 pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Refusal> {
-    let wanted = selection::wanted(&options.backends, false)?;
-    let (mut report, mut trials) =
-        (Report { shard: options.shard, ..Report::new(options.seed, options.depth) }, Vec::new());
-    for (backend, found) in wanted.iter().zip(target::probe(&wanted)) {
-        match found {
-            Ok(target) => {
-                report.devices.insert(backend.name.clone(), target.described());
-                trials.extend(self_checks::all().map(|check| (check.trial_name(&backend.name), check, target.clone())));
-            }
-            Err(reason) if backend.is_required => {
-                return Err(Refusal::unmet(format!(
-                    "error: the backend `{}` is required, but absent: {reason}",
-                    backend.name
-                )));
-            }
-            Err(reason) => _ = report.absent.insert(backend.name.clone(), reason),
-        }
+    let selection =
+        Selection { checks: true, filter: specs.filter.clone(), trials: specs.trial.clone(), ..options.selection(&[]) };
+    let mut report =
+        Report { shard: options.shard, selections: vec![selection], ..Report::new(options.seed, options.depth) };
+    let mut trials = Vec::new();
+    for target in options.begin(|| open_backends(options, &mut report))? {
+        trials.extend(self_checks::all().map(|check| (check.trial_name(target.name()), check, target.clone())));
     }
     trials.retain(|(name, ..)| specs.keeps(name));
     if let Some(shard) = options.shard {
@@ -46,12 +37,28 @@ pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Re
     say!();
     report.absent.iter().for_each(|(name, reason)| say!("absent: {name}: {reason}"));
     say!("{}", report.totals());
-    options.write(&report)?;
-    match report.count(Status::Failed) {
-        0 if report.count(Status::Passed) == 0 && report.listed.is_empty() => {
-            Err(Refusal::unmet("error: no check ran"))
+    let is_idle = report.count(Status::Ignored) == report.trials.len() && report.listed.is_empty();
+    options.end(&mut report, is_idle.then(|| Refusal::unmet("error: no check ran")))?;
+    Ok(if report.count(Status::Failed) == 0 { Exit::Passed.into() } else { Exit::Failed.into() })
+}
+
+/// Opens the selected backends, and notes in `report` which are present.
+fn open_backends(options: &Options, report: &mut Report) -> Result<Vec<Arc<Target>>, Refusal> {
+    let (wanted, mut targets) = (selection::wanted(&options.backends, false)?, Vec::new());
+    for (backend, found) in wanted.iter().zip(target::probe(&wanted)) {
+        match found {
+            Ok(target) => {
+                report.devices.insert(backend.name.clone(), target.described());
+                targets.push(target);
+            }
+            Err(reason) if backend.is_required => {
+                return Err(Refusal::unmet(format!(
+                    "error: the backend `{}` is required, but absent: {reason}",
+                    backend.name
+                )));
+            }
+            Err(reason) => _ = report.absent.insert(backend.name.clone(), reason),
         }
-        0 => Ok(Exit::Passed.into()),
-        _ => Ok(Exit::Failed.into()),
     }
+    Ok(targets)
 }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::say;
+use super::{merge, say};
 use crate::refusal::{Exit, Refusal};
-use crate::report::{Comparison, Report};
+use crate::report::Comparison;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,8 +18,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { baseline, others }: &Arguments) -> Result<ExitCode, Refusal> {
-    let read = |path: &PathBuf| Ok((path.display().to_string(), Report::read(path).map_err(Refusal::bad_input)?));
-    let reports: Vec<_> = [baseline].into_iter().chain(others).map(read).collect::<Result<_, Refusal>>()?;
+    let reports = merge::read_all(&[std::slice::from_ref(baseline), others].concat())?;
     let comparison = Comparison::new(&reports).map_err(|problem| {
         Refusal::bad_input(format!(
             "error: {problem}\n  = help: run the same specs, with the same seed, on each backend"

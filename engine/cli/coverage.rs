@@ -1,17 +1,20 @@
 //! `kernspec coverage`: shows which operations passed on which backends.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use indexmap::IndexSet;
 
-use super::{Specs, say};
+use super::{Specs, merge, say};
 use crate::backend;
 use crate::launch::{Wanted, selection};
+use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
-use crate::report::{Coverage, Report, Scope, Status};
+use crate::report::merge::NamedReport;
+use crate::report::{Coverage, Scope, Status, unshown};
 use crate::spec::{catalogue, read_text};
-use crate::trial::listing;
+use crate::trial::{Expected, listing, provenance};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,7 +23,7 @@ pub struct Arguments {
     reports: Vec<PathBuf>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Exit 1 unless every required id passed, on each backend that ran or that `--backend` names
+    /// Exit 1 unless full, current runs passed every required id, on each backend that ran or that `--backend` names
     #[arg(long)]
     require: bool,
     /// Your own required ids, one to a line, in place of the catalogue's
@@ -32,6 +35,9 @@ pub struct Arguments {
     /// Show these backends only
     #[arg(long = "backend", value_delimiter = ',', value_name = "NAMES")]
     backends: Vec<String>,
+    /// The folder that the runs began in, whose files `--require` compares with the reports
+    #[arg(long, default_value = ".", value_name = "DIR")]
+    root: PathBuf,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -43,11 +49,15 @@ enum Format {
     Json,
 }
 
-pub fn run(Arguments { reports, format, require, ids, specs, backends }: &Arguments) -> Result<ExitCode, Refusal> {
-    let reports: Vec<Report> = reports.iter().map(|path| read_report(path)).collect::<Result<_, _>>()?;
+pub fn run(
+    Arguments { reports, format, require, ids, specs, backends, root }: &Arguments,
+) -> Result<ExitCode, Refusal> {
+    let named = merge::read_all(reports)?;
+    named.iter().try_for_each(|report| check_report(report, require.then_some(root)))?;
+    let reports = Vec::from_iter(named.into_iter().map(|(_, report)| report));
     let builtin = ids.is_none() && specs.is_empty();
     let loaded = match builtin || !specs.is_empty() {
-        true => Specs { paths: specs.clone(), builtin, filter: Vec::new() }.load()?,
+        true => Specs { paths: specs.clone(), builtin, ..Specs::default() }.load()?,
         false => Vec::new(),
     };
     let mut selected = selection::wanted(backends, false)?;
@@ -75,26 +85,37 @@ pub fn run(Arguments { reports, format, require, ids, specs, backends }: &Argume
         Format::Markdown => say!("{}", coverage.markdown()),
         Format::Json => say!("{}", serde_json::to_string_pretty(&coverage).expect("a matrix has only text keys")),
     }
-    let mut unmet = coverage.shortfalls(&held);
+    if !require {
+        return Ok(Exit::Passed.into());
+    }
+    let reports = Vec::from_iter(&reports);
+    let mut expected = Expected::of(&reports, root)?.trials;
+    let names = BTreeSet::from_iter(expected.iter().map(|trial| trial.name.clone()));
+    expected.extend(kernels.into_iter().filter(|trial| !builtin && !names.contains(&trial.name)));
+    let mut unmet = coverage.shortfalls(&held, &unshown(&expected, &reports, Depth::Standard));
     unmet.extend(
         held.is_empty().then(|| "nothing has run: give the report of `kernspec test --report FILE.json`".into()),
     );
-    if !require || unmet.is_empty() {
+    if unmet.is_empty() {
         return Ok(Exit::Passed.into());
     }
     unmet.iter().for_each(|line| super::complain!("error: {line}"));
     Ok(Exit::Failed.into())
 }
 
-fn read_report(path: &Path) -> Result<Report, Refusal> {
-    let report = Report::read(path).map_err(Refusal::bad_input)?;
-    match &report.case {
-        None => Ok(report),
-        Some(case) => Err(Refusal::bad_input(format!(
-            "error: {} is of the one case `{case}`, which covers no operation\n  = help: run the trials without `--case`",
-            path.display()
-        ))),
+/// Refuses a report that covers nothing. With `root`, also one that is no evidence about the files that are there.
+fn check_report((name, report): &NamedReport, root: Option<&PathBuf>) -> Result<(), Refusal> {
+    if let Some(case) = &report.case {
+        let problem = format!("{name} is of the one case `{case}`, which covers no operation");
+        return Err(Refusal::with_help((problem, "run the trials without `--case`")));
     }
+    let Some(root) = root else { return Ok(()) };
+    let refuse = |lack: &str| {
+        Refusal::with_help((format!("{name} {lack}, so its passes do not count"), "run its trials again in full"))
+    };
+    report.lack_of_grounds().map_or(Ok(()), |lack| Err(refuse(lack)))?;
+    let provenance = report.provenance.as_ref().ok_or_else(|| refuse("does not say which files it was made from"))?;
+    provenance::require_current(&provenance.sources, root)
 }
 
 /// Reads a file of required ids, one to a line. A `#` starts a comment.

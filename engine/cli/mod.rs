@@ -17,6 +17,7 @@ mod schema;
 mod soak;
 mod sweep;
 mod test;
+mod usage;
 mod verify;
 mod watch;
 
@@ -28,8 +29,9 @@ use clap::Parser;
 
 use self::output::{complain, progress_bar, say};
 use crate::refusal::Refusal;
+use crate::report::Selection;
 use crate::spec::{self, Location, Spec, catalogue};
-use crate::trial::{Front, load};
+use crate::trial::{Front, Options, load};
 use crate::worker;
 
 /// Tells you whether a compute kernel is right, from a short TOML spec
@@ -95,7 +97,15 @@ pub fn main() -> ExitCode {
     if let Some(exit_code) = worker::serve_if_asked() {
         return exit_code;
     }
-    let outcome = match Command::parse() {
+    let outcome = Command::try_parse().map_or_else(|error| Ok(usage::explain(&error)), run);
+    outcome.and_then(|exit_code| output::all_was_written().map(|()| exit_code)).unwrap_or_else(|refusal| {
+        complain!("{}", refusal.message);
+        refusal.exit.into()
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode, Refusal> {
+    match command {
         Command::Test(arguments) => test::run(&arguments),
         Command::List(arguments) => list::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
@@ -112,11 +122,7 @@ pub fn main() -> ExitCode {
         Command::Devices => devices::run(),
         Command::Schema => Ok(schema::run()),
         Command::Completions(arguments) => Ok(completions::run(&arguments)),
-    };
-    outcome.unwrap_or_else(|refusal| {
-        complain!("{}", refusal.message);
-        refusal.exit.into()
-    })
+    }
 }
 
 #[derive(clap::Args)]
@@ -127,7 +133,7 @@ struct Backends {
 }
 
 /// Which specs a command is about.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 struct Specs {
     /// Spec files, or folders of them [default: specs]
     #[arg(value_name = "PATH")]
@@ -138,6 +144,9 @@ struct Specs {
     /// Keep only the trials whose names contain this
     #[arg(long, value_name = "TEXT")]
     filter: Vec<String>,
+    /// Keep only the trial that has exactly this name
+    #[arg(long, value_name = "NAME", conflicts_with = "filter")]
+    trial: Vec<String>,
 }
 
 impl Specs {
@@ -157,8 +166,16 @@ impl Specs {
         load::load(self.locations()?, &Front::CommandLine)
     }
 
-    /// Whether `--filter` keeps the trial `name`. A filter also matches an operation's dotted id, or an alias of it.
+    fn selection(&self, options: &Options) -> Selection {
+        let (filter, trials) = (self.filter.clone(), self.trial.clone());
+        Selection { builtin: self.builtin, filter, trials, ..options.selection(&self.paths()) }
+    }
+
+    /// Whether `--filter` and `--trial` keep the trial `name`. A filter also matches an operation's dotted id, or an alias of it.
     fn keeps(&self, name: &str) -> bool {
+        if !self.trial.is_empty() {
+            return self.trial.iter().any(|trial| trial == name);
+        }
         let (id, spec) = (catalogue::id(name), name.split("::").next().unwrap_or(name));
         let is_alias = |text: &str| {
             let (alias, rest) = text.split_at(text.find("::").unwrap_or(text.len()));

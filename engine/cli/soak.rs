@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, io, thread};
 
 use super::{Backends, Specs, say};
 use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
 use crate::report::merge::shared_devices_and_sources;
-use crate::report::{Category, Report, Soak, TrialReport, format_duration};
+use crate::report::{Category, Lock, Report, Soak, TrialReport, format_duration, is_stream};
 use crate::tools::Soaker;
 use crate::trial::options::seconds;
 use crate::trial::{Listing, Options, provenance};
@@ -39,7 +39,7 @@ pub struct Arguments {
     /// The JSON report, which is also the checkpoint
     #[arg(long, env = "KERNSPEC_REPORT", default_value = ".kernspec/soak.json", value_name = "FILE.json")]
     report: PathBuf,
-    /// Go on with the report's soak even if it finished or failed. One that was cut short goes on without this
+    /// Fail unless the report has a soak of the same trials and files to go on with
     #[arg(long)]
     resume: bool,
 }
@@ -59,14 +59,14 @@ pub fn run(
     if soakers.is_empty() {
         return Err(listing.nothing_ran());
     }
-    let provenance = Some(provenance::of_trials(&listing.trials, None));
-    let mut report = Report { provenance, ..listing.blank_report(&Options { report: None, ..options.clone() }) };
+    let (provenance, selections) =
+        (Some(provenance::of_trials(&listing.trials, None)), vec![specs.selection(&options)]);
+    let blank = listing.blank_report(&Options { report: None, ..options.clone() });
+    let mut report = Report { provenance, selections, ..blank };
     let ignored = listing.trials.iter().filter(|trial| trial.target.is_err());
     report.trials.extend(ignored.map(|trial| TrialReport { category: Category::Stress, ..trial.run(&options).report }));
-    if let Some(earlier) = checkpoint(path, *resume)? {
-        provenance::add_files_of(&mut report, &earlier);
-        resume_from(earlier, path, &report, &soakers)?;
-    }
+    let _lock = (!is_stream(path)).then(|| lock(path)).transpose()?;
+    take_up_earlier(path, *resume, &mut report, &soakers)?;
 
     run_with_checkpoints(&soakers, &listing, &options, &mut report, *duration)?;
     for soak in &report.soaks {
@@ -105,7 +105,7 @@ fn run_with_checkpoints(
     save()?;
     let bar = super::progress_bar(duration.as_secs() as usize, "seconds");
     let outcomes = thread::scope(|scope| {
-        let unfinished = soakers.iter().filter(|soaker| soaker.record().seconds() < duration.as_secs_f64());
+        let unfinished = soakers.iter().filter(|soaker| soaker.record().seconds() < soaker.seconds);
         let threads = Vec::from_iter(unfinished.map(|soaker| scope.spawn(|| soaker.run(options))));
         let (mut saved, mut logged) = (Instant::now(), Instant::now());
         while threads.iter().any(|thread| !thread.is_finished()) {
@@ -134,35 +134,64 @@ fn run_with_checkpoints(
     outcomes.into_iter().collect()
 }
 
-/// The earlier report to resume, if there is one.
-fn checkpoint(path: &Path, must_resume: bool) -> Result<Option<Report>, Refusal> {
-    if !must_resume && !path.metadata().is_ok_and(|file| file.len() > 0) {
-        return Ok(None);
-    }
-    let earlier = Report::read(path).map_err(Refusal::bad_input)?;
-    let was_cut_short = |soak: &Soak| soak.seconds() < soak.planned_seconds && !soak.has_failed();
-    Ok((must_resume || earlier.soaks.iter().any(was_cut_short)).then_some(earlier))
+fn lock(path: &Path) -> Result<Lock, Refusal> {
+    Lock::at_once(path).map_err(|error| match error.kind() {
+        io::ErrorKind::WouldBlock => {
+            let problem = format!("another soak is writing {}", path.display());
+            Refusal::with_help((problem, "wait for it, or choose another --report"))
+        }
+        _ => Refusal::unwritable(path, error),
+    })
 }
 
-fn resume_from(earlier: Report, path: &Path, now: &Report, soakers: &[Soaker]) -> Result<(), Refusal> {
-    let refuse = |problem: String| {
-        let help = "repeat its command on the same files, or remove it, or choose another --report";
-        Refusal::with_help((format!("cannot resume the soak in {}: {problem}", path.display()), help))
-    };
-    let is_same_work = earlier
-        .soaks
-        .iter()
-        .map(|soak| soak.trials.clone())
-        .eq(soakers.iter().map(|soaker| soaker.record().trials.clone()));
+/// Goes on with the soak in `path` if it is of the same work. Any other that has ended gets a new name.
+fn take_up_earlier(path: &Path, must_resume: bool, report: &mut Report, soakers: &[Soaker]) -> Result<(), Refusal> {
+    if !must_resume && (is_stream(path) || !path.metadata().is_ok_and(|file| file.len() > 0)) {
+        return Ok(());
+    }
+    let (earlier, mut resumed) = (Report::read(path).map_err(Refusal::bad_input)?, report.clone());
+    provenance::add_files_of(&mut resumed, &earlier);
+    match difference(&earlier, &resumed, soakers) {
+        None => {
+            *report = resumed;
+            soakers.iter().zip(earlier.soaks).for_each(|(soaker, soak)| resume(soaker, soak));
+            Ok(())
+        }
+        Some(problem) if must_resume || earlier.soaks.iter().any(Soak::was_cut_short) => {
+            let help = "repeat its command on the same files, or remove it, or choose another --report";
+            Err(Refusal::with_help((format!("cannot resume the soak in {}: {problem}", path.display()), help)))
+        }
+        Some(_) if earlier.soaks.is_empty() => Ok(()),
+        Some(_) => set_aside(path).map_err(|error| Refusal::unwritable(path, error)),
+    }
+}
+
+/// How the `earlier` soak differs from the one that is about to run.
+fn difference(earlier: &Report, now: &Report, soakers: &[Soaker]) -> Option<String> {
+    let trials = soakers.iter().map(|soaker| soaker.record().trials.clone());
+    let is_same_work = earlier.soaks.iter().map(|soak| soak.trials.clone()).eq(trials);
     if !is_same_work || (earlier.seed, earlier.depth) != (now.seed, now.depth) {
-        return Err(refuse("it is of other trials, or another seed or depth".into()));
+        return Some("it is of other trials, or another seed or depth".into());
     }
-    let both = [("the checkpoint".to_owned(), earlier), ("this run".to_owned(), now.clone())];
-    shared_devices_and_sources(&both).map_err(|(problem, _)| refuse(problem))?;
-    for (soaker, soak) in soakers.iter().zip(&both[0].1.soaks) {
-        say!("{}: resuming after {}", soak.label(), format_duration(soak.seconds()));
-        let mut record = soaker.record();
-        *record = Soak { planned_seconds: record.planned_seconds, ..soak.clone() };
+    let both = [("the checkpoint".to_owned(), earlier.clone()), ("this run".to_owned(), now.clone())];
+    shared_devices_and_sources(&both).err().map(|(problem, _)| problem)
+}
+
+fn resume(soaker: &Soaker, soak: Soak) {
+    let (label, done) = (soak.label(), format_duration(soak.seconds()));
+    match soak.seconds() < soaker.seconds {
+        true => say!("{label}: resuming after {done}"),
+        false => say!("{label}: already soaked for {done}, so nothing more runs"),
     }
+    *soaker.record() = Soak { planned_seconds: soak.planned_seconds.max(soaker.seconds), ..soak };
+}
+
+/// Renames a record to the first free name of `soak.json.1`, `soak.json.2` and so on, which `*.json` does not match.
+fn set_aside(path: &Path) -> io::Result<()> {
+    let path = if path.is_symlink() { path.canonicalize()? } else { path.into() };
+    let mut names = (1u64..).map(|number| path.with_added_extension(number.to_string()));
+    let kept = names.find(|name| !name.exists()).expect("the numbers do not end");
+    fs::rename(&path, &kept)?;
+    say!("the earlier soak, of other trials or files, is now {}", kept.display());
     Ok(())
 }

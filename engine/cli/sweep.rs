@@ -51,7 +51,8 @@ pub fn run(Arguments { specs, backends, case, plot, jobs }: &Arguments) -> Resul
     if sweeps.is_empty() {
         return Err(Refusal::unmet("error: nothing was swept"));
     }
-    report::replace(plot, report::plot(&sweeps).as_bytes()).map_err(|error| Refusal::unwritable(plot, error))?;
+    let saved = report::keep_soaks(plot, &[]).and_then(|()| report::replace(plot, report::plot(&sweeps).as_bytes()));
+    saved.map_err(|error| Refusal::unwritable(plot, error))?;
     say!("plot: {}", plot.display());
     Ok(if sweeps.iter().all(report::Sweep::has_passed) { Exit::Passed.into() } else { Exit::Failed.into() })
 }

@@ -37,8 +37,8 @@ pub fn run(Arguments { specs, options, checks, watch, jobs }: &Arguments) -> Res
     if *watch {
         return super::watch::run(specs, options, jobs);
     }
-    let listing = Listing::new(&specs.load()?, options, |name| specs.keeps(name))?;
-    let report = listing.blank_report(options);
+    let listing = options.begin(|| Listing::new(&specs.load()?, options, |name| specs.keeps(name)))?;
+    let report = Report { selections: vec![specs.selection(options)], ..listing.blank_report(options) };
     let outcomes = run_trials(&listing.trials, options, jobs);
     conclude(&listing, report, outcomes, options, start)
 }
@@ -75,15 +75,9 @@ pub fn conclude(
     say!();
     listing.notes().into_iter().chain(report.caveats()).for_each(|note| say!("{note}"));
     say!("{} in {:.1} s", report.totals(), start.elapsed().as_secs_f64());
-    options.write(&report)?;
-    listing.missed().map_or(Ok(()), Err)?;
-    match report.count(Status::Failed) {
-        _ if has_bad_spec => Err(Refusal::bad_input("error: a spec is bad, as shown above")),
-        // An empty shard is no error: the listing has already checked that some shard has work.
-        0 if options.shard.is_none() && report.count(Status::Ignored) == report.trials.len() => {
-            Err(listing.nothing_ran())
-        }
-        0 => Ok(Exit::Passed.into()),
-        _ => Ok(Exit::Failed.into()),
-    }
+    // An empty shard is no error: the listing has already checked that some shard has work.
+    let is_idle = options.shard.is_none() && report.count(Status::Ignored) == report.trials.len();
+    let bad_spec = has_bad_spec.then(|| Refusal::bad_input("error: a spec is bad, as shown above"));
+    options.end(&mut report, listing.missed().or(bad_spec).or_else(|| is_idle.then(|| listing.nothing_ran())))?;
+    Ok(if report.count(Status::Failed) == 0 { Exit::Passed.into() } else { Exit::Failed.into() })
 }

@@ -23,7 +23,12 @@ pub fn run(Arguments { certificate: path, root }: &Arguments) -> Result<ExitCode
         say!("edited: {} does not match its seal\nrecertify: every backend", path.display());
         return Ok(Exit::Failed.into());
     };
-    let ((changes, backends), edited) = (provenance::changes(&claims.sources, root), sealed.edited_views(path));
+    let ((mut changes, mut backends), edited) = (provenance::changes(&claims.sources, root), sealed.edited_views(path));
+    if let Some(folders) = &claims.spec_folders {
+        let added = provenance::added_specs(&claims.sources, folders, root);
+        backends.extend(claims.tested_backends().filter(|_| !added.is_empty()));
+        changes.extend(added);
+    }
     edited.iter().for_each(|view| say!("edited: {view} is not what `kernspec certify` wrote"));
     if !changes.is_empty() {
         say!("{}\nrecertify: {}", changes.join("\n"), Vec::from_iter(backends).join(", "));
@@ -36,5 +41,8 @@ pub fn run(Arguments { certificate: path, root }: &Arguments) -> Result<ExitCode
     }
     claims.backends.iter().for_each(|(backend, claim)| say!("{backend}: {}", claim.status));
     say!("the certificate holds: its {} digests match", claims.sources.0.len());
+    if claims.spec_folders.is_none() {
+        say!("it is from an earlier release, which bound no linked library and no set of specs: certify again");
+    }
     Ok(Exit::Passed.into())
 }

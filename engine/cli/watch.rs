@@ -8,8 +8,7 @@ use std::{fs, thread};
 
 use super::{Specs, complain, say, test};
 use crate::refusal::Refusal;
-use crate::report::Status;
-use crate::report::file_sha256;
+use crate::report::{Report, Status, file_sha256};
 use crate::spec::Location;
 use crate::trial::{Front, Listing, Options, Trial, load, provenance};
 
@@ -44,8 +43,7 @@ struct Watcher<'a> {
 
 pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Refusal> {
     // Fail now on a wrong path or a missing backend, which no edit could fix.
-    specs.locations()?;
-    Listing::new(&[], options, |_| true)?;
+    options.begin(|| specs.locations().and_then(|_| Listing::new(&[], options, |_| true)))?;
     let (mut watcher, mut is_first) = (Watcher { specs, options, jobs, watched: BTreeMap::new() }, true);
     loop {
         // An editor may remove a file for a moment while it saves.
@@ -125,8 +123,9 @@ impl Watcher<'_> {
         if listing.trials.is_empty() {
             return;
         }
-        let (report, outcomes) =
-            (listing.blank_report(self.options), test::run_trials(&listing.trials, self.options, self.jobs));
+        let selections = vec![self.specs.selection(self.options)];
+        let mut report = Report { selections, ..listing.blank_report(self.options) };
+        let outcomes = test::run_trials(&listing.trials, self.options, self.jobs);
         for (trial, outcome) in listing.trials.iter().zip(&outcomes) {
             let watched = self.of(&trial.spec.location);
             watched.failed.insert(trial.name.clone(), outcome.report.status == Status::Failed);
@@ -139,6 +138,10 @@ impl Watcher<'_> {
                 watched.files_read.entry(trial.name.clone()).or_default().insert(path);
             }
         }
+        let is_rerun = |name: &String| listing.trials.iter().any(|trial| trial.name == *name);
+        let mut results = self.watched.values().flat_map(|watched| &watched.failed);
+        let earlier_failure = results.find(|(name, failed)| **failed && !is_rerun(name));
+        report.stopped = earlier_failure.map(|(name, _)| format!("{name} failed earlier, and was not run again"));
         if let Err(refusal) = test::conclude(listing, report, outcomes, self.options, start) {
             complain!("{}", refusal.message);
         }
@@ -149,6 +152,8 @@ impl Watcher<'_> {
         for (path, watched) in &self.watched {
             if watched.is_bad {
                 say!("still bad: {path}");
+                let stopped = self.options.write_stop(&format!("the spec {path} is bad"), None);
+                stopped.unwrap_or_else(|refusal| complain!("{}", refusal.message));
             }
             watched.failed.iter().filter(|(_, failed)| **failed).for_each(|(name, _)| say!("still failing: {name}"));
         }

@@ -5,7 +5,7 @@ use std::{fmt, fs, io};
 
 use serde::Deserialize;
 
-use super::{FORMAT, Report, lock, replace};
+use super::{FORMAT, Lock, Report, is_stream, keep_soaks, replace};
 use crate::spec::read_text_within;
 
 const MAX_BYTES: u64 = 256 << 20;
@@ -31,11 +31,15 @@ impl Report {
 
     /// Writes the JSON, keeping the trials that other processes of the same run have already written.
     pub fn write_json(&self, path: &Path) -> io::Result<()> {
-        let _lock = self.run.as_ref().map(|_| lock(path)).transpose()?;
+        let is_shared = self.run.is_some() && !is_stream(path);
+        let _lock = is_shared.then(|| Lock::wait_for(path)).transpose()?;
+        keep_soaks(path, &self.soaks)?;
         let mut whole = self.clone();
         // A file from any other run is overwritten.
-        let earlier = self.run.as_ref().and_then(|_| serde_json::from_slice::<Report>(&fs::read(path).ok()?).ok());
+        let earlier = is_shared.then(|| serde_json::from_slice::<Report>(&fs::read(path).ok()?).ok()).flatten();
         if let Some(earlier) = earlier.filter(|earlier| earlier.run == self.run) {
+            // The first process lists the whole run. Each later one is told only its own trial.
+            (whole.selections, whole.stopped) = (earlier.selections, earlier.stopped.or(whole.stopped));
             whole.devices.extend(earlier.devices);
             whole.absent.extend(earlier.absent);
             if whole.listed.len() < earlier.listed.len() {

@@ -1,4 +1,4 @@
-//! A report as JUnit XML: a suite for each spec, and a test case for each trial.
+//! A report as JUnit XML: a suite for each spec, and a test case for each trial and soak.
 
 use std::io;
 use std::path::Path;
@@ -7,7 +7,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Report, Status, replace};
+use super::xml::without_forbidden;
+use super::{Report, Soak, Status, format_duration, keep_soaks, replace};
 
 impl Report {
     pub fn write_junit(&self, path: &Path) -> io::Result<()> {
@@ -29,6 +30,31 @@ impl Report {
         }
         let mut junit = quick_junit::Report::new("kernspec");
         junit.add_test_suites(suites.into_values());
-        replace(path, junit.to_string().map_err(io::Error::other)?.as_bytes())
+        let whole_run = Vec::from_iter(self.soaks.iter().map(soak_case).chain(self.stopped.as_deref().map(stop_case)));
+        if !whole_run.is_empty() {
+            let mut suite = TestSuite::new("kernspec");
+            suite.add_test_cases(whole_run);
+            junit.add_test_suite(suite);
+        }
+        keep_soaks(path, &[])?;
+        replace(path, without_forbidden(&junit.to_string().map_err(io::Error::other)?).as_bytes())
     }
+}
+
+fn soak_case(soak: &Soak) -> TestCase {
+    let (mut status, mut message) = (TestCaseStatus::success(), soak.outcome());
+    if soak.has_failed() {
+        status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+    } else if soak.was_cut_short() {
+        status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        message += &format!("; stopped short of its {}", format_duration(soak.planned_seconds));
+    }
+    status.set_message(message);
+    TestCase::new(format!("soak on {}", soak.label()), status)
+}
+
+fn stop_case(reason: &str) -> TestCase {
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+    status.set_message("the run stopped early").set_description(reason);
+    TestCase::new("the run finishes", status)
 }

@@ -96,6 +96,10 @@ pub fn merge(reports: &[NamedReport]) -> Refused<Report> {
     merged.trials = trials.into_values().map(|(.., trial)| trial).collect();
     merged.trials.sort_by_key(|trial| listed.get_index_of(&trial.name).unwrap_or(usize::MAX));
     merged.listed = gaps(reports).map_or(Vec::new(), |_| listed.into_iter().cloned().collect());
+    merged.selections.clear();
+    for selection in reports_only().flat_map(|report| &report.selections) {
+        merged.selections.extend((!merged.selections.contains(selection)).then(|| selection.clone()));
+    }
     merged.soaks = reports_only().flat_map(|report| report.soaks.clone()).collect();
     merged.absent = reports_only().flat_map(|report| report.absent.clone()).collect();
     merged.absent.retain(|backend, _| !merged.devices.contains_key(backend));
@@ -112,6 +116,7 @@ fn same_settings((first_name, first): &NamedReport, (name, other): &NamedReport)
             ("depth", report.depth.to_string()),
             ("case", report.case.clone().unwrap_or("all".into())),
             ("commit", commit.map_or("unrecorded".into(), |commit| commit.replace("-dirty", ""))),
+            ("selection", if report.selections.is_empty() { "unrecorded" } else { "recorded" }.into()),
         ]
     };
     match settings(first).into_iter().zip(settings(other)).find(|(ours, theirs)| ours != theirs) {

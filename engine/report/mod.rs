@@ -5,8 +5,10 @@ mod comparison;
 mod coverage;
 mod json;
 mod junit;
+mod lock;
 pub mod merge;
 mod provenance;
+mod selection;
 mod shard;
 mod soak;
 mod store;
@@ -14,6 +16,7 @@ mod sweep;
 mod table;
 mod text;
 mod trial;
+mod xml;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -23,10 +26,12 @@ use serde::{Deserialize, Serialize};
 pub use benchmark::{Benchmark, benchmark_table};
 pub use comparison::Comparison;
 pub use coverage::{Coverage, Scope};
+pub use lock::Lock;
 pub use provenance::{FileDigest, Provenance, Sources, file_sha256, sha256, text_sha256};
+pub use selection::{Selection, unshown};
 pub use shard::Shard;
-pub use soak::{Soak, SoakError, SoakSegment, format_duration};
-pub use store::{SCRATCH, lock, make_scratch, replace};
+pub use soak::{Soak, SoakError, SoakSegment, format_duration, keep_soaks, stored_soaks};
+pub use store::{SCRATCH, is_stream, make_scratch, replace};
 pub use sweep::{Band, Sweep, plot};
 pub use table::Table;
 pub use trial::{Category, Execution, Failure, GoldenState, HugeReport, Status, TrialReport, WrongElement};
@@ -43,6 +48,12 @@ pub struct Report {
     pub version: String,
     pub seed: u64,
     pub depth: Depth,
+    /// Why the run did not finish. Such a report is no evidence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<String>,
+    /// What the run was asked for. A merged report has several, and one from an earlier release has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub selections: Vec<Selection>,
     /// The id of the one case that was run, if only one was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub case: Option<String>,

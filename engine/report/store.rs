@@ -2,20 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
-
-use kernspec_oracles::random::Key;
-
-/// Locks `path` against other processes until the result is dropped. The lock file is in the temporary directory, so
-/// none is left beside `path`.
-pub fn lock(path: &Path) -> io::Result<File> {
-    let digest = Key(0).with_text(&path.file_name().unwrap_or_default().to_string_lossy()).0 % 64;
-    let lock_path = std::env::temp_dir().join(format!("kernspec-{digest}.lock"));
-    // Read access is enough for a lock, and works on a file that another user created.
-    let file = File::open(&lock_path).or_else(|_| File::create(&lock_path))?;
-    file.lock()?;
-    Ok(file)
-}
+use std::path::{Path, PathBuf};
 
 /// The folder for generated files, unless a flag names another.
 pub const SCRATCH: &str = ".kernspec";
@@ -26,23 +13,32 @@ pub fn make_scratch(folder: &Path) -> io::Result<()> {
         return Ok(());
     }
     fs::create_dir_all(folder)?;
-    fs::write(folder.join(".gitignore"), "*\n")
+    replace(&folder.join(".gitignore"), b"*\n")
+}
+
+/// Whether `path` is a device or a stream, such as /dev/stdout, which can be written but not replaced or read back.
+pub fn is_stream(path: &Path) -> bool {
+    let is_device = path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev"));
+    is_device || path.metadata().is_ok_and(|existing| !existing.is_file())
+}
+
+/// Creates the folder of `path`, and returns the file that `path` stands for once links are followed.
+pub(super) fn prepare(path: &Path) -> io::Result<PathBuf> {
+    if path.starts_with(SCRATCH) {
+        make_scratch(Path::new(SCRATCH))?;
+    }
+    let path = Path::new(".").join(path.canonicalize().unwrap_or(path.into()));
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    Ok(path)
 }
 
 /// Writes `bytes` to a temporary file, and renames that over `path`.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // A rename would replace a device or a stream, such as /dev/stdout, with a regular file.
-    let is_stream = path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev"));
-    if is_stream || path.metadata().is_ok_and(|existing| !existing.is_file()) {
+    if is_stream(path) {
         return fs::write(path, bytes);
     }
-    if path.starts_with(SCRATCH) {
-        make_scratch(Path::new(SCRATCH))?;
-    }
-    let path = &path.canonicalize().unwrap_or(path.into());
-    let folder = Path::new(".").join(path.parent().unwrap_or(Path::new("")));
-    fs::create_dir_all(&folder)?;
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    let path = prepare(path)?;
+    let mut file = tempfile::Builder::new().make_in(path.parent().unwrap_or(&path), |path| File::create_new(path))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;

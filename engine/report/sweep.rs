@@ -2,6 +2,8 @@
 
 use quick_xml::escape::escape;
 
+use super::xml::without_forbidden;
+
 /// The size of one panel and the margin around its axes, in pixels.
 const WIDTH: f64 = 900.0;
 const HEIGHT: f64 = 280.0;
@@ -72,7 +74,7 @@ impl Sweep {
         let y = |ulp: f64| base - (HEIGHT - 2.0 * MARGIN) * scale(ulp) / scale(top);
         let step = (WIDTH - 2.0 * MARGIN) / self.bands.len() as f64;
         let label = |x: f64, y: f64, anchor: &str, text: &str| {
-            format!(r#"<text x="{x:.1}" y="{y:.1}" text-anchor="{anchor}">{}</text>"#, escape(text))
+            format!(r#"<text x="{x:.1}" y="{y:.1}" text-anchor="{anchor}">{}</text>"#, without_forbidden(&escape(text)))
         };
         let title = format!("{}: the worst error in ULP, by the first input. Red is wrong.", self.name);
         let mut shapes = vec![label(MARGIN, MARGIN / 2.0, "start", &title)];

@@ -43,6 +43,15 @@ impl Location {
         self.path.as_ref().is_some_and(|path| path.canonicalize().ok() == named.ok())
     }
 
+    /// The path by which a command finds this spec under the same name, and so with the same golden. That is its file,
+    /// unless the name comes from a folder that is not called `specs`.
+    pub fn path_to_give(&self) -> Option<PathBuf> {
+        let path = self.path.as_ref()?;
+        let keeps_name = discover(path).is_ok_and(|found| found.iter().any(|found| found.name == self.name));
+        let folder = path.ancestors().nth(self.name.split('/').count()).filter(|_| !keeps_name);
+        Some(folder.map_or(path.clone(), |folder| if folder == Path::new("") { ".".into() } else { folder.into() }))
+    }
+
     /// Every path that any string in the spec could name. The spec need only be valid TOML.
     pub fn named_files(&self) -> Vec<PathBuf> {
         let mut values = Vec::from_iter(self.read().ok().and_then(|file| toml::from_str(&file.text).ok()));
@@ -96,6 +105,15 @@ pub fn discover(path: &Path) -> Result<Vec<Location>, String> {
         found.push(locate(&whole.join(inside), file));
     }
     Ok(found)
+}
+
+/// The folder called `specs` that `path` is in, or else `path`. One above the working directory is another project's.
+pub fn whole_folder(path: &Path) -> PathBuf {
+    let whole = shortened(path.canonicalize().unwrap_or(path.into()));
+    let folder = whole.ancestors().find(|folder| folder.ends_with("specs") && folder.is_relative());
+    // A link may lead into the folder, and must stay in the path to be followed again.
+    let given = path.ancestors().find(|folder| folder.ends_with("specs") && folder.is_relative());
+    given.or(folder).unwrap_or(path).into()
 }
 
 /// Makes `path` relative to the working directory, if it is inside it.

@@ -29,7 +29,7 @@ use kernspec_oracles::syntax::Expr;
 
 pub use arrays::{Array, to_safetensors};
 pub use bench::Bench;
-pub use discover::{Location, discover};
+pub use discover::{Location, discover, whole_folder};
 pub use example::Example;
 pub use file::{Word, read_source, read_text, read_text_within};
 pub use kernel::{Implementation, Kernel};

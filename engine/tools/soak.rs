@@ -22,6 +22,8 @@ use crate::worker::Worker;
 pub struct Soaker {
     target: Arc<Target>,
     trials: Vec<Trial>,
+    /// This run ends when the record is so long. An earlier run may have planned more.
+    pub seconds: f64,
     record: Mutex<Soak>,
 }
 
@@ -52,7 +54,12 @@ impl Soaker {
                 further_errors: 0,
                 sittings: Vec::new(),
             };
-            soakers.push(Soaker { target: target.clone(), trials: vec![trial.clone()], record: Mutex::new(record) });
+            soakers.push(Soaker {
+                target: target.clone(),
+                trials: vec![trial.clone()],
+                seconds,
+                record: Mutex::new(record),
+            });
         }
         soakers
     }
@@ -165,7 +172,7 @@ impl Soaker {
                 return false;
             }
         }
-        is_alive && record.seconds() < record.planned_seconds
+        is_alive && record.seconds() < self.seconds
     }
 }
 

@@ -1,17 +1,20 @@
 //! Finds the files that decide a trial's verdict, and takes their digests.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 use std::{env, fs};
 
 use super::definition::Trial;
+use super::expected::Expected;
 use super::golden;
 use super::options::Options;
 use crate::language::{self, Language};
+use crate::refusal::Refusal;
+use crate::report::merge::some_of;
 use crate::report::{FileDigest, Provenance, Report, Sources, file_sha256, text_sha256};
-use crate::spec::{Implementation, SourceKernel, catalogue};
+use crate::spec::{self, Implementation, SourceKernel, Spec, catalogue};
 
 const LOCKFILES: [&str; 4] = ["Cargo.lock", "uv.lock", "poetry.lock", "pixi.lock"];
 const BUILTIN_FUNCTIONS: &str = "builtin:kernels/src";
@@ -74,6 +77,43 @@ pub fn files(trial: &Trial, goldens: Option<&Options>) -> Vec<PathBuf> {
     dependencies(trial).0.into_iter().chain(goldens.map(|options| golden::path(&trial.spec, options))).collect()
 }
 
+/// Binds the specs that a full run has, with their kernels and goldens, whether or not they ran.
+pub fn add_expected(sources: &mut Sources, expected: &Expected, root: &Path, all_backends: &BTreeSet<String>) {
+    let (here, root) = (here(), root.canonicalize().unwrap_or(root.into()));
+    for spec in expected.specs.iter().filter(|spec| spec.location.path.is_some()) {
+        let kernels = spec.kernels.iter().filter_map(|kernel| match &kernel.implementation {
+            Implementation::Source(source) => Some(PathBuf::from(&source.path)),
+            _ => None,
+        });
+        for path in files_of_spec(spec).chain(kernels).chain([golden::path(spec, &Options::default())]) {
+            let new = |name: &String| FileDigest { sha256: digest(name, &root), backends: all_backends.clone() };
+            sources.0.entry(name_from(&root, &here.join(path))).or_insert_with_key(new);
+        }
+    }
+}
+
+/// A line for each spec in `folders` that is not among the sources.
+pub fn added_specs(sources: &Sources, folders: &BTreeSet<String>, root: &Path) -> Vec<String> {
+    let root = root.canonicalize().unwrap_or(root.into());
+    let mut lines = Vec::new();
+    for folder in folders {
+        let Ok(locations) = spec::discover(&root.join(folder)) else {
+            lines.push(format!("missing: {folder}"));
+            continue;
+        };
+        let names = locations.into_iter().flat_map(|location| location.path).map(|path| name_from(&root, &path));
+        lines.extend(names.filter(|name| !sources.0.contains_key(name)).map(|name| format!("added: {name}")));
+    }
+    lines
+}
+
+/// Refuses reports whose files have changed since they ran.
+pub fn require_current(sources: &Sources, root: &Path) -> Result<(), Refusal> {
+    let help = "run the trials again, without --bless; or give the folder that they ran in as --root";
+    let changes = some_of("the reports are out of date", changes(sources, root).0);
+    changes.map_or(Ok(()), |changes| Err(Refusal::with_help((changes, help))))
+}
+
 pub fn of_checks<'a>(backends: impl Iterator<Item = &'a String>) -> Provenance {
     let source = FileDigest { sha256: digest(CHECKS, Path::new("")), backends: backends.cloned().collect() };
     bound_to(Sources([(CHECKS.into(), source)].into()))
@@ -125,8 +165,7 @@ fn primitives_name(language: Language) -> String {
 /// The files, and the names of what is embedded.
 fn dependencies(trial: &Trial) -> (Vec<PathBuf>, Vec<String>) {
     let (spec, kernel) = (&trial.spec, trial.kernel());
-    let mut files = Vec::from_iter(spec.location.path.clone());
-    files.extend(spec.examples.iter().flat_map(|example| example.files.clone()));
+    let mut files = Vec::from_iter(files_of_spec(spec));
     let mut builtin = Vec::from_iter(spec.builtin_files().map(String::from));
     match &kernel.implementation {
         Implementation::Framework => {}
@@ -147,6 +186,10 @@ fn dependencies(trial: &Trial) -> (Vec<PathBuf>, Vec<String>) {
     (files, builtin)
 }
 
+fn files_of_spec(spec: &Spec) -> impl Iterator<Item = PathBuf> {
+    spec.location.path.iter().chain(spec.examples.iter().flat_map(|example| &example.files)).cloned()
+}
+
 fn files_of(kernel: &SourceKernel) -> Vec<PathBuf> {
     let mut files = vec![PathBuf::from(&kernel.path)];
     files.extend((kernel.language.driver_includes)(&kernel.text, &kernel.include, &kernel.options));
@@ -156,12 +199,27 @@ fn files_of(kernel: &SourceKernel) -> Vec<PathBuf> {
     files
 }
 
-/// The last part is not resolved, so that a retargeted symbolic link counts as a change.
-fn name_from(here: &Path, path: &Path) -> String {
-    let whole = here.join(path);
-    let resolved = whole.parent().and_then(|folder| Some(folder.canonicalize().ok()?.join(whole.file_name()?)));
-    let whole = resolved.unwrap_or(whole);
-    pathdiff::diff_paths(&whole, here).unwrap_or(whole).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+/// The name that a report gives to `path`.
+pub(super) fn name_from_here(path: &Path) -> String {
+    name_from(&here(), path)
+}
+
+/// Symbolic links are resolved only on the way to `root`, which is canonical. So a retargeted one counts as a change.
+fn name_from(root: &Path, path: &Path) -> String {
+    let mut whole = PathBuf::new();
+    for part in root.join(path).components() {
+        if part == Component::ParentDir && !whole.is_symlink() && whole.file_name().is_some() {
+            whole.pop();
+        } else {
+            whole.push(part);
+        }
+        if !whole.starts_with(root) && whole.canonicalize().is_ok_and(|resolved| resolved == root) {
+            whole = root.into();
+        }
+    }
+    let relative = whole.strip_prefix(root).map(PathBuf::from).ok().or_else(|| pathdiff::diff_paths(&whole, root));
+    let name = relative.unwrap_or(whole).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+    if name.is_empty() { ".".into() } else { name }
 }
 
 fn commit() -> Option<String> {

@@ -6,21 +6,21 @@ use serde_json::{Value, json};
 
 use crate::{EACH, Project, Run, snapshot};
 
-const LENIENT: &str = "soak = \"0s\"\nchecks = false\n";
+pub const LENIENT: &str = "soak = \"0s\"\nchecks = false\n";
 const STORED: &str = "out/certificate.json";
 const MARKUP: &str = "<img src=x onerror=alert(1)></table>|[a](b)]]>&";
 
 impl Project {
-    fn certify(&self, reports: &str, policy: &str) -> Run {
+    pub fn certify(&self, reports: &str, policy: &str) -> Run {
         self.write("policy.toml", policy);
         self.kernspec(&format!("certify {reports} --out out --policy policy.toml"))
     }
 
-    fn verify(&self) -> Run {
+    pub fn verify(&self) -> Run {
         self.kernspec("verify out/certificate.json")
     }
 
-    fn edit_json(&self, path: &str, edit: impl FnOnce(&mut Value)) {
+    pub fn edit_json(&self, path: &str, edit: impl FnOnce(&mut Value)) {
         let mut value = serde_json::from_str(&self.read(path)).unwrap();
         edit(&mut value);
         self.write(path, value.to_string());
@@ -237,4 +237,38 @@ fn a_header_found_through_an_include_option_is_certified_too() {
     project.verify().exits(0);
     project.edit("headers/factor.h", "2.5f", "2.6f");
     project.verify().exits(1).record(&snapshot!());
+}
+
+#[test]
+fn the_plot_shows_the_error_in_f32_which_no_narrow_store_hides() {
+    let project = tested();
+    project.edit_json("run.json", |report| {
+        let trial = |spec: &str, dtype: &str, backend: &str, rms: f64| {
+            let mut trial = report["trials"][0].clone();
+            trial["name"] = json!(format!("{spec}::{dtype}::{backend}"));
+            (trial["spec"], trial["dtype"], trial["backend"]) = (json!(spec), json!(dtype), json!(backend));
+            trial["accuracy"] = json!({ "worst_ulp": 1.0, "rms": rms, "bound_used": 1.0 });
+            trial
+        };
+        let in_f32 = [("a", "cpu", 0.1), ("b", "cpu", 0.2), ("a", "wgpu", 0.1), ("b", "wgpu", 0.4)];
+        let both = |(spec, backend, rms)| [trial(spec, "f32", backend, rms), trial(spec, "f16", backend, 0.9)];
+        report["trials"] = json!(in_f32.map(both).concat());
+    });
+    project.certify("run.json", LENIENT).exits(0);
+    let page = project.read("out/certificate.html");
+    let lines = Vec::from_iter(page.split("<polyline points=\"").skip(1).filter_map(|rest| rest.split('"').next()));
+    assert_eq!(lines, ["0,45.0 100,45.0 100,30.0 200,30.0", "0,45.0 100,45.0 100,0.0 200,0.0"]);
+}
+
+#[test]
+fn a_source_that_is_not_utf_8_runs_and_is_bound_byte_for_byte() {
+    let project = Project::right_scale();
+    let source = project.read("specs/kernel.c");
+    project.write("specs/kernel.c", [source.as_bytes(), b"// 5 \xb5s\n"].concat());
+    project.kernspec("new specs/kernel.c --output drafts/kernel.toml").exits(0);
+    project.test().exits(0);
+    project.certify("report.json", LENIENT).exits(0);
+    project.verify().exits(0);
+    project.write("specs/kernel.c", [source.as_bytes(), b"// 5 \xb6s\n"].concat());
+    project.verify().exits(1);
 }

@@ -101,15 +101,17 @@ fn blessing_refuses_a_failing_trial_and_touches_only_what_ran() {
 }
 
 #[test]
-fn parallel_processes_all_get_their_entries() {
+fn parallel_processes_all_get_their_entries_whatever_their_temporary_folders() {
     let project = Project::right_scale();
     let kernel = |number| {
         format!("[[kernel]]\nsource = \"kernel.c\"\nargs = [\"x\", \"y\", \"i32(n)\"]\nname = \"k{number}\"\n")
     };
     project.append("specs/op.toml", &(0..6).map(kernel).collect::<String>());
     let start = |number| {
+        project.write(&format!("tmp{number}/empty"), "");
         project
             .command(KERNSPEC.as_ref(), &format!("test --bless --filter ::k{number}"))
+            .env("TMPDIR", project.folder.join(format!("tmp{number}")))
             .stdout(std::process::Stdio::null())
             .spawn()
             .unwrap()

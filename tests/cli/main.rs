@@ -18,12 +18,15 @@ mod external;
 mod formats;
 mod frameworks;
 mod goldens;
+mod grounds;
 mod huge;
 mod inference;
+mod kills;
 mod large;
 mod launches;
 mod limits;
 mod manual;
+mod printed;
 #[cfg(target_os = "linux")]
 mod processes;
 mod python;
@@ -32,6 +35,7 @@ mod shards;
 mod soak;
 mod soundness;
 mod specs;
+mod stops;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;
@@ -57,6 +61,9 @@ y = "2.5 * x"
 source = "kernel.c"
 args = ["x", "y", "i32(n)"]
 "#;
+
+/// With this before it, `SCALE_SPEC` has one case, for tests that run it many times.
+const ONE_CASE: &str = "only_examples = true\nexample = [{ inputs.x = [0.3, -1.7, 2.9, 0.11, 5.3] }]\n";
 
 const EACH: &str = "for (int i = 0; i < n; i++)";
 

@@ -49,7 +49,7 @@ fn missing_repeated_mismatched_and_conflicting_reports_are_refused() {
     project.append("specs/kernel.c", " ");
     project.kernspec("test --depth quick --report later.json");
     merge("whole.json later.json").exits(2).record(&snapshot);
-    assert!(!project.folder.join("merged.json").exists());
+    assert!(project.read("merged.json").contains("\"stopped\""));
 
     project.edit("specs/kernel.c", "\n ", "\n");
     merge("1.json 3.json --partial").record(&snapshot);

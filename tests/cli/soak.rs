@@ -78,3 +78,51 @@ fn a_killed_soak_keeps_its_results_and_resumes_only_on_the_same_kernel() {
     assert_eq!(soak(&run.report)["sittings"][0], first);
     assert!(soak(&run.report)["sittings"][1]["iterations"].as_u64() > Some(0));
 }
+
+#[test]
+fn no_command_shortens_or_overwrites_a_record() {
+    let snapshot = snapshot!().masking(&[(r"(soak of) \w+", "$1 [time]")]);
+    let project = Project::right_scale();
+    project.kernspec("test --depth quick --report run.json").exits(0);
+    let first = project.kernspec("soak --depth quick --duration 0.3");
+    let lines = [
+        ("soak --depth quick --duration 0.3", 0),
+        ("soak --depth quick --duration 0.1", 0),
+        ("soak --duration 0.1 --resume", 2),
+        ("test --depth quick", 2),
+        ("test --depth quick --report run.json --junit report.json", 2),
+        ("test --oops", 2),
+        ("merge run.json --out report.json", 2),
+    ];
+    for (line, code) in lines {
+        let run = project.kernspec(line);
+        assert_eq!(run.exits(code).report["soaks"], first.exits(0).report["soaks"], "{line}");
+    }
+    project.kernspec("soak --depth quick --duration 0.3").record(&snapshot);
+    project.kernspec("test --depth quick").record(&snapshot);
+
+    let record = project.read("report.json");
+    project.edit("specs/kernel.c", "2.5f", "2.50f");
+    project.kernspec("soak --depth quick --duration 0.1").exits(0).record(&snapshot);
+    assert_eq!(project.read("report.json.1"), record);
+}
+
+#[test]
+fn a_short_run_or_a_second_process_leaves_a_long_soak_to_go_on() {
+    let snapshot = snapshot!();
+    let project = Project::right_scale();
+    project.kernspec("soak --depth quick --duration 0.2").exits(0);
+    let mut long = project.command(crate::KERNSPEC.as_ref(), "soak --depth quick --duration 72h");
+    let mut child = long.stdout(Stdio::null()).spawn().unwrap();
+    while !project.read("report.json").contains("259200") && child.try_wait().unwrap().is_none() {
+        sleep(Duration::from_millis(20));
+    }
+    let second = project.kernspec("soak --depth quick --duration 0.1");
+    child.kill().and_then(|()| child.wait()).unwrap();
+    second.exits(2).record(&snapshot);
+
+    let short = project.kernspec("soak --depth quick --duration 0.1");
+    assert_eq!(soak(&short.exits(0).report)["planned_seconds"], 259200.0);
+    project.kernspec("merge report.json --out all.json --junit all.xml");
+    assert!(project.read("all.xml").contains("stopped short of its 72h"));
+}

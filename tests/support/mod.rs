@@ -61,6 +61,9 @@ impl Project {
         command.current_dir(&self.folder).env("KERNSPEC_REPORT", "report.json");
         command.env("KERNSPEC_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("builds"));
         command.env("CC", compiler_without_fma());
+        // The commands that kernspec prints name it by its path, unless it is on the PATH.
+        let (own, usual) = (Path::new(env!("CARGO_BIN_EXE_kernspec")).with_file_name(""), env::var_os("PATH").unwrap());
+        command.env("PATH", env::join_paths([own].into_iter().chain(env::split_paths(&usual))).unwrap());
         let words = shlex::split(line).unwrap();
         let variables = words.iter().map_while(|word| word.split_once('='));
         command.envs(variables.clone()).args(&words[variables.count()..]);

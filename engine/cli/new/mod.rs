@@ -15,6 +15,7 @@ use super::say;
 use crate::language::Language;
 use crate::refusal::{Exit, Refusal};
 use crate::spec::{Spec, Word, catalogue, read_source};
+use crate::trial::replay;
 use draft::Draft;
 
 #[derive(clap::Args)]
@@ -75,7 +76,7 @@ pub fn run(Arguments { file, op, entry, output }: &Arguments) -> Result<ExitCode
     created.write_all(spec.as_bytes()).inspect_err(|_| _ = fs::remove_file(&path)).map_err(unwritable)?;
 
     let left = if op.is_some() { "check its guesses" } else { "fill in its shapes and its formula" };
-    say!("wrote {}: {left}, then run `kernspec test`", path.display());
+    say!("wrote {}: {left}, then run `{}`", path.display(), replay::of_spec(&path));
     if fs::read_to_string("Cargo.toml")
         .is_ok_and(|manifest| manifest.contains("kernspec") && !manifest.contains("[profile.dev.package"))
     {

@@ -2,7 +2,7 @@
 
 mod tables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::Dtype;
@@ -131,9 +131,7 @@ fn cells(kernels: &[TrialReport], reports: &[Report]) -> BTreeMap<(String, Strin
             Status::Passed => CellStatus::Passed,
             Status::Known => CellStatus::Known,
             Status::Failed => CellStatus::Failed,
-            Status::Ignored if trial.is_unsupported() && !report.absent.contains_key(&trial.backend) => {
-                CellStatus::Unsupported
-            }
+            Status::Ignored if report.shows_unsupported(trial) => CellStatus::Unsupported,
             Status::Ignored => CellStatus::NeverRan,
         };
         note(trial, status);
@@ -184,16 +182,22 @@ impl Coverage {
         Coverage { format: FORMAT, backends: scope.backends.iter().map(column).collect(), operations, domains }
     }
 
-    /// A line for each of `backends` on which a required id has not passed.
-    pub fn shortfalls(&self, backends: &[String]) -> Vec<String> {
-        let shortfall = |backend: &String| {
+    /// Lines for the required ids that have not passed on each of `backends`, or have a trial among `unshown`.
+    pub fn shortfalls(&self, backends: &[String], unshown: &[&TrialReport]) -> Vec<String> {
+        let shortfalls = |backend: &String| {
             let required = self.operations.iter().filter(|row| row.required);
-            let unmet = required.filter(|row| row.cells[backend].whole.status != CellStatus::Passed);
-            some_of(
-                &format!("not passed on {backend}"),
-                unmet.map(|row| format!("{} ({})", row.id, row.cells[backend])),
-            )
+            let (passed, unmet): (Vec<_>, Vec<_>) =
+                required.partition(|row| row.cells[backend].whole.status == CellStatus::Passed);
+            let unmet = unmet.iter().map(|row| format!("{} ({})", row.id, row.cells[backend]));
+            let passed = BTreeSet::from_iter(passed.iter().map(|row| catalogue::canonical(&row.id)));
+            let left_out = unshown
+                .iter()
+                .filter(|trial| trial.backend == *backend && trial.ids().any(|id| passed.contains(id.as_str())));
+            [
+                some_of(&format!("not passed on {backend}"), unmet),
+                some_of("not run at depth standard", left_out.map(|trial| &trial.name)),
+            ]
         };
-        backends.iter().filter_map(shortfall).collect()
+        backends.iter().flat_map(shortfalls).flatten().collect()
     }
 }

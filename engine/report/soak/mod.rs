@@ -1,5 +1,6 @@
 //! The results of a soak on one device: iterations, errors and resource samples.
 
+mod stored;
 mod trend;
 
 use std::collections::BTreeSet;
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use stored::{keep_soaks, stored_soaks};
 pub use trend::Growth;
 
 use super::Failure;
@@ -111,6 +113,10 @@ impl Soak {
 
     pub fn has_failed(&self) -> bool {
         self.error_count() > 0 || !self.leaks().is_empty()
+    }
+
+    pub fn was_cut_short(&self) -> bool {
+        self.seconds() < self.planned_seconds && !self.has_failed()
     }
 
     pub fn growth(&self) -> String {

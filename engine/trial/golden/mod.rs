@@ -15,7 +15,7 @@ use super::replay;
 use crate::judge::Metrics;
 use crate::launch::Target;
 use crate::plan::GENERATOR;
-use crate::report::{GoldenState, lock};
+use crate::report::{GoldenState, Lock};
 use crate::spec::{Margin, Spec};
 use file::{Entry, GoldenFile, Summary};
 
@@ -99,7 +99,7 @@ fn moved_metrics(spec: &Spec, then: &Entry, now: &Entry) -> Vec<String> {
 pub fn settle(trial: &Trial, target: &Target, measured: &Measured, options: &Options) -> Result<GoldenState, String> {
     let (path, key, dtype) = (path(&trial.spec, options), key(trial, target), trial.dtype.to_string());
     let unwritable = |error: std::io::Error| format!("cannot write {}: {error}", path.display());
-    let _lock = options.bless.then(|| lock(&path)).transpose().map_err(unwritable)?;
+    let _lock = options.bless.then(|| Lock::wait_for(&path)).transpose().map_err(unwritable)?;
     let old = GoldenFile::read(&path)?;
     let is_comparable = |generator: u32| (OLDEST_COMPARABLE..=GENERATOR).contains(&generator);
     let summary = old.reference.get(&dtype).filter(|summary| is_comparable(summary.generator));
