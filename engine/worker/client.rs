@@ -236,7 +236,8 @@ impl Worker {
     }
 
     fn lost(&mut self, error: io::Error, limit: Duration) -> Fault {
-        if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut) {
+        // A worker that crashed also seems to hang, while a child that it forked holds the socket open.
+        if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut) && self.process.is_running() {
             FaultKind::Timeout.because(format!("it did not finish in {} s", limit.as_secs_f64()))
         } else if error.kind() == io::ErrorKind::InvalidData {
             FaultKind::Crash.because(format!("its worker's answer cannot be read: {error}"))

@@ -62,6 +62,10 @@ impl Process {
         self.child.id()
     }
 
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
     /// Describes how a process that stopped answering has ended.
     pub fn cause_of_death(&mut self) -> String {
         let start = Instant::now();

@@ -97,9 +97,11 @@ fn a_hung_compiler_ends_with_the_engine() {
 #[test]
 fn a_forked_child_ends_after_a_pass_a_crash_or_a_timeout() {
     let right = format!("{EACH} y[i] = 2.5f * x[i];");
-    for (rest, timeout, exit_code) in [(&*right, 60, 0), ("__builtin_trap();", 1, 1), ("for (;;);", 1, 1)] {
+    for (rest, timeout, verdict) in
+        [(&*right, 60, "passed"), ("__builtin_trap();", 1, "crash"), ("for (;;);", 1, "timeout")]
+    {
         let project = forking(rest);
-        project.kernspec(&format!("test --depth quick --timeout {timeout}")).exits(exit_code);
+        project.kernspec(&format!("test --depth quick --timeout {timeout}")).gives(&[verdict]);
         assert!(project.folder.join("forked").exists());
         assert_nothing_is_left(&project);
     }
