@@ -1,15 +1,19 @@
-//! Collects the user's files that this worker's compilers have read, for the worker to report.
+//! Collects the user's files that this worker's compilers and loader have read or looked for, for the worker to report.
 
 use std::mem;
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-static UNREPORTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+use super::host::loaded;
 
-pub fn note(paths: impl IntoIterator<Item = String>) {
+static UNREPORTED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+pub fn note(paths: impl IntoIterator<Item = PathBuf>) {
     UNREPORTED.lock().unwrap_or_else(PoisonError::into_inner).extend(paths);
 }
 
 /// The files noted since the last call.
 pub fn take() -> Vec<String> {
-    mem::take(&mut UNREPORTED.lock().unwrap_or_else(PoisonError::into_inner))
+    let noted = mem::take(&mut *UNREPORTED.lock().unwrap_or_else(PoisonError::into_inner));
+    noted.into_iter().chain(loaded::newly()).map(|path| path.to_string_lossy().into()).collect()
 }

@@ -205,10 +205,7 @@ impl Certificate {
             ("Soak", if policy.soak_seconds > 0.0 { format_duration(policy.soak_seconds) } else { demand(false) }),
             ("Runtime and safety checks", demand(policy.checks)),
             ("Least speedups", demand(policy.speedups)),
-            (
-                "Files that it is bound to",
-                self.sources.0.values().filter(|source| source.sha256.is_some()).count().to_string(),
-            ),
+            ("Files that it is bound to", self.sources.present().to_string()),
             ("Seal", seal.into()),
         ];
         terms.map(|(what, value)| vec![what.into(), value]).into()

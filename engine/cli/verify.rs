@@ -40,7 +40,7 @@ pub fn run(Arguments { certificate: path, root }: &Arguments) -> Result<ExitCode
         return Ok(Exit::Failed.into());
     }
     claims.backends.iter().for_each(|(backend, claim)| say!("{backend}: {}", claim.status));
-    say!("the certificate holds: its {} digests match", claims.sources.0.len());
+    say!("the certificate holds: its {} digests match", claims.sources.present());
     if claims.spec_folders.is_none() {
         say!("it is from an earlier release, which bound no linked library and no set of specs: certify again");
     }

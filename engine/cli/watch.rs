@@ -19,7 +19,9 @@ const INTERVAL: Duration = Duration::from_millis(200);
 type Stamp = Option<(SystemTime, u64)>;
 
 fn stamp(path: &Path) -> Stamp {
-    fs::metadata(path).ok().and_then(|file| Some((file.modified().ok()?, file.len())))
+    let file = fs::metadata(path).ok()?;
+    // A folder's own time changes whenever a report is written in it.
+    Some(if file.is_dir() { (SystemTime::UNIX_EPOCH, 0) } else { (file.modified().ok()?, file.len()) })
 }
 
 /// The state of one spec as of its last run.

@@ -6,7 +6,7 @@ use kernspec_kernels::primitives::Operation;
 use kernspec_oracles::eval::MathLibrary;
 
 use super::lexer::Dialect;
-use super::{Arrays, Result, Signature, SourceError};
+use super::{Arrays, Result, Signature, Source, SourceError};
 
 pub struct Definition {
     /// The name in the worker protocol.
@@ -52,9 +52,9 @@ pub struct Definition {
     pub entry_points: fn(path: &str, text: &str) -> Result<Vec<Signature>>,
     /// Guesses the `arrays` key of a draft from the source's imports.
     pub guess_arrays: fn(path: &str, text: &str) -> Option<Arrays>,
-    /// The user's headers that a source includes, given its include folders and compiler options. Only for a language
-    /// that a driver compiles: other compilers, and Python, report what they read.
-    pub driver_includes: fn(text: &str, include: &[PathBuf], options: &[String]) -> Vec<PathBuf>,
+    /// The paths at which a header of the source is, or would be found if it appeared. Only for a language that a
+    /// driver compiles: other compilers, and Python, report what they read.
+    pub header_places: fn(&Source) -> Vec<PathBuf>,
 }
 
 /// What a language promises of floating-point results.
@@ -118,7 +118,7 @@ impl Definition {
             predefined: "",
             entry_points: |path, _| Err(SourceError(format!("the entry points of {path} cannot be listed"))),
             guess_arrays: |_, _| None,
-            driver_includes: |_, _, _| Vec::new(),
+            header_places: |_| Vec::new(),
         }
     }
 

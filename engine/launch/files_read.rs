@@ -6,7 +6,8 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::report::file_sha256;
 
-/// Each file with its digest when it was first read, so that an edit during the run shows as a change.
+/// Each file with its digest when it was first read, so that an edit during the run shows as a change. A place where a
+/// file was looked for in vain has none.
 type Digests = BTreeMap<PathBuf, Option<String>>;
 
 /// The files read, by the path of the kernel's source.
@@ -14,7 +15,7 @@ type Digests = BTreeMap<PathBuf, Option<String>>;
 pub struct FilesRead(Mutex<BTreeMap<String, Digests>>);
 
 impl FilesRead {
-    pub fn note(&self, kernel: &str, paths: Vec<String>) {
+    pub fn note(&self, kernel: &str, paths: Vec<impl Into<PathBuf>>) {
         if paths.is_empty() {
             return;
         }

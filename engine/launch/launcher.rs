@@ -192,6 +192,9 @@ impl<'a> Launcher<'a> {
         }
         let (program, first) = (self.programs.len(), self.first_program);
         let source = source(instance, defines.clone()).expect("only a framework's trials have no source");
+        if instance.plan.kernel.is_handwritten() {
+            self.target.files_read.note(&source.path, (source.language.header_places)(&source));
+        }
         let signatures = self.worker()?.build(first + program, &source);
         self.source_path = source.path;
         let signatures = self.noting_needs(signatures)?;

@@ -39,14 +39,22 @@ pub fn text_sha256(text: &str) -> String {
     sha256(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").as_bytes())
 }
 
-/// The digest of a file on disk, or `None` if there is none.
+/// The digest of a file on disk, or `None` if there is none. All folders have the same.
 pub fn file_sha256(path: &Path) -> Option<String> {
+    if path.is_dir() {
+        return Some(sha256(b"\0folder"));
+    }
     let bytes = Some(path).filter(|path| path.is_file()).and_then(|path| fs::read(path).ok())?;
     let is_data = path.extension().is_some_and(|extension| extension == "npy" || extension == "safetensors");
     Some(str::from_utf8(&bytes).ok().filter(|_| !is_data).map_or_else(|| sha256(&bytes), text_sha256))
 }
 
 impl Sources {
+    /// How many of the files exist.
+    pub fn present(&self) -> usize {
+        self.0.values().filter(|source| source.sha256.is_some()).count()
+    }
+
     /// Adds the files of `other`. Fails with the first path whose digests disagree.
     pub fn absorb(&mut self, other: Sources) -> Result<(), String> {
         for (path, new) in other.0 {

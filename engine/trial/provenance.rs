@@ -192,7 +192,7 @@ fn files_of_spec(spec: &Spec) -> impl Iterator<Item = PathBuf> {
 
 fn files_of(kernel: &SourceKernel) -> Vec<PathBuf> {
     let mut files = vec![PathBuf::from(&kernel.path)];
-    files.extend((kernel.language.driver_includes)(&kernel.text, &kernel.include, &kernel.options));
+    files.extend(kernel.include.iter().skip(1).cloned());
     let folders = || kernel.include.iter().map(PathBuf::as_path).chain([Path::new(".")]);
     let named = kernel.options.iter().flat_map(|option| folders().map(move |folder| folder.join(option)));
     files.extend(named.filter(|path| path.is_file()));
@@ -208,7 +208,7 @@ pub(super) fn name_from_here(path: &Path) -> String {
 fn name_from(root: &Path, path: &Path) -> String {
     let mut whole = PathBuf::new();
     for part in root.join(path).components() {
-        if part == Component::ParentDir && !whole.is_symlink() && whole.file_name().is_some() {
+        if part == Component::ParentDir && whole.file_name().is_some() && whole.is_dir() && !whole.is_symlink() {
             whole.pop();
         } else {
             whole.push(part);

@@ -41,3 +41,18 @@ fn a_damaged_entry_and_a_kernel_that_links_a_library_are_rebuilt() {
     project.append("specs/op.toml", "options = [\"-lm\"]\n");
     assert_eq!([test(&project).1, test(&project).1], [3, 4]);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_cached_build_is_dropped_when_a_file_that_only_the_compiler_s_command_names_changes() {
+    let project = Project::scale(&format!("float factor(void); {EACH} y[i] = factor() * x[i];"));
+    for (compiler, linked) in [("cc factor.o", "factor.o"), ("cc @flags", "libfactor.a")] {
+        project.write("flags", "-Wl,--whole-archive -L. -lfactor -Wl,--no-whole-archive");
+        for (factor, code) in [("2.5f", 0), ("2.5f", 0), ("2.6f", 1)] {
+            project.write("factor.c", format!("float factor(void) {{ return {factor}; }}"));
+            project.shell("cc -fPIC -c factor.c && ar rcs libfactor.a factor.o").exits(0);
+            project.kernspec(&format!("KERNSPEC_CACHE=cache 'CC={compiler}' test --depth quick")).exits(code);
+            assert!(project.read("report.json").contains(linked), "{compiler}");
+        }
+    }
+}

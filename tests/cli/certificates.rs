@@ -63,7 +63,8 @@ fn the_policy_decides_the_status() {
 fn bound_files(project: &Project) -> Vec<String> {
     project.kernspec("test --backend cpu --depth quick --report run.json").exits(0);
     let report: Value = serde_json::from_str(&project.read("run.json")).unwrap();
-    report["provenance"]["sources"].as_object().unwrap().keys().cloned().collect()
+    let sources = report["provenance"]["sources"].as_object().unwrap().iter();
+    sources.filter(|(_, source)| !source["sha256"].is_null()).map(|(name, _)| name.clone()).collect()
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod backends;
 mod bench;
+mod binding;
 mod buffers;
 mod cache;
 mod cases;
@@ -108,6 +109,11 @@ impl Project {
 
     fn kernspec(&self, line: &str) -> Run {
         self.run(KERNSPEC.as_ref(), line)
+    }
+
+    #[cfg(unix)]
+    fn shell(&self, command: &str) -> Run {
+        self.run("sh".as_ref(), &shlex::try_join(["-c", command]).unwrap())
     }
 
     fn test(&self) -> Run {

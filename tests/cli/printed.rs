@@ -3,10 +3,6 @@
 
 use crate::{EACH, KERNSPEC, ONE_CASE, Project, Run, SCALE_SPEC};
 
-fn shell(project: &Project, command: &str) -> Run {
-    project.run("sh".as_ref(), &shlex::try_join(["-c", command]).unwrap())
-}
-
 fn trials(run: &Run) -> Vec<&str> {
     run.report["trials"].as_array().unwrap().iter().map(|trial| trial["name"].as_str().unwrap()).collect()
 }
@@ -41,9 +37,9 @@ fn accepting_blesses_that_trial_alone_in_its_own_golden() {
         project.kernspec(&format!("{test} --bless")).exits(0);
         project.edit(file, "300", "200");
         let command = project.kernspec(&test).gives(&["golden"; 3]).suggested("to accept this: ", "");
-        assert_eq!(trials(shell(&project, &command).exits(0)), [format!("{name}::f32::cpu")], "{command}");
+        assert_eq!(trials(project.shell(&command).exits(0)), [format!("{name}::f32::cpu")], "{command}");
         let command = project.kernspec(&test).gives(&["passed", "golden", "golden"]).suggested("to accept this: ", "");
-        assert_eq!(trials(shell(&project, &command).exits(0)), [format!("{name}::f32::cpu::fast")], "{command}");
+        assert_eq!(trials(project.shell(&command).exits(0)), [format!("{name}::f32::cpu::fast")], "{command}");
         project.kernspec(&test).gives(&["passed", "passed", "golden"]);
     }
 }
@@ -54,7 +50,7 @@ fn a_replay_fails_that_trial_alone_on_the_same_case() {
         let project = siblings(file);
         project.edit(&source_of(file), "i < n", "i < n - (n > 4)");
         let first = project.kernspec(&format!("KERNSPEC_SEED=7 test {arguments} --seed 0 --depth quick"));
-        let again = shell(&project, &format!("KERNSPEC_SEED=7 {}", first.exits(1).suggested("replay: ", "")));
+        let again = project.shell(&format!("KERNSPEC_SEED=7 {}", first.exits(1).suggested("replay: ", "")));
         assert_eq!(trials(again.exits(1)), [format!("{name}::f32::cpu")]);
         let seen = |run: &Run| ["kind", "case"].map(|key| run.report["trials"][0]["failure"][key].clone());
         assert_eq!((seen(&again), &again.report["seed"]), (seen(&first), &first.report["seed"]));
@@ -66,7 +62,7 @@ fn accepting_on_cpu_leaves_the_instruction_sets_alone() {
     let project = Project::right_scale();
     project.edit("specs/op.toml", "[dims]", &format!("{ONE_CASE}composite = true\n[dims]"));
     let run = project.kernspec("test --trial op::f32::cpu --require-golden");
-    assert_eq!(trials(shell(&project, &run.suggested("to accept this: ", "")).exits(0)), ["op::f32::cpu"]);
+    assert_eq!(trials(project.shell(&run.suggested("to accept this: ", "")).exits(0)), ["op::f32::cpu"]);
 }
 
 #[test]
@@ -76,7 +72,7 @@ fn a_soak_s_replay_fails_and_names_a_program_that_is_not_on_the_path() {
     let run = project.kernspec(&format!("{path} soak --depth quick --duration 0.1 --report soak.json"));
     let command = run.exits(1).suggested("replay: ", "");
     assert_eq!(shlex::split(&command).unwrap()[0], KERNSPEC);
-    shell(&project, &command).exits(1).gives(&["accuracy"]);
+    project.shell(&command).exits(1).gives(&["accuracy"]);
 }
 
 #[test]
@@ -85,7 +81,7 @@ fn new_names_the_command_that_runs_its_draft() {
     for output in ["", "--output 'my drafts/k.toml'"] {
         let run = project.kernspec(&format!("new k.c --op elementwise.abs {output}"));
         let command = run.exits(0).text.split('`').nth(1).unwrap();
-        assert_eq!(trials(shell(&project, command).exits(1)), ["k::f32::cpu"]);
+        assert_eq!(trials(project.shell(command).exits(1)), ["k::f32::cpu"]);
         std::fs::remove_dir_all(project.folder.join("specs")).ok();
     }
 }

@@ -1,4 +1,4 @@
-//! Caches the compiler's output on disk, keyed by a SHA-256 of its inputs.
+//! Caches the compiler's output on disk, keyed by a SHA-256 of its inputs and of the files that it depends on.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -19,25 +19,45 @@ fn folder() -> Option<PathBuf> {
     folder.filter(|folder| !folder.as_os_str().is_empty())
 }
 
-/// Writes `output` from the cache, or else by calling `make`. The result must depend only on `inputs`.
-pub fn build(output: &Path, inputs: &[&str], make: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Writes `output` from the cache, or else by calling `make`, and returns the files that `make` listed. The result must
+/// depend only on `inputs`, and on what is or is not at those paths.
+pub fn build(output: &Path, inputs: &[&str], make: impl FnOnce() -> Result<Vec<PathBuf>>) -> Result<Vec<PathBuf>> {
     let Some(folder) = folder() else { return make() };
-    let add = |digest: Sha256, text: &&str| digest.chain_update(text.len().to_le_bytes()).chain_update(text);
-    let key = inputs.iter().fold(Sha256::new(), add);
-    // A cache file starts with a digest of the inputs and the output, so a damaged file is only a cache miss.
-    let digest_with = |built: &[u8]| key.clone().chain_update(built).finalize();
-    let slot = folder.join(format!("{:04}", u16::from_le_bytes([digest_with(&[])[0], digest_with(&[])[1]]) % SLOTS));
+    let key = inputs.iter().fold(Sha256::new(), with_part);
+    let name = key.clone().finalize();
+    let slot = folder.join(format!("{:04}", u16::from_le_bytes([name[0], name[1]]) % SLOTS));
     let kept = fs::read(&slot).unwrap_or_default();
-    let found =
-        kept.split_at_checked(Sha256::output_size()).filter(|(digest, built)| **digest == digest_with(built)[..]);
-    if found.is_some_and(|(_, built)| fs::write(output, built).is_ok()) {
-        return Ok(());
+    if let Some((files, built)) = read_entry(&key, &kept)
+        && fs::write(output, built).is_ok()
+    {
+        return Ok(files);
     }
-    make()?;
+    let files = make()?;
     let keep = |built: Vec<u8>| {
-        fs::create_dir_all(&folder).and_then(|()| fs::write(&slot, [&digest_with(&built)[..], &built].concat()))
+        let body = [serde_json::to_vec(&files)?, b"\n".into(), built].concat();
+        fs::create_dir_all(&folder).and_then(|()| fs::write(&slot, [digest(&key, &files, &body), body].concat()))
     };
     // A cache that cannot be written only costs time.
     let _: io::Result<()> = fs::read(output).and_then(keep);
-    Ok(())
+    Ok(files)
+}
+
+/// An entry is a digest, a line that lists the files, and the output. A damaged one is only a cache miss.
+fn read_entry<'a>(key: &Sha256, entry: &'a [u8]) -> Option<(Vec<PathBuf>, &'a [u8])> {
+    let (stored, body) = entry.split_at_checked(Sha256::output_size())?;
+    let mut parts = body.splitn(2, |byte| *byte == b'\n');
+    let files: Vec<PathBuf> = serde_json::from_slice(parts.next()?).ok()?;
+    (stored == digest(key, &files, body)).then_some((files, parts.next()?))
+}
+
+fn digest(key: &Sha256, files: &[PathBuf], body: &[u8]) -> Vec<u8> {
+    let with_file = |digest: Sha256, path: &PathBuf| match path.is_file().then(|| fs::read(path)) {
+        Some(Ok(bytes)) => with_part(digest.chain_update([1]), bytes),
+        _ => digest.chain_update([0]),
+    };
+    files.iter().fold(key.clone(), with_file).chain_update(body).finalize().to_vec()
+}
+
+fn with_part(digest: Sha256, part: impl AsRef<[u8]>) -> Sha256 {
+    digest.chain_update(part.as_ref().len().to_le_bytes()).chain_update(part)
 }

@@ -11,8 +11,10 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{FloatMode, cache, dependencies};
+use super::user_files::{self, SystemFolders};
+use super::{FloatMode, cache, dependencies, loaded};
 use crate::backend::{Fault, FaultKind, Result, files_read};
+use crate::language::c_family::includes;
 
 /// Compiler messages are cut to this length, since one template error can fill pages.
 const MESSAGE_LINES: usize = 40;
@@ -30,7 +32,9 @@ pub struct Compiler {
     /// The program, then any arguments from `CC` or `CXX`.
     command: Vec<String>,
     predefined: BTreeMap<String, String>,
-    system_folders: Vec<PathBuf>,
+    /// Its own include folders, some of which may not exist.
+    include_folders: Vec<PathBuf>,
+    system: SystemFolders,
 }
 
 impl Compiler {
@@ -64,11 +68,17 @@ impl Compiler {
         let listing = String::from_utf8_lossy(&output.stdout);
         let macros = listing.lines().filter_map(|line| line.strip_prefix("#define ")?.split_once(' '));
         let predefined = macros.map(|(name, value)| (name.into(), value.into())).collect();
-        Ok(Compiler {
-            command,
-            predefined,
-            system_folders: dependencies::system_folders(&String::from_utf8_lossy(&output.stderr)),
-        })
+        // The folders that the variable's own options add are the user's too.
+        let words = user_files::with_responses(command[1..].iter().cloned());
+        let mut include_folders = dependencies::include_folders(&String::from_utf8_lossy(&output.stderr));
+        include_folders.retain(|folder| !includes::folders_in(&words).any(|added| added == *folder));
+        let mut probe = Command::new(&command[0]);
+        probe.args(&command[1..]).arg("-print-search-dirs").env("LC_ALL", "C").env_remove("LIBRARY_PATH");
+        let listing = probe.stdin(Stdio::null()).output().map_err(|error| absent(&error))?.stdout;
+        let mut system = dependencies::library_folders(&String::from_utf8_lossy(&listing));
+        // Clang does not list the libraries of Apple's SDK, which are beside its headers.
+        system.extend(include_folders.iter().flat_map(|folder| [folder.clone(), folder.with_file_name("lib")]));
+        Ok(Compiler { command, predefined, include_folders, system: SystemFolders::new(system) })
     }
 
     pub fn is_clang(&self) -> bool {
@@ -130,6 +140,11 @@ impl<'a> Workspace<'a> {
 
     /// Runs the compiler, and returns its standard output. On failure the fault has its error messages.
     pub fn run(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
+        self.run_with_log(arguments).map(|(output, _)| output)
+    }
+
+    /// As [`Self::run`], with its standard error too.
+    fn run_with_log(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<(String, String)> {
         let command = &self.compiler.command;
         let mut compiler = Command::new(&command[0]);
         // `LC_ALL` keeps the messages in English, since callers search them.
@@ -137,7 +152,10 @@ impl<'a> Workspace<'a> {
         let cannot_run = |error| FaultKind::Absent.because(format!("cannot run `{}`: {error}", command[0]));
         let output = compiler.stdin(Stdio::null()).output().map_err(cannot_run)?;
         if output.status.success() {
-            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+            return Ok((
+                String::from_utf8_lossy(&output.stdout).into(),
+                String::from_utf8_lossy(&output.stderr).into(),
+            ));
         }
         let message = self.without_folder(&String::from_utf8_lossy(&output.stderr));
         let mut lines: Vec<&str> = message.lines().collect();
@@ -150,42 +168,80 @@ impl<'a> Workspace<'a> {
         Err(FaultKind::Build.because(lines.join("\n")))
     }
 
-    /// Runs the preprocessor, and notes which of the user's files it read.
-    pub fn preprocess(&self, mut arguments: Vec<OsString>) -> Result<String> {
-        let rule = self.path("dependencies.d");
-        arguments.extend(["-E".into(), "-MD".into(), "-MF".into(), rule.clone().into()]);
-        let preprocessed = self.run(arguments);
+    /// Runs the preprocessor on the source that `arguments` start with, and notes the user's files that it depends on.
+    pub fn preprocess(&self, arguments: Vec<OsString>) -> Result<String> {
+        let (rule, source) = (self.path("dependencies.d"), PathBuf::from(&arguments[0]));
+        let with = |flags: &[&OsStr]| Vec::from_iter(arguments.iter().cloned().chain(flags.iter().map(OsString::from)));
+        let done =
+            self.run_with_log(with(&["-E".as_ref(), "-v".as_ref(), "-MD".as_ref(), "-MF".as_ref(), rule.as_ref()]));
         // There is no rule if a header is missing, and then the build fails.
-        let read = dependencies::prerequisites(&String::from_utf8_lossy(&fs::read(rule).unwrap_or_default()));
-        let not_users = || self.compiler.system_folders.iter().map(PathBuf::as_path).chain([self.folder.path()]);
-        let is_users =
-            |path: &String| !not_users().any(|folder| folder.is_absolute() && Path::new(path).starts_with(folder));
-        files_read::note(read.into_iter().filter(is_users));
-        preprocessed
+        let mut read = dependencies::prerequisites(&String::from_utf8_lossy(&fs::read(rule).unwrap_or_default()));
+        let words = self.words(&arguments);
+        // With several sources, each one's rule overwrites the last.
+        if done.is_ok() && words.iter().filter(|word| Path::new(word).is_file()).count() > 1 {
+            read = dependencies::prerequisites(&self.run(with(&["-M".as_ref()]))?);
+        }
+        let mut searched = done.as_ref().map_or(Vec::new(), |(_, log)| dependencies::include_folders(log));
+        searched.extend(includes::forced_by(&words).next().map(|_| PathBuf::new()));
+        let text = includes::read(&source).map_err(unwritable)?;
+        files_read::note(user_files::headers(&read, &searched, &text, |path| self.is_users(path)));
+        // The errors are wanted without all that `-v` prints.
+        done.map(|(preprocessed, _)| preprocessed).or_else(|_| self.run(with(&["-E".as_ref()])))
     }
 
-    /// As [`Self::run`], for a command that writes `output`. With the source's `preprocessed` text as the key, the
-    /// output
-    /// is cached.
+    /// The whole command, with the contents of its response files.
+    fn words(&self, arguments: &[OsString]) -> Vec<String> {
+        // A compiler that is named by its full path is installed, and one at a relative path is the project's.
+        let command = self.compiler.command.iter().skip(Path::new(&self.compiler.command[0]).is_absolute().into());
+        user_files::with_responses(command.cloned().chain(arguments.iter().map(|word| word.to_string_lossy().into())))
+    }
+
+    fn is_users(&self, path: &Path) -> bool {
+        let Compiler { include_folders, system, .. } = self.compiler;
+        !(path.starts_with(self.folder.path()) || include_folders.iter().any(|own| own == path) || system.has(path))
+    }
+
+    /// As [`Self::run`], for a command that writes `output`. It notes the user's files that the command reads, headers
+    /// apart. With the source's `preprocessed` text as the key, the output is cached for as long as those stay the same.
     pub fn make(&self, output: &Path, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<()> {
+        let (words, rule) = (self.words(&arguments), self.path("assembler.d"));
         arguments.extend(["-o".into(), output.into()]);
-        let make = || self.run(&arguments).map(drop);
-        // These assembler directives read other files, which the cache key does not cover.
-        let Some(text) = preprocessed.filter(|text| !text.contains(".incbin") && !text.contains(".include ")) else {
-            return make();
+        // These assembler directives read other files, which only GNU's assembler can list.
+        let cache_key = preprocessed.filter(|text| !text.contains(".incbin") && !text.contains(".include "));
+        if cache_key.is_none() && !self.compiler.is_clang() && !cfg!(target_vendor = "apple") {
+            arguments.extend(["-Xassembler".into(), "--MD".into(), "-Xassembler".into(), rule.clone().into()]);
+        }
+        let make = || {
+            let linked = dependencies::linked_files(&self.run(&arguments)?);
+            let mut assembled =
+                dependencies::prerequisites(&String::from_utf8_lossy(&fs::read(&rule).unwrap_or_default()));
+            assembled.retain(|path| path.is_file());
+            let rivals = user_files::rival_libraries(&linked, &words);
+            let files = user_files::named_by(&words).chain(linked).chain(assembled).chain(rivals);
+            Ok(Vec::from_iter(files.filter(|path| self.is_users(path))))
         };
-        let Compiler { command, predefined, .. } = self.compiler;
-        let words = Vec::from_iter(arguments.iter().map(|word| self.without_folder(&word.to_string_lossy())));
-        cache::build(output, &[&format!("{command:?} {predefined:?} {words:?}"), &self.without_folder(text)], make)
+        let files = match cache_key {
+            None => make()?,
+            Some(text) => {
+                let (Compiler { command, predefined, .. }, folders) = (self.compiler, env::var_os("LIBRARY_PATH"));
+                let words = Vec::from_iter(arguments.iter().map(|word| self.without_folder(&word.to_string_lossy())));
+                let settings = format!("{command:?} {predefined:?} {words:?} {folders:?}");
+                cache::build(output, &[&settings, &self.without_folder(text)], make)?
+            }
+        };
+        files_read::note(files);
+        Ok(())
     }
 
     /// Makes a shared library of these inputs and flags, and loads it. `preprocessed` is as for [`Self::make`].
     pub fn link(&self, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<Library> {
         let path = self.path(&format!("kernel{}", env::consts::DLL_SUFFIX));
-        arguments.extend(["-lm".into(), "-shared".into()]);
+        // `-t` lists the files that the linker reads and, given twice, the members of a thin archive.
+        arguments.extend(["-lm".into(), "-shared".into(), "-Wl,-t,-t".into()]);
         // An undefined function would otherwise crash the worker at its first call. Other systems refuse it by default.
         arguments.extend(cfg!(target_os = "linux").then(|| "-Wl,--no-undefined".into()));
         self.make(&path, arguments, preprocessed)?;
+        loaded::watch(&self.compiler.system, path.clone());
         // A library linked with `-ffast-math` turns on flushing to zero as it loads.
         let _mode = FloatMode::keep();
         // SAFETY: loading runs the kernel's own code, which is what a worker process is for.

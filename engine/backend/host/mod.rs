@@ -5,10 +5,12 @@ mod cache;
 mod compiler;
 mod dependencies;
 mod fenced;
+pub(super) mod loaded;
 mod registers;
 #[cfg(test)]
 pub(super) mod testing;
 pub(super) mod uninitialised;
+mod user_files;
 
 pub(super) use arguments::{Arguments, Memory, carries};
 pub(super) use compiler::{Compiler, InitialValue, Workspace};

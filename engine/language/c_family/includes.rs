@@ -46,23 +46,28 @@ pub fn read(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).trim_start_matches('\u{feff}').to_owned())
 }
 
+/// The headers of a source, including those found through options such as `-I` and `-include`.
 pub fn of(source: &Source) -> Vec<Header> {
-    in_text(&source.text, &source.include, &source.options)
-}
-
-/// The headers of `text`, including those found through `options` such as `-I` and `-include`.
-pub fn in_text(text: &str, include: &[PathBuf], options: &[String]) -> Vec<Header> {
-    let named = values(options, &["--include-path", "-I", "-isystem", "-iquote", "-idirafter"]).map(PathBuf::from);
-    let (folders, mut found) = (Vec::from_iter(include.iter().cloned().chain(named)), Vec::new());
-    for name in values(options, &["--pre-include", "--include", "-include", "-imacros"]) {
+    let folders = Vec::from_iter(source.include.iter().cloned().chain(folders_in(&source.options)));
+    let mut found = Vec::new();
+    for name in forced_by(&source.options) {
         follow(&format!("#include \"{name}\""), Some(Path::new("./source")), &folders, &mut found);
     }
-    follow(text, None, &folders, &mut found);
+    follow(&source.text, None, &folders, &mut found);
     found
 }
 
+pub fn folders_in(options: &[String]) -> impl Iterator<Item = PathBuf> {
+    values(options, &["--include-path", "-I", "-isystem", "-iquote", "-idirafter"]).map(PathBuf::from)
+}
+
+/// The headers that `options` include before the source. They are looked for in the working directory first.
+pub fn forced_by(options: &[String]) -> impl Iterator<Item = &str> {
+    values(options, &["--pre-include", "--include", "-include", "-imacros"])
+}
+
 /// The values of these `flags`, whether attached or in the next argument.
-fn values<'a>(options: &'a [String], flags: &'a [&str]) -> impl Iterator<Item = &'a str> {
+pub fn values<'a>(options: &'a [String], flags: &'a [&str]) -> impl Iterator<Item = &'a str> {
     options.iter().enumerate().filter_map(|(at, option)| {
         let attached = flags.iter().find_map(|flag| option.strip_prefix(flag))?.trim_start_matches([' ', '=']);
         if attached.is_empty() { options.get(at + 1).map(String::as_str) } else { Some(attached) }

@@ -30,6 +30,6 @@ pub const CUDA: Language = Language(&Definition {
     },
     predefined: "#define __CUDACC__ 1\n#define __cplusplus 201703L\n#define __CUDA_ARCH__ 800\n",
     entry_points: |path, text| declarations::signatures(CUDA, path, text),
-    driver_includes: c_family::headers,
+    header_places: |source| c_family::search::of_driver(source, type_name),
     ..Definition::new("cuda", "CUDA")
 });

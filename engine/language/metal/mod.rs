@@ -18,7 +18,7 @@ pub const METAL: Language = Language(&Definition {
     },
     predefined: "#define __METAL__ 1\n#define __METAL_VERSION__ 310\n#define __cplusplus 201402L\n",
     entry_points: |path, text| declarations::signatures(METAL, path, text),
-    driver_includes: c_family::headers,
+    header_places: |source| c_family::search::of_driver(source, |dtype| type_name(dtype).unwrap_or_default()),
     ..Definition::new("metal", "Metal")
 });
 

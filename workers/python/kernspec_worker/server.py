@@ -10,7 +10,7 @@ from io import BufferedReader
 from typing import TYPE_CHECKING, Any
 
 from .faults import fault_of
-from .modules import UserModules
+from .user_files import UserFiles
 
 if TYPE_CHECKING:
     from .arrays import Library
@@ -82,7 +82,7 @@ def serve() -> None:
     # Several workers share the CPU, so OpenMP threads that spin-wait would starve each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     with open(socket, "rb") as incoming, open(socket, "wb", closefd=False) as outgoing:
-        worker, modules = Worker(incoming), UserModules()
+        worker, files = Worker(incoming), UserFiles()
         for line in incoming:
             ((verb, request),) = json.loads(line).items()
             read = []
@@ -91,9 +91,9 @@ def serve() -> None:
             except BaseException as error:  # noqa: BLE001 - a kernel may raise anything, even SystemExit
                 fault = fault_of(error, {"open": "absent", "build": "build"}.get(verb, "crash"))
                 answer, payload = {"fault": {"kind": fault.kind, "message": str(fault)}}, b""
-                read = modules.involved_in(error)
+                read = files.involved_in(error)
             sys.stdout.flush()
-            if read := read + modules.newly_imported():
+            if read := read + files.newly_used():
                 outgoing.write(json.dumps({"read": read}).encode() + b"\n")
             outgoing.write(json.dumps(answer).encode() + b"\n")
             outgoing.write(payload)

@@ -40,6 +40,8 @@ pub struct Expanded {
     pub text: String,
     /// The prelude, the source, and then each header that was read.
     pub files: Vec<File>,
+    /// The name in each `#include` that was reached, whether or not its file exists.
+    pub included: Vec<String>,
     /// Each token's offset in `text`, and its origin.
     origins: Vec<(usize, Origin)>,
 }
@@ -175,6 +177,8 @@ impl Reader<'_> {
             ("pragma", [once]) if once.is("once") => _ = self.once.insert(file),
             ("include", [first, ..]) => {
                 let name = if first.is_word() { self.macros.expand(rest.to_vec())? } else { rest.to_vec() };
+                let directive = format!("#include {}", macros::spell(&name));
+                self.output.included.extend(includes::directives(&directive).first().map(|found| found.name.into()));
                 self.find_header(&name, file).map_or(Ok(()), |path| self.include(path, depth + 1))?;
             }
             _ => {}
