@@ -96,6 +96,10 @@ impl Spec {
         &self.location.name
     }
 
+    pub fn text(&self) -> &str {
+        &self.files[0].text
+    }
+
     /// Whether the spec has hand-written kernels and no composites, so it tests kernels and not the device.
     pub fn is_for_own_kernels(&self) -> bool {
         self.kernels.len() > 1 && self.kernels.iter().filter(|kernel| !kernel.is_handwritten()).count() == 1

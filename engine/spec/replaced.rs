@@ -10,7 +10,7 @@ impl Spec {
         ids.dedup();
         ids.retain(|id| {
             let name = id.replace('.', "/");
-            catalogue::file(&name, 0).is_some_and(|file| file.text != self.files[0].text)
+            catalogue::file(&name, 0).is_some_and(|file| file.text != self.text())
                 && Spec::load(catalogue::location(&name)).is_ok_and(|operation| !self.has_formulas_of(&operation))
         });
         ids

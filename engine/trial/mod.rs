@@ -14,6 +14,7 @@ pub mod options;
 pub mod provenance;
 mod recording;
 pub mod replay;
+mod rust_files;
 mod tally;
 mod verdict;
 

@@ -8,8 +8,8 @@ use std::{env, fs};
 
 use super::definition::Trial;
 use super::expected::Expected;
-use super::golden;
 use super::options::Options;
+use super::{golden, rust_files};
 use crate::language::{self, Language};
 use crate::refusal::Refusal;
 use crate::report::merge::some_of;
@@ -33,7 +33,25 @@ pub fn of_trials(trials: &[Trial], goldens: Option<&Options>) -> Provenance {
             sources.0.entry(name).or_insert_with_key(new).backends.insert(trial.backend.clone());
         }
     }
+    // A spec and its kernels were read before the devices were opened, and may have been saved again since.
+    for (path, text) in BTreeMap::from_iter(trials.iter().flat_map(texts_read)) {
+        if let Some(source) = sources.0.get_mut(&name_from(&here, path))
+            && spec::read_source(path).is_ok_and(|now| now != text)
+        {
+            source.sha256 = Some(text_sha256(text));
+        }
+    }
     bound_to(sources)
+}
+
+/// The trial's spec and its kernel's source, as they were loaded.
+fn texts_read(trial: &Trial) -> Vec<(&Path, &str)> {
+    let Some(path) = &trial.spec.location.path else { return Vec::new() };
+    let mut texts = vec![(path.as_path(), trial.spec.text())];
+    if let Implementation::Source(source) = &trial.kernel().implementation {
+        texts.push((Path::new(&source.path), &source.text));
+    }
+    texts
 }
 
 /// Adds to a report the files that the `trials` have read so far. Only their compilers and interpreters know them.
@@ -169,11 +187,7 @@ fn dependencies(trial: &Trial) -> (Vec<PathBuf>, Vec<String>) {
     let mut builtin = Vec::from_iter(spec.builtin_files().map(String::from));
     match &kernel.implementation {
         Implementation::Framework => {}
-        // Nothing says which of the crate's files a function comes from.
-        Implementation::Rust(rust) if rust.language.is_registered_by_user => {
-            let patterns = ["Cargo.toml", "build.rs", "src/**/*.rs", "tests/**/*.rs"];
-            files.extend(patterns.into_iter().flat_map(glob::glob).flatten().flatten());
-        }
+        Implementation::Rust(rust) if rust.language.is_registered_by_user => files.extend(rust_files::FILES.clone()),
         Implementation::Rust(_) => builtin.push(BUILTIN_FUNCTIONS.into()),
         // A language with no source files has its primitives among the built-in functions.
         Implementation::Composite(language) if language.extensions.is_empty() => builtin.push(BUILTIN_FUNCTIONS.into()),

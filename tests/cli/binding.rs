@@ -223,3 +223,11 @@ def f(x):
     ];
     verify_fails_after_each(&project, "PYTHONPATH=src KERNSPEC_PYTHON=venv/bin/python test --backend cpu", &[&breaks]);
 }
+
+#[test]
+fn a_kernel_that_is_saved_while_the_devices_open_is_not_taken_for_the_one_that_ran() {
+    let project = Project::right_scale();
+    project.write("runner", "sed -i s/2.5f/2.6f/ specs/kernel.c; exec \"$@\"");
+    project.kernspec("'KERNSPEC_RUNNER=sh runner' test --depth quick").exits(0);
+    project.certify("report.json", LENIENT).exits(2).says(&["changed: specs/kernel.c"]);
+}

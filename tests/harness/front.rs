@@ -10,6 +10,7 @@ pub const TESTS: &[Test] = tests![
     an_environment_variable_blesses,
     a_bad_spec_or_variable_stops_the_run,
     processes_of_one_nextest_run_share_a_report,
+    a_report_records_its_filter_and_binds_the_packages_that_the_crate_depends_on,
 ];
 
 const SMALL: &str = "[dims]\nrows = 2\ncols = { min = 1, max = 50 }";
@@ -66,7 +67,7 @@ fn a_bad_spec_or_variable_stops_the_run() {
     let project = sums(&["sum"]);
     project.cargo_test("KERNSPEC_DEPTH=deeper").exits(2).record(&snapshot);
     project.edit("specs/sum.toml", "rust = \"sum\"", "rust = \"summ\"");
-    project.cargo_test("").exits(2).record(&snapshot);
+    assert!(project.cargo_test("").exits(2).record(&snapshot).report["stopped"].as_str().unwrap().contains("summ"));
 }
 
 fn processes_of_one_nextest_run_share_a_report() {
@@ -74,4 +75,16 @@ fn processes_of_one_nextest_run_share_a_report() {
     project.cargo_test("NEXTEST_RUN_ID=one --exact sum::f32::cpu::sum").gives(&["passed"]);
     project.cargo_test("NEXTEST_RUN_ID=one --exact sum::f32::cpu::drops").gives(&["accuracy", "passed"]);
     project.cargo_test("NEXTEST_RUN_ID=two --exact sum::f32::cpu::sum").gives(&["passed"]);
+}
+
+fn a_report_records_its_filter_and_binds_the_packages_that_the_crate_depends_on() {
+    let project = sums(&["sum"]);
+    let manifest = |name: &str| format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n");
+    project.write("Cargo.toml", manifest("tested") + "[dependencies]\nown = { path = \"own\" }\n[workspace]\n");
+    project.write("own/Cargo.toml", manifest("own"));
+    ["src/lib.rs", "own/src/lib.rs", "own/src/deep/sum.rs"].iter().for_each(|path| project.write(path, ""));
+    let run = project.cargo_test("sum --skip none");
+    let (selection, sources) = (&run.exits(0).report["selections"][0], &run.report["provenance"]["sources"]);
+    assert_eq!([&selection["filter"][0], &selection["skip"][0]], ["sum", "none"]);
+    assert!(sources["own/src/deep/sum.rs"]["sha256"].is_string() && sources["build.rs"].is_object(), "{sources:#}");
 }
