@@ -63,7 +63,7 @@ fn a_truncated_report_is_refused_by_every_command_and_left_unchanged() {
     let cut = &whole[..whole.len() / 2];
     project.write("cut.json", cut);
     for line in [
-        "merge cut.json --out run.json",
+        "merge cut.json run.json --out run.json",
         "coverage cut.json",
         "compare run.json cut.json",
         "certify cut.json --out out",

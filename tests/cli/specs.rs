@@ -59,7 +59,7 @@ fn one_run_reports_every_bad_spec_and_runs_nothing() {
     project.write("specs/c.toml", b"about = \"\xff\"");
     let run = project.test();
     run.exits(2).record(&snapshot!());
-    assert!(run.report.is_null());
+    assert!(run.gives(&[]).report["stopped"].is_string());
 }
 
 #[test]
