@@ -67,6 +67,9 @@ pub struct Buffer {
     pub start: usize,
     /// Where the trailing guard starts, which is `start` for an empty tensor.
     pub end: usize,
+    /// How many bytes after `end` the kernel may read.
+    #[serde(default)]
+    pub reads_past: usize,
     /// The tensor and its guards, a multiple of 256 bytes long. Sent after the message, unless it is in shared memory.
     #[serde(skip)]
     pub bytes: Bytes,
@@ -95,6 +98,11 @@ impl Launch {
 }
 
 impl Buffer {
+    /// The part of `bytes` that the kernel may read.
+    pub fn readable(&self) -> std::ops::Range<usize> {
+        self.start..self.end + self.reads_past
+    }
+
     pub fn without_bytes(&self) -> Buffer {
         Buffer {
             name: self.name.clone(),

@@ -25,6 +25,7 @@ pub mod primitives;
 mod probe;
 mod registry;
 mod rust;
+mod sanitizer;
 mod stale;
 mod timing;
 #[cfg_attr(not(feature = "wgpu"), path = "wgpu/registered.rs")]
@@ -43,6 +44,7 @@ pub use primitives::Primitives;
 pub use probe::Probe;
 pub use registry::{Registered, Server, all, named};
 pub use rust::{Call, Element, FUNCTIONS, Function, function_names, instruction_sets};
+pub use sanitizer::{Check, Sanitizer};
 pub use timing::{Clock, Timing};
 
 /// An open device.
@@ -75,7 +77,7 @@ pub trait Program {
 pub struct Setup {
     /// The device index: the `1` of `cuda:1`.
     pub index: usize,
-    /// Run under the backend's checker of races and out-of-bounds accesses, if it has one.
+    /// Launches run under the backend's [`Sanitizer`], and give only faults, not results.
     pub sanitize: bool,
     /// Launches will be timed, so kernels are built without the checks that would slow them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

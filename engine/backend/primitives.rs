@@ -115,6 +115,7 @@ fn work(name: &str, dtype: Dtype, content: &[u8]) -> Buffer {
         offset: 0,
         start: 0,
         end: bytes.len(),
+        reads_past: 0,
         bytes: bytes.into(),
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The rows exist in every build, so that a backend whose Cargo feature is off can say so.
 
-use super::{Backend, Result, Setup, cuda, cuda_host, framework, metal, opencl, rust, wgpu};
+use super::{Backend, Result, Sanitizer, Setup, cuda, cuda_host, framework, metal, opencl, rust, wgpu};
 use crate::language::{Arithmetic, Language, Signature, Source};
 
 /// Every backend, in the order in which trials are listed.
@@ -55,19 +55,11 @@ pub struct Registered {
     pub shares_memory: bool,
     /// Each buffer is copied through a staging buffer, even on hardware.
     pub stages_buffers: bool,
-    pub sanitizer: Option<Sanitizer>,
+    pub sanitizers: &'static [Sanitizer],
 
     pub server: Server,
     /// Checks a source with no device. Fails with [`super::FaultKind::Absent`] where the compiler is not installed.
     pub compile_offline: Option<OfflineCompiler>,
-}
-
-/// A checker of races and out-of-bounds accesses, which `--sanitize` turns on.
-pub struct Sanitizer {
-    /// The sanitizer runs kernels about a thousand times slower, so it gets only small cases.
-    pub is_slow: bool,
-    /// Advice to print after a run without the sanitizer.
-    pub advice: Option<&'static str>,
 }
 
 /// The program that a backend's worker runs.
@@ -99,7 +91,7 @@ impl Registered {
             is_software: false,
             shares_memory: false,
             stages_buffers: false,
-            sanitizer: None,
+            sanitizers: &[],
             server,
             compile_offline: None,
         }

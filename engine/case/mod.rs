@@ -5,6 +5,7 @@ mod record;
 mod relaunches;
 mod result;
 mod runner;
+pub mod sanitize;
 mod stale_cache_probe;
 mod steps;
 

@@ -4,10 +4,10 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::builder::FalseyValueParser;
 use indexmap::IndexMap;
 
 use super::{Backends, Specs, say};
-use crate::launch::selection::sanitized;
 use crate::parallel::in_parallel;
 use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
@@ -29,30 +29,30 @@ pub struct Arguments {
     /// How many cases to run
     #[arg(long, env = "KERNSPEC_DEPTH", value_enum, default_value_t)]
     depth: Depth,
-    /// Run the survivors on `cuda-host` and `opencl-cpu` again, with every access to memory checked
+    /// Check the accesses to memory of more and larger cases
     #[arg(long)]
     sanitize: bool,
+    /// Leave out the launches that check accesses to memory
+    #[arg(long, env = "KERNSPEC_NO_SANITIZE", value_parser = FalseyValueParser::new())]
+    no_sanitize: bool,
     /// How many mutants run at once [default: one for each core]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
 }
 
-pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Arguments) -> Result<ExitCode, Refusal> {
+pub fn run(arguments: &Arguments) -> Result<ExitCode, Refusal> {
+    let Arguments { specs, backends, seed, depth, sanitize, no_sanitize, jobs } = arguments;
     let options = Options {
         backends: backends.names.clone(),
         seed: *seed,
         depth: *depth,
+        sanitize: *sanitize,
+        no_sanitize: *no_sanitize,
         stops_at_first_failure: true,
         ..Options::default()
     };
     let loaded = specs.load()?;
     let listing = Listing::new(&loaded, &options, |name| specs.keeps(name))?;
-    let is_used = |backend: &&str| listing.trials.iter().any(|trial| trial.backend == *backend && trial.target.is_ok());
-    let backends: Vec<String> = sanitized().into_iter().filter(is_used).map(Into::into).collect();
-    let sanitizing = Options { backends, sanitize: true, ..options.clone() };
-    let is_sanitized = *sanitize && !sanitizing.backends.is_empty();
-    let sanitized =
-        if is_sanitized { Listing::new(&loaded, &sanitizing, |name| specs.keeps(name))?.trials } else { Vec::new() };
     let mut kernels: IndexMap<(&str, usize), (&SourceKernel, Vec<&Trial>)> = IndexMap::new();
     for trial in &listing.trials {
         let reason = match (&trial.target, &trial.kernel().implementation) {
@@ -73,11 +73,10 @@ pub fn run(Arguments { specs, backends, seed, depth, sanitize, jobs }: &Argument
 
     let mut fates = Vec::new();
     for (kernel, trials) in kernels.values() {
-        let again = sanitized.iter().filter(|again| trials.iter().any(|trial| trial.name == again.name));
-        let stages = trials.iter().map(|&trial| (trial, &options)).chain(again.map(|trial| (trial, &sanitizing)));
-        let trials = stages
-            .map(|(trial, options)| Ok((trial, with_time_limit(trial, options)?)))
-            .collect::<Result<Vec<_>, _>>()?;
+        let trials =
+            trials.iter().map(|&trial| Ok((trial, with_time_limit(trial, &options)?))).collect::<Result<Vec<_>, _>>();
+        listing.missed().map_or(Ok(()), Err)?;
+        let trials = trials?;
         let mutants = mutants(&kernel.text, kernel.language.dialect);
         let bar = super::progress_bar(mutants.len(), "mutants").with_message(kernel.path.clone());
         let own = in_parallel(&mutants, jobs.map_or(super::threads(), usize::from), |mutant| {

@@ -7,6 +7,7 @@ use kernspec_oracles::error::Result;
 
 use super::advice;
 use super::{classify, confinement, describe, pattern, pin, shrink};
+use crate::backend::FaultKind;
 use crate::case::{CaseRecord, CaseRunner};
 use crate::judge::Defect;
 use crate::plan::Case;
@@ -20,6 +21,8 @@ pub struct Replay<'a> {
     pub command: &'a dyn Fn(Option<&str>) -> String,
     /// Runs the whole trial again with a method's key, and says whether it passes.
     pub passes_with: &'a dyn Fn(Method) -> bool,
+    /// Runs a case under the backend's sanitizer, and gives the fault that it finds.
+    pub sanitize: &'a dyn Fn(&Case) -> Result<Option<String>>,
     /// The folder in which the case's tensors are saved, in a file named after the trial.
     pub folder: &'a Path,
     pub trial_name: &'a str,
@@ -53,7 +56,15 @@ pub fn explain(
     let mut fails_again = matches!(kind, FailureKind::Crash | FailureKind::Overrun | FailureKind::InputModified);
     let (mut element, mut is_repeat) = (None, false);
     if let Some((fault, printed)) = &first.fault {
-        lines.extend([heading("first failing", &case), describe::fault(fault, printed)]);
+        lines.push(heading("first failing", &case));
+        let is_repeatable = matches!(fault.kind, FaultKind::Crash | FaultKind::StrayAccess | FaultKind::Race);
+        let found = if is_repeatable { (replay.sanitize)(&case)? } else { None };
+        lines.push(match found {
+            // The same finding, with its line.
+            Some(found) if found.ends_with(&fault.message) => describe::fault(&fault.kind.because(found), printed),
+            Some(found) => format!("{}\nthe sanitizer finds: {found}", describe::fault(fault, printed)),
+            None => describe::fault(fault, printed),
+        });
         lines.extend(plan.spec.steps.as_ref().map(|_| format!("the first bad step: step {}", first.step)));
         lines.extend(runner.launcher.hints());
     } else {
@@ -69,6 +80,9 @@ pub fn explain(
         }
         lines.extend(describe::inputs(&smallest).into_iter().chain(describe::defect(&smallest)));
         findings.extend(confinement::common(plan, records, failed, &CaseRecord::of(&smallest)));
+        if !kind.is_numeric() || smallest.clues.also_reads_outside {
+            findings.extend((replay.sanitize)(&case)?.map(|found| format!("the sanitizer finds: {found}")));
+        }
         let witness = runner.run(witness(&alike).unwrap_or(&case))?;
         let (is_named, pattern_lines) = pattern::find(&witness, kind != FailureKind::Precision);
         let needs_cause = matches!(smallest.defect, Some(Defect::Wrong { .. } | Defect::Imprecise { .. }));

@@ -5,6 +5,7 @@ pub mod classify;
 mod confinement;
 pub mod describe;
 pub mod failure;
+pub mod location;
 mod pattern;
 mod pin;
 mod precision;

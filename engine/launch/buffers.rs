@@ -101,6 +101,7 @@ pub struct Contents<'a> {
     /// Where the trailing guard starts, and where it ends.
     pub end: usize,
     pub length: usize,
+    reads_past: usize,
     /// Its elements are whole bytes, side by side, and all of one kind.
     pub is_plain: bool,
     whole: OnceLock<Vec<u8>>,
@@ -125,12 +126,15 @@ pub fn contents<'a>(instance: &'a Instance, inputs: &'a Inputs, poisons: Poisons
             None if kernel.starts_zeroed(tensor.name) => Body::Zeroed,
             None => Body::Unwritten(pattern(poisons.unwritten)),
         };
+        let reads_past = kernel.reads_past(tensor.name);
         Contents {
             tensor,
             outside: pattern(poisons.outside),
             moved: if kernel.gets_moved_pointer(tensor.name) { layout.offset } else { 0 },
             end,
-            length: (end + (2 * row).clamp(*TRAILING_GUARD.start(), *TRAILING_GUARD.end())).next_multiple_of(256),
+            reads_past,
+            length: (end + reads_past + (2 * row).clamp(*TRAILING_GUARD.start(), *TRAILING_GUARD.end()))
+                .next_multiple_of(256),
             is_plain: layout.is_packed() && dtype.bits() >= 8 && !matches!(body, Body::Values(_, [_, ..], _)),
             body,
             whole: OnceLock::new(),
@@ -160,6 +164,7 @@ impl Contents<'_> {
             offset: layout.offset - self.moved,
             start: LEADING_GUARD + bytes_of(self.moved, *dtype),
             end: self.end,
+            reads_past: self.reads_past,
             bytes,
         }
     }

@@ -76,6 +76,7 @@ impl Target {
                 offset: 0,
                 start: START,
                 end,
+                reads_past: 0,
                 bytes: bytes.into(),
             };
             let arguments = vec![Argument { name: "x".into(), value: Value::Buffer(0) }];

@@ -7,11 +7,6 @@ use crate::language::Arrays;
 use crate::refusal::Refusal;
 use crate::spec::Word;
 
-/// The backends that have a sanitizer.
-pub fn sanitized() -> Vec<&'static str> {
-    backend::all().filter(|known| known.sanitizer.is_some()).map(|known| known.name).collect()
-}
-
 /// A backend that a run may use, not yet looked for.
 #[derive(Clone)]
 pub struct Wanted {
@@ -48,22 +43,14 @@ pub fn frameworks() -> impl Iterator<Item = Wanted> {
 }
 
 /// With no selection, every backend but the frameworks.
-pub fn wanted(selection: &[String], sanitize: bool) -> Result<Vec<Wanted>, Refusal> {
+pub fn wanted(selection: &[String], _: bool) -> Result<Vec<Wanted>, Refusal> {
     let want = |registered: &'static Registered, index: usize, is_required: bool| {
         let name = if index == 0 { registered.name.into() } else { format!("{}:{index}", registered.name) };
-        Wanted { name, registered, setup: Setup { index, sanitize, ..Setup::default() }, is_required }
+        Wanted { name, registered, setup: Setup { index, ..Setup::default() }, is_required }
     };
     let selection: Vec<&str> = selection.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
-    let is_possible = |name: &str| !sanitize || sanitized().contains(&name);
-    if let Some(other) = selection.iter().find(|name| !is_possible(name)) {
-        let help = format!("sanitize {}", sanitized().join(" or "));
-        return Err(Refusal::bad_input(format!("error: `{other}` has no sanitizer\n  = help: {help}")));
-    }
     if selection.is_empty() {
-        return Ok(backend::all()
-            .filter(|known| known.runs_unselected && is_possible(known.name))
-            .map(|known| want(known, 0, false))
-            .collect());
+        return Ok(backend::all().filter(|known| known.runs_unselected).map(|known| want(known, 0, false)).collect());
     }
     let mut chosen = Vec::new();
     for given in &selection {

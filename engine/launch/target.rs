@@ -8,7 +8,7 @@ use super::files_read::FilesRead;
 use super::quirks::DeviceQuirks;
 use super::selection::Wanted;
 use crate::backend::Class;
-use crate::backend::{self, Device, Framework};
+use crate::backend::{self, Device, Framework, Setup};
 use crate::parallel::in_parallel;
 use crate::plan::DeviceFacts;
 use crate::report::DeviceReport;
@@ -25,6 +25,7 @@ pub struct Target {
     pub(super) quirks: OnceLock<backend::Result<DeviceQuirks>>,
     idle: Mutex<Vec<Worker>>,
     turn: Mutex<()>,
+    sanitized: OnceLock<Result<Arc<Target>, String>>,
 }
 
 /// Looks for each backend in a worker of its own, so that a broken driver costs only itself. The error says why it is absent.
@@ -42,6 +43,7 @@ pub fn probe(wanted: &[Wanted]) -> Vec<Result<Arc<Target>, String>> {
             quirks,
             idle,
             turn: Mutex::default(),
+            sanitized: OnceLock::new(),
         }))
     })
 }
@@ -70,6 +72,13 @@ impl Target {
             class,
             framework: self.framework.as_ref().map(|framework| framework.build.clone()),
         }
+    }
+
+    /// The same backend under its sanitizer, which is looked for once. The error says what to install.
+    pub fn sanitized(&self) -> Result<&Target, &String> {
+        // A sanitizer has one device, whichever the backend's is.
+        let wanted = || Wanted { setup: Setup { sanitize: true, ..Setup::default() }, ..self.wanted.clone() };
+        self.sanitized.get_or_init(|| probe(&[wanted()]).remove(0)).as_deref()
     }
 
     pub fn worker(&self) -> backend::Result<Worker> {

@@ -14,6 +14,7 @@ mod instance;
 mod integer_reach;
 mod layout;
 mod rounding;
+mod sanitizer_cases;
 mod search;
 mod sizes;
 mod small_sizes;
@@ -133,17 +134,6 @@ impl<'a> Plan<'a> {
             return Ok(Cases { core: self.examples()?, extra: Vec::new() });
         }
         case_list::cases(self, seed, depth)
-    }
-
-    /// For a checker that runs kernels a thousand times slower: the small cases of the next lower depth.
-    pub fn small_cases(&self, seed: u64, depth: Depth) -> Result<Cases> {
-        const LEAST_CASES: usize = 8;
-        let (depth, most_cost) =
-            if depth == Depth::Deep { (Depth::Standard, 1 << 16) } else { (Depth::Quick, 1 << 13) };
-        let mut cases = self.cases(seed, depth)?;
-        let small = cases.core.partition_point(|case| self.cost(&case.settings).is_ok_and(|cost| cost <= most_cost));
-        cases.core.truncate(small.max(LEAST_CASES));
-        Ok(cases)
     }
 
     /// A small case with unequal dims, where mistakes in shapes show. It is found quickly, and depends on no seed.

@@ -1,6 +1,9 @@
 //! Formats a report for the terminal.
 
+use indexmap::IndexMap;
+
 use super::{Execution, GoldenState, HugeReport, Report, Status, TrialReport};
+use crate::backend::Check;
 
 impl TrialReport {
     /// The text that follows the trial's name on its line.
@@ -34,8 +37,21 @@ impl TrialReport {
                     GoldenState::Older => Some("older golden".into()),
                     GoldenState::Blessed | GoldenState::Stale => Some(format!("golden {state}")),
                 }));
+                facts.extend(
+                    self.unsanitized.as_ref().map(|reason| format!("no check of {}: {reason}", self.not_checked())),
+                );
                 format!("ok ({})", facts.join(", "))
             }
+        }
+    }
+
+    /// The kinds of fault that were not looked for, as in "bounds or races". Empty if there are none.
+    fn not_checked(&self) -> String {
+        let nouns =
+            Vec::from_iter(Check::ALL.into_iter().filter(|check| !self.checked.contains(check)).map(Check::noun));
+        match nouns.split_last() {
+            Some((last, others @ [_, ..])) => format!("{} or {last}", others.join(", ")),
+            _ => nouns.concat(),
         }
     }
 }
@@ -77,8 +93,15 @@ impl Report {
             ),
             (unchecked, "element", "went unchecked, where the formula has no bound"),
         ];
+        let mut gaps: IndexMap<String, usize> = IndexMap::new();
+        for trial in self.trials.iter().filter(|trial| trial.status == Status::Passed) {
+            if (1..Check::ALL.len()).contains(&trial.checked.len()) {
+                *gaps.entry(format!("passed with no check of {}", trial.not_checked())).or_default() += 1;
+            }
+        }
         caveats
             .into_iter()
+            .chain(gaps.iter().map(|(text, &count)| (count, "trial", text.as_str())))
             .filter(|(count, ..)| *count > 0)
             .map(|(count, noun, text)| format!("{} {text}", counted(count, noun)))
             .collect()

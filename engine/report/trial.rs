@@ -8,6 +8,7 @@ use kernspec_oracles::dtype::Dtype;
 use serde::{Deserialize, Serialize};
 
 use super::Benchmark;
+use crate::backend::Check;
 use crate::judge::{Control, Metrics};
 use crate::plan::{Case, Plan};
 use crate::spec::{FailureKind, Kernel, Margin, Spec};
@@ -49,6 +50,12 @@ pub struct TrialReport {
     /// The number of output elements in all cases, including the unchecked ones.
     pub elements: usize,
     pub unchecked: usize,
+    /// The kinds of fault that were looked for.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub checked: BTreeSet<Check>,
+    /// Why the backend's sanitizer did not check this kernel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsanitized: Option<String>,
     #[serde(default)]
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -151,9 +158,18 @@ pub struct Failure {
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub element: Option<WrongElement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
     /// The keys to add under `[tolerance]`, if a recognised method explains the errors and the trial passed with them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tolerance: Option<toml::Table>,
+}
+
+/// A line of a kernel's source, counted from 1.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
 }
 
 /// One wrong element of an output.
@@ -189,7 +205,7 @@ impl fmt::Display for Category {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: String) -> Failure {
-        Failure { kind, case: None, dims: IndexMap::new(), message, element: None, tolerance: None }
+        Failure { kind, case: None, dims: IndexMap::new(), message, element: None, location: None, tolerance: None }
     }
 
     pub fn at(kind: FailureKind, plan: &Plan, case: &Case, message: String) -> Failure {
@@ -248,6 +264,8 @@ impl TrialReport {
             cases: 0,
             elements: 0,
             unchecked: 0,
+            checked: BTreeSet::new(),
+            unsanitized: None,
             seconds: 0.0,
             accuracy: None,
             metrics: IndexMap::new(),

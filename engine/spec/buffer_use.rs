@@ -5,6 +5,7 @@ use kernspec_oracles::error::Result;
 use kernspec_oracles::syntax::Expr;
 
 use super::file::File;
+use super::item::Spanned;
 use super::{ElementType, Spec, wire};
 
 #[derive(Clone, Debug)]
@@ -14,6 +15,8 @@ pub struct BufferUse {
     /// The outputs and work buffers that start at zero.
     pub zeroed: Vec<String>,
     pub scratch: IndexMap<String, Scratch>,
+    /// The bytes after each of these tensors that the kernel may read.
+    pub reads_past: IndexMap<String, usize>,
     /// Whether the same inputs always give the same bits.
     pub deterministic: bool,
 }
@@ -40,10 +43,22 @@ impl BufferUse {
         Ok(BufferUse {
             inplace: inplace(file, wire, spec)?,
             zeroed: zeroed.collect::<Result<_>>()?,
+            reads_past: reads_past(file, wire, &Vec::from_iter(spec.inputs.keys().chain(written())))?,
             deterministic: wire.deterministic.unwrap_or(true),
             scratch,
         })
     }
+}
+
+fn reads_past(file: &File, wire: &wire::Kernel, tensors: &[&String]) -> Result<IndexMap<String, usize>> {
+    const MAX_BYTES: usize = 1 << 20;
+    let entry = |(tensor, bytes): (_, &Spanned<i64>)| {
+        let name = file.word(tensor).among("tensor", tensors.iter().copied())?;
+        let count = usize::try_from(*bytes.get_ref()).ok().filter(|&count| count <= MAX_BYTES);
+        let error = || file.span(bytes).error("this is no count of bytes").help(format!("give 0 to {MAX_BYTES}"));
+        Ok((name, count.ok_or_else(error)?))
+    };
+    wire.reads_past.iter().map(entry).collect()
 }
 
 fn inplace(file: &File, wire: &wire::Kernel, spec: &Spec) -> Result<IndexMap<String, String>> {

@@ -157,6 +157,12 @@ impl Kernel {
         self.buffers().is_some_and(|buffers| buffers.zeroed.iter().any(|name| name == tensor))
     }
 
+    /// The bytes after the buffer of `tensor` that the kernel may read.
+    pub fn reads_past(&self, tensor: &str) -> usize {
+        let declared = self.buffers().into_iter().flat_map(|buffers| &buffers.reads_past);
+        declared.filter(|(name, _)| self.buffer_of(name) == tensor).map(|(_, &bytes)| bytes).max().unwrap_or(0)
+    }
+
     /// The input whose buffer an in-place `output` is written to.
     pub fn input_under(&self, output: &str) -> Option<&str> {
         self.buffers()?.inplace.get(output).map(String::as_str)

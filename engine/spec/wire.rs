@@ -210,6 +210,9 @@ pub struct Kernel {
     pub inplace: Named<Text>,
     /// Outputs and work buffers that start cleared, not poisoned.
     pub zeroed: Option<Loose>,
+    /// For a tensor, the bytes after it that the kernel may read, though no result may depend on them.
+    #[serde(default)]
+    pub reads_past: Named<Spanned<i64>>,
     /// Work buffers.
     #[serde(default)]
     pub scratch: Named<Scratch>,

@@ -9,21 +9,19 @@ use crate::backend::FaultKind;
 use crate::case::CaseRunner;
 use crate::diagnose::rounding;
 use crate::judge::Defect;
-use crate::launch::{Launcher, Target};
+use crate::launch::Launcher;
 use crate::plan::{Case, Cases, Plan};
 use crate::spec::{FailureKind, Known};
 
 /// Each hang costs the whole timeout, so the other cases that a `[[known]]` hang covers are then left out.
 const MOST_KNOWN_HANGS: usize = 2;
 
-pub fn select(plan: &Plan, target: &Target, options: &Options) -> Result<Cases> {
-    let sanitizer = target.wanted.registered.sanitizer.as_ref().filter(|_| options.sanitize);
+pub fn select(plan: &Plan, options: &Options) -> Result<Cases> {
     match &options.case {
         Some(id) => {
             let case = plan.parse_id(id).map_err(|reason| plan.kernel.span.error(reason))?;
             Ok(Cases { core: Vec::new(), extra: vec![case] })
         }
-        None if sanitizer.is_some_and(|sanitizer| sanitizer.is_slow) => plan.small_cases(options.seed, options.depth),
         None => plan.cases(options.seed, options.depth),
     }
 }

@@ -34,7 +34,6 @@ pub struct Listing {
     unselected: Vec<String>,
     /// The required backends that no trial is for.
     idle: Vec<String>,
-    is_sanitized: bool,
 }
 
 pub(super) fn runs(spec: &Spec, kernel: &Kernel, registered: &Registered) -> bool {
@@ -102,8 +101,8 @@ impl Listing {
     /// Only the backends of the trials that `keeps` takes by name are looked for, and the required ones.
     pub fn new(specs: &[Arc<Spec>], options: &Options, keeps: impl Fn(&str) -> bool) -> Result<Listing, Refusal> {
         options.validate()?;
-        let mut wanted = selection::wanted(&options.backends, options.sanitize)?;
-        wanted.extend(selection::frameworks().filter(|_| options.backends.is_empty() && !options.sanitize));
+        let mut wanted = selection::wanted(&options.backends, false)?;
+        wanted.extend(selection::frameworks().filter(|_| options.backends.is_empty()));
         let mut listing = Listing::on(&wanted, specs, options, keeps)?;
         listing.required_are_here()?;
         let is_present = |trial: &Trial| !listing.on_absent_backends.contains(&trial.name);
@@ -128,7 +127,7 @@ impl Listing {
         options: &Options,
         keeps: impl Fn(&str) -> bool,
     ) -> Result<Listing, Refusal> {
-        let (mut listing, mut kept) = (Listing { is_sanitized: options.sanitize, ..Listing::default() }, Vec::new());
+        let (mut listing, mut kept) = (Listing::default(), Vec::new());
         for spec in specs {
             let trials = candidates(spec, wanted);
             let is_for_frameworks =
@@ -227,9 +226,7 @@ impl Listing {
     pub fn notes(&self) -> Vec<String> {
         let absent = self.absent.iter().map(|(name, reason)| format!("absent: {name}: {reason}"));
         let idle = self.idle.iter().map(|name| format!("{name} is selected and here, but no trial is for it"));
-        let advice = self.targets().filter_map(|target| target.wanted.registered.sanitizer.as_ref()?.advice);
-        let races = BTreeSet::from_iter(advice.filter(|_| !self.is_sanitized).map(String::from));
-        absent.chain(idle).chain(self.unselected_note()).chain(races).collect()
+        absent.chain(idle).chain(self.unselected_note()).collect()
     }
 }
 

@@ -10,6 +10,7 @@ mod huge;
 pub mod known;
 pub mod listing;
 pub mod load;
+mod memory;
 pub mod options;
 pub mod provenance;
 mod recording;

@@ -31,13 +31,16 @@ pub struct Options {
     /// The time that one launch may take
     #[arg(long, env = "KERNSPEC_TIMEOUT", default_value = "60", value_parser = seconds, value_name = "SECONDS")]
     pub timeout: Duration,
-    /// Check every access to memory, on `cuda-host`, and on `opencl-cpu` with Oclgrind
+    /// Check the accesses to memory of more and larger cases
     #[arg(long, env = "KERNSPEC_SANITIZE", value_parser = FalseyValueParser::new())]
     pub sanitize: bool,
+    /// Leave out the launches that check accesses to memory
+    #[arg(long, env = "KERNSPEC_NO_SANITIZE", value_parser = FalseyValueParser::new())]
+    pub no_sanitize: bool,
     /// Add a case past 2^31 elements, where memory allows
     #[arg(long, env = "KERNSPEC_HUGE", value_parser = FalseyValueParser::new())]
     pub huge: bool,
-    /// CaseRecord the metrics of passing trials as their goldens
+    /// Record the metrics of passing trials as their goldens
     #[arg(long, env = "KERNSPEC_BLESS", value_parser = FalseyValueParser::new())]
     pub bless: bool,
     /// The folder of goldens [default: `golden`, beside the spec folder]
@@ -87,7 +90,7 @@ impl Default for Options {
 impl Options {
     /// Whether these are the cases that goldens and `[[known]]` entries describe.
     pub fn is_standard(&self) -> bool {
-        self.seed == 0 && self.depth == Depth::Standard && self.case.is_none() && !self.sanitize
+        self.seed == 0 && self.depth == Depth::Standard && self.case.is_none()
     }
 
     /// Writes the reports that were asked for.
@@ -98,11 +101,12 @@ impl Options {
     }
 
     pub(super) fn validate(&self) -> Result<(), Refusal> {
+        if self.sanitize && self.no_sanitize {
+            return Err(Refusal::bad_input("error: --sanitize and --no-sanitize conflict\n  = help: leave one out"));
+        }
         if (self.bless || self.require_golden) && !self.is_standard() {
             let message = "error: goldens are measured on all the cases of the default seed and depth";
-            return Err(Refusal::bad_input(format!(
-                "{message}\n  = help: leave out the seed, the depth, the case and the sanitizer"
-            )));
+            return Err(Refusal::bad_input(format!("{message}\n  = help: leave out the seed, the depth and the case")));
         }
         Ok(())
     }

@@ -62,6 +62,7 @@ fn settings(trial: &Trial, options: &Options, case: Option<&str>, blesses: bool)
         ("depth", depth.map(|depth| depth.get_name().into())),
         ("timeout", needs("timeout", has_usual_timeout).then(|| options.timeout.as_secs_f64().to_string())),
         ("sanitize", options.sanitize.then(String::new)),
+        ("no-sanitize", options.no_sanitize.then(String::new)),
         ("huge", (options.huge && case.is_none() && !blesses).then(String::new)),
         ("golden", options.golden.as_ref().filter(|_| case.is_none()).map(|folder| folder.display().to_string())),
         ("failures", (options.failures != Path::new(SCRATCH)).then(|| options.failures.display().to_string())),

@@ -7,11 +7,13 @@ use kernspec_oracles::error::{Error, Result};
 
 use super::definition::Trial;
 use super::known::{self, Sorted};
+use super::memory::{self, MemoryCheck};
 use super::options::Options;
 use super::tally::Tally;
 use super::{cases, golden, huge, replay};
+use crate::backend::FaultKind;
 use crate::case::{CaseRecord, CaseRunner};
-use crate::diagnose::{Replay, describe, failure, unchecked};
+use crate::diagnose::{Replay, describe, failure, location, unchecked};
 use crate::judge;
 use crate::launch::{Launcher, Stop, Target};
 use crate::lower::framework;
@@ -46,7 +48,9 @@ impl Trial {
             });
         let is_bad_spec = verdict.is_err();
         report.failure = verdict.unwrap_or_else(|error| Some(self.mistake(&error)));
-        if report.failure.is_some() {
+        if let Some(failure) = &mut report.failure {
+            let files = self.kernel().source().map(|source| (&source.path, target.files_read.of(&source.path)));
+            failure.location = files.and_then(|(path, read)| location::find(&failure.message, path, read.keys()));
             report.status = Status::Failed;
         }
         report.seconds = start.elapsed().as_millis() as f64 / 1000.0;
@@ -74,7 +78,7 @@ impl Trial {
                 return Ok(Some(Failure::new(judge::failure_kind(&fault), describe::fault(&fault, ""))));
             }
         };
-        let cases = cases::select(&plan, target, options)?;
+        let cases = cases::select(&plan, options)?;
         let (plan, tally) = cases::run(&plan, &mut launcher, &cases, &known, options)?;
         let mut runner = CaseRunner { plan: &plan, launcher, seed: options.seed };
         report.rounding_sites = plan.sites().iter().map(|site| site.name.clone()).collect();
@@ -83,10 +87,20 @@ impl Trial {
         (report.metrics, report.trajectory_error) =
             (tally.measurement.metrics.clone(), tally.measurement.trajectory_error);
 
-        let Sorted { unexpected, met, unmet } = known::sort(&mut runner, &tally.records, &known)?;
+        let memory = MemoryCheck { plan: &plan, target, options };
+        report.checked = memory.checks(false);
+        let Sorted { unexpected, mut met, mut unmet } = known::sort(&mut runner, &tally.records, &known)?;
         if !unexpected.is_empty() {
-            return self.failure_of_cases(&mut runner, &tally.records, &unexpected, options).map(Some);
+            return self.failure_of_cases(&mut runner, &tally.records, &unexpected, &memory).map(Some);
         }
+        let checked = memory.run(&cases, &known, &met)?;
+        if let Some((case, fault)) = &checked.fault {
+            report.checked = memory.checks(fault.kind != FaultKind::Absent);
+            return Ok(Some(memory.failure(case, fault, &replay::command(self, options, Some(&plan.id(case)), false))));
+        }
+        met.extend(unmet.extract_if(.., |entry| checked.met.iter().any(|other| std::ptr::eq(*other, *entry))));
+        unmet.retain(|entry| checked.gap.is_none() || !memory::can_find(entry.kind));
+        (report.checked, report.unsanitized) = (memory.checks(checked.gap.is_none()), checked.gap);
         if let Some(entry) = unmet.first().filter(|_| options.is_standard()) {
             let error = entry.span.error(format!("nothing that this entry covers fails with `{}`", entry.kind));
             let message = self.spec.render(&error.help("remove the entry, or narrow it"));
@@ -132,8 +146,9 @@ impl Trial {
         runner: &mut CaseRunner,
         records: &[CaseRecord],
         failed: &[&CaseRecord],
-        options: &Options,
+        memory: &MemoryCheck,
     ) -> Result<Failure> {
+        let options = memory.options;
         if options.stops_at_first_failure {
             let CaseRecord { case, failure, fault, .. } = failed[0];
             let message = fault.as_ref().map_or(String::new(), |(fault, printed)| describe::fault(fault, printed));
@@ -142,6 +157,7 @@ impl Trial {
         let replay = Replay {
             command: &|id| replay::command(self, options, id, false),
             passes_with: &|method| self.passes_with(method, options),
+            sanitize: &|case| memory.second_opinion(case),
             folder: &options.failures,
             trial_name: &self.name,
             may_shrink: options.case.is_none(),

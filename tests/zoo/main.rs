@@ -28,7 +28,7 @@ const DEFAULT_BACKENDS: [(&str, &str, Option<&str>); 4] = [
     ("c", "cpu", None),
     ("cu", "cuda-host", Some("a C++ compiler")),
     ("wgsl", "wgpu-cpu", Some("lavapipe")),
-    ("cl", "opencl-cpu", Some("PoCL and the `opencl` feature")),
+    ("cl", "opencl-cpu", Some("PoCL, Oclgrind and the `opencl` feature")),
 ];
 
 /// The right kernels of these use a transform. They must fail at first, with advice under which they pass.

@@ -9,7 +9,8 @@ use std::ffi::OsString;
 use std::fs;
 
 use super::host::{
-    Compiler, FloatMode, InitialValue, Memory, Workspace, dirty_stack, dirty_vector_registers, uninitialised,
+    Compiler, FloatMode, InitialValue, Library, Memory, Workspace, dirty_stack, dirty_vector_registers, sanitize,
+    uninitialised,
 };
 use super::{Buffer, FaultKind, Launch, Program, Result, Timing};
 use crate::language::c_family::preprocessor::{defines, line_directive};
@@ -18,6 +19,14 @@ use crate::language::{self, Entry, Signature, Source, choose_entry};
 type Call = unsafe extern "C" fn(arguments: *const *const u8);
 
 pub fn build(source: &Source) -> Result<Box<dyn Program>> {
+    build_with(source, false)
+}
+
+pub fn build_sanitized(source: &Source) -> Result<Box<dyn Program>> {
+    build_with(source, true)
+}
+
+fn build_with(source: &Source, is_sanitized: bool) -> Result<Box<dyn Program>> {
     let compiler = Compiler::c()?;
     let unit = Unit::preprocess(&compiler, source)?;
     let functions = unit.functions()?;
@@ -28,14 +37,24 @@ pub fn build(source: &Source) -> Result<Box<dyn Program>> {
         shims += &shim::call(pass, &signature.entry, arguments);
         signatures.push(signature);
     }
+    let load = |library: &Library| -> Result<Box<dyn Program>> {
+        // SAFETY: `shim::call` defined each of these functions with this type.
+        let calls = (0..signatures.len()).map(|pass| unsafe { library.function::<Call>(&shim::name(pass)) });
+        Ok(Box::new(Compiled { calls: calls.collect::<Result<_>>()?, signatures: signatures.clone() }))
+    };
+    if is_sanitized {
+        let workspace = Workspace::new(&compiler)?;
+        let mut command = unit.command(&workspace, InitialValue::Pattern, &shims, &source.options)?;
+        command.push(workspace.write("kernspec-hooks.c", sanitize::HOOKS)?.into());
+        command.extend(sanitize::flags(&compiler).into_iter().map(OsString::from));
+        let library = workspace.link(command, unit.cache_key(&(shims + sanitize::HOOKS)).as_deref())?;
+        return sanitize::c(load(&library)?, &library, source);
+    }
     uninitialised::build_twice(&compiler, |start| {
         // The loader knows a library by its path, so each build needs a folder of its own.
         let workspace = Workspace::new(&compiler)?;
         let command = unit.command(&workspace, start, &shims, &source.options)?;
-        let library = workspace.link(command, unit.cache_key(&shims).as_deref())?;
-        // SAFETY: `shim::call` defined each of these functions with this type.
-        let calls = (0..signatures.len()).map(|pass| unsafe { library.function::<Call>(&shim::name(pass)) });
-        Ok(Box::new(Compiled { calls: calls.collect::<Result<_>>()?, signatures: signatures.clone() }))
+        load(&workspace.link(command, unit.cache_key(&shims).as_deref())?)
     })
 }
 

@@ -31,8 +31,9 @@ impl Ask {
     pub const BOUNDS: Ask = Ask(9);
     pub const GRID_SYNC: Ask = Ask(10);
     pub const FAIL: Ask = Ask(11);
-    /// An out-of-bounds read at the address `value` or, if that is 0, an array index out of bounds.
+    /// An out-of-bounds access of `mask` bytes at the address `value`, or if that is 0, an array index out of bounds.
     pub const STRAY: Ask = Ask(12);
+    pub const STRAY_WRITE: Ask = Ask(13);
 
     /// Whether the thread has exited or waits for other threads, so that another must run.
     pub fn is_wait(self) -> bool {
@@ -85,7 +86,7 @@ pub struct Request {
     pub ask: Ask,
     pub mask: u32,
     pub value: u64,
-    /// The source lane of a shuffle, or the alignment that a misaligned access needs.
+    /// The source lane of a shuffle, the alignment that a misaligned access needs, or a stray access's return address.
     pub operand: u64,
     pub site: Site,
 }
@@ -116,6 +117,7 @@ pub struct Update {
     address: *const u8,
     size: usize,
     before: u64,
+    pub return_address: usize,
 }
 
 impl Update {
@@ -139,7 +141,7 @@ pub struct State {
     /// Counts the times that any thread has been resumed.
     pub turn: u64,
     pub arguments: *const *const u8,
-    /// The address and the size of each guard that must not be read. Empty without `--sanitize`.
+    /// The address and the size of each guard. Empty except under the sanitizer.
     pub guards: *const [usize; 2],
     pub guard_count: usize,
     pub request: Request,
@@ -227,7 +229,7 @@ pub fn layout_assertions() -> String {
         Site { file line }
         Request { ask mask value operand site }
         Declaration { start size name site next }
-        Update { address size before }
+        Update { address size before return_address }
         State {
             thread block block_size grid_size rank fenced turn arguments guards guard_count request fiber scheduler
             transfer declared update_count updates
@@ -240,7 +242,7 @@ pub fn layout_assertions() -> String {
             facts.push((format!("size_t(kernspec::Ask::{})", stringify!($name).to_lowercase()), Ask::$name.0 as usize));
         )*};
     }
-    asks!(EXIT BARRIER SYNC_WARP SHUFFLE BALLOT MATCH ACTIVE_MASK DECLARE MISALIGNED BOUNDS GRID_SYNC FAIL STRAY);
+    asks!(EXIT BARRIER SYNC_WARP SHUFFLE BALLOT MATCH ACTIVE_MASK DECLARE MISALIGNED BOUNDS GRID_SYNC FAIL STRAY STRAY_WRITE);
     facts.push(("sizeof(kernspec::Guard)".to_owned(), size_of::<[usize; 2]>()));
     facts
         .iter()

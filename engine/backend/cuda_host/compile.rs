@@ -8,7 +8,7 @@ use super::abi::Kernel;
 use super::headers;
 use super::rewrite::{DYNAMIC_SHARED, PTX_SYMBOL, cannot_emulate, look_up, rewrite};
 use super::shared::SharedMemory;
-use crate::backend::host::{Compiler, InitialValue, Workspace};
+use crate::backend::host::{Compiler, InitialValue, Library, Workspace};
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::declarations::{Function, choose, functions};
 use crate::language::c_family::preprocessor::{defines, line_directive};
@@ -19,19 +19,19 @@ use crate::language::{self, Entry, FastMath, Parameter, Signature, Source};
 
 const DEFAULT_CAPABILITY: u32 = 80;
 
-/// One kernel for each of the source's entries, and their shared memory.
-type Loaded = (Vec<(Kernel, Signature)>, SharedMemory);
+/// One kernel for each of the source's entries, their shared memory, and the library that holds them.
+type Loaded = (Vec<(Kernel, Signature)>, SharedMemory, Library);
 
 /// Builds the source as written or, if that fails, without its host code. The `cuda` backend does the same.
-pub fn compile(compiler: &Compiler, source: &Source, start: InitialValue, is_sanitized: bool) -> Result<Loaded> {
+pub fn compile(compiler: &Compiler, workspace: &Workspace, source: &Source, start: InitialValue) -> Result<Loaded> {
     let options = Options::read(&source.options)?;
     if let Some(option) = options.unknown.first() {
         return Err(FaultKind::Build.because(format!(
             "cuda-host cannot use the option `{option}`: remove it, or leave cuda-host out of the kernel's `backends`"
         )));
     }
-    let (workspace, by_option) = (Workspace::new(compiler)?, options.fast_math());
-    let mut text = headers::install(&workspace, source, options.capability.unwrap_or(DEFAULT_CAPABILITY))?;
+    let by_option = options.fast_math();
+    let mut text = headers::install(workspace, source, options.capability.unwrap_or(DEFAULT_CAPABILITY))?;
     text += &language::cuda::implied_includes(source);
     // The defines follow the prelude, so that they cannot replace names inside it.
     text += &defines(&source.defines, type_name);
@@ -42,13 +42,13 @@ pub fn compile(compiler: &Compiler, source: &Source, start: InitialValue, is_san
     // The emulator's headers need C++17.
     let standard = options.standard.filter(|standard| !["c++03", "c++11", "c++14"].contains(&standard.as_str()));
     flags.push(format!("-std={}", standard.as_deref().unwrap_or("c++17")).into());
-    flags.extend(code_flags(compiler, is_sanitized).into_iter().map(OsString::from));
+    flags.extend(code_flags(compiler).into_iter().map(OsString::from));
     let folders = [workspace.path("include")].into_iter().chain(source.include.iter().cloned()).chain(options.include);
     let mut preprocess = vec![workspace.write("kernspec-source.cpp", &text)?.into()];
     preprocess.extend(folders.flat_map(|folder| ["-I".into(), OsString::from(folder)]));
     let text = workspace.preprocess([preprocess, flags.clone()].concat()).map_err(explain_missing_header)?;
 
-    let attempt = |text: &str| build_preprocessed(&workspace, source, text, &flags, by_option);
+    let attempt = |text: &str| build_preprocessed(workspace, source, text, &flags, by_option);
     attempt(&text).or_else(|first| {
         let names = Vec::from_iter(source.entries.iter().filter_map(|entry| entry.name.clone()));
         let device_code = host_code::blank_preprocessed(&text, &names, |token| !workspace.holds(token.file));
@@ -117,10 +117,10 @@ fn build_preprocessed(
         Ok((kernel, Signature { entry, parameters, block: None, fast_math }))
     };
     let shared = SharedMemory::new(rewritten.text.contains(DYNAMIC_SHARED));
-    Ok((entries.into_iter().enumerate().map(load).collect::<Result<_>>()?, shared))
+    Ok((entries.into_iter().enumerate().map(load).collect::<Result<_>>()?, shared, library))
 }
 
-fn code_flags(compiler: &Compiler, is_sanitized: bool) -> Vec<&'static str> {
+fn code_flags(compiler: &Compiler) -> Vec<&'static str> {
     // CUDA code puns types freely, and a GPU's integers wrap. FMA contraction is off, so every CPU gives the same bits.
     let mut flags = vec!["-fno-strict-aliasing", "-fwrapv", "-fsigned-char", "-ffp-contract=off", "-fno-math-errno"];
     flags.extend(["-w", "-Wno-narrowing", "-fno-threadsafe-statics", "-ffunction-sections", "-fdata-sections"]);
@@ -129,7 +129,9 @@ fn code_flags(compiler: &Compiler, is_sanitized: bool) -> Vec<&'static str> {
     // A GPU saturates a cast from float to integer. GCC has no such flag.
     flags.extend(compiler.is_clang().then_some("-fno-strict-float-cast-overflow"));
     // The sanitizers' handlers are in checks.h.
-    flags.push(if is_sanitized { "-fsanitize=alignment,bounds" } else { "-fsanitize=alignment" });
+    flags.push("-fsanitize=alignment,bounds");
+    // Line tables, for the sanitizer. Its build is the same as the first, and so comes from the cache.
+    flags.extend(cfg!(target_os = "linux").then_some("-g1"));
     if cfg!(unix) {
         flags.push("-fsanitize=thread");
         flags.extend(match compiler.is_clang() {

@@ -22,10 +22,11 @@ use kernspec_oracles::dtype::Dtype;
 use self::abi::Kernel;
 use self::fiber::Stacks;
 use self::shared::SharedMemory;
-use super::host::{Compiler, FloatMode, Memory, uninitialised};
-use super::registry::{Registered, Sanitizer, Server};
+use super::host::{Compiler, FloatMode, InitialValue, Library, Memory, Workspace, sanitize, uninitialised};
+use super::registry::{Registered, Server};
 use super::{
-    Backend, Buffer, Class, Device, FaultKind, Launch, Primitives, Program, Result, Setup, Timing, primitives,
+    Backend, Buffer, Check, Class, Device, FaultKind, Launch, Primitives, Program, Result, Sanitizer, Setup, Timing,
+    primitives,
 };
 use crate::language::{self, Signature, Source};
 
@@ -33,7 +34,13 @@ pub const BACKENDS: &[Registered] = &[Registered {
     languages: &[language::CUDA],
     is_software: true,
     shares_memory: true,
-    sanitizer: Some(Sanitizer { is_slow: false, advice: None }),
+    sanitizers: &[Sanitizer {
+        always_finds: match cfg!(unix) {
+            true => &[Check::Alignment, Check::Uninitialised, Check::Races],
+            false => &[Check::Alignment, Check::Uninitialised],
+        },
+        ..Sanitizer::native(language::CUDA, &[Check::Bounds])
+    }],
     ..Registered::new("cuda-host", "cuda", Server::Own(open))
 }];
 
@@ -73,11 +80,19 @@ impl Backend for Emulator {
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
-        uninitialised::build_twice(&self.compiler, |start| {
-            let (entries, shared) = compile::compile(&self.compiler, source, start, self.is_sanitized)?;
+        let build = |start, finish: &dyn Fn(Box<dyn Program>, &Library) -> Result<Box<dyn Program>>| {
+            let workspace = Workspace::new(&self.compiler)?;
+            let (entries, shared, library) = compile::compile(&self.compiler, &workspace, source, start)?;
             let ((kernels, signatures), stacks) = (entries.into_iter().unzip(), self.stacks.clone());
-            Ok(Box::new(Compiled { kernels, signatures, shared, stacks, is_sanitized: self.is_sanitized }))
-        })
+            finish(
+                Box::new(Compiled { kernels, signatures, shared, stacks, is_sanitized: self.is_sanitized }),
+                &library,
+            )
+        };
+        if self.is_sanitized {
+            return build(InitialValue::Pattern, &|program, library| sanitize::emulated(program, library, source));
+        }
+        uninitialised::build_twice(&self.compiler, |start| build(start, &|program, _| Ok(program)))
     }
 }
 
@@ -96,7 +111,7 @@ impl Program for Compiled {
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
         let mut memory = Memory::new(buffers)?;
-        let _mode = FloatMode::keep();
+        let (_mode, tensors) = (FloatMode::keep(), memory.extents(buffers));
         let outcome = launch.working_passes().try_for_each(|(index, pass)| {
             let (kernel, geometry) = (&self.kernels[index], limits::check(pass)?);
             let arguments = memory.arguments(pass, buffers);
@@ -104,8 +119,7 @@ impl Program for Compiled {
             self.shared.start_pass(kernel, index, pass.shared as usize, launch.variant)?;
             let stacks = &mut self.stacks.borrow_mut();
             let kernel_memory = scheduler::KernelMemory {
-                memory: &memory,
-                buffers,
+                tensors: &tensors,
                 shared: &mut self.shared,
                 is_sanitized: self.is_sanitized,
             };

@@ -11,13 +11,12 @@ use super::limits::Geometry;
 use super::shared::SharedMemory;
 use super::updates::{Moment, Updates};
 use super::warp::{LANES, Warp, lanes, operation};
-use crate::backend::host::{Arguments, Memory};
-use crate::backend::{Buffer, Fault, FaultKind, Result, stale};
+use crate::backend::host::{Arguments, Extents, sanitize};
+use crate::backend::{Fault, FaultKind, Result, stale};
 
 /// The memory that a kernel works on.
 pub struct KernelMemory<'a> {
-    pub memory: &'a Memory,
-    pub buffers: &'a [Buffer],
+    pub tensors: &'a Extents,
     pub shared: &'a mut SharedMemory,
     /// Whether out-of-bounds reads are faults too, and not only writes.
     pub is_sanitized: bool,
@@ -25,7 +24,7 @@ pub struct KernelMemory<'a> {
 
 impl KernelMemory<'_> {
     fn name(&self, address: usize) -> Option<String> {
-        self.shared.byte_at(address).or_else(|| self.memory.element_at(address, self.buffers))
+        self.shared.byte_at(address).or_else(|| self.tensors.element_at(address))
     }
 }
 
@@ -83,12 +82,7 @@ impl Scheduler<'_> {
 
     fn post_guards(&mut self) {
         if self.kernel_memory.is_sanitized {
-            self.guards = self
-                .kernel_memory
-                .memory
-                .guards(self.kernel_memory.buffers)
-                .chain(self.kernel_memory.shared.guards())
-                .collect();
+            self.guards = self.kernel_memory.tensors.guards().chain(self.kernel_memory.shared.guards()).collect();
         }
         (self.state().guards, self.state().guard_count) = (self.guards.as_ptr(), self.guards.len());
     }
@@ -177,12 +171,13 @@ impl Scheduler<'_> {
         let (kind, cause) = match request.ask {
             Ask::DECLARE => return self.kernel_memory.shared.declare(self.kernel).map(|()| self.post_guards()),
             Ask::STRAY if value == 0 => (FaultKind::StrayAccess, "an index is outside its array".into()),
-            Ask::STRAY => {
-                let cause = match self.kernel_memory.name(value as usize) {
-                    Some(place) => format!("the kernel reads {place}, which is outside the tensor"),
-                    None => "the kernel reads outside a `__shared__` variable, or past the spec's `shared`".into(),
-                };
-                return Err(self.thread_fault(FaultKind::StrayAccess, cause));
+            Ask::STRAY | Ask::STRAY_WRITE => {
+                let verb = if request.ask == Ask::STRAY { "reads" } else { "writes" };
+                let cause =
+                    self.kernel_memory.tensors.stray(verb, value as usize, request.mask as usize).unwrap_or_else(
+                        || format!("the kernel {verb} outside a `__shared__` variable, or past the spec's `shared`"),
+                    );
+                return Err(sanitize::fail_at(self.thread_fault(FaultKind::StrayAccess, cause), operand as usize));
             }
             Ask::MISALIGNED => {
                 // A local array lives in registers on a GPU, where it needs no alignment.
@@ -208,16 +203,18 @@ impl Scheduler<'_> {
         // A kernel that uses a lock or a fence may order its plain updates correctly, so they are not checked.
         let count = if self.state().fenced == 0 { self.state().update_count } else { 0 };
         for index in 0..count {
-            let Some(address) = self.state().updates[index].changed() else { continue };
+            let update = self.state().updates[index];
+            let Some(address) = update.changed() else { continue };
             let is_shared = self.kernel_memory.shared.contains(address);
             let Some(earlier) = self.updates.record(address, is_shared, self.now) else { continue };
             let Some(place) = self.kernel_memory.name(address) else { continue };
-            return Err(FaultKind::Race.because(format!(
+            let race = FaultKind::Race.because(format!(
                 "{} and {} both read and change {place} with no barrier between them, so a GPU can lose one update: \
                  use an atomic",
                 self.who(earlier),
                 self.who(self.now),
-            )));
+            ));
+            return Err(sanitize::fail_at(race, update.return_address));
         }
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! Lays out a launch's buffers and arguments in memory, for a kernel that runs on the CPU.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use kernspec_oracles::dtype::Dtype;
 
-use super::Fenced;
+use super::{Extents, Fenced};
 use crate::backend::{Buffer, Bytes, Pass, Result, Value};
 
 /// A larger buffer is not copied, since there may be no memory for a second copy.
@@ -32,6 +32,13 @@ impl Held {
         let lead = bytes.as_ptr().align_offset(ALIGNMENT);
         bytes.splice(..0, std::iter::repeat_n(0, lead));
         Ok(Held::Taken(bytes, lead))
+    }
+
+    fn with_fences(&self) -> Range<usize> {
+        match self {
+            Held::Shared(fenced) | Held::Copied(fenced) => fenced.addresses(),
+            Held::Taken(..) => self.as_ptr().addr()..self.as_ptr().addr() + self.len(),
+        }
     }
 }
 
@@ -76,21 +83,10 @@ impl Memory {
         self.0.iter_mut().map(|copy| &mut copy[..])
     }
 
-    /// The address and the size of the two guards of each buffer.
-    pub fn guards(&self, buffers: &[Buffer]) -> impl Iterator<Item = [usize; 2]> {
-        self.0.iter().zip(buffers).flat_map(|(copy, buffer)| {
-            let start = copy.as_ptr().addr();
-            [[start, buffer.start], [start + buffer.end, copy.len() - buffer.end]]
-        })
-    }
-
-    /// Names the element at an address, as `x[12]`, counting from the kernel's pointer.
-    pub fn element_at(&self, address: usize, buffers: &[Buffer]) -> Option<String> {
-        self.0.iter().zip(buffers).find_map(|(copy, buffer)| {
-            let byte = address.checked_sub(copy.as_ptr().addr()).filter(|&byte| byte < copy.len())?;
-            let index = (byte as isize - buffer.start as isize).div_euclid(buffer.dtype.size() as isize);
-            Some(format!("{}[{index}]", buffer.name))
-        })
+    pub fn extents(&self, buffers: &[Buffer]) -> Extents {
+        Extents::new(
+            self.0.iter().zip(buffers).map(|(held, buffer)| (buffer, held.as_ptr().addr(), held.with_fences())),
+        )
     }
 
     /// Moves or copies the bytes back into `buffers`.

@@ -269,10 +269,18 @@ pub struct Library {
 }
 
 impl Library {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        fs::read(&self.path)
+            .map_err(|error| FaultKind::Build.because(format!("cannot read the compiled kernel: {error}")))
+    }
+
     /// Whether the library's file contains this string.
     pub fn contains(&self, text: &str) -> Result<bool> {
-        let unreadable = |error| FaultKind::Build.because(format!("cannot read the compiled kernel: {error}"));
-        Ok(fs::read(&self.path).map_err(unreadable)?.windows(text.len()).any(|bytes| bytes == text.as_bytes()))
+        Ok(self.bytes()?.windows(text.len()).any(|bytes| bytes == text.as_bytes()))
     }
 
     /// # Safety

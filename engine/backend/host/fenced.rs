@@ -36,6 +36,11 @@ impl Fenced {
         };
         map().map_err(|error| FaultKind::Limit.because(format!("cannot allocate {len} bytes: {error}")))
     }
+
+    /// The addresses of the buffer and both fences.
+    pub fn addresses(&self) -> std::ops::Range<usize> {
+        self.map.as_ptr().addr()..self.map.as_ptr().addr() + self.map.len()
+    }
 }
 
 #[cfg(target_os = "linux")]
@@ -94,7 +99,7 @@ impl DerefMut for Fenced {
 }
 
 #[cfg(unix)]
-fn page_size() -> usize {
+pub(super) fn page_size() -> usize {
     // SAFETY: `sysconf` only reads a setting, and this one always exists.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }

@@ -4,16 +4,20 @@ mod arguments;
 mod cache;
 mod compiler;
 mod dependencies;
+mod extents;
 mod fenced;
 pub(super) mod loaded;
 mod registers;
+#[cfg_attr(not(target_os = "linux"), path = "sanitize/unavailable.rs")]
+pub(super) mod sanitize;
 #[cfg(test)]
 pub(super) mod testing;
 pub(super) mod uninitialised;
 mod user_files;
 
 pub(super) use arguments::{Arguments, Memory, carries};
-pub(super) use compiler::{Compiler, InitialValue, Workspace};
+pub(super) use compiler::{Compiler, InitialValue, Library, Workspace};
+pub(super) use extents::Extents;
 #[cfg(target_os = "linux")]
 pub use fenced::FENCE;
 pub use fenced::Fenced;

@@ -75,7 +75,17 @@ pub fn buffer<T: Pod>(name: &str, dtype: Dtype, values: &[T]) -> Buffer {
     let end = bytes.len();
     bytes.resize(end.next_multiple_of(256) + GUARD, 0);
     let (shape, strides) = (vec![values.len()], vec![1]);
-    Buffer { name: name.to_owned(), dtype, shape, strides, offset: 0, start: GUARD, end, bytes: bytes.into() }
+    Buffer {
+        name: name.to_owned(),
+        dtype,
+        shape,
+        strides,
+        offset: 0,
+        start: GUARD,
+        end,
+        reads_past: 0,
+        bytes: bytes.into(),
+    }
 }
 
 pub fn values<T: Pod>(buffer: &Buffer) -> Vec<T> {

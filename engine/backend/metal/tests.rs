@@ -113,6 +113,7 @@ fn arguments_take_buffer_numbers_in_order() {
         offset: 0,
         start: 1024,
         end: 1036,
+        reads_past: 0,
         bytes: bytes.into(),
     };
     let bindings = program::bindings(&slots, &pass, &[y]).unwrap();

@@ -31,7 +31,12 @@ impl DeviceBuffer {
         }
 
         if session.oclgrind.is_some() {
-            return Ok(DeviceBuffer::Bare((start < end).then(|| queue.copy_of(&bytes[*start..*end])).transpose()?));
+            return Ok(DeviceBuffer::Bare(
+                Some(&bytes[buffer.readable()])
+                    .filter(|bytes| !bytes.is_empty())
+                    .map(|bytes| queue.copy_of(bytes))
+                    .transpose()?,
+            ));
         }
         let tensor = *start..start + visible;
         if session.kind == DeviceKind::Cpu {

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use tempfile::NamedTempFile;
@@ -12,8 +12,12 @@ use crate::language::Source;
 
 /// Makes Oclgrind the platform that the loader finds, and returns its log. No OpenCL call may come before this.
 pub fn select() -> Result<NamedTempFile> {
-    let library =
-        library().ok_or_else(|| FaultKind::Absent.because("sanitizing OpenCL needs Oclgrind: install `oclgrind`"))?;
+    let library = library().ok_or_else(|| {
+        FaultKind::Absent.because(
+            "opencl-cpu needs Oclgrind to find races and out-of-bounds accesses: run `apt-get install oclgrind`, \
+             or pass --no-sanitize (KERNSPEC_NO_SANITIZE=1) to check values alone",
+        )
+    })?;
     let log = NamedTempFile::new()
         .map_err(|error| FaultKind::Absent.because(format!("cannot create a log for Oclgrind: {error}")))?;
     let settings = [
@@ -60,28 +64,40 @@ impl Oclgrind {
         Oclgrind { log: log.into_file() }
     }
 
-    /// Fails with the first report since the last call.
+    /// Fails with the first report since the last call that shows a fault.
     pub fn verdict(&self, source: &Source) -> Result<()> {
-        let unread_log = self
-            .unread_log()
-            .map_err(|error| FaultKind::Crash.because(format!("cannot read Oclgrind's log: {error}")))?;
-        match unread_log.split("\n\n").map(str::trim).find(|report| !report.is_empty()) {
-            Some(report) => Err(fault(report, source)),
-            None => Ok(()),
-        }
+        let report = self.take_first_report();
+        let report =
+            report.map_err(|error| FaultKind::Crash.because(format!("cannot read Oclgrind's log: {error}")))?;
+        report.map_or(Ok(()), |report| Err(fault(&report, source)))
     }
 
-    fn unread_log(&self) -> io::Result<String> {
-        let mut log = &self.log;
-        let mut start = Vec::new();
-        log.take(1 << 14).read_to_end(&mut start)?;
-        if !start.is_empty() {
-            // Discard the rest, since every thread repeats the report. Oclgrind keeps its file offset, leaving a hole.
+    fn take_first_report(&self) -> io::Result<Option<String>> {
+        let (mut log, mut report) = (&self.log, String::new());
+        let is_fault = |report: &str| !report.is_empty() && !seeds_compare_and_swap(report);
+        for line in BufReader::new(log).split(b'\n') {
+            match String::from_utf8_lossy(&line?) {
+                line if !line.is_empty() => report += &(line + "\n"),
+                _ if !is_fault(&report) => report.clear(),
+                _ => break,
+            }
+        }
+        // Discard the rest, since every thread repeats the report. Oclgrind keeps its file offset, leaving a hole.
+        if log.metadata()?.len() > 0 {
             log.seek(SeekFrom::End(0))?;
             log.set_len(0)?;
         }
-        Ok(String::from_utf8_lossy(&start).into_owned())
+        Ok(Some(report).filter(|report| is_fault(report)))
     }
+}
+
+/// Whether a race is between a plain load and a compare-and-swap. Float atomics are written so in OpenCL: the load only
+/// guesses the old value, and the swap fails and is retried if the guess was stale.
+fn seeds_compare_and_swap(report: &str) -> bool {
+    let lines = Vec::from_iter(report.lines());
+    let instructions = Vec::from_iter(lines.windows(2).filter(|pair| pair[0].contains("ntity:")).map(|pair| pair[1]));
+    let has = |words: &[&str]| instructions.iter().any(|code| words.iter().any(|word| code.contains(word)));
+    report.starts_with("Read-write data race") && has(&[" = load "]) && has(&["_cmpxchg", "atomic_compare_exchange_"])
 }
 
 fn fault(report: &str, source: &Source) -> Fault {

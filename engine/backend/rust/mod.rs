@@ -15,10 +15,11 @@ use kernspec_oracles::error::suggest;
 pub use call::{Call, Element};
 pub use host_cpu::instruction_sets;
 
-use super::host::{Memory, dirty_stack, dirty_vector_registers};
+use super::host::{Memory, dirty_stack, dirty_vector_registers, sanitize};
 use super::registry::{Open, Server};
 use super::{
-    Backend, Buffer, Device, FaultKind, Launch, Primitives, Program, Registered, Result, Setup, Timing, stale,
+    Backend, Buffer, Check, Device, FaultKind, Launch, Primitives, Program, Registered, Result, Sanitizer, Setup,
+    Timing, stale,
 };
 use crate::language::{self, Language, Signature, Source};
 
@@ -28,7 +29,9 @@ pub type Function = Arc<dyn Fn(&Call) + Send + Sync>;
 pub static FUNCTIONS: OnceLock<IndexMap<String, Function>> = OnceLock::new();
 
 const fn builtin(name: &'static str, open: Open) -> Registered {
-    Registered { languages: &[language::BUILTIN_RUST], is_cpu: true, ..Registered::new(name, "cpu", Server::Own(open)) }
+    const SANITIZERS: &[Sanitizer] = &[Sanitizer::native(language::BUILTIN_RUST, &[Check::Bounds])];
+    let row = Registered::new(name, "cpu", Server::Own(open));
+    Registered { languages: &[language::BUILTIN_RUST], is_cpu: true, sanitizers: SANITIZERS, ..row }
 }
 
 pub const BACKENDS: &[Registered] = &[
@@ -41,6 +44,10 @@ pub const BACKENDS: &[Registered] = &[
         languages: &[language::RUST, language::C, language::PYTHON],
         selects_family: true,
         shares_memory: true,
+        sanitizers: &[
+            Sanitizer::native(language::C, &[Check::Bounds, Check::Alignment]),
+            Sanitizer::native(language::RUST, &[Check::Bounds]),
+        ],
         ..builtin("cpu", |setup| open(setup, host_cpu::widest()))
     },
 ];
@@ -56,6 +63,7 @@ pub fn function_names(language: Language) -> Vec<&'static str> {
 struct CpuBackend {
     device: Device,
     cpu: Cpu,
+    is_sanitized: bool,
 }
 
 fn open(setup: &Setup, set: InstructionSet) -> Result<Box<dyn Backend>> {
@@ -77,7 +85,7 @@ fn open(setup: &Setup, set: InstructionSet) -> Result<Box<dyn Backend>> {
         dtypes: Dtype::all().collect(),
         limits: IndexMap::new(),
     };
-    Ok(Box::new(CpuBackend { device, cpu }))
+    Ok(Box::new(CpuBackend { device, cpu, is_sanitized: setup.sanitize }))
 }
 
 impl Backend for CpuBackend {
@@ -92,6 +100,7 @@ impl Backend for CpuBackend {
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
         let (name, dtype, cpu) = (source.path.as_str(), source.entries[0].dtype, self.cpu);
         let function = match source.language {
+            _ if source.language == language::C && self.is_sanitized => return super::c::build_sanitized(source),
             _ if source.language == language::C => return super::c::build(source),
             _ if source.language == language::BUILTIN_RUST => {
                 builtin::find(name, dtype)?.map(|run| Arc::new(move |call: &Call| run(cpu, call)) as Function)
@@ -102,7 +111,8 @@ impl Backend for CpuBackend {
             format!("no Rust function is registered as `{name}`; {}", suggest(name, function_names(source.language)))
         };
         let function = function.ok_or_else(|| FaultKind::Build.because(unknown()))?;
-        Ok(Box::new(RustProgram { name: name.into(), dtype, function }))
+        let program = Box::new(RustProgram { name: name.into(), dtype, function });
+        if self.is_sanitized { sanitize::rust(program) } else { Ok(program) }
     }
 }
 

@@ -30,7 +30,9 @@ pub fn failed(kind: FailureKind, message: impl Into<String>) -> Unmet {
 impl<'a> Site<'a> {
     pub fn new(check: &str, target: &'a Arc<Target>, options: &Options, report: TrialReport) -> Site<'a> {
         let folder = options.failures.join("checks").join(target.name().replace(':', "-")).join(check);
-        let options = Options { depth: Depth::Quick, golden: Some(folder.join("golden")), ..options.clone() };
+        // These test the device, and some of their kernels rely on its own ordering of memory.
+        let unsanitized = Options { sanitize: false, no_sanitize: true, ..options.clone() };
+        let options = Options { depth: Depth::Quick, golden: Some(folder.join("golden")), ..unsanitized };
         Site { target, options, folder, report }
     }
 

@@ -37,6 +37,7 @@ fn tensor<T: Pod>(dtype: Dtype, values: &[T]) -> Buffer {
         offset: 0,
         start: GUARD,
         end,
+        reads_past: 0,
         bytes: bytes.into(),
     }
 }

@@ -21,13 +21,14 @@ KERNSPEC_HANDLER(__ubsan_handle_type_mismatch_v1, const Mismatch* mismatch, Bits
 }
 
 KERNSPEC_HANDLER(__ubsan_handle_out_of_bounds, const Site* site, Bits) {
-    if (state.transfer) ask(Ask::stray, *site);
+    if (state.guard_count) ask(Ask::stray, *site);
 }
 
-KERNSPEC_UNCHECKED static inline void check_guards(const unsigned char* address, size_t size) {
+KERNSPEC_UNCHECKED static inline void check_guards(Ask kind, const unsigned char* address, size_t size, void* caller) {
     for (size_t index = 0; index < state.guard_count; index++) {
         const Guard guard = state.guards[index];
-        if (Bits(address) + size - 1 - guard.start < guard.size + size - 1) ask(Ask::stray, {}, Bits(address) + size - 1);
+        if (Bits(address) + size - 1 - guard.start < guard.size + size - 1)
+            ask(kind, {}, Bits(address), size, Bits(caller));
     }
 }
 
@@ -37,21 +38,23 @@ static Bits reads[1024];
 #define KERNSPEC_READ_MARK(address) (Bits(address) ^ state.turn << 40)
 
 // Records a read-modify-write, for the race detector in updates.rs.
-KERNSPEC_UNCHECKED static void note_update(const unsigned char* address, size_t size) {
+KERNSPEC_UNCHECKED static void note_update(const unsigned char* address, size_t size, void* caller) {
     const bool on_stack = Bits(address) - Bits(__builtin_frame_address(0)) < KERNSPEC_STACK;
     if (on_stack || state.update_count == KERNSPEC_UPDATES) return;
     Update& update = state.updates[state.update_count++];
-    update = {address, size < 8 ? size : 8, 0};
+    update = {address, size < 8 ? size : 8, 0, Bits(caller)};
     for (size_t index = 0; index < update.size; index++) update.before |= Bits(address[index]) << 8 * index;
 }
 
 #define KERNSPEC_ACCESSES(read, write, size, ...)                                                      \
     KERNSPEC_HANDLER(read, const unsigned char* address __VA_ARGS__) {                                 \
-        check_guards(address, size);                                                                   \
+        check_guards(Ask::stray, address, size, __builtin_return_address(0));                          \
         KERNSPEC_READ_SLOT(address) = KERNSPEC_READ_MARK(address);                                     \
     }                                                                                                  \
     KERNSPEC_HANDLER(write, const unsigned char* address __VA_ARGS__) {                                \
-        if (KERNSPEC_READ_SLOT(address) == KERNSPEC_READ_MARK(address)) note_update(address, size);    \
+        check_guards(Ask::stray_write, address, size, __builtin_return_address(0));                    \
+        if (KERNSPEC_READ_SLOT(address) == KERNSPEC_READ_MARK(address))                                \
+            note_update(address, size, __builtin_return_address(0));                                   \
     }
 #define KERNSPEC_SIZED_ACCESSES(size)                                                                  \
     KERNSPEC_ACCESSES(__tsan_read##size, __tsan_write##size, size)                                     \

@@ -16,7 +16,7 @@ using Bits = unsigned long long;
 
 enum class Ask : unsigned {
     exit, barrier, sync_warp, shuffle, ballot, match, active_mask, declare, misaligned, bounds, grid_sync, fail,
-    stray
+    stray, stray_write
 };
 
 struct Site {
@@ -43,7 +43,7 @@ struct Declaration {
 struct Update {
     const unsigned char* address;
     size_t size;
-    Bits before;
+    Bits before, return_address;
 };
 
 struct Guard {

@@ -1,0 +1,62 @@
+//! Turns addresses in a loaded kernel into lines of the user's source, from the library's DWARF.
+
+use std::path::{Path, PathBuf};
+
+use gimli::{Dwarf, EndianSlice, NativeEndian};
+use object::{Object, ObjectSection};
+
+use crate::backend::Result;
+use crate::backend::host::Library;
+use crate::language::Source;
+
+pub struct Lines {
+    /// The library's file, and the path by which the loader knows it.
+    bytes: Vec<u8>,
+    library: PathBuf,
+    source: String,
+    header_folders: Vec<PathBuf>,
+}
+
+impl Lines {
+    pub fn of(library: &Library, source: &Source) -> Result<Lines> {
+        let (header_folders, source) = (source.include.clone(), source.path.clone());
+        Ok(Lines { bytes: library.bytes()?, library: library.path().into(), source, header_folders })
+    }
+
+    /// The innermost call that is in the user's own files, as `kernel.c:12`. An intrinsic's header is not.
+    pub fn innermost(&self, return_addresses: &[usize]) -> Option<String> {
+        let file = object::File::parse(&self.bytes[..]).ok()?;
+        let section = |id: gimli::SectionId| -> gimli::Result<_> {
+            let bytes = file.section_by_name(id.name()).and_then(|section| section.data().ok());
+            Ok(EndianSlice::new(bytes.unwrap_or_default(), NativeEndian))
+        };
+        let context = addr2line::Context::from_dwarf(Dwarf::load(section).ok()?).ok()?;
+        return_addresses.iter().find_map(|&address| {
+            let mut frames = context.find_frames(self.offset(address.checked_sub(1)?)?).skip_all_loads().ok()?;
+            std::iter::from_fn(|| frames.next().ok()?).find_map(|frame| {
+                let location = frame.location?;
+                Some(format!("{}:{}", self.users_file(location.file?)?, location.line?))
+            })
+        })
+    }
+
+    /// `None` for an address in another library.
+    fn offset(&self, address: usize) -> Option<u64> {
+        // SAFETY: `dladdr` only looks the address up. If it finds a library, it gives the name of its file.
+        let (base, name) = unsafe {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            let is_found = libc::dladdr(std::ptr::without_provenance(address), &mut found) != 0;
+            is_found.then(|| (found.dli_fbase.addr(), std::ffi::CStr::from_ptr(found.dli_fname)))?
+        };
+        (name.to_bytes() == self.library.as_os_str().as_encoded_bytes()).then(|| (address - base) as u64)
+    }
+
+    fn users_file<'a>(&'a self, file: &'a str) -> Option<&'a str> {
+        // A relative path is joined to the folder in which it was compiled, which for a cached build may be another.
+        if Path::new(file).ends_with(self.source.trim_start_matches("./")) {
+            return Some(&self.source);
+        }
+        let is_header = self.header_folders.iter().any(|folder| Path::new(file).starts_with(folder));
+        (is_header && Path::new(file).exists()).then_some(file)
+    }
+}

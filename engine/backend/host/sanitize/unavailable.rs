@@ -1,0 +1,25 @@
+//! Stands in for the sanitizer on systems other than Linux, where no backend lists one and none is opened.
+
+use super::Library;
+use crate::backend::{FaultKind, Program, Result};
+use crate::language::Source;
+
+pub const HOOKS: &str = "";
+
+pub fn flags(_: &super::Compiler) -> Vec<&'static str> {
+    Vec::new()
+}
+
+pub fn c(_: Box<dyn Program>, _: &Library, _: &Source) -> Result<Box<dyn Program>> {
+    Err(FaultKind::Build.because("the sanitizer needs Linux"))
+}
+
+pub use c as emulated;
+
+pub fn rust(_: Box<dyn Program>) -> Result<Box<dyn Program>> {
+    Err(FaultKind::Build.because("the sanitizer needs Linux"))
+}
+
+pub fn fail_at(fault: crate::backend::Fault, _: usize) -> crate::backend::Fault {
+    fault
+}

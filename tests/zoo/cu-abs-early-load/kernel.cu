@@ -1,0 +1,7 @@
+__global__ void absolute(const float* x, float* y, int n) {
+    __shared__ float tile[64];
+    const int i = blockIdx.x * 64 + threadIdx.x;
+    tile[threadIdx.x] = i < n ? x[i] : 0.0f;
+    __syncthreads();
+    if (i < n) y[i] = fabsf(tile[threadIdx.x]);
+}
