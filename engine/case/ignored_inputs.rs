@@ -7,7 +7,7 @@ use super::runner::{CaseRunner, Launched};
 use crate::judge::disagreement;
 use crate::launch::{LaunchVariant, Poison, Poisons, Stop};
 use crate::plan::Case;
-use crate::spec::Reference;
+use crate::spec::{Input, Reference};
 
 /// An input may matter only now and then, as a threshold does. It is changed in up to this many cases.
 const MOST_TRIES: usize = 64;
@@ -21,10 +21,12 @@ impl CaseRunner<'_> {
         'inputs: for (input, name) in
             spec.inputs.keys().enumerate().filter(|_| has_check && self.plan.kernel.is_handwritten())
         {
-            // Other inputs that are prepared from this one would no longer fit it.
-            let others = spec.inputs.iter().filter(|(other, _)| *other != name);
-            let mut formulas = others.flat_map(|(_, other)| other.prepare.iter().chain(&other.unused));
-            if formulas.any(|formula| self.mentions(formula, name)) {
+            // An input that is prepared from another would no longer fit it.
+            let follows = |input: &String, other: &String| {
+                let Input { prepare, unused, .. } = &spec.inputs[input];
+                input != other && prepare.iter().chain(unused).any(|formula| self.mentions(formula, other))
+            };
+            if spec.inputs.keys().any(|other| follows(other, name) || follows(name, other)) {
                 continue;
             }
             let mut unchanged = Vec::new();
@@ -54,20 +56,11 @@ impl CaseRunner<'_> {
 
     /// `None` if this case cannot tell: the kernel is not given the input, or it has no other value.
     fn changes_results(&mut self, case: &Case, input: usize) -> Launched<Option<bool>> {
-        let spec = self.plan.spec;
         let mut instance = self.plan.instance(case)?;
         let (inputs, mut drawn) = (instance.generate(self.seed)?, instance.generate(!self.seed)?);
-        let own = &spec.inputs[input];
-        let follows_others = own.prepare.iter().chain(&own.unused).any(|formula| {
-            spec.inputs.keys().enumerate().any(|(other, name)| other != input && self.mentions(formula, name))
-        });
         let prepared = self.prepare(&mut instance)?;
         let has_results = instance.outputs.iter().any(|output| output.layout.count() > 0);
-        if follows_others
-            || !has_results
-            || !prepared.job.passes_buffer(input)
-            || drawn.values[input] == inputs.values[input]
-        {
+        if !has_results || !prepared.job.passes_buffer(input) || drawn.values[input] == inputs.values[input] {
             return Ok(None);
         }
         let mut changed = inputs.clone();

@@ -46,6 +46,14 @@ impl<'a> CaseResult<'a> {
         self.defect.as_ref().map(|defect| defect.kind(&self.outputs))
     }
 
+    /// The output whose values are wrong or imprecise, if that is the defect.
+    pub fn inexact_output(&self) -> Option<usize> {
+        match self.defect {
+            Some(Defect::Wrong { output } | Defect::Imprecise { output }) => Some(output),
+            _ => None,
+        }
+    }
+
     /// Evaluates the spec's metrics, which adds their formulas to the instance's graph.
     pub fn measure(&mut self) -> Result<Measurement> {
         judge::measure(&mut self.instance, &judge::tensors(&self.inputs, &self.outputs), self.trajectory_error)

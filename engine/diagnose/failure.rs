@@ -9,7 +9,6 @@ use super::advice;
 use super::{classify, confinement, describe, pattern, pin, shrink};
 use crate::backend::FaultKind;
 use crate::case::{CaseRecord, CaseRunner};
-use crate::judge::Defect;
 use crate::plan::Case;
 use crate::report::Failure;
 use crate::spec::FailureKind;
@@ -85,7 +84,7 @@ pub fn explain(
         }
         let witness = runner.run(witness(&alike).unwrap_or(&case))?;
         let (is_named, pattern_lines) = pattern::find(&witness, kind != FailureKind::Precision);
-        let needs_cause = matches!(smallest.defect, Some(Defect::Wrong { .. } | Defect::Imprecise { .. }));
+        let needs_cause = smallest.inexact_output().is_some();
         if needs_cause && findings.is_empty() && !is_named {
             findings.push("no known pattern fits these errors".into());
         }

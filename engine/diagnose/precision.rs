@@ -8,12 +8,11 @@ use kernspec_oracles::graph::op::Op;
 
 use super::{rounding, witnesses};
 use crate::case::{CaseRecord, CaseResult, CaseRunner};
-use crate::judge::{self, Defect, Rounding, oracle};
+use crate::judge::{self, Rounding, oracle};
 use crate::plan::{Case, Data};
 use crate::spec::Method;
 
-/// Costs of a case, in the oracle's steps.
-const CHEAP: usize = 1 << 18;
+/// The cost of a case, in the oracle's steps.
 const AFFORDABLE: usize = 1 << 26;
 
 /// One float output of a failing case.
@@ -44,7 +43,7 @@ impl Cause {
 pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Cause> {
     let plan = runner.plan;
     let is_plain = |case: &Case| matches!(case.data, Data::Fill { fill, .. } if plan.plain_fills().contains(&fill));
-    let is_cheap = |case: &Case| plan.cost(&case.settings).is_ok_and(|cost| cost <= CHEAP);
+    let is_cheap = |case: &Case| plan.cost(&case.settings).is_ok_and(|cost| cost <= witnesses::CHEAP);
     // The last of equally fit cases wins, and later cases have longer sums.
     let fitness = |record: &&&CaseRecord| {
         (is_plain(&record.case), record.is_random, record.elements.min(32), is_cheap(&record.case))
@@ -58,82 +57,104 @@ pub fn diagnose(runner: &mut CaseRunner, failed: &[&CaseRecord]) -> Result<Cause
             format!("the store to {} truncates towards zero, where it should round to nearest", witness.stored.name);
         return Ok(Cause::new(evidence, None));
     }
-    let promised = witness.model.compute.precision.min(witness.stored.precision);
-    let bits = judge::bits_carried(witness.reference, witness.result);
-    let carried = match bits < f64::from(promised) {
-        true => format!("results carry about {bits} bits, not {promised}"),
-        false => "results lose precision".into(),
-    };
-    let has_product = witness.has(|op, _| *op == Op::Contract);
-    if let Some((mut rounding, operands)) = witness.matching_operands(plan.cost(&best.case.settings)?) {
-        let mut names = display(rounding.format).to_string();
-        if rounding.format == Format::TF32 {
-            match tell_tf32_from_f16(runner, &best.case, rounding, (witness.output, &operands))? {
-                Some(format) => (rounding.format, names) = (format, display(format).into()),
-                None => names += " or f16",
-            }
-        }
-        let inputs =
-            Vec::from_iter(operands.iter().map(|&input| format!("`{}`", case_result.instance.inputs[input].name)));
-        let evidence = format!("{carried}, and match operands {} to {names} ({})", rounding.verb, inputs.join(", "));
-        return Ok(Cause::new(evidence, has_product.then_some(Method::Matmul(rounding.format))));
+    if let Some(cause) = narrowed_operands(runner, &witness)? {
+        return Ok(cause);
     }
-
     let samples = witnesses::run(runner)?;
     if let Some(evidence) = rounding::refusal(plan, &samples)? {
         return Ok(Cause::new(evidence, None));
     }
-    let (judged, has_sum) = (Vec::from_iter(samples.iter().map(CaseResult::judged)), witness.has(|_, terms| terms > 4));
-    if let Some(format) = judge::narrowest_holding(witness.reference, witness.result, witness.stored)
-        && is_plain(&best.case)
-        && case_result
-            .judged()
-            .under(Method::Compute(format))?
-            .outputs
-            .iter()
-            .all(|judged| judged.assessment.wrong.is_empty())
+    if is_plain(&best.case)
+        && let Some(cause) = narrow_results(&witness)?
     {
-        let name = format.name;
-        let cause = match has_sum {
-            _ if judge::distance(witness.reference, witness.result, format) < 0.25 * witness.error() => {
-                format!("they were rounded to {name} at the end")
-            }
-            true => format!("every one is a value of {name}: the accumulator is {name}"),
-            false => format!("every one is a value of {name}: they were computed in {name}"),
-        };
-        return Ok(Cause::new(format!("{carried}; {cause}"), Some(Method::Compute(format))));
+        return Ok(cause);
     }
+    Ok(narrow_steps(runner, failed, &witness, &samples)?.unwrap_or_else(|| transform(&witness, &samples)))
+}
+
+/// The results are the formula's, on inputs that were first narrowed.
+fn narrowed_operands(runner: &mut CaseRunner, witness: &Witness) -> Result<Option<Cause>> {
+    let instance = &witness.case_result.instance;
+    let cost = runner.plan.cost(&instance.case.settings)?;
+    let Some((mut rounding, operands)) = witness.matching_operands(cost) else { return Ok(None) };
+    let mut names = display(rounding.format).to_string();
+    if rounding.format == Format::TF32 {
+        match tell_tf32_from_f16(runner, &instance.case, rounding, (witness.output, &operands))? {
+            Some(format) => (rounding.format, names) = (format, display(format).into()),
+            None => names += " or f16",
+        }
+    }
+    let inputs = Vec::from_iter(operands.iter().map(|&input| format!("`{}`", instance.inputs[input].name))).join(", ");
+    let evidence = format!("{}, and match operands {} to {names} ({inputs})", witness.carried(), rounding.verb);
+    Ok(Some(Cause::new(evidence, witness.has_product().then_some(Method::Matmul(rounding.format)))))
+}
+
+/// Every result is a value of a narrower type.
+fn narrow_results(witness: &Witness) -> Result<Option<Cause>> {
+    let Some(format) = judge::narrowest_holding(witness.reference, witness.result, witness.stored) else {
+        return Ok(None);
+    };
+    let (name, method) = (format.name, Method::Compute(format));
+    let cause = match witness.has_sum() {
+        _ if judge::distance(witness.reference, witness.result, format) < 0.25 * witness.error() => {
+            format!("they were rounded to {name} at the end")
+        }
+        true => format!("every one is a value of {name}: the accumulator is {name}"),
+        false => format!("every one is a value of {name}: they were computed in {name}"),
+    };
+    let fits = witness.case_result.judged().is_within_bounds_under(method)?;
+    Ok(fits.then(|| Cause::new(format!("{}; {cause}", witness.carried()), Some(method))))
+}
+
+/// The errors are as large, as random and as pervasive as those of narrower arithmetic.
+fn narrow_steps(
+    runner: &mut CaseRunner,
+    failed: &[&CaseRecord],
+    witness: &Witness,
+    samples: &[CaseResult],
+) -> Result<Option<Cause>> {
     // Narrow arithmetic shows in every large case of plain data, unless a narrow store hides it. A bug at some values
     // or sizes does not.
     let least_share = if witness.stored.precision < Format::F32.precision { 0.6 } else { 0.9 };
     let is_pervasive =
         samples.iter().filter(|sample| sample.defect.is_some()).count() as f64 > least_share * samples.len() as f64;
-    for method in narrower_methods(&witness, has_product).filter(|_| is_pervasive) {
-        let fits = |case: &CaseResult| -> Result<bool> {
-            Ok(case.judged().under(method)?.outputs.iter().all(|judged| judged.assessment.wrong.is_empty()))
-        };
-        if fits(&case_result)? && judge::are_roundings_of(method, &judged)? && !loses_terms(runner, failed, method)? {
+    let judged = Vec::from_iter(samples.iter().map(CaseResult::judged));
+    for method in narrower_methods(witness).filter(|_| is_pervasive) {
+        if witness.case_result.judged().is_within_bounds_under(method)?
+            && judge::are_roundings_of(method, &judged)?
+            && !loses_terms(runner, failed, method)?
+        {
             let cause = match method {
                 Method::Matmul(format) => format!("products in {}", display(format)),
-                Method::Compute(format) if has_sum => format!("an accumulator, or other steps, in {}", format.name),
+                Method::Compute(format) if witness.has_sum() => {
+                    format!("an accumulator, or other steps, in {}", format.name)
+                }
                 Method::Compute(format) => format!("steps in {}", format.name),
                 Method::Normwise(_) => continue,
             };
-            return Ok(Cause::new(format!("{carried}; the errors are those of {cause}"), Some(method)));
+            return Ok(Some(Cause::new(
+                format!("{}; the errors are those of {cause}", witness.carried()),
+                Some(method),
+            )));
         }
     }
-    // A transform is nearly as accurate as a direct product on plain data. It fails where small results lie among large.
+    Ok(None)
+}
+
+/// A transform is nearly as accurate as a direct product on plain data. It fails where small results lie among large.
+fn transform(witness: &Witness, samples: &[CaseResult]) -> Cause {
+    let promised = witness.promised_bits();
     let is_accurate = |sample: &CaseResult| {
         Witness::at(sample, witness.output)
             .is_none_or(|own| judge::bits_carried(own.reference, own.result) >= f64::from(promised - 10))
     };
-    let may_be_transform = has_product
+    let may_be_transform = witness.has_product()
         && promised >= Format::F32.precision
         && samples.iter().all(is_accurate)
         && !judge::is_scaled(witness.reference, witness.result);
     let factors =
         [1.0, 4.0, 16.0, 64.0].into_iter().filter(|&factor| may_be_transform && Some(factor) > witness.model.normwise);
-    Ok(Cause { evidence: None, methods: factors.map(Method::Normwise).collect() })
+    Cause { evidence: None, methods: factors.map(Method::Normwise).collect() }
 }
 
 /// Whether results are far off on data whose sums stay so small that even a narrow type adds them exactly. The bound
@@ -152,7 +173,8 @@ fn loses_terms(runner: &mut CaseRunner, failed: &[&CaseRecord], method: Method) 
 }
 
 /// The methods that are less precise than the promised one, narrowest allowance first.
-fn narrower_methods(witness: &Witness, has_product: bool) -> impl Iterator<Item = Method> + use<> {
+fn narrower_methods(witness: &Witness) -> impl Iterator<Item = Method> + use<> {
+    let has_product = witness.has_product();
     let (model, dtypes) = (witness.model, witness.case_result.instance.inputs.iter().map(|input| input.dtype));
     let stored =
         Vec::from_iter(dtypes.filter_map(Dtype::format).filter(|format| format.precision < Format::F32.precision));
@@ -190,10 +212,7 @@ fn tell_tf32_from_f16(
 
 impl<'a> Witness<'a> {
     fn of(case_result: &'a CaseResult<'a>) -> Option<Witness<'a>> {
-        let (Defect::Wrong { output } | Defect::Imprecise { output }) = *case_result.defect.as_ref()? else {
-            return None;
-        };
-        Witness::at(case_result, output)
+        Witness::at(case_result, case_result.inexact_output()?)
     }
 
     fn at(case_result: &'a CaseResult<'a>, output: usize) -> Option<Witness<'a>> {
@@ -217,6 +236,28 @@ impl<'a> Witness<'a> {
     fn has(&self, test: impl Fn(&Op, usize) -> bool) -> bool {
         let (graph, root) = (&self.case_result.instance.scope.graph, self.case_result.instance.expected[self.output]);
         graph.needed(&[root]).into_iter().any(|id| test(&graph[id].op, graph[id].facts.terms))
+    }
+
+    fn has_product(&self) -> bool {
+        self.has(|op, _| *op == Op::Contract)
+    }
+
+    fn has_sum(&self) -> bool {
+        self.has(|_, terms| terms > 4)
+    }
+
+    fn promised_bits(&self) -> i32 {
+        self.model.compute.precision.min(self.stored.precision)
+    }
+
+    /// Says how much precision the results have.
+    fn carried(&self) -> String {
+        match (judge::bits_carried(self.reference, self.result), self.promised_bits()) {
+            (bits, promised) if bits < f64::from(promised) => {
+                format!("results carry about {bits} bits, not {promised}")
+            }
+            _ => "results lose precision".into(),
+        }
     }
 
     fn error(&self) -> f64 {

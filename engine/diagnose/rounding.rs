@@ -6,7 +6,7 @@ use kernspec_oracles::graph::Site;
 
 use super::witnesses;
 use crate::case::{CaseResult, CaseRunner};
-use crate::judge::{self, Defect, SiteSearch};
+use crate::judge::{self, SiteSearch};
 use crate::language::FastMath;
 use crate::launch::Launcher;
 use crate::plan::{Case, Data, Depth, Plan};
@@ -22,9 +22,7 @@ pub fn with_sites<'a>(plan: &Plan<'a>, launcher: &mut Launcher, seed: u64, faili
         runner.seed = seed;
         for case in failing {
             let sample = runner.run(case)?;
-            samples.extend(
-                matches!(sample.defect, Some(Defect::Wrong { .. } | Defect::Imprecise { .. })).then_some(sample),
-            );
+            samples.extend(sample.inexact_output().map(|_| sample));
         }
         found(plan, format, &samples)
     })?;

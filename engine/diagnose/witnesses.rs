@@ -8,8 +8,8 @@ use crate::case::{CaseResult, CaseRunner};
 use crate::judge::Defect;
 use crate::plan::{Case, Data, Depth, Plan};
 
-/// In the oracle's steps.
-const CHEAP: usize = 1 << 18;
+/// The cost of a cheap case, in the oracle's steps.
+pub const CHEAP: usize = 1 << 18;
 /// More cases run until they have this many results, or there are `MOST_CASES`.
 const ENOUGH_RESULTS: usize = 256;
 const LEAST_CASES: usize = 6;

@@ -24,6 +24,11 @@ impl Judged<'_> {
         CaseJudge::new(self.instance, self.inputs, &rules, 1).judge(&written)
     }
 
+    /// Whether every element would be within its hard bound, had the spec allowed `method`.
+    pub fn is_within_bounds_under(self, method: Method) -> Result<bool> {
+        Ok(self.under(method)?.outputs.iter().all(|judged| judged.assessment.wrong.is_empty()))
+    }
+
     /// Each float result's error in typical errors, positive where the result is too large in magnitude.
     fn signed_errors(self, output: usize) -> Vec<f64> {
         let JudgedOutput { rule, result, .. } = &self.outputs[output];

@@ -12,6 +12,7 @@ use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::op::Narrowing;
 use kernspec_oracles::graph::{Kind, Site};
 
+use super::trajectory::numbers;
 use super::{AcceptanceRule, CaseJudge, Judged, Judgement, Pool, Written};
 use crate::plan::{Instance, Plan};
 
@@ -43,10 +44,6 @@ struct Witness<'c> {
     ulps: Vec<Vec<f64>>,
 }
 
-fn numbers(values: &Values) -> Vec<f64> {
-    (0..values.len()).map(|index| values.get(index).to_f64()).collect()
-}
-
 /// For each output, the ULP in `format` of the terms that make each element. It is 1 for an integer.
 fn term_ulps(instance: &Instance, tensors: &[&Values], rules: &[AcceptanceRule], format: Format) -> Vec<Vec<f64>> {
     let (mut graph, ulp) = (instance.scope.graph.clone(), 2.0 * format.unit());
@@ -58,7 +55,7 @@ fn term_ulps(instance: &Instance, tensors: &[&Values], rules: &[AcceptanceRule],
         let sizes = Oracle { graph: &graph, inputs: tensors, model: rule.model }.evaluate(&[sizes]);
         // Below the normal range, the output's own spacing is the finest that matters.
         let finest = rule.dtype.format().map_or(0.0, |stored| stored.ulp(0.0).max(f64::from(f32::MIN_POSITIVE)));
-        let sizes = sizes.map_or(Vec::new(), |sizes| numbers(&sizes[0].values()));
+        let sizes = sizes.map_or(Vec::new(), |sizes| numbers(&sizes[0].values()).collect());
         sizes.into_iter().map(|size| (ulp * size).max(finest)).collect()
     });
     each.collect()
@@ -126,7 +123,8 @@ impl Witness<'_> {
         for ((reference, judged), ulps) in references.into_iter().zip(self.judged.outputs).zip(&self.ulps) {
             let Some(reference) = reference else { continue };
             let stored = |value: f64| judged.rule.dtype.format().map_or(value, |format| format.round(value));
-            let pairs = numbers(&reference.values()).into_iter().zip(numbers(&judged.result)).zip(ulps);
+            let expected = reference.values();
+            let pairs = numbers(&expected).zip(numbers(&judged.result)).zip(ulps);
             let each = pairs.map(|((value, result), ulp)| ((result - stored(value)) / ulp, value / ulp));
             residuals.extend(each.filter(|(residual, value)| residual.is_finite() && value.is_finite()));
         }

@@ -18,7 +18,7 @@ pub struct TrajectoryStep {
     pub defect: Option<Defect>,
 }
 
-fn numbers(values: &Values) -> impl Iterator<Item = f64> {
+pub(super) fn numbers(values: &Values) -> impl Iterator<Item = f64> {
     (0..values.len()).map(|index| values.get(index).to_f64())
 }
 

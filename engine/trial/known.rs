@@ -71,9 +71,7 @@ fn unexpected<'a>(runner: &mut CaseRunner, failed: Vec<&'a CaseRecord>, entry: &
         for record in inexact {
             // No narrow arithmetic explains a result that even bf16 would not give.
             let is_gross = |runner: &mut CaseRunner| -> Result<bool> {
-                let result = runner.run(&record.case)?;
-                let widest = result.judged().under(Method::Compute(Format::BF16))?;
-                Ok(widest.outputs.iter().any(|judged| !judged.assessment.wrong.is_empty()))
+                Ok(!runner.run(&record.case)?.judged().is_within_bounds_under(Method::Compute(Format::BF16))?)
             };
             if record.failure == Some(FailureKind::Precision)
                 || entry.kind == FailureKind::Precision && !is_gross(runner)?

@@ -3,7 +3,7 @@
 use crate::{Project, SCALE_SPEC, Snapshot, snapshot};
 
 /// `SCALE_SPEC`'s kernel in one backend's language.
-struct Dialect {
+pub struct Dialect {
     backend: &'static str,
     extension: &'static str,
     /// Line 2 is the placeholder `BEFORE`. There, `i` is the element's index.
@@ -17,7 +17,7 @@ struct Dialect {
     print: Option<&'static str>,
 }
 
-const C: Dialect = Dialect {
+pub const C: Dialect = Dialect {
     backend: "cpu",
     extension: "c",
     source: "int printf(const char *, ...); void scale(float *x, float *y, int n) { for (int i = 0; i < n; i++) {\nBEFORE\ny[i] = 2.5f * x[i]; } }",
@@ -28,7 +28,7 @@ const C: Dialect = Dialect {
     print: Some("if (i == 0) printf(\"hello %d\\n\", n);"),
 };
 
-const CUDA: Dialect = Dialect {
+pub const CUDA: Dialect = Dialect {
     backend: "cuda-host",
     extension: "cu",
     source: "__global__ void scale(float *x, float *y, int n) { int i = blockIdx.x * 64 + threadIdx.x; if (i >= n) return;\nBEFORE\ny[i] = 2.5f * x[i]; }",
@@ -37,7 +37,7 @@ const CUDA: Dialect = Dialect {
 };
 
 #[cfg(feature = "opencl")]
-const OPENCL: Dialect = Dialect {
+pub const OPENCL: Dialect = Dialect {
     backend: "opencl-cpu",
     extension: "cl",
     source: "kernel void scale(global float *x, global float *y, int n) { int i = get_global_id(0); if (i >= n) return;\nBEFORE\ny[i] = 2.5f * x[i]; }",
@@ -64,7 +64,7 @@ const VARYING: &[(&str, &str)] =
     &[(r"(?m)(^a::\S+ failed: build.*\n)(?: .*\n)*?.*oops.*\n(?: .*\n)*", "$1  [the compiler's message]\n")];
 
 impl Dialect {
-    fn add(&self, project: &Project, name: &str, before: &str) {
+    pub fn add(&self, project: &Project, name: &str, before: &str) {
         let (tables, _) = SCALE_SPEC.split_once("source =").unwrap();
         project.write(
             &format!("specs/{name}.toml"),
@@ -128,28 +128,6 @@ fn opencl_faults_are_isolated() {
 #[cfg(not(feature = "opencl"))]
 fn a_build_without_opencl_names_the_feature() {
     Project::right_scale().kernspec("test --backend opencl").exits(3).record(&snapshot!());
-}
-
-#[test]
-#[cfg(feature = "opencl")]
-#[ignore = "needs Oclgrind"]
-fn the_sanitizer_finds_a_race_that_changes_no_result() {
-    let project = Project::new(&[]);
-    OPENCL.add(&project, "a", "if (i == 1) y[0] = 2.5f * x[0] + 0 * y[0];");
-    OPENCL.add(&project, "b", "");
-    project.kernspec("test --sanitize").gives(&["nondeterministic", "passed"]).says(&["specs/a.cl:2"]);
-}
-
-#[test]
-#[ignore = "needs a C++ compiler"]
-fn the_sanitizer_finds_out_of_bounds_reads_that_change_no_result() {
-    let project = Project::new(&[]);
-    CUDA.add(&project, "a", "if (x[i + 1] == 1234.5f) return;");
-    CUDA.add(&project, "b", "__shared__ float rows[2][8]; if (rows[0][i % 9] == 1234.5f) return;");
-    CUDA.add(&project, "c", "");
-    project.kernspec("test --backend cuda-host --depth quick").gives(&["passed"; 3]);
-    let run = project.kernspec("test --sanitize --depth quick");
-    run.gives(&["overrun", "overrun", "passed"]).record(&snapshot!());
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn bad_usage_exits_2() {
     project.kernspec("test nowhere").exits(2).record(&snapshot);
     project.kernspec("test --timeout 0").exits(2).record(&snapshot);
     project.kernspec("test --bless --seed 1").exits(2).record(&snapshot);
-    project.kernspec("test --sanitize --backend cpu").exits(2).record(&snapshot);
+    project.kernspec("test --sanitize --no-sanitize").exits(2).record(&snapshot);
     project.kernspec("test --report specs/op.toml/report.json").exits(2).record(&snapshot);
 }
 

@@ -27,6 +27,8 @@ mod large;
 mod launches;
 mod limits;
 mod manual;
+#[cfg(target_os = "linux")]
+mod memory;
 mod printed;
 #[cfg(target_os = "linux")]
 mod processes;
