@@ -84,7 +84,7 @@ cuda_folders() {
 # Prints what it finds and does, for the call's machine.log.
 prepare_machine() {
     # Each of these would change what a step tests, while its name stayed the same.
-    unset KERNSPEC_{BACKEND,SEED,DEPTH,CASE,SHARD,SANITIZE,HUGE,BLESS,GOLDEN,REQUIRE_GOLDEN,REPORT,JUNIT,RUNNER} \
+    unset KERNSPEC_{BACKEND,SEED,DEPTH,CASE,SHARD,SANITIZE,NO_SANITIZE,HUGE,BLESS,GOLDEN,REQUIRE_GOLDEN,REPORT,JUNIT,RUNNER} \
         TRITON_INTERPRET
     echo "$(date --utc +%FT%TZ), $(uname -srm), $(getconf GNU_LIBC_VERSION), $(nproc) cores"
     unpack_bundle

@@ -7,11 +7,11 @@ use crate::{EACH, Project, Run};
 fn project() -> Project {
     let project = Project::scale(&format!("\n#include \"factor.h\"\n{EACH} y[i] = FACTOR * x[i];"));
     project.write("specs/factor.h", "#ifndef FACTOR\n#define FACTOR 2.5f\n#endif\n");
-    project.write("cc.sh", "case \"$*\" in *=zero*) ;; *-shared*) echo >>builds;; esac\nexec cc \"$@\"\n");
+    project.write("cc.sh", "case \"$*\" in *=zero*|*-fsanitize*) ;; *-shared*) echo >>builds;; esac\nexec cc \"$@\"\n");
     project
 }
 
-/// Runs `kernspec test`, and also returns the number of builds so far, without those that zero their variables.
+/// Runs `kernspec test`, and also returns the number of builds so far, without the zeroed and sanitized ones.
 fn test(project: &Project) -> (Run, usize) {
     let run = project.kernspec("KERNSPEC_CACHE=cache 'CC=sh cc.sh' test --depth quick");
     (run, project.read("builds").len())

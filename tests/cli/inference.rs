@@ -46,5 +46,5 @@ fn a_compaction() {
 #[ignore = "needs PoCL, Oclgrind and the `opencl` feature"]
 fn a_histogram() {
     check("histogram.cl", "--backend opencl-cpu", &[("v <= hi", "v < hi", "accuracy")]);
-    check("histogram.cl", "--backend opencl-cpu --sanitize", &[("atomic_inc(&", "++(", "nondeterministic")]);
+    check("histogram.cl", "--backend opencl-cpu", &[("atomic_inc(&", "++(", "nondeterministic")]);
 }

@@ -60,7 +60,7 @@ fn a_crash_names_the_tensor_and_the_line() {
     C.add(&project, "c", "__builtin_memset(y, 0, 4 * n + 1000000);");
     C.add(&project, "d", "y[i + 1] = 0;");
     C.add(&project, "e", "oops;");
-    C.add(&project, "f", "{ volatile float few[2]; few[i % 3] = 0; }");
+    C.add(&project, "f", "{ static volatile int few[2]; (void)few[i % 3]; }");
     let run = project.test();
     run.gives(&["crash", "crash", "crash", "overrun", "build", "overrun"]);
     run.says(&["specs/a.c:2: the kernel writes y[100000], but `y` ends at y[0]"]);

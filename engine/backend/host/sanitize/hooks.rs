@@ -14,9 +14,12 @@ pub fn flags(compiler: &Compiler) -> Vec<&'static str> {
     let mut flags = vec!["-fsanitize=kernel-address,alignment,bounds", "-U__SANITIZE_ADDRESS__", "-g", "-w"];
     flags.extend(match compiler.is_clang() {
         true => &[
-            "-mllvm=-asan-instrumentation-with-call-threshold=0",
-            "-mllvm=-asan-stack=0",
-            "-mllvm=-asan-globals=0",
+            "-mllvm",
+            "-asan-instrumentation-with-call-threshold=0",
+            "-mllvm",
+            "-asan-stack=0",
+            "-mllvm",
+            "-asan-globals=0",
             "-fno-sanitize-link-runtime",
         ][..],
         false => {
