@@ -34,19 +34,21 @@ const DEFAULT_BACKENDS: [(&str, &str, Option<&str>); 4] = [
 /// The right kernels of these use a transform. They must fail at first, with advice under which they pass.
 const TRANSFORMS: [&str; 3] = ["-fft", "-strassen", "-winograd"];
 
-/// The wrong kernels of these have a race, which a GPU may run in the right order every time.
-const RACES: [&str; 1] = ["cu-cumsum-block"];
+/// The wrong kernels of these race, or read out of bounds or misaligned, which need not change a result on a GPU.
+const MAY_HIDE_ON_A_GPU: &str = "cl-count-local cl-diff-tiled cl-double-tail cl-gemv-splitk cl-matmul-tiled \
+    cl-reverse-scratch cl-rowcopy-vec2 cl-scale-vec4 cu-abs-early-load cu-cumsum-block cu-matmul-prefetch \
+    cu-pairsum-halo";
 
 #[derive(Debug)]
-struct RaceDidNotShow;
+struct FaultDidNotShow;
 
-impl fmt::Display for RaceDidNotShow {
+impl fmt::Display for FaultDidNotShow {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("the right kernel passes, but this GPU did not show the wrong one's race")
+        f.write_str("the right kernel passes, but this GPU did not show the wrong one's fault")
     }
 }
 
-impl Error for RaceDidNotShow {}
+impl Error for FaultDidNotShow {}
 
 struct Entry {
     name: String,
@@ -149,8 +151,9 @@ impl Runner {
         let mistake = |problem: String| format!("{stem}.{extension} at seed {seed}: {problem}\n{}", printed(&output));
         let exit_code = if expected == ["passed"] { 0 } else { 1 };
         let is_gpu = |backend| DEFAULT_BACKENDS.iter().all(|&(_, software, _)| software != backend);
-        if stem == "wrong" && output.status.success() && RACES.contains(&&**name) && backends.split(',').all(is_gpu) {
-            return Err(RaceDidNotShow.into());
+        let may_hide = MAY_HIDE_ON_A_GPU.split(' ').any(|known| known == name) && backends.split(',').all(is_gpu);
+        if stem == "wrong" && output.status.success() && may_hide {
+            return Err(FaultDidNotShow.into());
         }
         if output.status.code() != Some(exit_code) {
             return Err(mistake(format!("expected exit code {exit_code}, but got {}", output.status)).into());
@@ -180,7 +183,7 @@ impl Runner {
                 };
                 runner.expect(&entry, ("kernel", &keys), &backends, seed, &["passed".into()])?;
                 match runner.expect(&entry, ("wrong", &keys), &backends, seed, &entry.kinds) {
-                    Err(error) if error.is::<RaceDidNotShow>() => completion = Completion::ignored_with(error),
+                    Err(error) if error.is::<FaultDidNotShow>() => completion = Completion::ignored_with(error),
                     outcome => _ = outcome?,
                 }
             }
