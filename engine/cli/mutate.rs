@@ -15,7 +15,7 @@ use crate::report::Status;
 use crate::spec::{Implementation, SourceKernel};
 use crate::tools::Fate;
 use crate::tools::mutate::mutants;
-use crate::trial::{Listing, Options, Trial};
+use crate::trial::{Listing, Options, Trial, replay};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -108,7 +108,7 @@ fn with_time_limit(trial: &Trial, options: &Options) -> Result<Options, Refusal>
         let problem = format!("error: {} does not pass as it stands ({})", trial.name, report.outcome());
         return Err(Refusal {
             exit: Exit::Failed,
-            message: format!("{problem}\n  = help: see why with `kernspec test`"),
+            message: format!("{problem}\n  = help: see why with `{}`", replay::command(trial, options, None, false)),
         });
     }
     Ok(Options { timeout: Duration::from_secs_f64(report.seconds.max(MIN_SECONDS)), ..options.clone() })

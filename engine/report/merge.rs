@@ -117,6 +117,7 @@ fn same_settings((first_name, first): &NamedReport, (name, other): &NamedReport)
             ("case", report.case.clone().unwrap_or("all".into())),
             ("commit", commit.map_or("unrecorded".into(), |commit| commit.replace("-dirty", ""))),
             ("selection", if report.selections.is_empty() { "unrecorded" } else { "recorded" }.into()),
+            ("--no-sanitize", if report.skips_memory_checks() { "on" } else { "off" }.into()),
         ]
     };
     match settings(first).into_iter().zip(settings(other)).find(|(ours, theirs)| ours != theirs) {

@@ -25,6 +25,7 @@ pub struct Selection {
     /// Empty for every backend that is present.
     pub backends: Vec<String>,
     pub sanitize: bool,
+    pub no_sanitize: bool,
     pub huge: bool,
     pub golden: Option<String>,
     pub require_golden: bool,
@@ -33,7 +34,12 @@ pub struct Selection {
 impl Report {
     /// Why the report's passes cannot count towards a certificate or required coverage, if they cannot.
     pub fn lack_of_grounds(&self) -> Option<&'static str> {
-        self.selections.is_empty().then_some("does not record its selection")
+        let unrecorded = self.selections.is_empty().then_some("does not record its selection");
+        unrecorded.or(self.skips_memory_checks().then_some("was run with --no-sanitize"))
+    }
+
+    pub(super) fn skips_memory_checks(&self) -> bool {
+        self.selections.iter().any(|selection| selection.no_sanitize)
     }
 
     /// The depth to which the report's passes count.

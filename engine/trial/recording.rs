@@ -18,6 +18,7 @@ impl Options {
             spec_folders: paths.iter().map(|path| name_from_here(&spec::whole_folder(path))).collect(),
             backends: self.backends.clone(),
             sanitize: self.sanitize,
+            no_sanitize: self.no_sanitize,
             huge: self.huge,
             golden: self.golden.as_deref().map(name_from_here),
             require_golden: self.require_golden,

@@ -90,3 +90,16 @@ fn a_report_of_other_files_or_of_an_unknown_selection_does_not_count() {
     project.edit("specs/kernel.c", "2.5f", "2.6f");
     project.kernspec(&format!("{REQUIRE} report.json --specs specs")).exits(2).record(&snapshot);
 }
+
+#[test]
+fn a_run_with_no_checks_of_memory_is_not_a_full_run() {
+    let snapshot = snapshot!();
+    let project = Project::right_scale();
+    project.write("ids", "op");
+    project.kernspec("test --no-sanitize --report values.json").exits(0);
+    project.certify("values.json", LENIENT).record(&snapshot);
+    project.kernspec(&format!("{REQUIRE} values.json")).exits(2).record(&snapshot);
+    project.test().exits(0);
+    project.kernspec("merge report.json values.json --out both.json").exits(2).record(&snapshot);
+    project.certify("values.json report.json", LENIENT).record(&snapshot);
+}

@@ -85,3 +85,12 @@ fn new_names_the_command_that_runs_its_draft() {
         std::fs::remove_dir_all(project.folder.join("specs")).ok();
     }
 }
+
+#[test]
+fn mutate_names_the_command_that_shows_why_a_kernel_fails() {
+    let project = siblings("kernels/sub/op.toml");
+    project.edit("kernels/sub/kernel.c", "2.5f", "2.6f");
+    let run = project.kernspec("mutate kernels --filter fast_v2");
+    let command = run.exits(1).text.split('`').nth(1).unwrap();
+    assert_eq!(trials(project.shell(command).exits(1)), ["sub/op::f32::cpu::fast_v2"]);
+}
