@@ -100,10 +100,8 @@ fn a_known_entry_covers_what_the_sanitizer_finds() {
 
 /// AddressSanitizer's shadow memory would not fit.
 fn test_in_2_gib(project: &Project) -> Run {
-    project.run(
-        "sh".as_ref(),
-        &format!("-c 'ulimit -v 2097152 && exec \"$0\" test -j 1' {}", shlex::try_quote(KERNSPEC).unwrap()),
-    )
+    project.write("limited.sh", format!("ulimit -v 2097152 && exec {} test -j 1", shlex::try_quote(KERNSPEC).unwrap()));
+    project.run("sh".as_ref(), "limited.sh")
 }
 
 #[test]
