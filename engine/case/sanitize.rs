@@ -59,7 +59,8 @@ impl<'a> SanitizedRunner<'a> {
         let (inputs, poisons) = (instance.generate(self.seed)?, Poisons::all(Poison::Nan));
         let job = self.launcher.job(&mut instance)?;
         let contents = buffers::contents(&instance, &inputs, poisons, Key(self.seed));
-        Ok(self.launcher.launch(&job, LaunchVariant::first(poisons), &contents, |_| ())?.0)
+        self.launcher.launch(&job, LaunchVariant::first(poisons), &contents, |_| ())?;
+        Ok(())
     }
 
     pub fn release(self) {

@@ -1,17 +1,19 @@
 //! Checks a trial's accesses to memory, in extra launches of its small cases under the backend's sanitizer.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{panic, thread};
 
 use kernspec_oracles::error::Result;
 
-use super::known;
 use super::options::Options;
+use super::{cases, known};
 use crate::backend::{Check, Fault, FaultKind, Sanitizer};
 use crate::case::sanitize::{Finding, SanitizedRunner};
 use crate::diagnose::describe;
 use crate::judge::failure_kind;
 use crate::launch::Target;
-use crate::plan::{Case, Cases, Depth, Plan};
+use crate::plan::{Case, Depth, Plan};
 use crate::report::Failure;
 use crate::spec::{FailureKind, Known};
 
@@ -19,7 +21,10 @@ pub struct MemoryCheck<'a> {
     pub plan: &'a Plan<'a>,
     pub target: &'a Target,
     pub options: &'a Options,
+    pub known: &'a [&'a Known],
 }
+
+pub type Pending<'p, 'k> = Box<dyn FnOnce() -> Result<Checked<'k>> + 'p>;
 
 #[derive(Default)]
 pub struct Checked<'k> {
@@ -35,7 +40,7 @@ pub fn can_find(kind: FailureKind) -> bool {
     matches!(kind, FailureKind::Overrun | FailureKind::Crash | FailureKind::Nondeterministic)
 }
 
-impl MemoryCheck<'_> {
+impl<'a> MemoryCheck<'a> {
     /// A composite has none, since it runs no kernel of the user's.
     fn sanitizer(&self) -> Option<&'static Sanitizer> {
         let language = self.plan.kernel.language().filter(|_| self.plan.kernel.is_handwritten())?;
@@ -48,8 +53,23 @@ impl MemoryCheck<'_> {
         self.sanitizer().into_iter().flat_map(finds).flatten().copied().chain([Check::Values]).collect()
     }
 
-    /// The `failing` entries of `known` are those that ordinary launches have met. Their cases are left out.
-    pub fn run<'k>(&self, cases: &Cases, known: &[&'k Known], failing: &[&Known]) -> Result<Checked<'k>> {
+    /// Starts the check on another core, and calls `work` with a function that waits for it. It is abandoned when `work` ends.
+    pub fn beside<R>(&self, work: impl FnOnce(Pending<'_, 'a>) -> R) -> R {
+        let is_abandoned = AtomicBool::new(false);
+        let run = || self.run(&is_abandoned);
+        // Most mutants fail by their values, and then the check is not needed.
+        if self.options.stops_at_first_failure || self.sanitizer().is_none() {
+            return work(Box::new(run));
+        }
+        thread::scope(|scope| {
+            let running = scope.spawn(run);
+            let result = work(Box::new(|| running.join().unwrap_or_else(|panic| panic::resume_unwind(panic))));
+            is_abandoned.store(true, Ordering::Relaxed);
+            result
+        })
+    }
+
+    fn run(&self, is_abandoned: &AtomicBool) -> Result<Checked<'a>> {
         let (plan, mut checked) = (self.plan, Checked::default());
         let gap = |reason: &str| Ok(Checked { gap: Some(reason.into()), ..Checked::default() });
         let Some(sanitizer) = self.sanitizer().filter(|sanitizer| !sanitizer.finds.is_empty()) else {
@@ -68,25 +88,33 @@ impl MemoryCheck<'_> {
         };
         let candidates = match sanitizer.is_interpreter && self.options.case.is_none() {
             true => plan.slim_cases(self.options.seed)?,
-            false => cases.extra.iter().chain(&cases.core).cloned().collect(),
+            false => cases::select(plan, self.options).map(|cases| [cases.extra, cases.core].concat())?,
         };
         let chosen = self.affordable(sanitizer, candidates)?;
         if chosen.is_empty() {
             return gap("its smallest case is too large for the sanitizer");
         }
-        for case in chosen {
-            if covering(failing, plan, &case)?.next().is_some() {
+        for case in chosen.into_iter().take_while(|_| !is_abandoned.load(Ordering::Relaxed)) {
+            let mut covering = Vec::new();
+            for &entry in self.known {
+                covering.extend(known::covers(entry, plan, &case)?.then_some(entry));
+            }
+            if covering.iter().any(|entry| matches!(entry.kind, FailureKind::Build | FailureKind::Timeout)) {
                 continue;
             }
-            match runner.run(&case)? {
-                Finding::Clean => {}
+            let fault = match runner.run(&case)? {
+                Finding::Clean => continue,
                 Finding::Inconclusive(reason) => return Ok(Checked { gap: Some(reason), ..checked }),
-                Finding::Fault(fault) => {
-                    match covering(known, plan, &case)?.find(|entry| entry.kind == failure_kind(&fault)) {
-                        Some(entry) => checked.met.push(entry),
-                        None => return Ok(Checked { fault: Some((case, fault)), ..checked }),
-                    }
-                }
+                Finding::Fault(fault) => fault,
+            };
+            // The sanitizer stops a known crash at the access that causes it.
+            let is_expected = |entry: &&Known| {
+                entry.kind == failure_kind(&fault)
+                    || entry.kind == FailureKind::Crash && fault.kind == FaultKind::StrayAccess
+            };
+            match covering.into_iter().find(is_expected) {
+                Some(entry) => checked.met.push(entry),
+                None => return Ok(Checked { fault: Some((case, fault)), ..checked }),
             }
         }
         runner.release();
@@ -111,8 +139,9 @@ impl MemoryCheck<'_> {
             return Failure::new(failure_kind(fault), fault.message.clone());
         }
         let (id, cause) = (self.plan.id(case), describe::fault(fault, ""));
-        let message =
-            format!("case: {id}\n{cause}\nthe sanitizer found this, though no result was wrong\nreplay: {replay}");
+        let message = format!(
+            "case: {id}\n{cause}\nthe sanitizer found this, though the results do not show it\nreplay: {replay}"
+        );
         Failure::at(failure_kind(fault), self.plan, case, message)
     }
 
@@ -127,12 +156,4 @@ impl MemoryCheck<'_> {
         let is_thorough = self.options.sanitize || self.options.depth == Depth::Deep;
         self.plan.affordable(candidates, if is_thorough { 16 * budget } else { budget }, overhead)
     }
-}
-
-fn covering<'k>(entries: &[&'k Known], plan: &Plan, case: &Case) -> Result<impl Iterator<Item = &'k Known> + use<'k>> {
-    let mut covering = Vec::new();
-    for &entry in entries {
-        covering.extend(known::covers(entry, plan, case)?.then_some(entry));
-    }
-    Ok(covering.into_iter())
 }

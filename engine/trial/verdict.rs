@@ -7,7 +7,7 @@ use kernspec_oracles::error::{Error, Result};
 
 use super::definition::Trial;
 use super::known::{self, Sorted};
-use super::memory::{self, MemoryCheck};
+use super::memory::{self, MemoryCheck, Pending};
 use super::options::Options;
 use super::tally::Tally;
 use super::{cases, golden, huge, replay};
@@ -64,6 +64,12 @@ impl Trial {
 
     fn verdict(&self, target: &Target, options: &Options, report: &mut TrialReport) -> Result<Option<Failure>> {
         let (draft, known) = (self.draft_plan(target)?, known::entries(self, target));
+        let memory = MemoryCheck { plan: &draft, target, options, known: &known };
+        memory.beside(|checked| self.judge(&memory, checked, report))
+    }
+
+    fn judge(&self, memory: &MemoryCheck, checked: Pending, report: &mut TrialReport) -> Result<Option<Failure>> {
+        let MemoryCheck { plan: draft, target, options, known } = *memory;
         report.runtime = draft.kernel.arrays().map(|_| target.device.driver.clone());
         let (mut launcher, sample) = (Launcher::new(target, options.timeout), draft.instance(&draft.sample()?)?);
         if let Some(framework) = &target.framework {
@@ -79,7 +85,7 @@ impl Trial {
             }
         };
         let cases = cases::select(&plan, options)?;
-        let (plan, tally) = cases::run(&plan, &mut launcher, &cases, &known, options)?;
+        let (plan, tally) = cases::run(&plan, &mut launcher, &cases, known, options)?;
         let mut runner = CaseRunner { plan: &plan, launcher, seed: options.seed };
         report.rounding_sites = plan.sites().iter().map(|site| site.name.clone()).collect();
         (report.cases, report.elements, report.unchecked) =
@@ -87,13 +93,12 @@ impl Trial {
         (report.metrics, report.trajectory_error) =
             (tally.measurement.metrics.clone(), tally.measurement.trajectory_error);
 
-        let memory = MemoryCheck { plan: &plan, target, options };
         report.checked = memory.checks(false);
-        let Sorted { unexpected, mut met, mut unmet } = known::sort(&mut runner, &tally.records, &known)?;
+        let Sorted { unexpected, mut met, mut unmet } = known::sort(&mut runner, &tally.records, known)?;
         if !unexpected.is_empty() {
-            return self.failure_of_cases(&mut runner, &tally.records, &unexpected, &memory).map(Some);
+            return self.failure_of_cases(&mut runner, &tally.records, &unexpected, memory).map(Some);
         }
-        let checked = memory.run(&cases, &known, &met)?;
+        let checked = checked()?;
         if let Some((case, fault)) = &checked.fault {
             report.checked = memory.checks(fault.kind != FaultKind::Absent);
             return Ok(Some(memory.failure(case, fault, &replay::command(self, options, Some(&plan.id(case)), false))));

@@ -22,7 +22,7 @@ use kernspec_oracles::dtype::Dtype;
 use self::abi::Kernel;
 use self::fiber::Stacks;
 use self::shared::SharedMemory;
-use super::host::{Compiler, FloatMode, InitialValue, Library, Memory, Workspace, sanitize, uninitialised};
+use super::host::{Compiler, FloatMode, InitialValue, Memory, Workspace, sanitize, uninitialised};
 use super::registry::{Registered, Server};
 use super::{
     Backend, Buffer, Check, Class, Device, FaultKind, Launch, Primitives, Program, Result, Sanitizer, Setup, Timing,
@@ -80,19 +80,14 @@ impl Backend for Emulator {
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
-        let build = |start, finish: &dyn Fn(Box<dyn Program>, &Library) -> Result<Box<dyn Program>>| {
-            let workspace = Workspace::new(&self.compiler)?;
+        let build = |start| -> Result<Box<dyn Program>> {
+            let (workspace, is_sanitized) = (Workspace::new(&self.compiler)?, self.is_sanitized);
             let (entries, shared, library) = compile::compile(&self.compiler, &workspace, source, start)?;
             let ((kernels, signatures), stacks) = (entries.into_iter().unzip(), self.stacks.clone());
-            finish(
-                Box::new(Compiled { kernels, signatures, shared, stacks, is_sanitized: self.is_sanitized }),
-                &library,
-            )
+            let program = Box::new(Compiled { kernels, signatures, shared, stacks, is_sanitized });
+            if is_sanitized { sanitize::emulated(program, &library, source) } else { Ok(program) }
         };
-        if self.is_sanitized {
-            return build(InitialValue::Pattern, &|program, library| sanitize::emulated(program, library, source));
-        }
-        uninitialised::build_twice(&self.compiler, |start| build(start, &|program, _| Ok(program)))
+        if self.is_sanitized { build(InitialValue::Pattern) } else { uninitialised::build_twice(&self.compiler, build) }
     }
 }
 
