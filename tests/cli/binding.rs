@@ -78,7 +78,8 @@ fn verify_fails_after_each(project: &Project, test: &str, breaks: &[&[Break]]) {
         assert_eq!(verified.code, Some(1), "after `{change}`: {}", verified.text);
         // These compilers take seconds, and the C kernel's test shows that the same changes do break a kernel.
         if !(test.ends_with("cuda-host") || test.ends_with("opencl-cpu")) || draw.is_multiple_of(6) {
-            assert_ne!(copy.kernspec(test).code, Some(0), "`{change}` broke nothing");
+            let tested = copy.kernspec(&format!("{test} --no-sanitize"));
+            assert_ne!(tested.code, Some(0), "`{change}` broke nothing");
         }
     }
 }

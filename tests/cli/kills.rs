@@ -23,8 +23,10 @@ fn small() -> Project {
     project
 }
 
-/// Runs `line` to its end once, and then kills it at moments within the time that it took. `check` follows each run.
+/// Runs `line` to its end, and then kills it at moments within the time that it took. `check` follows each run.
 fn kill_repeatedly(project: &Project, line: impl Fn(u32) -> String, mut check: impl FnMut()) {
+    // The first run also compiles, so the second is the one to time.
+    project.kernspec(&line(0)).exits(0);
     let start = Instant::now();
     project.kernspec(&line(0)).exits(0);
     let (length, mut killed) = (start.elapsed(), 0);
@@ -52,7 +54,7 @@ fn blessing_and_reporting_leave_whole_files() {
     let spec = project.read("specs/op.toml");
     let line = |round: u32| {
         project.write("specs/op.toml", spec.replace("300", &(300 + round).to_string()));
-        "test --bless --junit report.xml".into()
+        "test --bless --no-sanitize --junit report.xml".into()
     };
     kill_repeatedly(&project, line, || {
         let golden: toml::Table = project.read("golden/op.toml").parse().unwrap();
