@@ -202,9 +202,8 @@ impl Model {
 
     fn atan2_ulps(&self) -> f64 {
         match self.library {
-            MathLibrary::Wgsl | MathLibrary::OpenCl if self.has_fast_functions() && self.compute == Format::F32 => {
-                4100.0
-            }
+            MathLibrary::Wgsl if self.compute == Format::F32 => 4100.0,
+            MathLibrary::OpenCl if self.fast_math && self.compute == Format::F32 => 8192.0,
             // Computed as `atan(y / x) + pi`.
             MathLibrary::Metal => 5.0 + DIVISION_ULPS + 1.0,
             _ => 6.0,

@@ -75,8 +75,8 @@ pub fn run(launch: impl FnOnce() -> Result<()>) -> Result<Ending> {
     let (mut reader, writer) = io::pipe().map_err(failed)?;
     // The first call loads the unwinder, which a signal handler must not do.
     call_stack(&mut [0; 1]);
-    // SAFETY: the worker's only other thread waits for the engine to go, and holds no lock. The worker never runs the
-    // kernel itself, so there is no thread pool for the child to miss.
+    // SAFETY: the worker never runs the kernel itself, so it has no other thread to hold a lock, and no thread pool for
+    // the child to miss.
     let child = match unsafe { libc::fork() } {
         -1 => return Err(failed(io::Error::last_os_error())),
         0 => serve(writer, launch),
