@@ -34,7 +34,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { reports, out, policy, sign, root }: &Arguments) -> Result<ExitCode, Refusal> {
     let policy = policy.as_deref().map(Policy::read).transpose().map_err(Refusal::with_help)?.unwrap_or_default();
-    selection::wanted(&policy.backends, false)?;
+    selection::wanted(&policy.backends)?;
     let named = merge::read_all(reports)?;
     let sources = shared_devices_and_sources(&named).map_err(Refusal::with_help)?.1;
     provenance::require_current(&sources, root)?;

@@ -38,7 +38,7 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
             .collect();
 
     // Each kernel is compiled by every installed compiler, whether or not the device is present.
-    let listing = Listing::on(&selection::wanted(backends, false)?, &loaded, &options, |name| specs.keeps(name))?;
+    let listing = Listing::on(&selection::wanted(backends)?, &loaded, &options, |name| specs.keeps(name))?;
     let sources = listing
         .trials
         .iter()

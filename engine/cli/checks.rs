@@ -44,7 +44,7 @@ pub fn run(specs: &Specs, options: &Options, jobs: usize) -> Result<ExitCode, Re
 
 /// Opens the selected backends, and notes in `report` which are present.
 fn open_backends(options: &Options, report: &mut Report) -> Result<Vec<Arc<Target>>, Refusal> {
-    let (wanted, mut targets) = (selection::wanted(&options.backends, false)?, Vec::new());
+    let (wanted, mut targets) = (selection::wanted(&options.backends)?, Vec::new());
     for (backend, found) in wanted.iter().zip(target::probe(&wanted)) {
         match found {
             Ok(target) => {

@@ -60,7 +60,7 @@ pub fn run(
         true => Specs { paths: specs.clone(), builtin, ..Specs::default() }.load()?,
         false => Vec::new(),
     };
-    let mut selected = selection::wanted(backends, false)?;
+    let mut selected = selection::wanted(backends)?;
     let reported = selection::frameworks()
         .filter(|known| backends.is_empty() && reports.iter().any(|report| report.devices.contains_key(&known.name)));
     selected.extend(reported.map(|known| Wanted { is_required: true, ..known }));

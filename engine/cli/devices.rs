@@ -9,7 +9,7 @@ use crate::parallel::in_parallel;
 use crate::refusal::{Exit, Refusal};
 
 pub fn run() -> Result<ExitCode, Refusal> {
-    let mut wanted = selection::wanted(&[], false)?;
+    let mut wanted = selection::wanted(&[])?;
     wanted.extend(selection::frameworks());
     let mut found = target::probe(&wanted);
     let others = found
@@ -18,7 +18,7 @@ pub fn run() -> Result<ExitCode, Refusal> {
         .flat_map(|first| (1..first.device.count).map(|index| format!("{}:{index}", first.name())));
     let others: Vec<String> = others.collect();
     if !others.is_empty() {
-        let others = selection::wanted(&others, false)?;
+        let others = selection::wanted(&others)?;
         found.extend(target::probe(&others));
         wanted.extend(others);
     }

@@ -43,7 +43,7 @@ pub fn frameworks() -> impl Iterator<Item = Wanted> {
 }
 
 /// With no selection, every backend but the frameworks.
-pub fn wanted(selection: &[String], _: bool) -> Result<Vec<Wanted>, Refusal> {
+pub fn wanted(selection: &[String]) -> Result<Vec<Wanted>, Refusal> {
     let want = |registered: &'static Registered, index: usize, is_required: bool| {
         let name = if index == 0 { registered.name.into() } else { format!("{}:{index}", registered.name) };
         Wanted { name, registered, setup: Setup { index, ..Setup::default() }, is_required }

@@ -34,7 +34,7 @@ impl Expected {
             specs.extend(load::load(catalogue::locations(), &Front::CommandLine)?);
         }
         let backends = BTreeSet::from_iter(reports.iter().flat_map(|report| report.devices.keys().cloned()));
-        let mut wanted = selection::wanted(&Vec::from_iter(backends.iter().cloned()), false)?;
+        let mut wanted = selection::wanted(&Vec::from_iter(backends.iter().cloned()))?;
         wanted.retain(|wanted| backends.contains(&wanted.name));
         Ok(Expected { trials: listing::unrun_trials(&specs, &wanted), spec_folders, specs })
     }

@@ -78,7 +78,7 @@ fn variable(flag: &str) -> String {
 
 /// Whether the trial's spec and backend select no other trial. `cpu` selects each instruction set too.
 fn has_no_siblings(trial: &Trial) -> bool {
-    let wanted = selection::wanted(std::slice::from_ref(&trial.backend), false);
+    let wanted = selection::wanted(std::slice::from_ref(&trial.backend));
     wanted.is_ok_and(|wanted| unrun_trials(std::slice::from_ref(&trial.spec), &wanted).len() == 1)
 }
 

@@ -269,6 +269,7 @@ pub struct Library {
 }
 
 impl Library {
+    #[cfg(target_os = "linux")]
     pub fn path(&self) -> &Path {
         &self.path
     }
