@@ -84,7 +84,8 @@ fn right_idioms_raise_nothing() {
     C.add(&project, "aligned", "if ((unsigned long)x % 64) __builtin_trap();");
     C.add(&project, "prefetch", "__builtin_prefetch(x + i + 64);");
     C.add(&project, "scalar", "if (n > 1 && *(volatile int *)((char *)x + 1) == 12345) y[i] = 0;");
-    project.test().gives(&["passed"; 3]);
+    C.add(&project, "spawns", "{ int fork(void), pause(void); if (n == 7 && i == 0 && !fork()) pause(); }");
+    assert_eq!(field(project.test().gives(&["passed"; 4]), "/unsanitized"), [const { Value::Null }; 4]);
 }
 
 #[test]

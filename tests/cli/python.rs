@@ -101,7 +101,8 @@ fn a_skipped_tail_is_caught() {
 #[test]
 #[ignore = "needs NumPy"]
 fn work_on_another_thread_must_be_waited_for() {
-    let snapshot = snapshot!();
+    // A thread may finish in time by chance, so the first failing case varies.
+    let snapshot = snapshot!().masking(&[(r"(?m)^ +(first failing )?case: .*\n| --case \S+|; \d+ cases?", "")]);
     let thread = "def f(x, w, y):
                 work = threading.Thread(target=lambda: np.multiply(np.maximum(x, 0), w, out=y))
                 work.start()

@@ -29,9 +29,7 @@ pub type Function = Arc<dyn Fn(&Call) + Send + Sync>;
 pub static FUNCTIONS: OnceLock<IndexMap<String, Function>> = OnceLock::new();
 
 const fn builtin(name: &'static str, open: Open) -> Registered {
-    const SANITIZERS: &[Sanitizer] = &[Sanitizer::native(language::BUILTIN_RUST, &[Check::Bounds])];
-    let row = Registered::new(name, "cpu", Server::Own(open));
-    Registered { languages: &[language::BUILTIN_RUST], is_cpu: true, sanitizers: SANITIZERS, ..row }
+    Registered { languages: &[language::BUILTIN_RUST], is_cpu: true, ..Registered::new(name, "cpu", Server::Own(open)) }
 }
 
 pub const BACKENDS: &[Registered] = &[

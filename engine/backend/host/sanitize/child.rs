@@ -1,6 +1,7 @@
 //! Runs a launch in a forked process, and reports how it ended. The worker survives a crash, and so can describe it.
 
 use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -83,11 +84,18 @@ pub fn run(launch: impl FnOnce() -> Result<()>) -> Result<Ending> {
         child => child,
     };
     drop(writer);
+    // A process that the kernel started may still hold the pipe, so its end is not waited for. A message fits its buffer.
+    // SAFETY: the child and the descriptor are ours, and the status may be null.
+    unsafe {
+        libc::waitpid(child, std::ptr::null_mut(), 0);
+        libc::fcntl(reader.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK);
+    }
     let mut message = Vec::new();
-    let read = reader.read_to_end(&mut message);
-    // SAFETY: this is our own child, and the status may be null.
-    unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
-    read.map_err(failed)?;
+    if let Some(error) =
+        reader.read_to_end(&mut message).err().filter(|error| error.kind() != io::ErrorKind::WouldBlock)
+    {
+        return Err(failed(error));
+    }
     let (cause, rest) = message.split_at_checked(size_of::<Cause>()).unwrap_or((&[0; size_of::<Cause>()], &[]));
     let cause: Cause = bytemuck::pod_read_unaligned(cause);
     Ok(match serde_json::from_slice(rest) {
