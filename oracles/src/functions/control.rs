@@ -1,7 +1,7 @@
 //! Compile-time control flow for built-in formulas: they inspect their arguments and pick a branch before any data is
 //! seen.
 
-use super::Body::{If, Native};
+use super::Body::{Lazy, Native};
 use super::{Call, Definition};
 use crate::dtype::Scalar;
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::lower::{Scope, Value};
 use crate::syntax::Argument;
 
 pub const DEFINITIONS: &[Definition] = &[
-    ("_if(condition, then, otherwise)", If),
+    ("_if(condition, then, otherwise)", Lazy(|scope, arguments, _| branch(scope, arguments))),
     ("_choose(name, names, values)", Native(choose)),
     ("_require(condition, message, x)", Native(require)),
     ("_is_none(x)", Native(|call| answer(call, call.is_none(0)))),
@@ -19,7 +19,7 @@ pub const DEFINITIONS: &[Definition] = &[
 ];
 
 /// `_if`. Lowers only the branch that is taken, so the other one may be invalid.
-pub fn branch(scope: &mut Scope, arguments: &[Argument]) -> Result<Value> {
+fn branch(scope: &mut Scope, arguments: &[Argument]) -> Result<Value> {
     let holds = scope.scalar(&arguments[0].value)?.to_f64() != 0.0;
     scope.lower(&arguments[if holds { 1 } else { 2 }].value)
 }

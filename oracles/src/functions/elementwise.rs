@@ -41,17 +41,6 @@ pub const DEFINITIONS: &[Definition] = &[
     ("xlogy(x, y)", Formula("where(x == 0, 0, x * log(y))")),
     // Dividing by 1 adds the rounding error that a kernel makes if it computes `log(x / y)` instead.
     ("rel_entr(x, y)", Formula("where(x == 0, 0, x * (log(_inexact(x) / 1) - log(y)))")),
-    (
-        "f16_from_bits(bits)",
-        // Scales by a shift and a product with 2^-24: `2 ** exponent` would add the error that `pow` is allowed.
-        Formula(
-            "exponent = bits >> 10 & 31
-             fraction = bits & 1023
-             finite = ((fraction + 1024 * (exponent > 0)) << maximum(exponent - 1, 0)) * 5.9604644775390625e-8
-             magnitude = where(exponent < 31, finite, where(fraction == 0, inf, nan))
-             where((bits >> 15 & 1) == 0, magnitude, -magnitude)",
-        ),
-    ),
     ("largest(dtype)", Native(largest)),
     ("tiny(dtype)", Native(tiny)),
     ("clip(x, min=None, max=None)", Native(clip)),

@@ -2,6 +2,7 @@
 //! primitives.
 
 mod arguments;
+mod bits;
 mod complex;
 mod control;
 mod derivative_rules;
@@ -43,14 +44,15 @@ enum Body {
     Reduce(Reduction),
     Scan(Scan),
     Cast(Dtype),
-    /// `_if`, which picks a branch by a condition on dims and params.
-    If,
+    /// Rust code that lowers the arguments itself, as `_if` and `scan` do.
+    Lazy(fn(&mut Scope, &[Argument], Span) -> Result<Value>),
     /// Rust code that builds the nodes.
     Native(fn(&mut Call) -> Checked<NodeId>),
 }
 
-const DEFINITIONS: [&[Definition]; 14] = [
+const DEFINITIONS: [&[Definition]; 15] = [
     control::DEFINITIONS,
+    bits::DEFINITIONS,
     elementwise::DEFINITIONS,
     reductions::DEFINITIONS,
     einsum::DEFINITIONS,
@@ -110,10 +112,12 @@ pub(crate) fn call(
     // Only built-in formulas are parsed with the default span.
     let is_visible = |name: &&str| !name.starts_with('_') || span == Span::default();
     let function = FUNCTIONS.get(name).filter(|_| is_visible(&name)).ok_or_else(|| {
-        Error::unknown(name_span, "function", name, FUNCTIONS.keys().map(String::as_str).filter(is_visible))
+        let custom = scope.custom.map_or(Vec::new(), |functions| functions.names());
+        let known = FUNCTIONS.keys().map(String::as_str).filter(is_visible);
+        Error::unknown(name_span, "function", name, known.chain(custom))
     })?;
-    if let Body::If = function.body {
-        return control::branch(scope, arguments);
+    if let Body::Lazy(lower) = function.body {
+        return lower(scope, arguments, span);
     }
     let mut call = Call::bind(scope, function, arguments, span)?;
     call.scope.labelling.iter_mut().for_each(|calls| calls.push(name.into()));
@@ -132,7 +136,7 @@ impl Function {
             Body::Scan(op) => reductions::scan(call, op),
             Body::Cast(dtype) => call.tensor(0).and_then(|x| call.graph().cast(x, dtype)),
             Body::Native(lower) => lower(call),
-            Body::If => unreachable!("its arguments are not bound"),
+            Body::Lazy(_) => unreachable!("its arguments are not bound"),
         }
     }
 

@@ -49,6 +49,10 @@ pub const DEFINITIONS: &[Definition] = &[
              max(shift, axis, keepdims) + log(_within(sum(exp(x - shift), axis, keepdims), 1, inf))",
         ),
     ),
+    (
+        "dropout(x, p=0.5, training=True)",
+        Formula("_require(p == 0 or not training, 'dropout needs draws; make its mask an input', x)"),
+    ),
     ("linear(x, weight, bias=0)", Formula("x @ transpose(weight) + bias")),
     ("embedding(x, weight)", Formula("take(weight, x, 0)")),
     ("one_hot(x, num_classes)", Formula("where(x[..., None] == arange(num_classes), 1, 0)")),

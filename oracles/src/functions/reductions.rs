@@ -1,6 +1,7 @@
-//! Formula functions for reductions, cumulative sums and sorting.
+//! Formula functions for reductions, scans and sorting.
 
 use super::Body::{self, Formula, Native, Reduce};
+use super::shape::flipped;
 use super::{Call, Definition};
 use crate::dtype::Scalar;
 use crate::graph::op::{Binary, Reduction, Scan};
@@ -23,6 +24,10 @@ pub const DEFINITIONS: &[Definition] = &[
     ),
     ("std(x, axis=None, ddof=0, keepdims=False)", Formula("sqrt(var(x, axis, ddof, keepdims))")),
     ("cumsum(x, axis=None)", Body::Scan(Scan::Cumsum)),
+    ("cumprod(x, axis=None)", Native(cumprod)),
+    ("scan(step, state, sequences, axis=0)", Body::Lazy(|scope, arguments, span| scope.scan(arguments, span))),
+    ("topk(x, k, axis=-1, largest=True)", Native(|call| top(call, Scan::Sort))),
+    ("argtopk(x, k, axis=-1, largest=True)", Native(|call| top(call, Scan::Argsort))),
     ("sort(x, axis=-1)", Body::Scan(Scan::Sort)),
     ("argsort(x, axis=-1)", Body::Scan(Scan::Argsort)),
     ("_count(x, axis)", Native(reduced_count)),
@@ -48,6 +53,37 @@ pub fn reduce(call: &mut Call, op: Reduction) -> Checked<NodeId> {
 pub fn scan(call: &mut Call, op: Scan) -> Checked<NodeId> {
     let (x, axis) = call.tensor_and_axis(1)?;
     call.graph().scan(op, x, axis)
+}
+
+/// Multiplies windows that double in length. A result still takes one rounding for each factor, as in any other order.
+fn cumprod(call: &mut Call) -> Checked<NodeId> {
+    let (x, axis) = call.tensor_and_axis(1)?;
+    let (length, graph) = (call.shape_of(x)[axis], call.graph());
+    let one = graph.int(1);
+    let mut x = graph.binary(Binary::Mul, x, one)?;
+    for step in (0..usize::BITS).map(|power| 1 << power).take_while(|&step| step < length) {
+        let (earlier, later) = (graph.narrow(x, axis, 0, length - step)?, graph.narrow(x, axis, step, length)?);
+        let parts = [graph.narrow(x, axis, 0, step)?, graph.binary(Binary::Mul, earlier, later)?];
+        x = graph.concatenate(&parts, axis)?;
+    }
+    Ok(x)
+}
+
+/// As in PyTorch, a NaN is larger than any number. The first index wins a tie.
+fn top(call: &mut Call, op: Scan) -> Checked<NodeId> {
+    let ((x, axis), k, is_largest) = (call.tensor_and_axis(2)?, call.size(1)?, call.flag(3)?);
+    let (length, graph) = (call.shape_of(x)[axis], call.graph());
+    if k > length {
+        return Err(format!("an axis of length {length} has no top {k}; rule this out with `require`"));
+    }
+    if !is_largest {
+        return graph.scan(op, x, axis).and_then(|sorted| graph.narrow(sorted, axis, 0, k));
+    }
+    let reversed = flipped(graph, x, [axis])?;
+    let ascending = graph.scan(op, reversed, axis)?;
+    let (descending, last) = (flipped(graph, ascending, [axis])?, graph.int(length as i64 - 1));
+    let chosen = graph.narrow(descending, axis, 0, k)?;
+    if op == Scan::Sort { Ok(chosen) } else { graph.binary(Binary::Sub, last, chosen) }
 }
 
 fn reduced_count(call: &mut Call) -> Checked<NodeId> {

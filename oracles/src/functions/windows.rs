@@ -24,8 +24,22 @@ pub const DEFINITIONS: &[Definition] = &[
         "conv_transpose3d(x, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
         Native(|call| convolve_transposed(call, 3)),
     ),
-    ("max_pool2d(x, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)", Native(max_pool)),
-    ("avg_pool2d(x, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)", Native(avg_pool)),
+    (
+        "max_pool2d(x, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
+        Native(|call| max_pool(call, 2)),
+    ),
+    (
+        "max_pool3d(x, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)",
+        Native(|call| max_pool(call, 3)),
+    ),
+    (
+        "avg_pool2d(x, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)",
+        Native(|call| avg_pool(call, 2)),
+    ),
+    (
+        "avg_pool3d(x, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)",
+        Native(|call| avg_pool(call, 3)),
+    ),
 ];
 
 /// How a window moves along one axis.
@@ -204,16 +218,18 @@ fn pad_to_keep_size(graph: &mut Graph, mut x: NodeId, sizes: &[usize], dilation:
     Ok(x)
 }
 
-fn pool_axes(call: &Call, dilation: &[usize], ceil_mode: bool) -> Checked<[WindowAxis; 2]> {
-    let (size, padding) = (per_axis(call, 1, 2)?, per_axis(call, 3, 2)?);
-    let stride = per_axis(call, if call.is_none(2) { 1 } else { 2 }, 2)?;
-    Ok([0, 1].map(|axis| WindowAxis {
+/// There is a `dilation` for each axis that is pooled.
+fn pool_axes(call: &Call, dilation: &[usize], ceil_mode: bool) -> Checked<Vec<WindowAxis>> {
+    let rank = dilation.len();
+    let (size, padding) = (per_axis(call, 1, rank)?, per_axis(call, 3, rank)?);
+    let stride = per_axis(call, if call.is_none(2) { 1 } else { 2 }, rank)?;
+    Ok(Vec::from_iter((0..rank).map(|axis| WindowAxis {
         size: size[axis],
         stride: stride[axis],
         padding: padding[axis],
         dilation: dilation[axis],
         ceil_mode,
-    }))
+    })))
 }
 
 fn pool(
@@ -225,11 +241,11 @@ fn pool(
 ) -> Checked<NodeId> {
     let patches = windows(graph, x, window_axes, borders.0, borders.1)?;
     let rank = graph[patches].shape.len();
-    graph.reduce(op, patches, &[rank - 2, rank - 1], false)
+    graph.reduce(op, patches, &Vec::from_iter(rank - window_axes.len()..rank), false)
 }
 
-fn max_pool(call: &mut Call) -> Checked<NodeId> {
-    let (x, window_axes) = (call.tensor(0)?, pool_axes(call, &per_axis(call, 4, 2)?, call.flag(5)?)?);
+fn max_pool(call: &mut Call, rank: usize) -> Checked<NodeId> {
+    let (x, window_axes) = (call.tensor(0)?, pool_axes(call, &per_axis(call, 4, rank)?, call.flag(5)?)?);
     let lowest = match call.graph()[x].kind {
         Kind::Float | Kind::Complex => Scalar::Float(f64::NEG_INFINITY),
         Kind::Int => Scalar::Int(i64::MIN),
@@ -238,12 +254,13 @@ fn max_pool(call: &mut Call) -> Checked<NodeId> {
     pool(call.graph(), Reduction::Max, x, &window_axes, (lowest, lowest))
 }
 
-fn avg_pool(call: &mut Call) -> Checked<NodeId> {
-    let (x, window_axes, count_padding) = (call.tensor(0)?, pool_axes(call, &[1, 1], call.flag(4)?)?, call.flag(5)?);
+fn avg_pool(call: &mut Call, rank: usize) -> Checked<NodeId> {
+    let (x, window_axes, count_padding) =
+        (call.tensor(0)?, pool_axes(call, &vec![1; rank], call.flag(4)?)?, call.flag(5)?);
     let (shape, graph, zero) = (call.shape_of(x), call.graph(), Scalar::Int(0));
     let sums = pool(graph, Reduction::Sum, x, &window_axes, (zero, zero))?;
     let one = graph.int(1);
-    let ones = graph.broadcast_to(one, &shape[shape.len() - 2..])?;
+    let ones = graph.broadcast_to(one, &shape[shape.len() - rank..])?;
     let counts = pool(graph, Reduction::Sum, ones, &window_axes, (Scalar::Int(count_padding.into()), zero))?;
     let means = graph.binary(Binary::Div, sums, counts)?;
     Ok(graph.hint(Hint::Inexact, means))

@@ -42,14 +42,17 @@ impl Graph {
 
     /// `x`, but if it is a sum or a matrix product of integers, the same of floats.
     fn summed_as_floats(&mut self, x: NodeId) -> NodeId {
-        let Node { op, operands, shape, kind, .. } = self[x].clone();
-        let floats = match op {
-            _ if kind != Kind::Int => return x,
-            Op::View(_) => vec![self.summed_as_floats(operands[0])],
-            Op::Reduce(Reduction::Sum) | Op::Contract => operands.iter().map(|&id| self.to_float(id)).collect(),
-            _ => return x,
+        let chain = Vec::from_iter(self.views_down_from(x).filter(|_| self[x].kind == Kind::Int));
+        let Some(&sum) = chain.last().filter(|&&id| matches!(self[id].op, Op::Reduce(Reduction::Sum) | Op::Contract))
+        else {
+            return x;
         };
-        if floats == operands { x } else { self.add(op, &floats, shape, Kind::Float) }
+        let mut floats = Vec::from_iter(self[sum].operands.clone().into_iter().map(|id| self.to_float(id)));
+        for id in chain.into_iter().rev() {
+            let Node { op, shape, .. } = self[id].clone();
+            floats = vec![self.add(op, &floats, shape, Kind::Float)];
+        }
+        floats[0]
     }
 
     pub fn to_bool(&mut self, x: NodeId) -> Checked<NodeId> {

@@ -60,8 +60,20 @@ pub struct Node {
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
+    /// Links the nodes that have the same latest operand, to find an equal one quickly. See [`Self::add`].
+    links: Vec<Link>,
+    last_leaf: Option<NodeId>,
+    input_dtypes: Vec<(NodeId, Dtype)>,
     /// The formula that each node came from. Empty unless the scope was asked for labels.
     pub(crate) labels: HashMap<NodeId, String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Link {
+    /// The last node whose latest operand is this one.
+    last_user: Option<NodeId>,
+    /// The node before this one that has the same latest operand.
+    sibling: Option<NodeId>,
 }
 
 impl std::ops::Index<NodeId> for Graph {
@@ -78,13 +90,19 @@ impl Graph {
         let same = |node: &Node| node.operands == operands && node.op == op && node.shape == shape && node.kind == kind;
         // 0.0 equals -0.0, so sharing a zero could change its sign.
         let shareable = op != Op::Constant(Scalar::Float(0.0));
-        let earliest = operands.iter().map(|operand| operand.0).max().unwrap_or(0);
-        if let Some(found) = self.nodes[earliest..].iter().position(same).filter(|_| shareable) {
-            return NodeId(earliest + found);
+        let latest = operands.iter().map(|operand| operand.0).max();
+        let sibling = latest.map_or(self.last_leaf, |latest| self.links[latest].last_user);
+        let mut siblings = std::iter::successors(sibling.filter(|_| shareable), |id| self.links[id.0].sibling);
+        if let Some(found) = siblings.find(|&id| same(&self[id])) {
+            return found;
         }
-        let facts = Facts::derive(self, &op, operands, &shape, kind);
+        let (id, facts) = (NodeId(self.nodes.len()), Facts::derive(self, &op, operands, &shape, kind));
         self.nodes.push(Node { op, operands: operands.to_vec(), shape, kind, facts });
-        NodeId(self.nodes.len() - 1)
+        self.links.push(Link { last_user: None, sibling });
+        if shareable {
+            *latest.map_or(&mut self.last_leaf, |latest| &mut self.links[latest].last_user) = Some(id);
+        }
+        id
     }
 
     /// Like [`Self::add`], with checks of rank and size, for a node that may be larger than its operands.
@@ -108,7 +126,22 @@ impl Graph {
         self.nodes[id.0].facts.narrow_int = !dtype.is_float() && dtype.size() <= 2;
         self.nodes[id.0].facts.storage_bits = if dtype.is_float() { dtype.bits().min(64) as u8 } else { 64 };
         self.nodes[id.0].facts.min_normal = dtype.format().map_or(0.0, |format| format.min_normal());
+        self.input_dtypes.push((id, dtype));
         id
+    }
+
+    /// The dtype of an input or a cast, or of a view of one.
+    pub(crate) fn declared_dtype(&self, id: NodeId) -> Option<Dtype> {
+        let id = self.views_down_from(id).last().unwrap_or(id);
+        match self[id].op {
+            Op::Cast(dtype) => Some(dtype),
+            _ => self.input_dtypes.iter().find(|(input, _)| *input == id).map(|&(_, dtype)| dtype),
+        }
+    }
+
+    /// `id`, and then the operand of each view in turn. The last is no view.
+    fn views_down_from(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(Some(id), |&id| matches!(self[id].op, Op::View(_)).then(|| self[id].operands[0]))
     }
 
     pub fn label(&self, id: NodeId) -> Option<&str> {
@@ -171,7 +204,7 @@ impl Graph {
         let shape = |node: &Node| if count(&node.shape) == length { vec![tile_len] } else { Vec::new() };
         Graph {
             nodes: self.nodes.iter().map(|node| Node { shape: shape(node), ..node.clone() }).collect(),
-            labels: HashMap::new(),
+            ..Graph::default()
         }
     }
 

@@ -1,6 +1,6 @@
 //! Rounding sites: the places in a formula at which a kernel may round an intermediate to its narrow dtype.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::op::{Binary, Hint, Narrowing, Op, Reduction, Scan, Unary};
 use super::{Graph, Kind, Node, NodeId};
@@ -141,9 +141,15 @@ impl Graph {
 
     /// Whether a node's elements were computed from tensors, and not only moved from the inputs.
     fn holds_computed(&self, id: NodeId) -> bool {
-        let node = &self[id];
-        node.kind == Kind::Float
-            && node.facts.constant.is_none()
-            && (self.is_computed(id) || node.operands.iter().any(|&operand| self.holds_computed(operand)))
+        let (mut pending, mut seen) = (vec![id], HashSet::new());
+        while let Some(id) = pending.pop() {
+            if self[id].kind == Kind::Float && self[id].facts.constant.is_none() && seen.insert(id) {
+                if self.is_computed(id) {
+                    return true;
+                }
+                pending.extend(&self[id].operands);
+            }
+        }
+        false
     }
 }

@@ -1,11 +1,14 @@
 //! Lowers expressions to a graph, at one choice of dims and params.
 
+mod custom;
 mod index;
 mod labels;
+mod scan;
 mod value;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+pub use custom::{Body, CustomFunctions, Described};
 pub use value::Value;
 
 pub use crate::functions::outline::{Operand, Outline, Outlined};
@@ -19,7 +22,8 @@ use crate::strided::Strided;
 use crate::syntax::{Expr, Form};
 
 const MAX_DEPTH: usize = 400;
-const MAX_NODES: usize = 20_000;
+const MAX_NODES: usize = 100_000;
+const MAX_LISTED: usize = 20_000;
 const CONSTANTS: [(&str, f64); 3] = [("pi", std::f64::consts::PI), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 
 enum Binding<'a> {
@@ -44,7 +48,11 @@ pub struct Scope<'a> {
     /// Set when the graph is built for a framework. The oracle cannot evaluate such a graph.
     pub outline: Option<Outline>,
     pub tied_gradients: Vec<TiedGradient>,
+    /// The spec's own functions. They hide the built-in ones from its formulas.
+    pub custom: Option<&'a dyn CustomFunctions>,
     names: BTreeMap<&'a str, Binding<'a>>,
+    /// The names that a `scan` gives its step, innermost last.
+    locals: Vec<(String, NodeId)>,
     pub(crate) layouts: Vec<(NodeId, Strided)>,
     depth: usize,
     /// Set to label the graph's nodes with their formulas, which costs time. Holds the calls that are being expanded.
@@ -88,6 +96,9 @@ impl<'a> Scope<'a> {
     }
 
     pub fn lookup(&mut self, name: &str, span: Span) -> Result<Value> {
+        if let Some(&(_, node)) = self.locals.iter().rfind(|(local, _)| local == name) {
+            return Ok(node.into());
+        }
         let Some(binding) = self.names.get_mut(name) else {
             let constant = CONSTANTS.into_iter().find(|(known, _)| *known == name);
             let (_, value) = constant.ok_or_else(|| Error::unknown(span, "name", name, self.names.keys().copied()))?;
@@ -100,13 +111,38 @@ impl<'a> Scope<'a> {
             }
             Binding::Deferred(formula) => {
                 *binding = Binding::InProgress;
-                let value = self.lower(formula);
+                let locals = std::mem::take(&mut self.locals);
+                let prepared = if self.depth > MAX_DEPTH / 4 { self.lower_names_in(formula) } else { Ok(()) };
+                let value = prepared.and_then(|()| self.lower(formula));
+                self.locals = locals;
                 if let Some(binding) = self.names.get_mut(name) {
                     *binding = value.clone().map_or(Binding::Deferred(formula), Binding::Ready);
                 }
                 value
             }
         }
+    }
+
+    /// Lowers the names that `formula` leads to, the last first, so that a long chain of them takes no stack.
+    fn lower_names_in(&mut self, formula: &'a Expr) -> Result<()> {
+        let (mut pending, mut seen) = (vec![(None, formula)], BTreeSet::new());
+        while let Some(&(name, formula)) = pending.last() {
+            let mut next = None;
+            formula.walk(&mut |part| {
+                if let (None, Some(name)) = (next, part.as_name())
+                    && let Some(&Binding::Deferred(formula)) = self.names.get(name)
+                    && seen.insert(name)
+                {
+                    next = Some((Some(name), formula));
+                }
+            });
+            match (next, name) {
+                (Some(next), _) => pending.push(next),
+                (None, Some(name)) => self.lookup(name, formula.span).map(|_| _ = pending.pop())?,
+                (None, None) => break,
+            }
+        }
+        Ok(())
     }
 
     pub fn lower(&mut self, expr: &Expr) -> Result<Value> {
@@ -132,7 +168,10 @@ impl<'a> Scope<'a> {
             Form::Name(name) => return self.lookup(name, expr.span),
             Form::List(items) => return self.list(items, expr.span),
             Form::Call { function, name_span, arguments } => {
-                return functions::call(self, function, *name_span, arguments, expr.span);
+                return match self.custom.filter(|custom| custom.names().contains(&function.as_str())) {
+                    Some(custom) => self.call_custom(custom, function, arguments, expr.span),
+                    None => functions::call(self, function, *name_span, arguments, expr.span),
+                };
             }
             Form::Index(base, indices) => return self.index(base, indices),
             Form::Ellipsis | Form::Slice(_) => Err("this belongs inside an index, as in `x[..., 0]`".into()),
@@ -160,14 +199,15 @@ impl<'a> Scope<'a> {
     }
 
     fn list(&mut self, items: &[Expr], span: Span) -> Result<Value> {
-        fn leaves(value: &Value) -> usize {
-            if let Value::List(items) = value { 1 + items.iter().map(leaves).sum::<usize>() } else { 1 }
+        /// How many values it holds, and how deep.
+        fn extent(value: &Value) -> (usize, usize) {
+            let Value::List(items) = value else { return (1, 0) };
+            items.iter().map(extent).fold((1, 1), |all, (count, depth)| (all.0 + count, all.1.max(depth + 1)))
         }
         let list = Value::List(items.iter().map(|item| self.lower(item)).collect::<Result<_>>()?);
-        if leaves(&list) > MAX_NODES {
-            Err(span.error(format!("a list may hold {MAX_NODES} values")))
-        } else {
-            Ok(list)
+        match extent(&list) {
+            (..=MAX_LISTED, ..=MAX_DEPTH) => Ok(list),
+            _ => Err(span.error(format!("a list may hold {MAX_LISTED} values, nested {MAX_DEPTH} deep"))),
         }
     }
 
@@ -178,9 +218,9 @@ impl<'a> Scope<'a> {
         work: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let inner = names.into_iter().map(|(name, value)| (name, Binding::Ready(value))).collect();
-        let outer = std::mem::replace(&mut self.names, inner);
+        let outer = (std::mem::replace(&mut self.names, inner), std::mem::take(&mut self.locals), self.custom.take());
         let result = work(self);
-        self.names = outer;
+        (self.names, self.locals, self.custom) = outer;
         result
     }
 }

@@ -134,7 +134,7 @@ fn deep_nesting_is_refused_at_once() {
 }
 
 #[test]
-fn long_chains_of_names_are_refused_at_once() {
+fn long_chains_of_names_take_no_stack() {
     on_a_small_stack(|| {
         for wrapper in WRAPPERS.into_iter().chain(["[#, #]"]) {
             let mut case = reference_case();
@@ -146,7 +146,8 @@ fn long_chains_of_names_are_refused_at_once() {
             for step in [10, 60, 130, 190] {
                 attempt(&case, &format!("step{step}"));
             }
-            assert!(case.lower("step1000").unwrap_err().message.contains("nested"), "{wrapper}");
+            let outcome = case.lower("step1000 * 0.5").map(drop).map_err(|error| error.message);
+            assert!(outcome.is_ok() || !wrapper.contains('+'), "{wrapper}: {outcome:?}");
         }
     });
 }

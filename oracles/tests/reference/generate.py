@@ -20,7 +20,7 @@ FROM_NUMPY = """
     abs sign square sqrt exp exp2 expm1 log log2 log1p sin cos tan tanh floor ceil trunc round atan2 fmod pow minimum
     maximum isnan isinf clip where sum prod max min argmax argmin all any mean var std cumsum sort matmul einsum reshape
     transpose broadcast_to concatenate stack pad flip roll repeat take take_along_axis arange pi inf nan
-    outer tril triu real imag conj angle
+    outer tril triu real imag conj angle cumprod
 """
 FROM_TORCH = "rsqrt erf sigmoid numel scatter_add xlogy"
 FROM_FUNCTIONAL = """
@@ -28,8 +28,12 @@ FROM_FUNCTIONAL = """
     embedding one_hot scaled_dot_product_attention group_norm batch_norm instance_norm conv1d conv2d conv3d
     conv_transpose1d conv_transpose2d conv_transpose3d max_pool2d avg_pool2d adaptive_max_pool2d adaptive_avg_pool2d
     interpolate mse_loss l1_loss huber_loss binary_cross_entropy binary_cross_entropy_with_logits kl_div nll_loss
-    cross_entropy
+    cross_entropy max_pool3d avg_pool3d dropout
 """
+FLOATS = {
+    **{f"f{bits}": getattr(torch, f"float{bits}") for bits in (16, 32, 64)},
+    **{"bf16": torch.bfloat16, "f8e4m3": torch.float8_e4m3fn, "f8e5m2": torch.float8_e5m2},
+}
 INTEGERS = {f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 
 
@@ -55,6 +59,12 @@ def last_axes(x: torch.Tensor, axis: int | list[int]) -> torch.Size:
     return x.shape[min(axis) if isinstance(axis, list) else axis :]
 
 
+def to_bits(x: torch.Tensor, dtype: str) -> torch.Tensor:
+    width = 8 * FLOATS[dtype].itemsize
+    bits = x.to(FLOATS[dtype]).view(getattr(torch, f"int{width}")).long()
+    return bits if width == 64 else bits % 2**width
+
+
 def functions() -> dict[str, Any]:
     library: dict[str, Function] = {
         "softmax": lambda x, axis=-1: functional.softmax(x, axis),
@@ -68,6 +78,12 @@ def functions() -> dict[str, Any]:
         "f8e4m3": lambda x: x.to(torch.float8_e4m3fn).double(),
         "f8e5m2": lambda x: x.to(torch.float8_e5m2).double(),
         "i4": lambda x: (x + 8) % 16 - 8,
+        "topk": lambda x, k, axis=-1, largest=True: x.topk(k, axis, largest).values,
+        "argtopk": lambda x, k, axis=-1, largest=True: x.argsort(stable=True, dim=axis, descending=largest).narrow(
+            axis, 0, k
+        ),
+        "to_bits": to_bits,
+        "from_bits": lambda x, to: x.to(getattr(torch, f"int{8 * FLOATS[to].itemsize}")).view(FLOATS[to]).double(),
     }
     library |= {name: getattr(torch, name) for name in FROM_TORCH.split()}
     library |= {name: getattr(functional, name) for name in FROM_FUNCTIONAL.split()}
