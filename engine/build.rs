@@ -10,7 +10,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rustc-env=KERNSPEC_TOOLCHAIN={}, for {}", version.trim(), env::var("TARGET")?);
     embed("specs", "toml", "catalogue.rs", |path| path.with_extension(""))?;
     embed("engine/tools/self_checks/specs", "*", "checks.rs", Path::to_owned)?;
-    embed("workers/python", "py", "python.rs", Path::to_owned)
+    embed("python", "py", "python.rs", Path::to_owned)
 }
 
 /// Writes a list of the name and the text of each file.

@@ -22,6 +22,12 @@ pub struct Launch {
     /// Whether a launcher first forgets its earlier calls, as if its program had just started.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restarts_host_code: bool,
+    /// The position of the config that each of a Python kernel's autotuners must take. `None` lets them choose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<usize>,
+    /// On the virtual GPU, the allocation number of the first buffer. The caller then knows each buffer's address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_allocation: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

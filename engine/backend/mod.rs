@@ -32,7 +32,7 @@ mod timing;
 #[cfg_attr(not(feature = "wgpu"), path = "wgpu/registered.rs")]
 mod wgpu;
 
-use crate::language::{Arrays, Signature, Source};
+use crate::language::{Arrays, FastMath, Signature, Source};
 use serde::{Deserialize, Serialize};
 
 pub use bytes::Bytes;
@@ -89,6 +89,23 @@ pub struct ProgramNotes {
     /// For each comparison that host code made in the last launch: its place, and its operands' difference.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub comparisons: Vec<(u64, f64)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_launches: Option<GpuLaunches>,
+}
+
+/// What a Python kernel has launched so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GpuLaunches {
+    /// `None` where the worker does not see them all.
+    pub count: Option<u64>,
+    pub fast_math: FastMath,
+    /// The most configs of any autotuned kernel among them.
+    pub configs: usize,
+    /// A line for each kernel of the last call: where it was launched, and with which config.
+    pub last: Vec<String>,
+    /// Whether Triton's interpreter ran any.
+    pub is_interpreted: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

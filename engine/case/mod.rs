@@ -1,5 +1,6 @@
 //! Runs one case, has it judged, and returns an owned result.
 
+mod gpu_launches;
 mod ignored_inputs;
 mod reach;
 mod record;

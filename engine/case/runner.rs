@@ -11,6 +11,7 @@ use super::result::{CaseResult, Clues};
 use super::stale_cache_probe;
 use crate::backend::FaultKind;
 use crate::judge::{self, AcceptanceRule, CaseJudge, Defect, Judgement, StrayWrite, Written};
+use crate::language::FastMath;
 use crate::launch::readback::read_back;
 use crate::launch::{Job, LaunchVariant, Launcher, Poison, Poisons, Stop, TimedLaunch, buffers};
 use crate::plan::{Case, Inputs, Instance, Plan};
@@ -88,11 +89,21 @@ impl<'a> CaseRunner<'a> {
         step: usize,
         probes_cache: bool,
     ) -> Result<CaseResult<'a>> {
-        let found = self.prepare(&mut instance).and_then(|prepared| {
-            let probe =
-                if probes_cache { stale_cache_probe::inputs(&mut instance, &inputs, prepared.key)? } else { None };
-            Relaunches::new(self, &instance, &inputs, &prepared, step).find_defect(probe)
-        });
+        let found = loop {
+            let mut allowed = FastMath::NONE;
+            let found = self.prepare(&mut instance).and_then(|prepared| {
+                let probe =
+                    if probes_cache { stale_cache_probe::inputs(&mut instance, &inputs, prepared.key)? } else { None };
+                allowed = prepared.job.fast_math();
+                Relaunches::new(self, &instance, &inputs, &prepared, step).find_defect(probe)
+            });
+            // A Python kernel may have compiled new code for this case, whose instructions have other bounds.
+            let is_wrong = found.as_ref().is_ok_and(|(judgement, _)| judgement.defect.is_some());
+            let seen = (is_wrong && self.launcher.target.sees_gpu_launches()).then(|| self.launcher.gpu_launches());
+            if seen.flatten().is_none_or(|seen| seen.fast_math | allowed == allowed) {
+                break found;
+            }
+        };
         let (judgement, clues) = match found {
             Ok(found) => found,
             Err(Stop::Spec(error)) => return Err(error),

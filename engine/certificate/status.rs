@@ -55,7 +55,7 @@ impl Evidence<'_> {
             (
                 CertificationStatus::Diagnostic,
                 Vec::from_iter(
-                    is_software(self.name, self.device)
+                    (is_software(self.name, self.device) || self.trials.iter().any(|(trial, _)| trial.is_interpreted))
                         .then(|| "it is software or an emulator, which certifies no hardware".into()),
                 ),
             ),

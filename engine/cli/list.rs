@@ -2,10 +2,12 @@
 
 use std::process::ExitCode;
 
+use serde_json::{Value, json};
+
 use super::{Backends, Specs, say};
 use crate::refusal::{Exit, Refusal};
 use crate::spec::{Dim, Reference, Spec, catalogue};
-use crate::trial::{Listing, Options};
+use crate::trial::{Listing, Options, Trial};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,11 +15,20 @@ pub struct Arguments {
     specs: Specs,
     #[command(flatten)]
     backends: Backends,
+    /// Print a JSON array: each trial's `name`, its `spec`, and why it is `ignored` or else null
+    #[arg(long)]
+    json: bool,
 }
 
-pub fn run(Arguments { specs, backends }: &Arguments) -> Result<ExitCode, Refusal> {
+pub fn run(Arguments { specs, backends, json }: &Arguments) -> Result<ExitCode, Refusal> {
     let (loaded, options) = (specs.load()?, Options { backends: backends.names.clone(), ..Options::default() });
     let listing = Listing::new(&loaded, &options, |name| specs.keeps(name))?;
+    if *json {
+        let entry =
+            |it: &Trial| json!({ "name": it.name, "spec": it.spec.name(), "ignored": it.target.as_ref().err() });
+        say!("{}", Value::from_iter(listing.trials.iter().map(entry)));
+        return Ok(Exit::Passed.into());
+    }
     let mut described = "";
     for trial in &listing.trials {
         if specs.builtin && std::mem::replace(&mut described, trial.spec.name()) != trial.spec.name() {

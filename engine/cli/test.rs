@@ -10,7 +10,8 @@ use crate::parallel::in_parallel;
 use crate::refusal::{Exit, Refusal};
 use crate::report::{Report, Status};
 use crate::trial::provenance;
-use crate::trial::{Listing, Options, Outcome, Trial};
+use crate::trial::{Front, Listing, Options, Outcome, Trial};
+use crate::worker::caller;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,6 +38,8 @@ pub fn run(Arguments { specs, options, checks, watch, jobs }: &Arguments) -> Res
     if *watch {
         return super::watch::run(specs, options, jobs);
     }
+    let front = if caller::is_present() { Front::Python } else { Front::CommandLine };
+    let options = &Options { front, ..options.clone() };
     let listing = options.begin(|| Listing::new(&specs.load()?, options, |name| specs.keeps(name)))?;
     let report = Report { selections: vec![specs.selection(options)], ..listing.blank_report(options) };
     let outcomes = run_trials(&listing.trials, options, jobs);

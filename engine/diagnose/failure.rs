@@ -27,6 +27,8 @@ pub struct Replay<'a> {
     pub trial_name: &'a str,
     /// False if the user asked for one case by its id.
     pub may_shrink: bool,
+    /// Whether the user has a spec to add an example to.
+    pub has_spec_file: bool,
 }
 
 /// `failed` are those of `records` that no `[[known]]` entry expects.
@@ -96,6 +98,7 @@ pub fn explain(
             findings.push("no known pattern fits these errors".into());
         }
         lines.extend(findings.into_iter().chain(pattern_lines));
+        lines.extend(runner.launches_in(&case)?);
         let printed = runner.launcher.discard();
         lines.extend((!printed.is_empty()).then(|| describe::printed(&printed)));
         lines.extend(pin::save(&smallest, replay));

@@ -31,7 +31,7 @@ pub fn save(case_result: &CaseResult, replay: &Replay) -> Vec<String> {
     }
     let saved = format!("saved: {}", path.display());
     // The inputs of a later step would not start the same case.
-    if instance.case.is_example() || case_result.step > 1 || instance.plan.spec.location.path.is_none() {
+    if instance.case.is_example() || case_result.step > 1 || !replay.has_spec_file {
         return vec![saved];
     }
 
@@ -68,6 +68,7 @@ fn table(axis: &Axis) -> &'static str {
         Role::Param => "params",
         Role::Define => "defines",
         Role::Layout => "layouts",
+        Role::Config => "",
     }
 }
 

@@ -105,6 +105,11 @@ impl Place {
         Place { parameter: Some(position), members: Vec::new() }
     }
 
+    /// How many parameters `places` are for.
+    pub fn parameter_count<'a>(places: impl IntoIterator<Item = &'a Place>) -> usize {
+        places.into_iter().filter_map(|place| place.parameter).max().map_or(0, |last| last + 1)
+    }
+
     pub fn member(&self, name: String) -> Place {
         Place { parameter: self.parameter, members: [&self.members[..], &[name]].concat() }
     }

@@ -14,10 +14,12 @@ use super::match_parameters::{self, MatchedParameters};
 use super::poison::Poisons;
 use super::target::Target;
 use crate::backend::Value;
-use crate::backend::{self, Buffer, Fault, FaultKind, Formula, Launch, Pass, ProgramNotes, TensorView, Timing};
+use crate::backend::{
+    self, Buffer, Fault, FaultKind, Formula, GpuLaunches, Launch, Pass, ProgramNotes, TensorView, Timing,
+};
 use crate::language::{Define, FastMath};
 use crate::lower::{composite, framework};
-use crate::plan::{DeviceFacts, Instance, Plan, Setting};
+use crate::plan::{Axis, DeviceFacts, Instance, Plan, Role, Setting};
 use crate::spec::Implementation;
 use crate::worker::{Task, Worker};
 
@@ -43,7 +45,7 @@ impl From<Fault> for Stop {
 /// What each launch of one case runs.
 #[derive(Clone)]
 pub enum Job {
-    Direct { program: usize, passes: Vec<Pass>, tensors: Vec<TensorView>, fast_math: FastMath },
+    Direct { program: usize, passes: Vec<Pass>, tensors: Vec<TensorView>, fast_math: FastMath, config: Option<usize> },
     Composite(Schedule),
     Framework { formula: Formula, tensors: Vec<TensorView> },
 }
@@ -189,6 +191,8 @@ impl<'a> Launcher<'a> {
                     passes,
                     tensors,
                     fast_math: self.programs[program].fast_math,
+                    config: (instance.plan.facts.configs > 1)
+                        .then(|| instance.plan.choice(&instance.case.settings, Role::Config, Axis::CONFIG)),
                 })
             }
         }
@@ -232,6 +236,13 @@ impl<'a> Launcher<'a> {
         programs.filter_map(|program| self.worker.as_mut()?.notes(program).ok()).collect()
     }
 
+    /// What a Python kernel has launched in this worker. Later jobs get the bounds of those instructions.
+    pub fn gpu_launches(&mut self) -> Option<GpuLaunches> {
+        let seen = self.notes().into_iter().find_map(|notes| notes.gpu_launches)?;
+        self.programs.iter_mut().for_each(|built| built.fast_math = built.fast_math | seen.fast_math);
+        Some(seen)
+    }
+
     /// What host code compared in the last launch of the program for a case with these settings.
     pub fn comparisons(&mut self, plan: &Plan, settings: &[Setting]) -> Vec<(u64, f64)> {
         let defines = defines(plan, settings).ok();
@@ -256,8 +267,9 @@ impl<'a> Launcher<'a> {
         let restarts_host_code = std::mem::take(&mut self.restarts_host_code);
         let (timeout, worker) = (self.timeout, self.worker()?);
         let task = match job.clone() {
-            Job::Direct { program, passes, tensors, .. } => {
-                let launch = Launch { passes, variant, timeout: Some(timeout), restarts_host_code };
+            Job::Direct { program, passes, tensors, config, .. } => {
+                let launch =
+                    Launch { passes, variant, timeout: Some(timeout), restarts_host_code, config, ..Launch::default() };
                 Task::Launch { program, launch, tensors, fill: poisons.unwritten.byte() }
             }
             Job::Composite(schedule) => Task::Compose { schedule, variant },

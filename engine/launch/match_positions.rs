@@ -13,7 +13,7 @@ use crate::spec::{Arg, Args};
 pub fn supplies(instance: &Instance, args: &Args, signature: &Signature) -> Result<Vec<(String, Supply)>> {
     let (spec, entry) = (instance.plan.spec, &signature.entry);
     if let Some(parameters) = signature.parameters.as_ref().filter(|all| all.len() != args.values.len()) {
-        let given = args.values.iter().filter_map(|(place, _)| place.parameter).max().map_or(0, |last| last + 1);
+        let given = Place::parameter_count(args.values.iter().map(|(place, _)| place));
         let error =
             args.span.error(format!("`{entry}` takes {} arguments, but `args` gives {given}", parameters.len()));
         return Err(error.help(format!("it takes {}", Vec::from_iter(parameters.iter().map(describe)).join(", "))));

@@ -9,6 +9,7 @@ use super::quirks::DeviceQuirks;
 use super::selection::Wanted;
 use crate::backend::Class;
 use crate::backend::{self, Device, Framework, Setup};
+use crate::language::Arrays;
 use crate::parallel::in_parallel;
 use crate::plan::DeviceFacts;
 use crate::report::DeviceReport;
@@ -64,6 +65,11 @@ impl Target {
                 && self.wanted.registered.library_arithmetic.library == MathLibrary::Cuda,
             ..DeviceFacts::default()
         }
+    }
+
+    /// Whether it runs Python kernels on a GPU, real or virtual, and sees what they launch.
+    pub fn sees_gpu_launches(&self) -> bool {
+        !self.wanted.registered.is_cpu && self.wanted.setup.arrays.is_some_and(Arrays::shows_gpu_launches)
     }
 
     pub fn described(&self) -> DeviceReport {

@@ -16,11 +16,17 @@ pub struct Axis {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    Range { min: usize, max: usize, step: usize },
+    Range {
+        min: usize,
+        max: usize,
+        step: usize,
+    },
     ListedDim,
     Param,
     Define,
     Layout,
+    /// The kernel's autotune config, which is known only once it has run.
+    Config,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,6 +70,13 @@ pub fn of(spec: &Spec, kernel: &Kernel) -> Vec<Axis> {
 impl Axis {
     pub(super) fn range(name: &str, min: usize, max: usize, step: usize) -> Axis {
         Axis { name: name.into(), role: Role::Range { min, max, step }, values: Vec::new(), labels: Vec::new() }
+    }
+
+    pub const CONFIG: &str = "autotune";
+
+    pub(super) fn of_configs(count: usize) -> Axis {
+        let (values, labels) = (0..count).map(|config| (Setting::Choice(config), (config + 1).to_string())).unzip();
+        Axis { name: Axis::CONFIG.into(), role: Role::Config, values, labels }
     }
 
     pub fn is_dim(&self) -> bool {
@@ -118,7 +131,7 @@ impl Axis {
                 (label.parse::<u32>().ok().map(|size| Setting::Size(size as usize)), "a size".into())
             }
             Role::Param => (number().map(Setting::Number), "a number".into()),
-            Role::Define | Role::Layout => {
+            Role::Define | Role::Layout | Role::Config => {
                 let choice = self.labels.iter().position(|known| known == label);
                 (choice.map(Setting::Choice), format!("one of {}", self.labels.join(", ")))
             }

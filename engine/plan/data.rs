@@ -101,7 +101,10 @@ impl Instance<'_> {
                 range: generator.range,
                 allow: input.allow,
                 has_default_subnormals: is_narrow,
-                may_widen: is_wide_integer && fill::takes_limits(input) && !counting.contains(&tensor.node),
+                may_widen: is_wide_integer
+                    && input.values.is_none()
+                    && fill::takes_limits(input)
+                    && !counting.contains(&tensor.node),
                 is_addend: false,
             }
         });
@@ -129,14 +132,16 @@ impl Instance<'_> {
 
     /// Each input's values as `fill` or the example gives them.
     pub(super) fn drawn(&self, draft: &Draft, fill: &'static Fill, ceiling: f64) -> Inputs {
-        let mut inputs = Inputs { is_random: draft.given.iter().all(Option::is_none), ..Inputs::default() };
+        let mut each = draft.given.iter().zip(self.plan.spec.inputs.values());
+        let is_generated = each.all(|(given, input)| given.is_none() || input.values.is_some());
+        let mut inputs = Inputs { is_random: is_generated, ..Inputs::default() };
         for (position, (tensor, input)) in self.inputs.iter().zip(self.plan.spec.inputs.values()).enumerate() {
             let request = self.request(draft, position, ceiling);
             let fill = fill.within(input, &request);
             // Elements that share an address are not independent. A spec's own strides may leave no other cases.
             let chosen = &input.layouts[self.plan.choice(&self.case.settings, Role::Layout, tensor.name)];
             let repeats = matches!(chosen, Layout::Any(_)) && layout::overlaps(&tensor.layout);
-            inputs.is_random &= (fill.is_random || !tensor.dtype.is_float()) && !repeats;
+            inputs.is_random &= (fill.is_random || !tensor.dtype.is_float() || input.values.is_some()) && !repeats;
             let given = draft.given[position].as_ref();
             inputs.values.push(given.map_or_else(|| fill.values(&request), |given| tensor.stored(given)));
         }
@@ -283,18 +288,15 @@ impl Instance<'_> {
         }
     }
 
-    /// The tensors that an example gives. All are `None` for a generated case.
+    /// The tensors that an example gives, and the inputs that have fixed `values`.
     pub fn given_arrays(&self) -> Result<Given> {
         let example =
             if let Data::Example(number) = self.case.data { Some(&self.plan.spec.examples[number]) } else { None };
         let given = |tensors: &[Tensor], is_input: bool| -> Result<Vec<Option<Values>>> {
             let arrays = example.map(|example| if is_input { &example.inputs } else { &example.outputs });
-            tensors
-                .iter()
-                .map(|tensor| {
-                    arrays.and_then(|arrays| arrays.get(tensor.name)).map(|array| tensor.accept(array)).transpose()
-                })
-                .collect()
+            let fixed = |name| self.plan.spec.inputs.get(name).and_then(|input| input.values.as_ref());
+            let array = |name| arrays.and_then(|arrays| arrays.get(name)).or(fixed(name));
+            tensors.iter().map(|tensor| array(tensor.name).map(|array| tensor.accept(array)).transpose()).collect()
         };
         Ok(Given { inputs: given(&self.inputs, true)?, outputs: given(&self.outputs, false)? })
     }

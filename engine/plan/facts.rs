@@ -16,6 +16,8 @@ pub struct DeviceFacts {
     pub flushes_f16: bool,
     /// The device may run products on NVIDIA's tensor cores.
     pub has_tensor_cores: bool,
+    /// How many autotune configs the kernel has.
+    pub configs: usize,
     /// The format in which the compiled kernel receives each param that is passed to it unchanged.
     pub param_formats: IndexMap<String, Format>,
 }
@@ -27,6 +29,7 @@ impl Default for DeviceFacts {
             compiles_each_shape: false,
             flushes_f16: false,
             has_tensor_cores: false,
+            configs: 0,
             param_formats: IndexMap::new(),
         }
     }

@@ -47,6 +47,7 @@ impl<'a> Plan<'a> {
     /// A scope with all that is known before any tensor is. `as_received` rounds params as the kernel gets them.
     pub fn scalars(&self, settings: &[Setting], as_received: bool) -> Scope<'_> {
         let mut scope = Scope::default();
+        scope.custom = (!self.spec.functions.is_empty()).then_some(&*self.spec.functions);
         scope.define("T", Value::Text(self.dtype.name().into()));
         for (name, values) in self.kernel.defines() {
             match &values[self.choice(settings, Role::Define, name)] {

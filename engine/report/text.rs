@@ -17,6 +17,10 @@ impl TrialReport {
             (Status::Known, _) => format!("known to fail: {reason}"),
             _ => {
                 let mut facts = vec![counted(self.cases, "case")];
+                facts
+                    .extend(self.launches.map(|count| format!("{count} launch{}", if count == 1 { "" } else { "es" })));
+                facts.extend(self.autotune_configs.map(|count| counted(count, "autotune config")));
+                facts.extend(self.is_interpreted.then(|| "diagnostic: in Triton's interpreter".into()));
                 facts.extend((self.execution == Execution::Composite).then(|| "composite".into()));
                 facts.extend(
                     (self.unchecked > 0).then(|| format!("{} of {} elements unchecked", self.unchecked, self.elements)),

@@ -50,6 +50,15 @@ pub struct TrialReport {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub cases: usize,
+    /// How many GPU kernels a Python kernel launched, where the device can tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launches: Option<u64>,
+    /// The most configs of any autotuned kernel among them. Each has cases of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autotune_configs: Option<usize>,
+    /// Whether Triton's interpreter ran the kernel, which says little of its compiled code.
+    #[serde(default, rename = "interpreted", skip_serializing_if = "std::ops::Not::not")]
+    pub is_interpreted: bool,
     /// The number of output elements in all cases, including the unchecked ones.
     pub elements: usize,
     pub unchecked: usize,
@@ -263,6 +272,9 @@ impl TrialReport {
             status: Status::Ignored,
             reason: None,
             cases: 0,
+            launches: None,
+            autotune_configs: None,
+            is_interpreted: false,
             elements: 0,
             unchecked: 0,
             checked: BTreeSet::new(),

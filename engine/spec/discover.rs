@@ -58,7 +58,11 @@ impl Location {
         let mut files = Vec::new();
         while let Some(value) = values.pop() {
             match value {
-                toml::Value::String(text) => files.push(self.resolve(&text)),
+                toml::Value::String(text) => {
+                    // A function is named as `file.py:function`.
+                    files.extend(text.rsplit_once(':').map(|(path, _)| self.resolve(path)));
+                    files.push(self.resolve(&text));
+                }
                 toml::Value::Array(items) => values.extend(items),
                 toml::Value::Table(table) => values.extend(table.into_iter().map(|(_, value)| value)),
                 _ => {}

@@ -10,7 +10,7 @@ use super::arrays::{self, Array};
 use super::file::{File, Word};
 use super::item::{Item, Spanned};
 use super::wire::{self, Loose, Named};
-use super::{Dim, Spec};
+use super::{Dim, Location, Spec};
 
 #[derive(Clone, Debug)]
 pub struct Example {
@@ -49,12 +49,15 @@ impl Example {
             let arrays = arrays::read_safetensors(&spec.location.resolve(path.get_ref()), span)?;
             let names = Vec::from_iter(arrays.iter().map(|(name, _)| name.clone()));
             for (name, array) in arrays {
+                // A module's `norm.weight` is the input `norm_weight`, unless the file has that name too.
+                let plain = name.replace('.', "_");
+                let name = if spec.inputs.contains_key(&plain) && !names.contains(&plain) { plain } else { name };
                 if spec.inputs.contains_key(&name) {
                     example.inputs.insert(name, array);
                 } else if spec.outputs.contains_key(&name) {
                     example.outputs.insert(name, array);
                 } else if !name.contains('.') {
-                    // Names with a dot are skipped: a saved failure also has `y.result` and `y.reference`, for
+                    // Other names with a dot are skipped: a saved failure also has `y.result` and `y.reference`, for
                     // debugging.
                     Word { text: name, span }.among("tensor", spec.inputs.keys().chain(spec.outputs.keys()))?;
                 }
@@ -65,7 +68,8 @@ impl Example {
         }
         example.inputs.extend(tensors(file, &wire.inputs, "input", spec.inputs.keys().collect(), spec)?);
         example.outputs.extend(tensors(file, &wire.outputs, "output", spec.outputs.keys().collect(), spec)?);
-        let missing = spec.inputs.keys().find(|name| !example.inputs.contains_key(*name));
+        let missing =
+            spec.inputs.keys().find(|name| !example.inputs.contains_key(*name) && spec.inputs[*name].values.is_none());
         if let Some(missing) = missing.filter(|_| !example.outputs.is_empty()) {
             let error = example.span.error(format!("this example gives outputs, but not the input `{missing}`"));
             return Err(error.help("give every input"));
@@ -102,7 +106,10 @@ fn supplies_nothing(span: Span, names: &[String], spec: &Spec) -> Error {
     };
     let cause = match names {
         [] => "it has no tensors".into(),
-        _ => format!("it has only {}, and names with a dot are ignored", list(names.iter().collect())),
+        _ => format!(
+            "it has only {}, and a name with a dot counts only if an input has it with `_`",
+            list(names.iter().collect())
+        ),
     };
     let wanted = list(spec.inputs.keys().chain(spec.outputs.keys()).collect());
     let error = span.error(format!("this file gives the example nothing: {cause}"));
@@ -142,13 +149,17 @@ fn tensors(
 ) -> Result<Vec<(String, Array)>> {
     let read = |(key, item): (&wire::Text, &Loose)| {
         let name = file.word(key).among(what, known.iter().copied())?;
-        let array = match item.get_ref() {
-            Item::Text(path) => arrays::read_npy(&spec.location.resolve(path), file.span(item))?,
-            _ => inline(file, item)?,
-        };
-        Ok((name, array))
+        Ok((name, array(file, item, &spec.location)?))
     };
     table.iter().map(read).collect()
+}
+
+/// Reads nested arrays, or the `.npy` file that `item` names.
+pub(super) fn array(file: &File, item: &Loose, location: &Location) -> Result<Array> {
+    match item.get_ref() {
+        Item::Text(path) => arrays::read_npy(&location.resolve(path), file.span(item)),
+        _ => inline(file, item),
+    }
 }
 
 fn inline(file: &File, item: &Loose) -> Result<Array> {

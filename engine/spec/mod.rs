@@ -9,6 +9,7 @@ pub mod compile_commands;
 mod discover;
 mod example;
 mod file;
+mod functions;
 mod item;
 mod kernel;
 mod known;
@@ -24,6 +25,8 @@ mod tensor;
 mod tolerance;
 mod wire;
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Error, Span};
@@ -35,6 +38,7 @@ pub use bench::Bench;
 pub use discover::{Location, discover, whole_folder};
 pub use example::Example;
 pub use file::{Word, read_source, read_text, read_text_within};
+pub use functions::Functions;
 pub use kernel::{Implementation, Kernel};
 pub use known::{FailureKind, Known};
 pub use metric::{Margin, Metric};
@@ -62,6 +66,7 @@ pub struct Spec {
     pub require: Vec<Expr>,
     pub dims: IndexMap<String, Dim>,
     pub params: IndexMap<String, Vec<Scalar>>,
+    pub functions: Arc<Functions>,
     pub inputs: IndexMap<String, Input>,
     pub lets: IndexMap<String, Expr>,
     pub outputs: IndexMap<String, Output>,

@@ -8,11 +8,11 @@ use super::file::{File, Word};
 use super::item::{Item, Spanned, items};
 use super::wire::{self, Loose, Named};
 use super::{
-    Bench, Dim, Example, Implementation, Input, Kernel, Known, Location, Metric, Output, Spec, Steps, Tolerance,
-    catalogue,
+    Bench, Dim, Example, Functions, Implementation, Input, Kernel, Known, Location, Metric, Output, Spec, Steps,
+    Tolerance, catalogue,
 };
 
-const MAX_NAMES: usize = 256;
+const MAX_NAMES: usize = 1 << 16;
 
 /// Reads a spec. `files` holds the spec's own file, and the inherited operation's is appended.
 pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
@@ -21,6 +21,7 @@ pub fn spec(location: Location, files: &mut Vec<File>) -> Result<Spec> {
     files.extend(operation.and_then(|name| catalogue::file(name, 1)));
     let file = &files[0];
     let mut spec = Spec {
+        functions: Functions::read(file, &wire.functions, &location)?.into(),
         location,
         files: files.clone(),
         about: wire.about.clone(),
@@ -110,7 +111,7 @@ impl Spec {
         self.require.extend(wire.require.as_ref().map_or(Ok(Vec::new()), |list| file.formulas(list))?);
         self.dims.extend(file.table(&wire.dims, |item| dim(file, item))?);
         self.params.extend(file.table(&wire.params, |list| file.choices(list, |item| file.constant(item)))?);
-        self.inputs.extend(file.table(&wire.inputs, |input| Input::read(file, input))?);
+        self.inputs.extend(file.table(&wire.inputs, |input| Input::read(file, input, &self.location))?);
         self.lets.extend(file.table(&wire.lets, |item| file.formula(item))?);
         self.outputs.extend(file.table(&wire.outputs, |item| Output::read(file, item, tolerance))?);
         Ok(())

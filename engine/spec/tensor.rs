@@ -1,14 +1,16 @@
 //! Reads a spec's inputs and outputs: their shapes, dtypes, layouts and references.
 
+use std::path::PathBuf;
+
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::syntax::Expr;
 
-use super::Tolerance;
 use super::file::{File, Word};
 use super::item::Item;
 use super::wire::{self, Loose, Text};
+use super::{Array, Location, Tolerance, example};
 
 #[derive(Clone, Debug)]
 pub struct Input {
@@ -21,6 +23,9 @@ pub struct Input {
     pub fills: Option<Vec<Word>>,
     pub prepare: Option<Expr>,
     pub unused: Option<Expr>,
+    /// The values that it has in every case, and their file.
+    pub values: Option<Array>,
+    pub values_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -221,7 +226,9 @@ impl Layout {
 }
 
 impl Input {
-    pub(super) fn read(file: &File, wire: &wire::Input) -> Result<Input> {
+    pub(super) fn read(file: &File, wire: &wire::Input, location: &Location) -> Result<Input> {
+        let values = wire.values.as_ref().map(|item| example::array(file, item, location)).transpose()?;
+        let path = wire.values.as_ref().and_then(|item| file.text(item).ok());
         let range = wire.range.as_ref().map(|range| file.range(range));
         Ok(Input {
             span: file.span(&wire.shape),
@@ -234,6 +241,8 @@ impl Input {
             fills: file.selection(&wire.fills)?,
             prepare: file.optional_formula(&wire.prepare)?,
             unused: file.optional_formula(&wire.unused)?,
+            values,
+            values_file: path.map(|path| location.resolve(&path.text)),
         })
     }
 }

@@ -31,6 +31,8 @@ pub struct Spec {
     pub dims: Named<Loose<Range>>,
     /// Scalars: a number, a bool, or a list of them.
     pub params: Named<Loose>,
+    /// PyTorch functions that formulas can call, each as `"file.py:function"`.
+    pub functions: Named<Text>,
     /// The tensors that the kernel reads.
     pub inputs: Named<Input>,
     /// Named formulas, in any order.
@@ -86,6 +88,8 @@ pub struct Input {
     pub prepare: Option<Loose>,
     /// A condition that marks elements which the kernel must ignore.
     pub unused: Option<Loose>,
+    /// The values that it has in every case: nested arrays, or the path of an `.npy` file.
+    pub values: Option<Loose>,
 }
 
 #[derive(Deserialize, JsonSchema)]

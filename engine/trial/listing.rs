@@ -14,7 +14,7 @@ use crate::language::Arrays;
 use crate::launch::selection::{self, is_listed};
 use crate::launch::{Target, Wanted, target};
 use crate::lower::framework;
-use crate::plan::Plan;
+use crate::plan::{Axis, Plan};
 use crate::refusal::Refusal;
 use crate::report::{Report, TrialReport};
 use crate::spec::{Implementation, Kernel, Spec};
@@ -47,6 +47,7 @@ pub(super) fn runs(spec: &Spec, kernel: &Kernel, registered: &Registered) -> boo
         && is_listed(registered, &kernel.backends)
         && !gives_way
         && (registered.is_cpu || !kernel.arrays().is_some_and(Arrays::is_cpu_only))
+        && (!registered.is_software || kernel.arrays().is_none_or(Arrays::shows_gpu_launches))
 }
 
 pub(super) fn trial_name(spec: &Spec, kernel: &Kernel, dtype: Dtype, backend: &str) -> String {
@@ -247,7 +248,10 @@ fn obstacle(trial: &Trial, target: &Target, options: &Options) -> Option<String>
     }
     // A mistake in the spec is the trial's to report.
     let plan = Plan::new(&trial.spec, kernel, trial.dtype).ok()?;
-    if let Some(Err(reason)) = options.case.as_ref().map(|id| plan.parse_id(id)) {
+    // The configs are not known until the kernel has run.
+    let is_config = |part: &&str| target.sees_gpu_launches() && part.split('=').next() == Some(Axis::CONFIG);
+    let without_config = |id: &String| Vec::from_iter(id.split(',').filter(|part| !is_config(part))).join(",");
+    if let Some(Err(reason)) = options.case.as_ref().map(|id| plan.parse_id(&without_config(id))) {
         return Some(format!("the case is not one of its own: {reason}"));
     }
     let instance = plan.instance(&plan.sample().ok()?).ok()?;

@@ -30,7 +30,14 @@ pub fn load(locations: Vec<Location>, front: &Front) -> std::result::Result<Vec<
             )),
         }
     }
-    let checked = |spec: Spec| validate(&spec, front).map_err(|error| spec.render(&error)).map(|()| Arc::new(spec));
+    let is_one_of_many = unique.len() > 1;
+    let checked = |spec: Spec| {
+        validate(&spec, front).map_err(|error| spec.render(&error))?;
+        if is_one_of_many {
+            spec.functions.rest();
+        }
+        Ok(Arc::new(spec))
+    };
     let loaded: Vec<_> = unique.into_par_iter().map(|location| Spec::load(location).and_then(checked)).collect();
     let specs = loaded.into_iter().filter_map(|spec| spec.map_err(|error| errors.push(error)).ok()).collect();
     match errors.len() {

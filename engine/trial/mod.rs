@@ -6,6 +6,7 @@ pub mod compile;
 mod definition;
 mod expected;
 pub mod golden;
+mod gpu_launches;
 mod huge;
 pub mod known;
 pub mod listing;

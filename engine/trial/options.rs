@@ -72,6 +72,8 @@ pub enum Front {
     CommandLine,
     /// `cargo test --test NAME`.
     Harness(String),
+    /// `kernspec.check`.
+    Python,
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {

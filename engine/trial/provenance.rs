@@ -205,7 +205,9 @@ fn dependencies(trial: &Trial) -> (Vec<PathBuf>, Vec<String>) {
 }
 
 fn files_of_spec(spec: &Spec) -> impl Iterator<Item = PathBuf> {
-    spec.location.path.iter().chain(spec.examples.iter().flat_map(|example| &example.files)).cloned()
+    let examples = spec.examples.iter().flat_map(|example| &example.files);
+    let values = spec.inputs.values().flat_map(|input| &input.values_file);
+    spec.location.path.iter().chain(examples).chain(values).cloned().chain(spec.functions.files())
 }
 
 fn files_of(kernel: &SourceKernel) -> Vec<PathBuf> {

@@ -1,4 +1,4 @@
-//! Writes the command that runs a trial again: `kernspec test` or `cargo test`, whichever the user ran.
+//! Writes the command that runs a trial again: `kernspec test`, `cargo test` or `kernspec.check`, whichever the user ran.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -22,6 +22,11 @@ pub fn command(trial: &Trial, options: &Options, case: Option<&str>, blesses: bo
             });
             let cargo = format!("cargo test {}--test {} -- --exact {}", package(), quote(test), quote(&trial.name));
             variables.chain([cargo]).collect()
+        }
+        Front::Python => {
+            let quoted = |text: &str| toml::Value::from(text).to_string();
+            let case = case.map_or(format!("depth=\"{}\"", options.depth), |id| format!("case={}", quoted(id)));
+            vec![format!("kernspec.check(..., backend={}, seed={}, {case})", quoted(&trial.backend), options.seed)]
         }
         Front::CommandLine => {
             let path = trial.spec.location.path_to_give();

@@ -9,6 +9,7 @@ use super::options::Options;
 use crate::backend::{self, Fault, FaultKind};
 use crate::case::CaseRunner;
 use crate::judge;
+use crate::language::Arrays;
 use crate::launch::{Launcher, Stop, Target, Wanted};
 use crate::plan::Case;
 use crate::spec::{FailureKind, Known, Word};
@@ -28,7 +29,11 @@ pub fn assign(trials: &mut Vec<Trial>, wanted: &[Wanted], options: &Options) -> 
     let running = targets_by_kernel(trials);
     for trial in trials {
         replaced.remove(&trial.backend);
-        if unselected(trial).is_some_and(|backend| backend.registered.is_software) {
+        let may_need_gpu = |backend: &Wanted| {
+            let shows_launches = trial.kernel().arrays().is_some_and(Arrays::shows_gpu_launches);
+            backend.registered.is_cpu && shows_launches && !is_named(trial, options)
+        };
+        if unselected(trial).is_some_and(|backend| backend.registered.is_software || may_need_gpu(backend)) {
             let others = running[&kernel_of(trial)].iter().filter(|target| target.name() != trial.backend);
             trial.stand_ins = others.cloned().collect();
         }
@@ -65,7 +70,9 @@ impl Trial {
     /// Why the trial is ignored, if `fault` may be a lack of its device, and another device of the run takes `case`.
     pub(super) fn reason_to_ignore(&self, fault: &Fault, case: &Case, options: &Options) -> Option<String> {
         // A kernel that runs there and is wrong fails that device's own trial.
-        let is_refusal = |fault: Fault| judge::failure_kind(&fault) == FailureKind::Build;
+        // Python refuses a device by an exception.
+        let is_refusal =
+            |fault: Fault| judge::failure_kind(&fault) == FailureKind::Build || self.kernel().arrays().is_some();
         let takes_case = |runner: &mut CaseRunner| match runner.launch_unjudged(case) {
             Err(Stop::Fault(fault)) => !is_refusal(fault),
             outcome => outcome.is_ok(),

@@ -6,18 +6,19 @@ use std::time::Instant;
 use kernspec_oracles::error::{Error, Result};
 
 use super::definition::Trial;
+use super::gpu_launches::NOTHING_LAUNCHED;
 use super::known::{self, Sorted};
 use super::memory::{self, MemoryCheck, Pending};
-use super::options::Options;
+use super::options::{Front, Options};
 use super::tally::Tally;
 use super::{cases, golden, huge, replay};
-use crate::backend::FaultKind;
+use crate::backend::{Fault, FaultKind, GpuLaunches};
 use crate::case::{CaseRecord, CaseRunner};
 use crate::diagnose::{Replay, describe, failure, location, unchecked};
 use crate::judge;
 use crate::launch::{Launcher, Stop, Target};
 use crate::lower::framework;
-use crate::plan::Cases;
+use crate::plan::{Cases, DeviceFacts};
 use crate::report::{Failure, Status, TrialReport};
 use crate::spec::{FailureKind, Method, Spec};
 
@@ -70,24 +71,52 @@ impl Trial {
         if let Some(framework) = &target.framework {
             report.operations = framework::operations(&framework::formula(&sample, framework)?);
         }
+        let ignored = |reason| TrialReport { reason: Some(reason), ..self.unrun() };
         let plan = match launcher.start(&sample) {
             Ok(facts) => draft.on(facts),
             Err(Stop::Spec(error)) => return Err(error),
             // With an entry for some defines only, the others may still build.
             Err(Stop::Fault(_)) if known.iter().any(|known| known.kind == FailureKind::Build) => draft.clone(),
             Err(Stop::Fault(fault)) => {
-                if let Some(reason) = self.reason_to_ignore(&fault, &sample.case, options) {
-                    *report = TrialReport { reason: Some(reason), ..self.unrun() };
+                // A module that wants more of a GPU than the virtual one has fails as it is imported.
+                let is_import = target.sees_gpu_launches() && fault.kind == FaultKind::Build;
+                let lack =
+                    if is_import { Fault { kind: FaultKind::Unsupported, ..fault.clone() } } else { fault.clone() };
+                let reason = self.reason_to_ignore(&lack, &sample.case, options);
+                if let Some(reason) = reason.or_else(|| self.needs_gpu(&fault, options)) {
+                    *report = ignored(reason);
                     return Ok(None);
                 }
                 let failure = Failure::new(judge::failure_kind(&fault), describe::fault(&fault, ""));
                 return Ok(Some(Failure { location: fault.location, ..failure }));
             }
         };
-        let cases = cases::select(&plan, options)?;
-        let memory =
-            MemoryCheck { plan: &plan, target, options, known: &known, cases: &cases, progress: Default::default() };
-        memory.beside(|checked| self.judge(&memory, launcher, checked, report))
+        let mut plan = match self.with_launches(plan, &mut launcher, options)? {
+            Ok(plan) => plan,
+            Err(reason) => {
+                *report = ignored(reason);
+                return Ok(None);
+            }
+        };
+        loop {
+            let cases = cases::select(&plan, options)?;
+            let memory = MemoryCheck {
+                plan: &plan,
+                target,
+                options,
+                known: &known,
+                cases: &cases,
+                progress: Default::default(),
+            };
+            let failure = memory.beside(|checked| self.judge(&memory, launcher, checked, report))?;
+            // Some other case has reached a kernel with more configs.
+            let configs = report.autotune_configs.unwrap_or(0);
+            if failure.is_some() || configs <= plan.facts.configs.max(1) || options.case.is_some() {
+                return Ok(failure);
+            }
+            (plan, launcher) =
+                (plan.on(DeviceFacts { configs, ..plan.facts.clone() }), Launcher::new(target, options.timeout));
+        }
     }
 
     fn judge<'a>(
@@ -107,6 +136,10 @@ impl Trial {
             (tally.measurement.metrics.clone(), tally.measurement.trajectory_error);
 
         report.compiler = runner.launcher.notes().into_iter().find_map(|notes| notes.compiler);
+        if let Some(GpuLaunches { count, configs, is_interpreted, .. }) = runner.launcher.gpu_launches() {
+            (report.launches, report.is_interpreted) = (count, is_interpreted);
+            report.autotune_configs = (configs > 1).then_some(configs);
+        }
         // A failure may end the cases early, or end the worker that counts the lines.
         let is_whole = options.case.is_none() && tally.records.iter().all(|record| record.failure.is_none());
         report.unreached = is_whole.then(|| runner.unreached()).flatten();
@@ -122,6 +155,13 @@ impl Trial {
         }
         if !unexpected.is_empty() {
             return self.failure_of_cases(&mut runner, &tally.records, &unexpected, memory).map(Some);
+        }
+        if report.launches == Some(0) && options.case.is_none() {
+            let replay = replay::command(self, options, None, false);
+            return Ok(Some(Failure::new(FailureKind::Vacuous, format!("{NOTHING_LAUNCHED}\nreplay: {replay}"))));
+        }
+        if report.autotune_configs.is_some_and(|configs| configs > plan.facts.configs) && options.case.is_none() {
+            return Ok(None);
         }
         let checked = checked()?;
         if let Some((case, fault)) = &checked.fault {
@@ -192,6 +232,7 @@ impl Trial {
             folder: &options.failures,
             trial_name: &self.name,
             may_shrink: options.case.is_none(),
+            has_spec_file: options.front != Front::Python && self.spec.location.path.is_some(),
         };
         failure::explain(runner, records, failed, &replay)
     }

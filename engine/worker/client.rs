@@ -29,6 +29,8 @@ pub struct Worker {
     arena: Option<Arena>,
     /// Whether the worker is this same executable, which answers usage and probe requests too.
     is_own: bool,
+    /// Whether it builds kernels, and so has notes on them.
+    has_notes: bool,
     files_read: Vec<String>,
     /// `None` unless a user's native code may run in the worker.
     log: Option<Log>,
@@ -61,10 +63,11 @@ impl Worker {
         let is_observed = is_own && backend.runs_users_code(setup) && !setup.sanitize;
         let log = is_observed.then(Log::new).transpose().map_err(cannot_start)?.flatten();
         let (process, socket) = process::start(server, log.as_ref()).map_err(cannot_start)?;
-        let (arena, memory) = is_own.then(|| Arena::new().ok()).flatten().unzip();
+        let has_notes = is_own || setup.arrays.is_some();
+        let (arena, memory) = has_notes.then(|| Arena::new().ok()).flatten().unzip();
         let socket = BufReader::with_capacity(1 << 16, socket);
         let (limit, files_read, read_at_start) = Default::default();
-        let mut worker = Worker { process, socket, limit, arena, is_own, files_read, log, read_at_start };
+        let mut worker = Worker { process, socket, limit, arena, is_own, has_notes, files_read, log, read_at_start };
         let request = Request::Open { protocol: protocol::VERSION, backend: backend.name.into(), setup, memory };
         match worker.ask(&request, &[], SETUP_LIMIT) {
             Ok(Reply::Opened { framework: None, .. }) if backend.is_framework() => {
@@ -200,7 +203,7 @@ impl Worker {
     }
 
     pub fn notes(&mut self, program: usize) -> Result<ProgramNotes> {
-        match self.is_own.then(|| self.ask(&Request::Notes { program }, &[], self.limit)).transpose()? {
+        match self.has_notes.then(|| self.ask(&Request::Notes { program }, &[], self.limit)).transpose()? {
             Some(Reply::Notes(notes)) => Ok(notes),
             Some(other) => Err(unexpected(other)),
             None => Ok(ProgramNotes::default()),

@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 use std::process::Command;
-use std::{env, fs, io};
+use std::{env, io};
 
 use tempfile::TempDir;
 
@@ -13,8 +13,6 @@ use crate::language::python;
 /// Names a command, such as an emulator, through which this executable's own workers are started.
 const RUNNER_VARIABLE: &str = "KERNSPEC_RUNNER";
 const EXTERNAL_VARIABLE: &str = "KERNSPEC_EXTERNAL";
-/// The Python worker's files, as (path, text).
-const SCRIPTS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python.rs"));
 
 pub fn has_runner() -> bool {
     env::var(RUNNER_VARIABLE).is_ok_and(|runner| !runner.trim().is_empty())
@@ -40,19 +38,16 @@ pub fn server(backend: &Registered, setup: Setup) -> Server {
 
 /// The command that starts a worker, and the folder of unpacked scripts, which must outlive the process.
 pub fn for_server(server: Server) -> io::Result<(Command, Option<TempDir>)> {
-    let folder = matches!(server, Server::Python).then(unpack_scripts).transpose()?;
     let words = match server {
         Server::Own(_) => [words_of(RUNNER_VARIABLE)?, vec![env::current_exe()?.into()]].concat(),
-        Server::Python => {
-            [python::interpreter()].into_iter().chain(folder.iter().map(|folder| folder.path().into())).collect()
-        }
+        Server::Python => return python::package::command().map(|(command, folder)| (command, Some(folder))),
         Server::Installed { program, .. } => vec![program.into()],
         Server::External => words_of(EXTERNAL_VARIABLE)?,
     };
     let (program, arguments) = words.split_first().ok_or_else(|| io::Error::other("no command is given"))?;
     let mut command = Command::new(program);
     command.args(arguments).envs(matches!(server, Server::Own(_)).then_some((super::ROLE_VARIABLE, "1")));
-    Ok((command, folder))
+    Ok((command, None))
 }
 
 /// The message for a worker that does not start, with the fix.
@@ -67,15 +62,6 @@ pub fn start_failure(server: Server, error: &io::Error) -> String {
         }
         Server::External => format!("its worker cannot start: {error}; put its command in {EXTERNAL_VARIABLE}"),
     }
-}
-
-fn unpack_scripts() -> io::Result<TempDir> {
-    let folder = tempfile::Builder::new().prefix("kernspec-python-").tempdir()?;
-    for (path, text) in SCRIPTS.iter().map(|(path, text)| (folder.path().join(path), text)) {
-        fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
-        fs::write(path, text)?;
-    }
-    Ok(folder)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Runs a backend in another process, so that a crash or a hang costs one trial. See `docs/workers.md`.
 
 mod allocator;
+pub mod caller;
 mod client;
 mod command;
 #[cfg(target_os = "linux")]

@@ -73,6 +73,10 @@ fn supervise(
 /// Starts a worker, which lists in `log` the paths that it uses. The socket is its standard input, so kernels are free
 /// to print.
 pub fn start(server: Server, log: Option<&Log>) -> io::Result<(Process, Socket)> {
+    if matches!(server, Server::Python) && super::caller::is_present() {
+        let ((supervisor, socket), (_, drained)) = (super::caller::connect()?, mpsc::channel());
+        return Ok((Process { supervisor, printed: Arc::default(), drained, _scripts: None }, socket));
+    }
     let (command, scripts) = command::for_server(server)?;
     let ((ours, theirs), (mut output, output_writer)) = (super::socket::pair()?, io::pipe()?);
     let supervisor = supervise(command, theirs, output_writer, log)?;

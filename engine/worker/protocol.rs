@@ -80,7 +80,7 @@ pub enum Request {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         regions: Vec<Region>,
     },
-    /// Asks for the worker's resource usage. Only kernspec's own workers get `Usage`, `Notes` and `Probe`.
+    /// Asks for the worker's resource usage. Only this executable's workers get `Usage` and `Probe`.
     Usage {},
     Notes {
         program: usize,

@@ -106,6 +106,12 @@ impl Program {
         modules.iter().try_for_each(|module| self.add_variables(module))
     }
 
+    /// Makes the next run's first buffer allocation number `count`, so that its address is the same in any program.
+    pub fn reserve_allocations(&mut self, count: usize) {
+        let unused = (self.allocations.len()..count).map(Allocation::unused);
+        self.allocations.extend(unused);
+    }
+
     /// What the runs so far have allocated and not freed: the bytes of each allocation.
     pub fn left_allocated(&self) -> impl Iterator<Item = usize> {
         self.allocations.iter().filter(|it| it.owner != Owner::Module).map(|it| it.bytes.len())

@@ -136,7 +136,7 @@ fn an_exception_shows_its_traceback_and_what_was_printed() {
     let code = "def _inner(x): return x[5]\ndef f(x, w):\n    print('so far')\n    return _inner(x)";
     let run = quick(&project("", code));
     run.gives(&["crash"]).says(&["kernel.py\", line 6, in f", "return x[5]", "IndexError", "so far"]);
-    assert!(!run.text.contains("kernspec_worker"), "{}", run.text);
+    assert!(!run.text.contains("_worker"), "{}", run.text);
     quick(&project("", "def f(x, w:")).gives(&["build"]).says(&["kernel.py\", line 3", "SyntaxError"]);
     quick(&project("", "def f(x, w): raise SystemExit(0)")).gives(&["crash"]).says(&["SystemExit"]);
     let run = project("", "def f(x, w):\n    while True: pass").kernspec("test --timeout 1");

@@ -33,7 +33,7 @@ pub const BACKENDS: &[Registered] = &[
         ..Registered::new("cuda", "cuda", Server::Own(with_feature!("cuda", |setup| driver::open(setup))))
     },
     Registered {
-        languages: &[language::CUDA, language::PTX],
+        languages: &[language::CUDA, language::PTX, language::PYTHON],
         library_arithmetic: language::cuda::ARITHMETIC,
         is_software: true,
         always_checks: &Check::ALL,

@@ -187,12 +187,11 @@ impl<'a> Draft<'a> {
                         .filter(|dtype| *dtype != self.dtype())
                         .map_or(String::new(), |dtype| format!(", dtype = \"{dtype}\""));
                     // A lone buffer is the input too.
-                    let is_output = writable;
-                    let is_in_place = is_output && inputs.is_empty() && !has_input;
-                    if !is_output || is_in_place {
+                    let is_in_place = writable && inputs.is_empty() && !has_input;
+                    if !writable || is_in_place {
                         inputs += &format!("{} = {{ shape = [{}]{dtype} }}\n", key(name), quoted(&shape));
                     }
-                    if is_output {
+                    if writable {
                         operation.output = if is_in_place { "result".into() } else { name.clone() };
                         operation.inplace.extend(is_in_place.then(|| ("result".into(), name.clone())));
                         let value = if dtype.is_empty() {

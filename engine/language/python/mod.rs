@@ -1,12 +1,15 @@
-//! Python: a function of NumPy, PyTorch or JAX arrays. Its worker is in `workers/python`.
+//! Python: a function of NumPy, PyTorch or JAX arrays. Its worker is in `python/kernspec/_worker`.
 
 mod outline;
+pub mod package;
+mod tracer;
 
 use std::ffi::OsString;
 use std::{env, io};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::tracer::{Trace, Tracer};
 use super::{Definition, Language};
 
 pub const PYTHON: Language = Language(&Definition {
@@ -61,5 +64,10 @@ impl Arrays {
 
     pub fn is_cpu_only(self) -> bool {
         self == Arrays::Numpy
+    }
+
+    /// Whether the worker sees the GPU kernels that such a function launches, and so can run them on the virtual GPU.
+    pub fn shows_gpu_launches(self) -> bool {
+        self == Arrays::Torch
     }
 }

@@ -70,6 +70,11 @@ impl<'a> Allocation<'a> {
         Allocation { writable_bytes, ..Allocation::new(name, Owner::Module, Role::Input, Storage::Own(bytes), base) }
     }
 
+    pub fn unused(index: usize) -> Allocation<'a> {
+        let (bytes, base) = (Storage::Own(Vec::new()), address::of_allocation(index));
+        Allocation::new("no buffer".into(), Owner::Module, Role::Input, bytes, base)
+    }
+
     pub fn of_buffer(index: usize, buffer: &'a mut Buffer) -> Allocation<'a> {
         let base = address::of_allocation(index) + buffer.misalignment as u64 % 1024;
         Allocation {

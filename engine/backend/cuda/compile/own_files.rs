@@ -39,9 +39,9 @@ impl OwnFiles {
     }
 }
 
-/// The toolkit's and the system's headers are all under a folder called `include`.
+/// The toolkit's and the system's headers are all under a folder called `include`. Triton has functions of its own too.
 fn is_of_a_library(file: &str) -> bool {
-    file.split(['/', '\\']).any(|folder| folder == "include")
+    file.split(['/', '\\']).any(|folder| folder == "include") || file.contains("/triton/language/")
 }
 
 /// ptxas cannot read a file name that has a double quote.

@@ -24,7 +24,7 @@ type TypeName = fn(kernspec_oracles::dtype::Dtype) -> &'static str;
 /// `None` if this style cannot pass the arguments.
 pub fn text(entry: &Entry, setup: Option<&str>, style: Style, type_name: TypeName) -> Option<String> {
     let (name, places) = (entry.name.as_ref()?.replace("{T}", type_name(entry.dtype)), entry.all_places());
-    let arity = places.iter().filter_map(|place| place.parameter).max().map_or(0, |last| last + 1);
+    let arity = Place::parameter_count(&places);
     let (choice, statements) = match style {
         Style::Address => {
             let choice = format!(

@@ -18,7 +18,7 @@ use crate::language::c_family::expand::Expanded;
 use crate::language::c_family::preprocessor::{defines, line_directive};
 use crate::language::c_family::syntax::Tree;
 use crate::language::cuda::{Options, host_code};
-use crate::language::{CUDA, FastMath};
+use crate::language::{CUDA, FastMath, Place};
 
 /// PyTorch's own build of an extension defines these, and some sources need them. Others undefine them.
 const TORCH_MACROS: &str = "#define __CUDA_NO_HALF_OPERATORS__\n#define __CUDA_NO_HALF_CONVERSIONS__\n\
@@ -235,14 +235,12 @@ impl Unit<'_> {
 
     fn names(&self) -> Vec<String> {
         let request = self.build.request;
-        let (entry, expanded) = (&request.source.entries[0], unit::preprocess(&self.build, request, &[]));
-        let (Some(name), Some(_), Ok(expanded)) = (&entry.name, &request.source.launcher, expanded) else {
-            return Vec::new();
-        };
+        let entry = &request.source.entries[0];
+        let expanded = request.source.launcher.as_ref().map(|_| unit::preprocess(&self.build, request, &[]));
+        let (Some(name), Some(Ok(expanded))) = (&entry.name, expanded) else { return Vec::new() };
         let (declared, places) =
             (declarations::functions(CUDA, &Tree::parse(CUDA, &expanded.text)), entry.all_places());
-        let count = places.iter().filter_map(|place| place.parameter).max().map_or(0, |last| last + 1);
-        let written = unit::parameter_names(&declared, name, count);
+        let written = unit::parameter_names(&declared, name, Place::parameter_count(&places));
         let whole = places.iter().map(|place| place.parameter.filter(|_| place.members.is_empty()));
         whole.map(|position| position.and_then(|position| written.get(position)).cloned().unwrap_or_default()).collect()
     }

@@ -11,7 +11,7 @@ macro_rules! files {
 
 const CALL_HEADERS: &[File] = files!("support": "seam.h", "call.h", "runtime.h");
 const TORCH_HEADERS: &[File] = files!("torch": "checks.h", "numbers.h", "options.h", "accessors.h", "indexing.h", "streams.h", "tensor.h", "torch.h", "elements.h",
-        "tensor_checks.h", "warp.h", "atomics.h");
+        "tensor_checks.h", "warp.h", "atomics.h", "bindings.h", "extension.h");
 
 pub const GUARD: &[File] = files!("support": "guard.cpp", "comparisons.cpp");
 pub const GPU: &[File] = files!("support": "gpu.cpp");

@@ -27,6 +27,7 @@ extern char kernspec_undefined[], kernspec_undefined_end[];
 namespace kernspec {
 
 const Device* device;
+Value* values;
 void forget_comparisons();
 
 namespace {
@@ -89,7 +90,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
     }
 }
 
-void run(Value* values) {
+void run() {
     static bool is_constructed = false;
     try {
         if (!is_constructed) {
@@ -120,8 +121,9 @@ void end(Ending::Kind kind, const char* message, const Trace& trace) {
 
 extern "C" {
 
-const Ending* kernspec_run(const Device* given, Value* values) {
+const Ending* kernspec_run(const Device* given, Value* given_values) {
     device = given;
+    values = given_values;
     guarded_thread = pthread_self();
     // The first trace loads the unwinder, which a signal handler must not do.
     ending = {Ending::returned, 0, "", 0, trace_here()};
@@ -129,7 +131,7 @@ const Ending* kernspec_run(const Device* given, Value* values) {
     action.sa_sigaction = on_signal;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK;
     for (int signal : fatal_signals) sigaction(signal, &action, &before[signal]);
-    if (sigsetjmp(guard, 1) == 0) run(values);
+    if (sigsetjmp(guard, 1) == 0) run();
     for (int signal : fatal_signals) sigaction(signal, &before[signal], nullptr);
     return &ending;
 }

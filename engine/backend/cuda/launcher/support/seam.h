@@ -104,6 +104,8 @@ struct Device {
 };
 
 extern const Device* device;
+// The values of the call that is running.
+extern Value* values;
 
 // While one lives, messages name this function of PyTorch's, and not the runtime's calls that it makes.
 struct OnBehalfOf {

@@ -75,11 +75,19 @@ struct Binding {
 };
 }  // namespace kernspec
 
+#ifdef KERNSPEC_EXTENSION
+#include "bindings.h"
+#else
+#define PYBIND11_MODULE(name, variable) KERNSPEC_BINDINGS(variable)
 namespace pybind11 {
 using module_ = kernspec::Binding;
-using module = module_;
 using arg = kernspec::Binding;
 using none = kernspec::Binding;
+}  // namespace pybind11
+#endif
+
+namespace pybind11 {
+using module = module_;
 struct gil_scoped_release {};
 template <class...> struct call_guard {};
 }  // namespace pybind11
@@ -89,7 +97,6 @@ namespace py = pybind11;
 #define KERNSPEC_JOIN(a, b) a##b
 #define KERNSPEC_NUMBERED(name, number) KERNSPEC_JOIN(name, number)
 #define KERNSPEC_BINDINGS(variable) template <class Module> static void KERNSPEC_NUMBERED(kernspec_bindings_, __COUNTER__)(Module & variable)
-#define PYBIND11_MODULE(name, variable) KERNSPEC_BINDINGS(variable)
 #define TORCH_LIBRARY(name, variable) KERNSPEC_BINDINGS(variable)
 #define TORCH_LIBRARY_FRAGMENT TORCH_LIBRARY
 #define TORCH_LIBRARY_IMPL(name, key, variable) KERNSPEC_BINDINGS(variable)

@@ -1,0 +1,1 @@
+"""Translates a PyTorch function to formulas, by running it once on tensors with symbolic shapes and no elements."""
