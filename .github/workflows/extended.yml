@@ -16,7 +16,7 @@ jobs:
       fail-fast: false
       matrix:
         # Every part of .ci/extended. `coverage` runs `catalogue` and `neon` first.
-        part: [quickstart, tests, coverage, seeds, false_alarms, mutants, forms, libraries, outside, frameworks, burn, cross, workflows, packages, fuzz]
+        part: [quickstart, tests, coverage, seeds, false_alarms, mutants, forms, libraries, outside, frameworks, python, burn, cross, workflows, packages, fuzz]
     steps:
       - uses: actions/checkout@v4
       # The checkout belongs to the runner's user, and the container runs as root.

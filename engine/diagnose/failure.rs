@@ -46,7 +46,9 @@ pub fn explain(
         |other: FailureKind| other == kind || kind == FailureKind::Precision && other == FailureKind::Accuracy;
     let alike: Vec<&CaseRecord> =
         failed.iter().copied().filter(|record| record.failure.is_some_and(is_alike)).collect();
-    let first = alike.first().unwrap_or(&failed[0]);
+    // An example cannot be shrunk. That of a call is only a model for the other cases, while a spec's is pinned on purpose.
+    let generated = alike.iter().find(|it| !replay.has_spec_file && !it.case.is_example() && it.fault.is_none());
+    let first = generated.or(alike.first()).unwrap_or(&failed[0]);
     let heading = |adjective: &str, case: &Case| match records.len() {
         1 => format!("case: {}", plan.id(case)),
         all => format!("{adjective} case: {}  ({} of {all} cases fail)", plan.id(case), failed.len()),

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -76,20 +78,23 @@ def check(
         seconds,
     )
 
-    reports = []
-    for position, call in enumerate(calls, 1):
-        prefix = f"call={position}," if len(calls) > 1 else ""
-        if run.case and not run.case.startswith(prefix):
-            continue
-        problem = Problem(kernel, reference, call.args, call.kwargs, backward)
-        for pinned, operation in operations(problem, Dims(problem, shapes, dims), run.case):
-            run.backend = run.backend or backend or _backend.choose(problem, setting("backend").split(","), seconds)
-            start = prefix + "".join(f"{name}={size}," for name, size in pinned.items())
-            own = replace(run, case=run.case and run.case.removeprefix(start), depth="quick" if reports else run.depth)
-            try:
-                reports.append(judged(problem, operation, options, own, start, not pinned, number))
-            except (Failure, Error) as outcome:
-                raise outcome.with_traceback(None) from None
+    reports: list[Report] = []
+    gpu = sys.modules.get("kernspec._gpu.device")
+    with gpu.without_virtual_gpu() if gpu else nullcontext():
+        for position, call in enumerate(calls, 1):
+            prefix = f"call={position}," if len(calls) > 1 else ""
+            if run.case and not run.case.startswith(prefix):
+                continue
+            problem = Problem(kernel, reference, call.args, call.kwargs, backward)
+            for pinned, operation in operations(problem, Dims(problem, shapes, dims), run.case):
+                run.backend = run.backend or backend or _backend.choose(problem, setting("backend").split(","), seconds)
+                start = prefix + "".join(f"{name}={size}," for name, size in pinned.items())
+                own = replace(run, case=run.case and run.case.removeprefix(start))
+                own.depth = "quick" if reports else run.depth
+                try:
+                    reports.append(judged(problem, operation, options, own, start, not pinned, number))
+                except (Failure, Error) as outcome:
+                    raise outcome.with_traceback(None) from None
     if not reports:
         raise Error(f"the case `{run.case}` is none of this check's: copy it from the last line of the failure")
     reports[0]._trial["cases"] = sum(report.cases for report in reports)

@@ -44,13 +44,15 @@ class Dims:
         self.axes: dict[str, list[Any]] = {}
         self.examples: dict[str, int] = {}
         written = for_each_tensor("shapes", shapes, problem)
+        # Tensors and dims share one set of names, so a dim `b` beside an argument `b` becomes `b_`.
+        dims = {fresh_name(name, problem.names): sizes for name, sizes in (dims or {}).items()}
         for each in problem.arguments:
             self.axes[each.name] = self.read(each, written.pop(each.name, None), problem)
-        if unknown := [*written, *(name for name in dims or {} if name not in self.examples)]:
+        if unknown := [*written, *(name for name in dims if name not in self.examples)]:
             raise Error(f"`shapes` or `dims` names `{unknown[0]}`, but the tensors and their dims are {self.axes}")
-        self.declared = set(dims or ())
+        self.declared = set(dims)
         self.sizes = {
-            name: sizes_of(name, dims[name], size) if dims and name in dims else range(min(size, 1), size + 1)
+            name: sizes_of(name, dims[name], size) if name in dims else range(min(size, 1), size + 1)
             for name, size in self.examples.items()
         }
 
@@ -64,8 +66,9 @@ class Dims:
             # Nothing else says which axes of a formula's inputs go together.
             if words is None and problem.formulas:
                 word = next((name for name, other in self.examples.items() if other == size), word)
-            if not word.isdigit() and word != fresh_name(word, problem.names):
-                raise Error(f"`{word}` cannot name a dim: use an identifier that is not the name of an argument")
+            if not word.isdigit() and not word.isidentifier():
+                raise Error(f"`{word}` cannot name a dim: use an identifier, or a size")
+            word = word if word.isdigit() else fresh_name(word, problem.names)
             if (expected := int(word) if word.isdigit() else self.examples.setdefault(word, size)) != size:
                 raise Error(
                     f"axis {axis} of `{tensor.name}` has {size} elements, but `shapes` says {word}, which is {expected}"
@@ -87,7 +90,7 @@ def entry_for(name: str, sizes: Sequence[int]) -> tuple[Any, bool]:
     """The value under `[dims]`, and whether it allows only these sizes."""
     step = sizes[1] - sizes[0] if len(sizes) > 1 else 0
     if step and sizes[0] % step == 0 and list(sizes) == list(range(sizes[0], sizes[-1] + 1, step)):
-        return {"min": sizes[0], "max": sizes[-1], "multiple_of": step if step > 1 else None}, True
+        return {"min": sizes[0], "max": sizes[-1], **({"multiple_of": step} if step > 1 else {})}, True
     if len(sizes) <= MOST_LISTED or sizes[-1] > MOST_LISTED * len(sizes):
         return (list(sizes) if step else sizes[0]), True
     return {"min": sizes[0], "max": sizes[-1]}, False

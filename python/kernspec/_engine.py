@@ -28,6 +28,10 @@ from ._worker.server import Json, Worker, fault_message, open_library
 
 # The engine reads these, but they are for runs of specs.
 NOT_INHERITED = "BLESS CASE GOLDEN HUGE JUNIT REPORT REQUIRE_GOLDEN SHARD WORKER".split()
+SPEC_ADVICE = (
+    "That is the spec which the check made. `shapes` says which axes must be equal, `dims` and a smaller example limit "
+    "the sizes, and `ranges` the values"
+)
 # The engine waits this many times as long as the kernel may run, so that the answer says where it was.
 PATIENCE = 1.25
 
@@ -167,6 +171,6 @@ def run_engine(title: str, spec: Spec, function: Callable[..., Any], run: Run) -
         host = Host(function, patches.enter_context(Watchdog(run.timeout)), patches)
         printed = serve(engine, listener, host)
         if host.obstacle or engine.wait() not in (0, 1):
-            raise Error(host.obstacle or printed.replace(f"{path.parent}{os.sep}", "").strip())
+            raise Error(host.obstacle or f"{printed.replace(f'{path.parent}{os.sep}', '').strip()}\n{SPEC_ADVICE}")
         found: Json = json.loads(report.read_bytes())
         return found

@@ -67,6 +67,14 @@ impl Program {
         Ok(program)
     }
 
+    /// Says that a compiler of tiles, such as Triton, made its kernels. That gives an element to several threads of a
+    /// block, which all load it while one stores it, and which may each write their own rounding of one sum to shared
+    /// memory. So within a block, only two writes to global memory count as a race. Any other shows in the values of one
+    /// of the two schedules, if it matters.
+    pub fn set_tiled(&mut self) {
+        self.kernels.iter_mut().for_each(|kernel| kernel.is_tiled = true);
+    }
+
     /// Reads `ptx`, which messages call `path`. Every module is added before the first run.
     ///
     /// `own_file` gives the name to show for a source file of the user's, and `None` for a library's header. A fault in

@@ -72,7 +72,12 @@ impl Backend for Simulator {
         let compiled = compile::compile(source, Target::Simulator)?;
         let symbols = Vec::from_iter(compiled.kernels.iter().map(|kernel| kernel.symbol.as_str()));
         let path = if source.language.is_precompiled { &source.path } else { &format!("the PTX of {}", source.path) };
-        let program = machine::Program::load(&compiled.ptx, path, &symbols, &|file| compiled.own_files.name_of(file))?;
+        let own_file = |file: &str| compiled.own_files.name_of(file);
+        let mut program = machine::Program::load(&compiled.ptx, path, &symbols, &own_file)?;
+        // The Python package says so of Triton's PTX.
+        if source.language.is_precompiled && source.options.iter().any(|option| option == "--tiled") {
+            program.set_tiled();
+        }
         for (kernel, loaded) in compiled.kernels.iter().zip(program.kernels()) {
             if u64::from(loaded.shared_bytes) > Limits::STATIC_SHARED {
                 let fault = Limits::too_much_static_shared(&kernel.signature.entry, loaded.shared_bytes);

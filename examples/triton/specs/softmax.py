@@ -1,4 +1,4 @@
-"""Run it with `--backend cuda`, or with `TRITON_INTERPRET=1` and `--backend cpu`."""
+"""It runs on `cuda`, and with no GPU on `cuda-sim`."""
 
 import torch
 import triton

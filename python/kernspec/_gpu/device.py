@@ -32,6 +32,8 @@ class LaunchAttempted(BaseException):
 class VirtualGpu:
     # The one whose stand-ins are on.
     active: VirtualGpu | None = None
+    # That of `virtual_gpu()`, and what turns it off.
+    opened: tuple[VirtualGpu, Patches] | None = None
 
     def __init__(self, on_progress: Callable[[], None] = lambda: None, only_detects: bool = False) -> None:
         self.on_progress, self.only_detects = on_progress, only_detects
@@ -70,14 +72,19 @@ class VirtualGpu:
             triton_driver.install(self, patches)
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Around the user's code. A fault counts even if that code catches it and carries on some other way."""
-        self.first_fault = None
+    def present(self) -> Iterator[None]:
         with Patches() as patches:
             patches.enter_context(self.tensors)
             # Dynamo would trace the stand-ins, and Inductor would compile for the CPU.
             if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
                 patches.enter_context(torch.compiler.set_stance("force_eager"))
+            yield
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around a call that is judged. A fault counts even if the user's code catches it and carries on some other way."""
+        self.first_fault = None
+        with self.present():
             try:
                 yield
             except Exception:
@@ -97,8 +104,9 @@ class VirtualGpu:
             with torch._C.DisableTorchFunction():
                 yield self.simulator
         except Fault as fault:
-            self.first_fault = self.first_fault or fault.with_line(line)
-            raise self.first_fault from None
+            fault = fault.with_line(line)
+            self.first_fault = self.first_fault or fault
+            raise fault from None
 
     @contextmanager
     def compiling(self) -> Iterator[None]:
@@ -132,8 +140,26 @@ class VirtualGpu:
 @contextmanager
 def virtual_gpu() -> Iterator[None]:
     """Makes the virtual GPU present, to import or build code that asks for a GPU before it is called."""
-    gpu = VirtualGpu()
     with Patches() as patches:
+        patches.enter_context(without_virtual_gpu())
+        patches.set(VirtualGpu, "opened", (VirtualGpu(), patches.enter_context(Patches())))
+        turn_on_opened()
+        yield
+
+
+def turn_on_opened() -> None:
+    if VirtualGpu.opened:
+        gpu, patches = VirtualGpu.opened
         gpu.install(patches)
-        with gpu.running():
-            yield
+        patches.enter_context(gpu.present())
+
+
+@contextmanager
+def without_virtual_gpu() -> Iterator[None]:
+    """Inside `virtual_gpu()`, a check would take it for a real one."""
+    with Patches() as patches:
+        if VirtualGpu.opened:
+            VirtualGpu.opened[1].close()
+            patches.callback(turn_on_opened)
+            patches.set(VirtualGpu, "opened", None)
+        yield

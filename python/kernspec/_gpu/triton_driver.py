@@ -80,7 +80,7 @@ class Launcher:
         ]
         with gpu.launching(metadata.name) as simulator:
             source = {"language": "ptx", "path": f"the PTX of `{metadata.name}`", "text": ptx.decode()}
-            number, signature = gpu.build(metadata.hash, metadata.name, source)
+            number, signature = gpu.build(metadata.hash, metadata.name, {**source, "options": ["--tiled"]})
             if scratch := getattr(metadata, "global_scratch_size", 0):
                 given.append(
                     ("scratch", "*i8", torch.full((x * y * z * scratch,), gpu.request["fill"], dtype=torch.uint8))

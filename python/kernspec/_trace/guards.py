@@ -16,6 +16,7 @@ from typing import Any
 import sympy
 import torch
 from torch._dynamo.source import ConstantSource
+from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
 from .._patches import Patches
@@ -81,7 +82,7 @@ class Guards:
 
     def watch(self, patches: Patches) -> None:
         """Sees each branch on a size, even one that PyTorch settles by its assumptions."""
-        decide, square_root = torch.SymBool.__bool__, math.sqrt
+        decide, expect, square_root = torch.SymBool.__bool__, SymNode.expect_true, math.sqrt
 
         def recording(condition: torch.SymBool) -> bool:
             holds, expr = bool(decide(condition)), condition.node.expr
@@ -89,7 +90,13 @@ class Guards:
             self.kept.update((part, None) for part in parts if matters(part, self.origin))
             return holds
 
+        def checking(node: SymNode, *where: Any) -> Any:
+            self.kept.update(dict.fromkeys(sympy.And.make_args(node.expr)))
+            return expect(node, *where)
+
         patches.set(torch.SymBool, "__bool__", recording)
+        # `torch._check` states an operator's precondition.
+        patches.set(SymNode, "expect_true", checking)
         # `math.sqrt(q.size(-1))` would fix the size.
         symbolic = (torch.SymInt, torch.SymFloat)
         patches.set(math, "sqrt", lambda x: torch.sym_sqrt(x) if isinstance(x, symbolic) else square_root(x))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -93,11 +94,18 @@ def index_put(
         return call("where", spread, formula("{} + {}", x, values) if adds else converted(values, x.dtype), x)
     places = indexed(positions(x.shape), x.shape, indices, distinct=not adds and values.ndim > 0)
     shape = shape_at(x, indices)
+    torch.broadcast_shapes(values.shape, shape)
     if not adds:
         return overwritten(x, places, shape, values)
     return call(
         "reshape", call("scatter_add", flat(x), 0, flat(places), flat(call("broadcast_to", values, shape))), x.shape
     )
+
+
+@rule("index_fill")
+def index_fill(result: Any, x: Operand, axis: int, index: Operand, value: Any) -> Formula:
+    indices = [*[None] * (axis % x.ndim), index]
+    return overwritten(x, indexed(positions(x.shape), x.shape, indices), shape_at(x, indices), converted(value, x.dtype))
 
 
 @rule("scatter_add")
@@ -116,6 +124,22 @@ def scatter(result: Any, x: Operand, axis: int, index: Operand, values: Any, red
     places = call("take_along_axis", cut_to(positions(x.shape), x.shape, index.shape, axis % x.ndim), index, axis)
     values = Operand(str(cut_to(values, values.shape, index.shape)), index.shape, x.dtype) if is_tensor else values
     return overwritten(x, places, index.shape, values if is_tensor else number_as(values, x.dtype))
+
+
+@rule("scatter_reduce")
+def scatter_reduce(result: Any, x: Operand, axis: int, index: Operand, terms: Operand, how: str, include_self: bool = True) -> Formula:
+    if how not in ("sum", "mean"):
+        raise unsupported(f"scatter that takes the {how}")
+    counts = call("scatter_add", call("zeros", x.shape), axis, index, 1)
+    start = replace(x, text=x.text if include_self else call("where", formula("{} > 0", counts), 0, x))
+    sums = scatter_add(result, start, axis, index, terms)
+    divide = "{} / {}" if x.dtype.is_floating_point else "{} // {}"
+    return sums if how == "sum" else formula(divide, sums, formula("maximum({} + {}, 1)", counts, int(include_self)))
+
+
+@rule("isin")
+def is_among(result: Any, x: Any, known: Any, invert: bool = False, **_: Any) -> Formula:
+    return formula("any({}[..., None] == {}, -1) != {}", x, flat(known), invert)
 
 
 @rule("one_hot")

@@ -26,6 +26,17 @@ def product_with_addend(result: Any, addend: Operand, a: Operand, b: Operand, be
     return product if beta == 0 else formula("{} + {}", product, scaled(addend, beta))
 
 
+@rule("bilinear")
+def bilinear(result: Any, a: Operand, b: Operand, weight: Operand, bias: Any = None) -> Formula:
+    product = call("einsum", "...i,oij,...j->...o", a, weight, b)
+    return product if bias is None else formula("{} + {}", product, bias)
+
+
+@rule("addbmm")
+def sum_of_products(result: Any, addend: Operand, a: Operand, b: Operand, beta: Any = 1, alpha: Any = 1) -> Formula:
+    return formula("{} + {}", scaled(call("einsum", "bik,bkj->ij", a, b), alpha), scaled(addend, beta))
+
+
 @rule("einsum")
 def einsum(result: Any, subscripts: str, operands: Sequence[Operand], **_: Any) -> Any:
     return (
@@ -138,6 +149,13 @@ def attention(
     **keywords: Any,
 ) -> Formula:
     refuse_draws(dropout)
+    require(query.shape[-1] == key.shape[-1])
+    require(key.shape[-2] == value.shape[-2])
+    # These must broadcast, which PyTorch may leave for its kernel to find.
+    leading = -3 if keywords.get("enable_gqa") else -2
+    torch.broadcast_shapes(*(operand.shape[:leading] for operand in (query, key, value)))
+    if mask is not None:
+        torch.broadcast_shapes(mask.shape, (*result.shape[:-1], key.shape[-2]))
     if keywords.get("enable_gqa"):
         require(query.shape[-3] % key.shape[-3] == 0)
         require(key.shape[-3] == value.shape[-3])
@@ -151,6 +169,7 @@ def class_loss(
         return NotImplemented
     classes = x.shape[min(1, x.ndim - 1)]
     target.indexes(classes, ignored)
+    require(weight is None or weight.count == classes)
     if x.ndim <= 2:
         return call(name, x, target, weight, ignored, REDUCTIONS[reduction], *smoothing)
     rows = call("reshape", call("transpose", x, [0, *range(2, x.ndim), 1]), [-1, classes])
@@ -163,10 +182,6 @@ rule("nll_loss nll_loss_nd")(lambda result, *arguments: class_loss("nll_loss", *
 for name in ("mse_loss", "l1_loss", "huber_loss"):
     rule(name)(lambda result, x, target, how=1, *delta, name=name: call(name, x, target, REDUCTIONS[how], *delta))
 
-
-@rule("kl_div")
-def kl_div(result: Any, x: Operand, target: Operand, reduction: int = 1, log_target: bool = False) -> Formula:
-    return call("kl_div", x, target, REDUCTIONS[reduction], log_target)
 
 
 @rule("binary_cross_entropy")

@@ -54,7 +54,7 @@ class Program:
     def operand(self, held: Held, rounds: bool) -> Operand:
         """With `rounds`, it has the allowance for any rounding that is pending."""
         if held.owner and held.version != held.owner.version:
-            held.name, held.version = self.let("view", held.view(str(held.owner.name))), held.owner.version
+            held.name, held.version = self.let("view", Formula(held.view(str(held.owner.name)))), held.owner.version
             held.provenance, held.may_round, held.tied = held.owner.provenance, held.owner.may_round, None
         if held.name is None:
             raise Untranslatable("it uses a result that formulas lack, such as the indices of a pool")
@@ -69,7 +69,7 @@ class Program:
         if owner is target:
             owner.name, owner.provenance, owner.may_round = value.name, value.provenance, value.may_round
         else:
-            places = self.let("places", target.view(positions(owner.tensor.shape)))
+            places = self.let("places", Formula(target.view(positions(owner.tensor.shape))))
             spread = replace(new, text=call("broadcast_to", new, target.tensor.shape))
             owner.name = self.let(
                 "updated", overwritten(self.operand(owner, False), places, target.tensor.shape, spread)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import torch
+
 from .guards import require
 from .text import Formula, call, formula
 from .values import Operand, Tied, rule
@@ -90,14 +92,55 @@ for name in ("softmax", "log_softmax", "cumsum", "cumprod"):
     )
 
 
+def prefixes(x: Operand, axis: int, padding: Any) -> Formula:
+    """A new last axis, with each element's predecessors along `axis`."""
+    axis, length = axis % x.ndim, x.shape[axis]
+    rows = call("transpose", formula("{}[..., None]", x), [*range(axis), x.ndim, *range(axis + 1, x.ndim), axis])
+    is_earlier = call("reshape", formula("arange({0}) <= arange({0})[:, None]", length), [length, *[1] * (x.ndim - axis - 1), length])
+    return call("where", is_earlier, rows, padding)
+
+
+def running(name: str, padding: float) -> Any:
+    def translate(result: Any, x: Operand, axis: int) -> Any:
+        if not x.ndim:
+            return NotImplemented
+        limits = None if x.dtype.is_floating_point else torch.iinfo(torch.int32 if x.dtype == torch.bool else x.dtype)
+        value = call(name, prefixes(x, axis, padding if limits is None else limits.max if padding > 0 else -limits.max), -1)
+        return value if name == "logsumexp" else [value, None]
+
+    return translate
+
+
+rule("cummax")(running("max", -math.inf))
+rule("cummin")(running("min", math.inf))
+rule("logcumsumexp")(running("logsumexp", -math.inf))
+
+
+@rule("kthvalue")
+def kth_smallest(result: Any, x: Operand, k: Any, axis: int = -1, keeps: bool = False) -> Any:
+    if not x.ndim:
+        return NotImplemented
+    require(k <= x.shape[axis])
+    return [call("reshape", call("take", call("sort", x, axis), k - 1, axis), result[0].shape), None]
+
+
+@rule("cdist")
+def distances(result: Any, a: Operand, b: Operand, order: float = 2.0, mode: Any = None) -> Formula:
+    gaps = Operand(formula("{}[..., None, :] - {}[..., None, :, :]", a, b), [*result.shape, a.shape[-1]], a.dtype)
+    require(a.shape[-1] == b.shape[-1])
+    return norm(result, gaps, order, -1)
+
+
 def first_in_order(x: Operand, count: Any, axis: int, descending: bool, is_stable: bool) -> list[Any]:
+    if not x.ndim:
+        return [x, 0]
     values, indices = (call(name, x, count, axis, descending) for name in ("topk", "argtopk"))
     return [values, indices if is_stable else Tied(indices, str(x), values, axis)]
 
 
 @rule("sort")
 def sort(result: Any, x: Operand, dim: int = -1, descending: bool = False, stable: bool | None = False) -> list[Any]:
-    return first_in_order(x, x.shape[dim], dim, descending, bool(stable))
+    return first_in_order(x, x.shape[dim] if x.ndim else 1, dim, descending, bool(stable))
 
 
 @rule("argsort")
@@ -107,7 +150,7 @@ def argsort(result: Any, x: Operand, *arguments: Any, **keywords: Any) -> Any:
 
 @rule("topk")
 def topk(result: Any, x: Operand, count: Any, axis: int = -1, largest: bool = True, is_sorted: bool = True) -> Any:
-    require(count <= x.shape[axis])
+    require(not x.ndim or count <= x.shape[axis])
     return first_in_order(x, count, axis, largest, False) if is_sorted else NotImplemented
 
 

@@ -47,6 +47,8 @@ def run(tracer: Tracer, reference: Callable[..., Any], args: Any, kwargs: Any, b
         patches.enter_context(torch.inference_mode())
         # Otherwise `no_grad` in the reference would not show.
         patches.enter_context(torch.enable_grad())
+        # A view of a real parameter would otherwise be tracked.
+        patches.enter_context(torch._C._AutoDispatchBelowADInplaceOrView())
         patches.enter_context(tracer.fake_mode)
         patches.enter_context(enable_python_dispatcher())
         patches.enter_context(tracer)

@@ -206,6 +206,8 @@ def pad(result: Any, x: Operand, widths: Sequence[Any], mode: str = "constant", 
     for axis, before, after in zip(reversed(range(x.ndim)), widths[::2], widths[1::2]):
         sides[axis] = [width if width >= 0 else 0 for width in (before, after)]
         if before < 0 or after < 0:
+            if mode != "constant":
+                raise unsupported("negative padding but in the constant mode")
             inner = narrowed(inner, axis, sides[axis][0] - before, result.shape[axis] - sum(sides[axis]))
         for width in sides[axis] if mode in ("reflect", "circular") else ():
             require(width + (mode == "reflect") <= x.shape[axis])

@@ -11,7 +11,7 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch._decomp import decomposition_table
@@ -30,6 +30,8 @@ from .values import RULES, Operand, Provenance, Rule, Tied, is_float
 # A larger constant is an input with fixed values.
 MOST_INLINE = 16
 READS_DATA = ("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose")
+METADATA = ("size", "stride", "dim", "numel", "storage_offset")
+CHANGES_SHAPE = ("unsqueeze_", "squeeze_", "transpose_", "t_")
 CONVERSIONS = ("to", "_to_copy", "type_as", "copy")
 LIBRARY_FOLDERS = (os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__)))
 
@@ -110,12 +112,14 @@ class Tracer(TorchDispatchMode):
 
     def translate(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name, packet = func.overloadpacket.__name__, func.overloadpacket
-        if func.namespace == "prim" or name.startswith(("sym_", "is_", "_has_")) and name not in READS_DATA:
+        if func.namespace == "prim" or name in METADATA or name.startswith(("sym_", "is_", "_has_")) and name not in READS_DATA:
             with self.guards.arising_in(Origin.INFERENCE):
                 return func(*args, **kwargs)
         if name in READS_DATA:
             return self.read_constant(func, args, kwargs)
         args, kwargs = tree_map_only(torch.device, lambda _: torch.device("cpu"), (args, kwargs))
+        if name in CHANGES_SHAPE:
+            return self.reshape_in_place(func, getattr(torch.ops.aten, name[:-1]), args)
         if name.startswith("__i") and func._schema.is_mutable:
             return self.in_place(getattr(torch.ops.aten, name.replace("__i", "__")), args[0], args, kwargs)
         if name.endswith("_") and not name.endswith("__") and hasattr(torch.ops.aten, name[:-1]):
@@ -145,12 +149,24 @@ class Tracer(TorchDispatchMode):
         with unset_fake_temporarily():
             return func(*args, **kwargs)
 
+    def reshape_in_place(self, func: Any, functional: Any, args: Any) -> torch.Tensor:
+        target, held = args[0], self.find(args[0])
+        if target is not held.tensor or held.provenance.uses is not None and held.owner is None:
+            raise Untranslatable(f"it changes an input's shape: use `{functional.__name__}`")
+        with self:
+            view = self.find(functional(*args))
+        with self.guards.arising_in(Origin.INFERENCE):
+            held.tensor = torch.ops.aten.alias(target)
+            func(*args)
+        self.held[id(held.tensor)], self.held[id(target)] = held, replace(view, tensor=target)
+        return cast(torch.Tensor, target)
+
     def in_place(self, functional: Any, target: torch.Tensor, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
         with self:
             value = functional(*args, **kwargs)
         held, name = self.find(target), functional.__name__
-        if name in ("unsqueeze", "squeeze", "transpose", "t", "resize", "as_strided"):
-            raise Untranslatable(f"it changes a tensor's shape in place: use `{name}`")
+        if name in ("resize", "as_strided"):
+            raise Untranslatable("it changes a tensor's memory in place: make a new tensor")
         if name == "detach":
             held.name = self.find(value).name
         elif self.find(value) is not held:

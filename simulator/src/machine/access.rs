@@ -164,6 +164,7 @@ impl Executor<'_, '_, '_> {
             horizon: Stamp::first_at(order.barrier),
             initialised_from: Stamp::first_at(order.start),
             own_from: Stamp::NONE,
+            is_tiled: self.grid.is_tiled,
         };
         let Area::Global(index) = area else {
             return Memory {

@@ -27,6 +27,8 @@ pub struct LoadedKernel {
     pub code: Kernel,
     /// Whether each instruction has run.
     pub reached: Vec<bool>,
+    /// See [`crate::Program::set_tiled`].
+    pub is_tiled: bool,
     /// Register files are large, and hold the constants already.
     spare_registers: Vec<Registers>,
 }
@@ -39,11 +41,13 @@ pub struct Grid<'g> {
     pub threads: usize,
     /// Where dynamic shared memory starts.
     pub dynamic_start: usize,
+    pub is_tiled: bool,
 }
 
 impl LoadedKernel {
     pub fn new(code: Kernel) -> LoadedKernel {
-        LoadedKernel { reached: vec![false; code.instructions.len()], code, spare_registers: Vec::new() }
+        let reached = vec![false; code.instructions.len()];
+        LoadedKernel { reached, code, is_tiled: false, spare_registers: Vec::new() }
     }
 }
 
@@ -61,7 +65,7 @@ impl Grid<'_> {
 
 impl Machine<'_, '_> {
     pub fn launch(&mut self, loaded: &mut LoadedKernel, launch: &Launch) -> Step {
-        let grid = self.prepare(&loaded.code, launch)?;
+        let grid = self.prepare(&loaded.code, loaded.is_tiled, launch)?;
         self.timeline.start_launch();
         self.allocations.iter_mut().for_each(|allocation| allocation.was_read_unseen = false);
 
@@ -107,7 +111,7 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
-    fn prepare<'g>(&self, kernel: &'g Kernel, launch: &'g Launch) -> Result<Grid<'g>> {
+    fn prepare<'g>(&self, kernel: &'g Kernel, is_tiled: bool, launch: &'g Launch) -> Result<Grid<'g>> {
         let product = |sizes: [u32; 3]| sizes.into_iter().map(u128::from).product::<u128>();
         let (threads, dynamic_start) = (product(launch.block), kernel.static_shared_bytes().next_multiple_of(16));
         if !(1..=1024).contains(&threads)
@@ -138,6 +142,6 @@ impl Machine<'_, '_> {
             }
             parameters[place.clone()].copy_from_slice(bytes);
         }
-        Ok(Grid { kernel, launch, parameters, threads: threads as usize, dynamic_start })
+        Ok(Grid { kernel, launch, parameters, threads: threads as usize, dynamic_start, is_tiled })
     }
 }

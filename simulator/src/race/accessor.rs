@@ -17,6 +17,8 @@ pub struct Accessor<'a> {
     pub initialised_from: Stamp,
     /// Every stamp from this on is the running block's.
     pub own_from: Stamp,
+    /// See [`crate::Program::set_tiled`].
+    pub is_tiled: bool,
 }
 
 impl Accessor<'_> {
@@ -62,7 +64,15 @@ impl Accessor<'_> {
     /// Takes an earlier access to the same bytes, where one of the two is a write.
     #[inline]
     pub fn races_with(&self, earlier: Stamp, own: Stamp, is_read: bool) -> bool {
-        earlier >= self.horizon && !self.are_both_atomic(earlier) && !self.is_ordered_after(earlier, own, is_read)
+        earlier >= self.horizon
+            && !self.are_both_atomic(earlier)
+            && !self.is_ordered_after(earlier, own, is_read)
+            && !(self.is_tiled && self.is_left_to_values(earlier, is_read))
+    }
+
+    fn is_left_to_values(&self, earlier: Stamp, is_read: bool) -> bool {
+        let has_read = is_read || !matches!(self.instruction(earlier).op, Op::Store(_) | Op::Atomic(..));
+        (has_read || self.is_shared()) && self.block_of(earlier) == self.order.block
     }
 
     fn are_both_atomic(&self, earlier: Stamp) -> bool {
