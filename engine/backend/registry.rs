@@ -57,6 +57,8 @@ pub struct Registered {
     pub shares_memory: bool,
     /// Each buffer is copied through a staging buffer, even on hardware.
     pub stages_buffers: bool,
+    /// It can run only some blocks of a grid, and touches no memory that those do not.
+    pub samples_blocks: bool,
     pub sanitizers: &'static [Sanitizer],
     /// What every launch looks for, on a device that sees each access and so needs no sanitizer.
     pub always_checks: &'static [Check],
@@ -96,6 +98,7 @@ impl Registered {
             is_software: false,
             shares_memory: false,
             stages_buffers: false,
+            samples_blocks: false,
             sanitizers: &[],
             always_checks: &[],
             server,

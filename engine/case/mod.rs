@@ -8,10 +8,11 @@ mod relaunches;
 mod result;
 mod runner;
 pub mod sanitize;
+pub mod sliced;
 mod stale_cache_probe;
 mod steps;
 mod thresholds;
 
 pub use record::CaseRecord;
 pub use result::CaseResult;
-pub use runner::{CaseRunner, LaunchResult, Launched, PreparedCase};
+pub use runner::{CaseRunner, Launched, PreparedCase};

@@ -1,9 +1,8 @@
 //! Puts one failing case into words.
 
 use kernspec_oracles::dtype::{Dtype, Scalar, Values};
-use kernspec_oracles::eval::Elements;
-use kernspec_oracles::strided::coordinates;
 
+use super::compared::Compared;
 use crate::backend::{Fault, FaultKind};
 use crate::case::CaseResult;
 use crate::judge::JudgedOutput;
@@ -77,29 +76,8 @@ pub fn comparison(case_result: &CaseResult, output: usize, index: usize, result:
             values.unwrap_or_default()
         );
     }
-    let allowance = allowance(case_result, output, index);
-    let margin = match allowance {
-        0.0 => " exactly".into(),
-        _ if allowance.is_nan() => String::new(),
-        _ => format!(" ± {allowance:.1e}"),
-    };
-    let expected = case_result.judged().reference(output).part(index..index + 1).values().get(0);
-    let name = element_name(tensor.name, tensor.shape(), index);
-    format!("{name} = {}, expected {}{margin}", show(result.get(index), dtype), show(expected, dtype))
-}
-
-/// How far an element may be from its reference. NaN where that is not a number.
-fn allowance(case_result: &CaseResult, output: usize, index: usize) -> f64 {
-    let judged = &case_result.outputs[output];
-    match (case_result.judged().reference(output), judged.rule.dtype.format()) {
-        (Elements::Real(reference), Some(format)) if reference[index].value.is_finite() => {
-            let is_exact =
-                judged.rule.is_derived() && reference[index].hard == 0.0 && format.holds(reference[index].value);
-            if is_exact { 0.0 } else { judged.rule.allowance(format, reference[index]) }
-        }
-        (Elements::Whole(reference), _) => judged.rule.whole_allowance(reference[index]),
-        _ => f64::NAN,
-    }
+    let reference = case_result.judged().reference(output).part(index..index + 1);
+    Compared { tensor, rule: &judged.rule, index, result: result.get(index), reference }.to_string()
 }
 
 /// The element that the failure's message shows.
@@ -116,21 +94,8 @@ pub fn wrong_element(case_result: &CaseResult) -> Option<WrongElement> {
     };
     let judged = case_result.outputs.get(output).filter(|judged| !judged.is_check)?;
     let tensor = &case_result.instance.outputs[output];
-    // JSON has no NaN or infinity, so those are strings.
-    let number = |value: Scalar| match value {
-        Scalar::Float(value) if !value.is_finite() => value.to_string().into(),
-        Scalar::Float(value) => serde_json::Value::from(value),
-        Scalar::Int(value) if tensor.dtype == Dtype::U64 => (value as u64).into(),
-        Scalar::Int(value) => value.into(),
-        Scalar::Bool(value) => value.into(),
-    };
-    Some(WrongElement {
-        output: tensor.name.into(),
-        index: coordinates(tensor.shape(), index),
-        result: number(judged.result.get(index)),
-        expected: number(case_result.judged().reference(output).part(index..index + 1).values().get(0)),
-        bound: Some(allowance(case_result, output, index)).filter(|bound| bound.is_finite()),
-    })
+    let reference = case_result.judged().reference(output).part(index..index + 1);
+    Some(Compared { tensor, rule: &judged.rule, index, result: judged.result.get(index), reference }.for_report())
 }
 
 fn worst(case_result: &CaseResult, output: usize) -> Option<String> {

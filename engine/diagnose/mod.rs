@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod classify;
+mod compared;
 mod confinement;
 pub mod describe;
 pub mod failure;
@@ -11,6 +12,7 @@ mod pin;
 mod precision;
 pub mod rounding;
 mod shrink;
+pub mod sliced;
 pub mod unchecked;
 mod witnesses;
 

@@ -10,7 +10,7 @@ use kernspec_oracles::strided::Strided;
 
 use super::poison::{Pattern, Poison, Poisons};
 use crate::backend::{Buffer, Bytes, Role, START_ALIGNMENT, TensorView};
-use crate::plan::{Inputs, Instance, Tensor};
+use crate::plan::{Inputs, Instance, LargeInput, Tensor};
 
 pub const LEADING_GUARD: usize = START_ALIGNMENT;
 /// The trailing guard takes two rows, within these limits.
@@ -111,6 +111,8 @@ pub struct Contents<'a> {
 enum Body<'a> {
     /// With those that are unused, and their poison.
     Values(&'a Values, &'a [bool], Pattern),
+    /// Those of a large input, which are made as they are needed.
+    Generated(&'a LargeInput<'a>),
     Unwritten(Pattern),
     /// Each element has these bits.
     Constant(u64),
@@ -134,6 +136,7 @@ pub fn contents<'a>(instance: &'a Instance, inputs: &'a Inputs, poisons: Poisons
             (Body::Values(..), _) if !kernel.overwrites(tensor.name) => Role::Input,
             (Body::Values(..), _) if kernel.clobbers(tensor.name) => Role::InitialisedScratch,
             (Body::Values(..), _) | (Body::Constant(_), true) => Role::Updated,
+            (Body::Generated(_), _) => unreachable!("an input starts with values"),
             (Body::Constant(_), false) => Role::InitialisedScratch,
             (Body::Unwritten(_), true) => Role::Output,
             (Body::Unwritten(_), false) => Role::Scratch,
@@ -159,7 +162,15 @@ fn bytes_of(elements: usize, dtype: Dtype) -> usize {
     (elements * dtype.bits()).div_ceil(8)
 }
 
-impl Contents<'_> {
+impl<'a> Contents<'a> {
+    pub fn generate_from(&mut self, input: &'a LargeInput) {
+        self.body = Body::Generated(input);
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.role == Role::Input
+    }
+
     pub fn is_poisoned(&self) -> bool {
         matches!(self.body, Body::Unwritten(_))
     }
@@ -167,6 +178,11 @@ impl Contents<'_> {
     /// `bytes` has its length.
     pub fn buffer(&self, mut bytes: Bytes) -> Buffer {
         map_blocks(&mut bytes, BYTES_AT_ONCE, &|at, block| self.part(at.start, block));
+        self.around(bytes)
+    }
+
+    /// As [`Self::buffer`], but the bytes stay as they are.
+    pub fn around(&self, bytes: Bytes) -> Buffer {
         let Tensor { name, dtype, layout, .. } = self.tensor;
         Buffer {
             name: (*name).into(),
@@ -195,6 +211,9 @@ impl Contents<'_> {
         match self.body {
             _ if body.is_empty() => {}
             Body::Values(values, ..) => values.encode((start + from - LEADING_GUARD) / dtype.size(), dtype, body),
+            Body::Generated(input) => input
+                .part((start + from - LEADING_GUARD) / dtype.size(), body.len() / dtype.size())
+                .encode(0, dtype, body),
             Body::Unwritten(poison) => poison.fill(start + from, body),
             Body::Constant(0) => body.fill(0),
             Body::Constant(bits) => (0..body.len() / dtype.size()).for_each(|place| write(body, dtype, place, bits)),
@@ -209,6 +228,7 @@ impl Contents<'_> {
                 let bits = match self.body {
                     Body::Values(_, unused, poison) if unused.get(index) == Some(&true) => poison.element(at),
                     Body::Values(values, ..) => values.bits(index, dtype),
+                    Body::Generated(_) => unreachable!("a large input is plain"),
                     Body::Unwritten(poison) => poison.element(at),
                     Body::Constant(bits) => bits,
                 };

@@ -141,7 +141,7 @@ impl<'a> Launcher<'a> {
         std::mem::swap(&mut self.worker, other);
     }
 
-    fn worker(&mut self) -> backend::Result<&mut Worker> {
+    pub(super) fn worker(&mut self) -> backend::Result<&mut Worker> {
         let worker = self.worker.take().map_or_else(|| self.target.worker(), Ok)?;
         Ok(self.worker.insert(worker))
     }
@@ -260,21 +260,13 @@ impl<'a> Launcher<'a> {
     pub fn launch<R>(
         &mut self,
         job: &Job,
-        LaunchVariant { variant, poisons, repeats }: LaunchVariant,
+        variant: LaunchVariant,
         contents: &[Contents],
         read: impl FnOnce(&[Buffer]) -> R,
     ) -> backend::Result<(R, Option<TimedLaunch>)> {
-        let restarts_host_code = std::mem::take(&mut self.restarts_host_code);
-        let (timeout, worker) = (self.timeout, self.worker()?);
-        let task = match job.clone() {
-            Job::Direct { program, passes, tensors, config, .. } => {
-                let launch =
-                    Launch { passes, variant, timeout: Some(timeout), restarts_host_code, config, ..Launch::default() };
-                Task::Launch { program, launch, tensors, fill: poisons.unwritten.byte() }
-            }
-            Job::Composite(schedule) => Task::Compose { schedule, variant },
-            Job::Framework { formula, tensors } => Task::Evaluate { formula, tensors, variant },
-        };
+        let (timeout, repeats) = (self.timeout, variant.repeats);
+        let task = self.task(job, variant, Launch { timeout: Some(timeout), ..Launch::default() });
+        let worker = self.worker()?;
         let memory = worker.lend(contents.iter().map(|contents| contents.length));
         let mut buffers = Vec::from_iter(contents.iter().zip(memory).map(|(contents, bytes)| contents.buffer(bytes)));
         let start = Instant::now();
@@ -285,24 +277,26 @@ impl<'a> Launcher<'a> {
         self.noting_needs(launched)
     }
 
-    /// Launches `huge`, whose tensors are those in `buffers` repeated so many `times`.
-    pub fn repeat(
+    /// `launch` has what neither the job nor the variant decides.
+    pub(super) fn task(
         &mut self,
-        huge: &mut Instance,
-        times: Vec<usize>,
-        contents: &[Contents],
-    ) -> Result<[Vec<Buffer>; 2], Stop> {
-        const LEAST_TIMEOUT: Duration = Duration::from_secs(900);
-        let (program, timeout) = (self.build(huge)?, self.timeout.max(LEAST_TIMEOUT));
-        let passes = encode_arguments::passes(huge, &self.programs[program].matched)?;
-        let launch = Launch { passes, timeout: Some(timeout), ..Launch::default() };
-        let buffers = contents.iter().map(|contents| contents.buffer(vec![0; contents.length].into())).collect();
-        let program = self.first_program + program;
-        Ok(self.worker()?.repeat(program, launch, times, buffers, timeout)?)
+        job: &Job,
+        LaunchVariant { variant, poisons, .. }: LaunchVariant,
+        launch: Launch,
+    ) -> Task {
+        let restarts_host_code = std::mem::take(&mut self.restarts_host_code);
+        match job.clone() {
+            Job::Direct { program, passes, tensors, config, .. } => {
+                let launch = Launch { passes, variant, restarts_host_code, config, ..launch };
+                Task::Launch { program, launch, tensors, fill: poisons.unwritten.byte() }
+            }
+            Job::Composite(schedule) => Task::Compose { schedule, variant },
+            Job::Framework { formula, tensors } => Task::Evaluate { formula, tensors, variant },
+        }
     }
 
     /// Records the files that the kernel read, and any package that it misses. Python may import either at any launch.
-    fn noting_needs<T>(&mut self, answer: backend::Result<T>) -> backend::Result<T> {
+    pub(super) fn noting_needs<T>(&mut self, answer: backend::Result<T>) -> backend::Result<T> {
         if let Some(worker) = &mut self.worker {
             self.target.files_read.note(&self.source_path, worker.take_files_read());
         }

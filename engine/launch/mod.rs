@@ -4,6 +4,7 @@ pub mod buffers;
 pub mod build_request;
 pub mod encode_arguments;
 mod files_read;
+pub mod large;
 mod launcher;
 pub mod match_parameters;
 mod match_positions;

@@ -1,6 +1,7 @@
 //! The axes along which cases vary: dims, params, defines and layouts.
 
 use kernspec_oracles::dtype::Scalar;
+use kernspec_oracles::syntax::{Expr, Form};
 
 use crate::spec::{Dim, Kernel, Spec};
 
@@ -48,7 +49,11 @@ pub fn of(spec: &Spec, kernel: &Kernel) -> Vec<Axis> {
             let sizes: std::collections::BTreeSet<usize> = sizes.iter().copied().collect();
             Some(plain(name, Role::ListedDim, sizes.into_iter().map(Setting::Size).collect()))
         }
-        Dim::Range { min, max, step } => Some(Axis::range(name, min, max, step)),
+        Dim::Range { min, max, step } => {
+            let step =
+                required_step(spec, name, step).filter(|&step| min.next_multiple_of(step) <= max).unwrap_or(step);
+            Some(Axis::range(name, min.next_multiple_of(step), max - max % step, step))
+        }
         Dim::Derived(_) => None,
     });
     let params = spec.params.iter();
@@ -65,6 +70,25 @@ pub fn of(spec: &Spec, kernel: &Kernel) -> Vec<Axis> {
             choice(name, Role::Layout, layouts.iter().enumerate().map(|(at, layout)| layout.name(at)).collect())
         });
     dims.chain(params).chain(defines).chain(layouts).collect()
+}
+
+/// A dim's step under the conditions that are written as `dim % 256 == 0`. A search would seldom meet those.
+fn required_step(spec: &Spec, dim: &str, step: usize) -> Option<usize> {
+    let divisor = |condition: &Expr| {
+        let Form::Infix("==", rest, zero) = &condition.form else { return None };
+        let (Form::Infix("%", name, divisor), Form::Number(Scalar::Int(0))) = (&rest.form, &zero.form) else {
+            return None;
+        };
+        let Form::Number(Scalar::Int(divisor @ 1..)) = divisor.form else { return None };
+        (name.as_name() == Some(dim)).then_some(divisor as usize)
+    };
+    spec.require.iter().filter_map(divisor).try_fold(step, |step, divisor| {
+        let (mut common, mut rest) = (step, divisor);
+        while rest != 0 {
+            (common, rest) = (rest, common % rest);
+        }
+        (step / common).checked_mul(divisor).filter(|&multiple| multiple <= u32::MAX as usize)
+    })
 }
 
 impl Axis {
@@ -110,6 +134,15 @@ impl Axis {
             Role::Range { min, max, step } => Setting::Size(wanted.next_multiple_of(step).clamp(min, max)),
             _ => self.values.iter().copied().find(|value| value.size() >= wanted).unwrap_or(self.last()),
         }
+    }
+
+    /// The dim's largest size that is at most `ceiling`, or else its smallest above zero.
+    pub fn size_up_to(&self, ceiling: usize) -> Setting {
+        let below = match self.role {
+            Role::Range { max, step, .. } => ceiling.min(max) / step * step,
+            _ => self.values.iter().map(|value| value.size()).filter(|&size| size <= ceiling).max().unwrap_or(0),
+        };
+        self.size_from(below.max(1))
     }
 
     pub fn label(&self, setting: Setting) -> String {

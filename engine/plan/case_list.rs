@@ -5,6 +5,7 @@ use kernspec_oracles::random::Key;
 
 use super::cover::{Cover, FreeDims, Goal};
 use super::fill::Patterns;
+use super::instance::MAX_ELEMENTS;
 use super::survey::Survey;
 use super::{Case, Cases, Depth, Fill, Plan, Role, Setting, sizes, small_sizes};
 use crate::spec::Layout;
@@ -84,8 +85,14 @@ pub fn cases(plan: &Plan, seed: u64, depth: Depth) -> Result<Cases> {
     builder.kernel_edges()?;
 
     let mut cases = builder.cover.cases;
-    let extra = cheapest_first(cases.split_off(core));
-    Ok(Cases { core: cheapest_first(cases), extra: plan.examples()?.into_iter().chain(extra).collect() })
+    let mut extra = cases.split_off(core);
+    let is_sliced = |(cost, case): &mut (usize, Case)| *cost > MAX_ELEMENTS && plan.is_sliced(case);
+    let large = Vec::from_iter(cases.extract_if(.., is_sliced).chain(extra.extract_if(.., is_sliced)));
+    Ok(Cases {
+        core: cheapest_first(cases),
+        extra: plan.examples()?.into_iter().chain(cheapest_first(extra)).collect(),
+        sliced: plan.few_of(cheapest_first(large), depth),
+    })
 }
 
 fn cheapest_first(mut cases: Vec<(usize, Case)>) -> Vec<Case> {

@@ -27,8 +27,8 @@ pub struct Inputs {
 /// How one input's values are made.
 pub(super) struct Generator {
     range: Range,
-    prepare: Option<NodeId>,
-    unused: Option<NodeId>,
+    pub prepare: Option<NodeId>,
+    pub unused: Option<NodeId>,
 }
 
 /// All that decides the inputs of one case.
@@ -39,6 +39,8 @@ pub(super) struct Draft {
     pub survey: Survey,
     generators: Vec<Generator>,
     given: Vec<Option<Values>>,
+    /// An input with more elements is left empty.
+    pub most_elements: usize,
 }
 
 /// An example's tensors in the spec's order, not yet rounded to their dtypes.
@@ -61,13 +63,19 @@ impl Inputs {
 }
 
 impl Instance<'_> {
-    pub fn generate(&mut self, seed: u64) -> Result<Inputs> {
+    pub(super) fn draft(&mut self, seed: u64) -> Result<Draft> {
         let (plan, generators, given) = (self.plan, self.generators()?, self.given_arrays()?.inputs);
         let (fill, draw) =
             if let Data::Fill { fill, draw } = self.case.data { (fill, draw) } else { (plan.fills[0], 0) };
         let (key, survey) = (Key(seed).with_text(&plan.id(&self.case)), self.survey_with(&generators));
+        Ok(Draft { fill, draw, key, survey, generators, given, most_elements: usize::MAX })
+    }
+
+    pub fn generate(&mut self, seed: u64) -> Result<Inputs> {
+        self.check_size(self.plan.most_elements).map_err(|error| self.plan.locate(error, &self.case.settings))?;
+        let (plan, draft) = (self.plan, self.draft(seed)?);
+        let (fill, draw, survey) = (draft.fill, draft.draw, &draft.survey);
         let may_be_undefined = survey.has_partial_step || survey.may_overflow && self.assumes_finite();
-        let draft = Draft { fill, draw, key, survey, generators, given };
         match fill.fitting {
             Fitting::Floats => {
                 let patterns = fill.aim.map_or(0, |aim| aim(&draft.survey).count);
@@ -143,7 +151,8 @@ impl Instance<'_> {
             let repeats = matches!(chosen, Layout::Any(_)) && layout::overlaps(&tensor.layout);
             inputs.is_random &= (fill.is_random || !tensor.dtype.is_float() || input.values.is_some()) && !repeats;
             let given = draft.given[position].as_ref();
-            inputs.values.push(given.map_or_else(|| fill.values(&request), |given| tensor.stored(given)));
+            let count = if request.count() > draft.most_elements { 0 } else { request.count() };
+            inputs.values.push(given.map_or_else(|| fill.part(&request, 0, count), |given| tensor.stored(given)));
         }
         inputs
     }

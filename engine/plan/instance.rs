@@ -4,17 +4,18 @@ use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Error, Result, Span};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::op::Narrowing;
-use kernspec_oracles::graph::{Kind, NodeId};
+use kernspec_oracles::graph::{Graph, Kind, NodeId};
 use kernspec_oracles::lower::{Outline, Scope, Value};
 use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::count;
 use kernspec_oracles::syntax::Expr;
 
-use super::{Case, Data, Plan, Role, Setting, Tensor, layout};
-use crate::spec::{Bench, DefineValue, Dim, ElementType, Layout, Output, Reference, Shape};
+use super::{Case, Data, Plan, Role, Setting, Size, Tensor, layout};
+use crate::spec::{Bench, DefineValue, Dim, ElementType, Layout, Output, Reference, Shape, Spec};
 
-/// In any one tensor, the formulas' own included.
+/// In any one tensor of a case that is judged whole, the formulas' own included.
 pub const MAX_ELEMENTS: usize = 1 << 26;
+const MAX_SLICED_ELEMENTS: usize = 1 << 36;
 
 pub struct Instance<'a> {
     pub plan: &'a Plan<'a>,
@@ -98,12 +99,23 @@ impl<'a> Plan<'a> {
     }
 
     pub fn instance(&self, case: &Case) -> Result<Instance<'_>> {
-        self.laid_out(case, self.most_elements).map_err(|error| self.locate(error, &case.settings))
+        let most_elements = if self.obstacle_to_slices().is_none() { MAX_SLICED_ELEMENTS } else { self.most_elements };
+        self.laid_out(case, most_elements).map_err(|error| self.locate(error, &case.settings))
     }
 
-    /// One that serves only for its shapes and its launch, since its tensors may be too large to make.
-    pub fn huge_instance(&self, case: &Case) -> Result<Instance<'_>> {
-        self.laid_out(case, usize::MAX).map_err(|error| self.locate(error, &case.settings))
+    pub fn size(&self, settings: &[Setting]) -> Result<Size> {
+        let Formulas { scope, inputs, outputs, references, .. } =
+            self.formulas(settings, None).map_err(|error| self.locate(error, settings))?;
+        let total = |tensors: &[Tensor]| tensors.iter().map(|it| it.layout.count()).fold(0, usize::saturating_add);
+        let largest = inputs.iter().chain(&outputs).map(|tensor| tensor.layout.count()).max().unwrap_or(0);
+        Ok(Size {
+            cost: scope.graph.cost(&references),
+            work: scope.graph.work(&references),
+            elements: total(&inputs).saturating_add(total(&outputs)),
+            outputs: total(&outputs),
+            largest,
+            largest_step: scope.graph.largest(&references).max(largest),
+        })
     }
 
     fn formulas(&self, settings: &[Setting], outline: Option<Outline>) -> Result<Formulas<'_>> {
@@ -184,17 +196,7 @@ impl<'a> Plan<'a> {
         let (spec, kernel) = (self.spec, self.kernel);
         let Formulas { mut scope, mut inputs, mut outputs, references, answers } =
             self.formulas(&case.settings, None)?;
-        let too_large = |span: Span| {
-            span.error(format!("a tensor may have {most_elements} elements, a formula's own too"))
-                .help("use smaller dims")
-        };
-        let roots = (inputs.iter().zip(spec.inputs.values()).map(|(tensor, input)| (tensor.node, input.span)))
-            .chain(references.iter().zip(spec.outputs.values()).map(|(&node, output)| (node, output.formula().span)));
-        for (root, span) in roots {
-            if scope.graph.largest(&[root]) > most_elements {
-                return Err(too_large(span));
-            }
-        }
+        check_size(spec, &scope.graph, &inputs, &references, most_elements)?;
 
         let key = Key(0).with_text(&self.id(case));
         let draw = if let Data::Fill { draw, .. } = case.data { draw } else { 0 };
@@ -224,7 +226,7 @@ impl<'a> Plan<'a> {
         for (name, buffer) in kernel.scratch() {
             let (shape, number) = (scope.sizes(&buffer.shape)?, inputs.len() + outputs.len() + scratch.len());
             if count(&shape) > most_elements {
-                return Err(too_large(buffer.shape[0].span));
+                return Err(too_large(buffer.shape[0].span, most_elements));
             }
             let tensor = Tensor::declare(&mut scope, number, name, buffer.dtype.at(self.dtype), &shape, kernel.span)?;
             scope.define(name, tensor.value);
@@ -242,7 +244,28 @@ impl<'a> Plan<'a> {
     }
 }
 
+fn too_large(span: Span, most_elements: usize) -> Error {
+    span.error(format!("a tensor may have {most_elements} elements, a formula's own too")).help("use smaller dims")
+}
+
+fn check_size(
+    spec: &Spec,
+    graph: &Graph,
+    inputs: &[Tensor],
+    references: &[NodeId],
+    most_elements: usize,
+) -> Result<()> {
+    let mut roots = (inputs.iter().zip(spec.inputs.values()).map(|(tensor, input)| (tensor.node, input.span)))
+        .chain(references.iter().zip(spec.outputs.values()).map(|(&node, output)| (node, output.formula().span)));
+    let excess = roots.find(|&(root, _)| graph.largest(&[root]) > most_elements);
+    excess.map_or(Ok(()), |(_, span)| Err(too_large(span, most_elements)))
+}
+
 impl<'a> Instance<'a> {
+    pub(super) fn check_size(&self, most_elements: usize) -> Result<()> {
+        check_size(self.plan.spec, &self.scope.graph, &self.inputs, &self.references, most_elements)
+    }
+
     /// Whether a composite or a framework keeps its intermediates in `f64`.
     pub fn is_double(&self) -> bool {
         self.tensors().any(|tensor| tensor.dtype == Dtype::F64)

@@ -9,9 +9,10 @@ mod domain;
 mod facts;
 mod fill;
 mod fitting;
-mod huge;
 mod instance;
 mod integer_reach;
+mod large_cases;
+mod large_inputs;
 mod layout;
 mod reaching_cases;
 mod rounding;
@@ -37,8 +38,9 @@ pub use data::Inputs;
 pub use domain::Domain;
 pub use facts::DeviceFacts;
 pub use fill::{Fill, names as fill_names};
-pub use huge::Huge;
 pub use instance::Instance;
+pub use large_cases::Size;
+pub use large_inputs::LargeInput;
 pub use tensor::Tensor;
 pub use thresholds::SizeLine;
 
@@ -89,6 +91,8 @@ pub struct Cases {
     pub core: Vec<Case>,
     /// The spec's examples, and sizes at the edges of the numbers in the kernel's source.
     pub extra: Vec<Case>,
+    /// Those that are too large to judge whole.
+    pub sliced: Vec<Case>,
 }
 
 impl<'a> Plan<'a> {
@@ -136,7 +140,7 @@ impl<'a> Plan<'a> {
 
     pub fn cases(&self, seed: u64, depth: Depth) -> Result<Cases> {
         if self.spec.only_examples.is_some() {
-            return Ok(Cases { core: self.examples()?, extra: Vec::new() });
+            return Ok(Cases { core: self.examples()?, extra: Vec::new(), sliced: Vec::new() });
         }
         case_list::cases(self, seed, depth)
     }
@@ -166,11 +170,15 @@ impl<'a> Plan<'a> {
                 .help("add an [[example]]"));
         }
         for example in self.examples()? {
-            self.instance(&example)?.given_arrays()?;
+            let instance = self.instance(&example)?;
+            instance.check_size(self.most_elements)?;
+            instance.given_arrays()?;
         }
         for bench in self.spec.benches.iter().filter(|bench| bench.dtypes.contains(&self.dtype)) {
             let plan = self.for_benchmarks();
-            plan.instance(&plan.benchmark_case(bench)?)?.work(bench)?;
+            let mut instance = plan.instance(&plan.benchmark_case(bench)?)?;
+            instance.check_size(plan.most_elements)?;
+            instance.work(bench)?;
         }
         Ok(())
     }

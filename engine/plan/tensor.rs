@@ -4,7 +4,7 @@ use kernspec_oracles::dtype::{Dtype, Scalar, Values};
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::graph::NodeId;
 use kernspec_oracles::lower::Scope;
-use kernspec_oracles::strided::Strided;
+use kernspec_oracles::strided::{Strided, count};
 
 use super::layout;
 use crate::spec::{Array, ElementType};
@@ -81,9 +81,9 @@ impl<'a> Tensor<'a> {
     pub(super) fn accept(&self, array: &Array) -> Result<Values> {
         let (name, dtype) = (self.name, self.dtype);
         if self.is_complex() && array.shape == self.layout_of_values().shape {
-            return Ok(Values::Float(array.values.iter().flat_map(|real| [real.to_f64(), 0.0]).collect()));
+            return Ok(Values::Float(array.try_map(|real| Ok([real.to_f64(), 0.0]))?.into_flattened()));
         }
-        if array.shape != self.shape() && (array.values.len(), self.layout.count()) != (0, 0) {
+        if array.shape != self.shape() && (count(&array.shape), self.layout.count()) != (0, 0) {
             let error = array.span.error(format!(
                 "`{name}` has the shape {:?} here, but this is {:?}",
                 self.shape(),
@@ -92,16 +92,16 @@ impl<'a> Tensor<'a> {
             return Err(error.help("make the example's arrays and dims agree"));
         }
         if dtype.is_float() {
-            return Ok(Values::Float(array.values.iter().map(|value| value.to_f64()).collect()));
+            return array.try_map(|value| Ok(value.to_f64())).map(Values::Float);
         }
-        let to_integer = |value: &Scalar| {
+        let to_integer = |value: Scalar| {
             let int = value.to_int().or((value.to_f64().fract() == 0.0).then_some(value.to_f64() as i64));
             let (low, high) = dtype.int_range();
             let error =
                 || array.span.error(format!("`{name}` is {dtype}, which cannot hold {value}")).help("change the value");
             int.filter(|&int| (low..=high).contains(&dtype.widen(int))).ok_or_else(error)
         };
-        array.values.iter().map(to_integer).collect::<Result<_>>().map(Values::Int)
+        array.try_map(to_integer).map(Values::Int)
     }
 
     /// Rounds `values` to this tensor's dtype.

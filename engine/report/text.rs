@@ -31,6 +31,11 @@ impl TrialReport {
                 facts.extend(
                     (!self.rounding_sites.is_empty()).then(|| counted(self.rounding_sites.len(), "rounding site")),
                 );
+                facts.extend(self.sliced.map(|count| format!("{count} judged on slices")));
+                facts.extend(self.short_of_spec.as_ref().map(|reason| {
+                    let dims = Vec::from_iter(self.largest.iter().map(|(name, size)| format!("{name}={size}")));
+                    format!("the largest is {}: {reason}", dims.join(","))
+                }));
                 facts.extend(self.huge.as_ref().map(|huge| match huge {
                     HugeReport::Passed(id) => format!("and the huge case {id}"),
                     HugeReport::NotRun(reason) => format!("no huge case: {reason}"),

@@ -95,6 +95,15 @@ pub struct TrialReport {
     /// The injected faults that a self-check caught.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub caught: Vec<String>,
+    /// The dims of the largest case that ran.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub largest: IndexMap<String, usize>,
+    /// Why no case had every dim at its largest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub short_of_spec: Option<String>,
+    /// How many of the cases were judged on slices.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sliced: Option<usize>,
     /// The huge case's result, if `--huge` was given and all other cases passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub huge: Option<HugeReport>,
@@ -288,6 +297,9 @@ impl TrialReport {
             rounding_sites: Vec::new(),
             controls: BTreeMap::new(),
             caught: Vec::new(),
+            largest: IndexMap::new(),
+            short_of_spec: None,
+            sliced: None,
             huge: None,
             benchmarks: Vec::new(),
             golden: None,

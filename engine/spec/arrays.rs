@@ -1,6 +1,7 @@
 //! Reads and writes tensors in `.npy` and `.safetensors` files.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::{fs, io};
 
 use kernspec_oracles::dtype::{Dtype, Scalar, Values};
@@ -39,7 +40,33 @@ const STORED: [(Dtype, Stored, &str); 18] = [
 pub struct Array {
     pub span: Span,
     pub shape: Vec<usize>,
-    pub values: Vec<Scalar>,
+    pub(super) elements: Elements,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Elements {
+    Inline(Vec<Scalar>),
+    /// A file's, still encoded, with the offset of each among them.
+    Stored(Arc<[u8]>, Dtype, Strided),
+}
+
+impl Array {
+    /// Stops at the first error.
+    pub fn try_map<T>(&self, convert: impl Fn(Scalar) -> Result<T>) -> Result<Vec<T>> {
+        let (bytes, dtype, layout) = match &self.elements {
+            Elements::Inline(values) => return values.iter().copied().map(convert).collect(),
+            Elements::Stored(bytes, dtype, layout) => (bytes, *dtype, layout),
+        };
+        let (values, mut converted) = (Values::decode(bytes, dtype), Ok(Vec::with_capacity(layout.count())));
+        layout.for_each(0..layout.count(), |offset| {
+            if let Ok(so_far) = &mut converted
+                && let Err(error) = convert(values.get(offset)).map(|value| so_far.push(value))
+            {
+                converted = Err(error);
+            }
+        });
+        converted
+    }
 }
 
 fn unreadable(path: &Path, span: Span, cause: impl std::fmt::Display) -> Error {
@@ -59,13 +86,6 @@ fn in_parts(shape: &[usize], dtype: Dtype) -> Vec<usize> {
     shape.iter().copied().chain(dtype.is_complex().then_some(2)).collect()
 }
 
-fn decode(bytes: &[u8], dtype: Dtype) -> Vec<Scalar> {
-    let dtype = dtype.part();
-    let bits = |element: &[u8]| element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-    let values = Values::from_bits(bytes.chunks(dtype.size()).map(bits), dtype);
-    (0..values.len()).map(|index| values.get(index)).collect()
-}
-
 pub fn read_npy(path: &Path, span: Span) -> Result<Array> {
     let bytes = read(path, span)?;
     let mut data = bytes.as_slice();
@@ -80,7 +100,7 @@ pub fn read_npy(path: &Path, span: Span) -> Result<Array> {
     let strides = header.strides().iter().map(|&stride| stride as isize).collect();
     let stored = Strided { shape: shape.clone(), strides, offset: 0 };
     let stored = if dtype.is_complex() { stored.of_parts() } else { stored };
-    Ok(Array { span, values: stored.gather(&decode(data, dtype), 0..stored.count()), shape: stored.shape })
+    Ok(Array { span, shape: stored.shape.clone(), elements: Elements::Stored(data.into(), dtype.part(), stored) })
 }
 
 pub fn read_safetensors(path: &Path, span: Span) -> Result<Vec<(String, Array)>> {
@@ -90,7 +110,9 @@ pub fn read_safetensors(path: &Path, span: Span) -> Result<Vec<(String, Array)>>
     let convert = |(name, view): (String, TensorView)| {
         let known = STORED.into_iter().find(|(_, stored, _)| *stored == view.dtype());
         let (dtype, ..) = known.ok_or_else(|| unreadable(path, span, format!("`{name}` is {}", view.dtype())))?;
-        Ok((name, Array { span, shape: in_parts(view.shape(), dtype), values: decode(view.data(), dtype) }))
+        let shape = in_parts(view.shape(), dtype);
+        let elements = Elements::Stored(view.data().into(), dtype.part(), Strided::packed(&shape));
+        Ok((name, Array { span, shape, elements }))
     };
     tensors.into_iter().map(convert).collect()
 }

@@ -181,5 +181,5 @@ fn inline(file: &File, item: &Loose) -> Result<Array> {
     }
     let mut values = Vec::new();
     flatten(file, item, &shape, &mut values)?;
-    Ok(Array { span: file.span(item), shape, values })
+    Ok(Array { span: file.span(item), shape, elements: arrays::Elements::Inline(values) })
 }

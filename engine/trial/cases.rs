@@ -20,7 +20,8 @@ pub fn select(plan: &Plan, options: &Options) -> Result<Cases> {
     match &options.case {
         Some(id) => {
             let case = plan.parse_id(id).map_err(|reason| plan.kernel.span.error(reason))?;
-            Ok(Cases { core: Vec::new(), extra: vec![case] })
+            let (sliced, extra) = [case].into_iter().partition(|case| plan.is_sliced(case));
+            Ok(Cases { core: Vec::new(), extra, sliced })
         }
         None => plan.cases(options.seed, options.depth),
     }
@@ -48,11 +49,15 @@ pub fn run<'a, 'c>(
                 runner.launcher.restarts_host_code = true;
             }
             run_each(runner, extra(examples).chain(usual), known, options, &mut tally)?;
-            if options.case.is_none() && tally.records.iter().all(|record| record.failure.is_none()) {
+            if options.case.is_none()
+                && !cases.core.is_empty()
+                && tally.records.iter().all(|record| record.failure.is_none())
+            {
                 // Lines stay reached, so a later search for rounding sites would not find these cases again.
                 let mut search = || -> Result<_> {
                     let at_thresholds = runner.cases_at_thresholds(options.depth)?;
-                    Ok([at_thresholds, runner.cases_for_unreached_lines(options.depth)?].concat())
+                    let found = [at_thresholds, runner.cases_for_unreached_lines(options.depth)?].concat();
+                    Ok(Vec::from_iter(found.into_iter().filter(|case| !plan.is_sliced(case))))
                 };
                 let found = reaching.take().map_or_else(&mut search, Ok)?;
                 // The first call past a threshold may set something up, and should be the smallest.

@@ -1,14 +1,15 @@
 //! Trials: lists them, runs and totals their cases, and applies known failures and goldens.
 
 mod benchmarks;
+mod budget;
 mod cases;
 pub mod compile;
 mod definition;
 mod expected;
 pub mod golden;
 mod gpu_launches;
-mod huge;
 pub mod known;
+mod large;
 pub mod listing;
 pub mod load;
 mod memory;

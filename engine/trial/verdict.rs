@@ -8,10 +8,11 @@ use kernspec_oracles::error::{Error, Result};
 use super::definition::Trial;
 use super::gpu_launches::NOTHING_LAUNCHED;
 use super::known::{self, Sorted};
+use super::large::LargeCases;
 use super::memory::{self, MemoryCheck, Pending};
 use super::options::{Front, Options};
 use super::tally::Tally;
-use super::{cases, golden, huge, replay};
+use super::{cases, golden, replay};
 use crate::backend::{Fault, FaultKind, GpuLaunches};
 use crate::case::{CaseRecord, CaseRunner};
 use crate::diagnose::{Replay, describe, failure, location, unchecked};
@@ -142,7 +143,7 @@ impl Trial {
         }
         // A failure may end the cases early, or end the worker that counts the lines.
         let is_whole = options.case.is_none() && tally.records.iter().all(|record| record.failure.is_none());
-        report.unreached = is_whole.then(|| runner.unreached()).flatten();
+        report.unreached = (is_whole && !tally.records.is_empty()).then(|| runner.unreached()).flatten();
 
         report.checked = memory.checks(false);
         let Sorted { unexpected, mut met, mut unmet } = known::sort(&mut runner, &tally.records, known)?;
@@ -156,7 +157,7 @@ impl Trial {
         if !unexpected.is_empty() {
             return self.failure_of_cases(&mut runner, &tally.records, &unexpected, memory).map(Some);
         }
-        if report.launches == Some(0) && options.case.is_none() {
+        if report.launches == Some(0) && options.case.is_none() && !tally.records.is_empty() {
             let replay = replay::command(self, options, None, false);
             return Ok(Some(Failure::new(FailureKind::Vacuous, format!("{NOTHING_LAUNCHED}\nreplay: {replay}"))));
         }
@@ -171,6 +172,11 @@ impl Trial {
         met.extend(unmet.extract_if(.., |entry| checked.met.iter().any(|other| std::ptr::eq(*other, *entry))));
         unmet.retain(|entry| checked.gap.is_none() || !memory::can_find(entry.kind));
         (report.checked, report.unsanitized) = (memory.checks(checked.gap.is_none()), checked.gap);
+        let large = LargeCases { trial: self, options, report, known, met: &mut met };
+        if let Some(failure) = large.run(&mut runner, cases, &tally.records)? {
+            return Ok(Some(failure));
+        }
+        unmet.retain(|entry| !met.iter().any(|other| std::ptr::eq(*other, *entry)));
         if let Some(entry) = unmet.first().filter(|_| options.is_standard()) {
             let error = entry.span.error(format!("nothing that this entry covers fails with `{}`", entry.kind));
             let message = self.spec.render(&error.help("remove the entry, or narrow it"));
@@ -187,24 +193,18 @@ impl Trial {
             report.reason = Some(met.iter().map(|entry| entry.reason.as_str()).collect::<Vec<_>>().join("; "));
             return Ok(None);
         }
+        if tally.records.is_empty() {
+            return Ok(None);
+        }
         if let Some(failure) = self.failure_of_the_whole(&mut runner, cases, &tally, options)? {
             return Ok(Some(failure));
-        }
-
-        match options.huge.then(|| huge::run(&mut runner)).transpose()? {
-            Some(Err((kind, message))) => {
-                let replay = replay::command(self, options, None, false);
-                return Ok(Some(Failure::new(kind, format!("{message}\nreplay: {replay}"))));
-            }
-            Some(Ok(huge)) => report.huge = Some(huge),
-            None => {}
         }
 
         runner.launcher.release();
         memory.release();
         report.accuracy = (!cases.core.is_empty()).then(|| tally.totals.metrics());
         (report.smallest_error_caught, report.controls) = (tally.totals.sensitivity, tally.totals.controls());
-        if !options.is_standard() || options.stops_at_first_failure {
+        if !options.is_standard() || options.stops_at_first_failure || cases.core.is_empty() {
             return Ok(None);
         }
         let golden = golden::settle(self, target, &golden::measure(&plan, &cases.core, &tally)?, options);

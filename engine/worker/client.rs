@@ -1,6 +1,7 @@
 //! The engine's handle on a worker: sends requests, and turns crashes and hangs into faults.
 
 use std::io::{self, BufReader};
+use std::ops::Range;
 use std::time::Duration;
 
 use kernspec_kernels::primitives::Schedule;
@@ -39,6 +40,7 @@ pub struct Worker {
 }
 
 /// The work that a worker is to run on a launch's buffers.
+#[derive(Clone)]
 pub enum Task {
     /// Launches a built kernel. Only the Python worker uses `tensors` and `fill`.
     Launch { program: usize, launch: Launch, tensors: Vec<TensorView>, fill: u8 },
@@ -126,8 +128,18 @@ impl Worker {
     /// Allocates a buffer of each size for the next launch, in shared memory where possible.
     pub fn lend(&mut self, sizes: impl Iterator<Item = usize>) -> Vec<Bytes> {
         let sizes = Vec::from_iter(sizes);
-        let shared = self.arena.as_mut().and_then(|arena| arena.lend(&sizes).ok());
+        let shared = self.arena.as_mut().and_then(|arena| arena.lend(&sizes, &[]).ok());
         shared.unwrap_or_else(|| sizes.iter().map(|&size| vec![0; size].into()).collect())
+    }
+
+    /// As [`Self::lend`], where a `sparse` buffer gets pages only as they are touched. `None` with no shared memory.
+    pub fn lend_sparse(&mut self, sizes: &[usize], sparse: &[bool]) -> Option<Vec<Bytes>> {
+        self.arena.as_mut()?.lend(sizes, sparse).ok()
+    }
+
+    /// The parts of a lent buffer that either process has touched, in order.
+    pub fn touched(&self, buffer: usize) -> Vec<Range<usize>> {
+        self.arena.as_ref().map_or(Vec::new(), |arena| arena.touched(buffer))
     }
 
     pub fn take_back(&mut self, buffers: Vec<Buffer>) {
@@ -163,21 +175,6 @@ impl Worker {
             }
         };
         self.exchange(&request, after, limit)
-    }
-
-    /// Launches with each tensor tiled `times` times. Returns the elementwise minimum and maximum over the tiles.
-    pub fn repeat(
-        &mut self,
-        program: usize,
-        launch: Launch,
-        times: Vec<usize>,
-        mut least: Vec<Buffer>,
-        limit: Duration,
-    ) -> Result<[Vec<Buffer>; 2]> {
-        let ((buffers, sizes), mut greatest) = (described(&least), least.clone());
-        self.exchange(&Request::Repeat { program, launch, buffers, sizes, times }, &mut least, limit)?;
-        protocol::receive_bytes(&mut self.socket, &mut greatest).map_err(|error| self.lost(error, limit))?;
-        Ok([least, greatest])
     }
 
     fn exchange(&mut self, request: &Request, buffers: &mut [Buffer], limit: Duration) -> Result<Option<Timing>> {

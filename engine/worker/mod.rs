@@ -11,7 +11,6 @@ mod process;
 #[cfg_attr(windows, path = "job_object.rs")]
 mod process_group;
 pub mod protocol;
-mod repeat;
 #[cfg(target_os = "linux")]
 mod seccomp;
 mod server;

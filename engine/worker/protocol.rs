@@ -49,14 +49,6 @@ pub enum Request {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         regions: Vec<Region>,
     },
-    /// Launches with each tensor tiled `times` times. The reply carries every buffer twice: see `repeat::fold`.
-    Repeat {
-        program: usize,
-        launch: Launch,
-        buffers: Vec<Buffer>,
-        sizes: Vec<usize>,
-        times: Vec<usize>,
-    },
     /// Has a framework compute a formula.
     Evaluate {
         #[serde(flatten)]
@@ -95,6 +87,9 @@ pub enum Request {
 pub struct Region {
     pub offset: u64,
     pub capacity: usize,
+    /// It must get no page that the kernel does not touch.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sparse: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use super::protocol::{self, Reply, Request};
 use super::shared::Arena;
-use super::{process, repeat, usage};
+use super::{process, usage};
 use crate::backend::{self, Backend, Buffer, FaultKind, Primitives, Program, Result};
 
 /// Serves as a worker if this process was started as one, and otherwise returns `None`.
@@ -71,7 +71,6 @@ impl ServerState {
             Request::Launch { buffers, sizes, regions, .. } | Request::Compose { buffers, sizes, regions, .. } => {
                 (buffers, sizes, &regions[..])
             }
-            Request::Repeat { buffers, sizes, .. } => (buffers, sizes, &[][..]),
             _ => return Ok(request),
         };
         let memory = match self.arena.as_mut().filter(|_| !regions.is_empty()) {
@@ -115,11 +114,6 @@ impl ServerState {
                     None => program.launch(&launch, &mut buffers).map(|()| None)?,
                 };
                 Ok((Reply::Launched { timing }, buffers))
-            }
-            Request::Repeat { program, launch, buffers, times, .. } => {
-                let mut huge = repeat::unfold(&buffers, &times)?;
-                self.programs.get_mut(&program).ok_or_else(out_of_turn)?.launch(&launch, &mut huge)?;
-                Ok((Reply::Launched { timing: None }, repeat::fold(&buffers, &huge)))
             }
             Request::Usage {} => {
                 let device_bytes = self.backend.as_ref().and_then(|backend| backend.bytes_in_use());

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 
 use super::protocol::Region;
@@ -49,16 +50,18 @@ impl Arena {
         Ok(Arena { file: File::options().read(true).write(true).open(path)?, slots: Vec::new(), end: 0 })
     }
 
-    /// In the engine: returns memory of each size, which is not cleared.
-    pub fn lend(&mut self, sizes: &[usize]) -> io::Result<Vec<Bytes>> {
+    /// In the engine: returns memory of each size. It is not cleared, unless it is `sparse`.
+    pub fn lend(&mut self, sizes: &[usize], sparse: &[bool]) -> io::Result<Vec<Bytes>> {
         let mut regions = Vec::new();
         for (position, &size) in sizes.iter().enumerate() {
             let known = self.slots.get(position).map(|(region, _)| *region);
-            regions.push(match known.filter(|region| region.capacity >= size) {
+            let is_sparse = sparse.get(position) == Some(&true);
+            regions.push(match known.filter(|region| region.capacity >= size && !region.is_sparse && !is_sparse) {
                 Some(region) => region,
                 None => {
                     known.into_iter().for_each(|region| self.clear(region));
-                    let region = Region { offset: self.end, capacity: size.next_power_of_two().max(MIN_CAPACITY) };
+                    let region =
+                        Region { offset: self.end, capacity: size.next_power_of_two().max(MIN_CAPACITY), is_sparse };
                     self.end += region.capacity as u64;
                     self.file.set_len(self.end)?;
                     region
@@ -81,7 +84,7 @@ impl Arena {
                 None => Fenced::over(&self.file, region.offset, region.capacity, fence)?,
             };
             *known = region;
-            pages.resize(size).map(|()| Bytes::Shared(pages))
+            pages.resize(size, region.is_sparse).map(|()| Bytes::Shared(pages))
         });
         each.collect()
     }
@@ -89,6 +92,21 @@ impl Arena {
     /// The regions of the first `count` buffers.
     pub fn regions(&self, count: usize) -> Vec<Region> {
         self.slots[..count].iter().map(|(region, _)| *region).collect()
+    }
+
+    /// The parts of a buffer that have pages, in order.
+    pub fn touched(&self, buffer: usize) -> Vec<Range<usize>> {
+        let Region { offset, capacity, .. } = self.slots[buffer].0;
+        let seek = |from: usize, what| {
+            // SAFETY: the file is open, and nothing uses its position.
+            let found = unsafe { libc::lseek(self.file.as_raw_fd(), (offset + from as u64) as libc::off_t, what) };
+            u64::try_from(found).map_or(capacity, |found| capacity.min((found - offset) as usize))
+        };
+        let next = |from: usize| {
+            let start = Some(seek(from, libc::SEEK_DATA)).filter(|&start| start < capacity)?;
+            Some(start..seek(start, libc::SEEK_HOLE))
+        };
+        std::iter::successors(next(0), |last| next(last.end)).collect()
     }
 
     /// Keeps the mappings for the next launch.
@@ -106,7 +124,7 @@ impl Arena {
         large.for_each(|(region, _)| self.clear(*region));
     }
 
-    fn clear(&self, Region { offset, capacity }: Region) {
+    fn clear(&self, Region { offset, capacity, .. }: Region) {
         let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
         // SAFETY: the file is ours, and the region is not lent out. If the call fails, the pages just stay allocated.
         unsafe { libc::fallocate(self.file.as_raw_fd(), mode, offset as libc::off_t, capacity as libc::off_t) };

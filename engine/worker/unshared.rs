@@ -16,7 +16,7 @@ impl Arena {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn lend(&mut self, _: &[usize]) -> io::Result<Vec<Bytes>> {
+    pub fn lend(&mut self, _: &[usize], _: &[bool]) -> io::Result<Vec<Bytes>> {
         match *self {}
     }
 
@@ -25,6 +25,10 @@ impl Arena {
     }
 
     pub fn regions(&self, _: usize) -> Vec<Region> {
+        match *self {}
+    }
+
+    pub fn touched(&self, _: usize) -> Vec<std::ops::Range<usize>> {
         match *self {}
     }
 

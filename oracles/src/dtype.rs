@@ -288,6 +288,21 @@ impl Values {
         }
     }
 
+    pub fn at(&self, indices: &[usize]) -> Values {
+        match self {
+            Values::Float(values) => Values::Float(indices.iter().map(|&index| values[index]).collect()),
+            Values::Int(values) => Values::Int(indices.iter().map(|&index| values[index]).collect()),
+        }
+    }
+
+    pub fn append(&mut self, more: Values) {
+        match (self, more) {
+            (Values::Float(values), Values::Float(more)) => values.extend(more),
+            (Values::Int(values), Values::Int(more)) => values.extend(more),
+            _ => unreachable!("the parts of one tensor are of one kind"),
+        }
+    }
+
     #[inline]
     pub fn get(&self, index: usize) -> Scalar {
         match self {

@@ -104,7 +104,7 @@ def meeting(name: str, sizes: Iterable[int], conditions: Sequence[str]) -> list[
         "i64": int,
         **{it: getattr(math, it) for it in ("floor", "ceil", "sqrt", "log2")},
     }
-    holds = eval(f"lambda {name}: " + " and ".join(f"({it})" for it in [True, *conditions]), functions)  # noqa: S307
+    holds = eval(f"lambda {name}: " + " and ".join(f"({it})" for it in [True, *conditions]), functions)
 
     def is_allowed(size: int) -> bool:
         try:

@@ -27,7 +27,7 @@ from ._worker.kernel import Kernel
 from ._worker.server import Json, Worker, fault_message, open_library
 
 # The engine reads these, but they are for runs of specs.
-NOT_INHERITED = "BLESS CASE GOLDEN HUGE JUNIT REPORT REQUIRE_GOLDEN SHARD WORKER".split()
+NOT_INHERITED = ["BLESS", "CASE", "GOLDEN", "HUGE", "JUNIT", "REPORT", "REQUIRE_GOLDEN", "SHARD", "WORKER"]
 SPEC_ADVICE = (
     "That is the spec which the check made. `shapes` says which axes must be equal, `dims` and a smaller example limit "
     "the sizes, and `ranges` the values"

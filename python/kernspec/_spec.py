@@ -144,8 +144,8 @@ def spec_of(problem: Problem, operation: Operation, options: Options, has_exampl
     tables = {
         "dtypes": [next((dtype for dtype in PRECISIONS if dtype in dtypes), dtypes[0])],
         "require": operation.require or None,
-        **{"dims": operation.dims, "params": operation.params, "inputs": inputs, "let": operation.lets},
-        **{"outputs": outputs, "tolerance": options.tolerance},
+        "dims": operation.dims, "params": operation.params, "inputs": inputs, "let": operation.lets,
+        "outputs": outputs, "tolerance": options.tolerance,
     }
     kernel = {
         "arrays": "torch" if problem.is_torch else "numpy",

@@ -88,7 +88,7 @@ def layout_of(tensor: Any, sizes: Sequence[Any]) -> dict[str, Any] | None:
     ):
         return None
     span, spanned = "1", 1
-    for axis in sorted(reversed(range(len(sizes))), key=lambda axis: strides[axis]):
+    for axis in sorted(range(len(sizes)), key=lambda axis: (strides[axis], -axis)):
         if strides[axis] == 0 and tensor.shape[axis] > 1:
             continue
         stride = max(strides[axis], spanned) if tensor.shape[axis] > 1 else spanned

@@ -67,6 +67,9 @@ pub struct Settings {
     pub poison: u32,
     /// A run that takes longer fails, and names the loop that it was in.
     pub time_limit: Duration,
+    /// Runs only this many blocks of a grid, the first and the last among them. A kernel whose blocks may work together
+    /// is then refused, as past a limit.
+    pub sampled_blocks: Option<u64>,
 }
 
 /// The order in which threads run. Races are found under either, but each exposes other faults by their results.
@@ -80,6 +83,11 @@ pub enum Schedule {
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { schedule: Schedule::Ascending, poison: u32::MAX, time_limit: Duration::from_secs(60) }
+        Settings {
+            schedule: Schedule::Ascending,
+            poison: u32::MAX,
+            time_limit: Duration::from_secs(60),
+            sampled_blocks: None,
+        }
     }
 }

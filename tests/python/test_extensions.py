@@ -45,7 +45,9 @@ class Model(nn.Module):
 
 
 def generated(old="", new=""):
-    extension = load_inline("scaling", DECLARATION, CUDA.replace(old, new), functions=["scale"], extra_cuda_cflags=["-O3"])
+    extension = load_inline(
+        "scaling", DECLARATION, CUDA.replace(old, new), functions=["scale"], extra_cuda_cflags=["-O3"]
+    )
 
     class ModelNew(Model):
         def forward(self, x):

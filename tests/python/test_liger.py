@@ -43,4 +43,10 @@ def test_group_norm_loses_a_variance_that_is_small_beside_the_mean():
 
     examples = torch.randn(2, 4, 20), torch.randn(4), torch.randn(4)
     with pytest.raises(Failure, match="accuracy|nonfinite|precision"):
-        check(kernel, lambda x, w, b: F.group_norm(x, 2, w, b), *examples, shapes=["batch 4 length", "4", "4"], depth="quick")
+        check(
+            kernel,
+            lambda x, w, b: F.group_norm(x, 2, w, b),
+            *examples,
+            shapes=["batch 4 length", "4", "4"],
+            depth="quick",
+        )

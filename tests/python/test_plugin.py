@@ -31,7 +31,9 @@ def project(tmp_path):
 
 def run_pytest(*words):
     plugin = [] if entry_points(group="pytest11", name="pytest_kernspec") else ["-p", "pytest_kernspec"]
-    return subprocess.run([sys.executable, "-m", "pytest", *plugin, *words], capture_output=True, text=True, check=False).stdout
+    return subprocess.run(
+        [sys.executable, "-m", "pytest", *plugin, *words], capture_output=True, text=True, check=False
+    ).stdout
 
 
 @pytest.mark.parametrize("workers", [[], ["-n", "2"]])

@@ -38,7 +38,10 @@ REFERENCES = {
     "a squeeze": (lambda x: x[None].squeeze(), M),
     "a closure's tensor": (lambda x: x @ TABLE + torch.tensor([1.5]), M),
     "pads": (lambda x: F.pad(F.pad(x, (1, 2, 0, 1), "reflect"), (-1, 3), value=2), IMAGE),
-    "pools": (lambda x: (F.max_pool1d(x[0], 3, 2, 1), F.adaptive_avg_pool3d(x, (2, 3, 1)), F.avg_pool3d(x, 3, 1, 1)), IMAGE),
+    "pools": (
+        lambda x: (F.max_pool1d(x[0], 3, 2, 1), F.adaptive_avg_pool3d(x, (2, 3, 1)), F.avg_pool3d(x, 3, 1, 1)),
+        IMAGE,
+    ),
     "a resize": (lambda x: F.interpolate(x, scale_factor=2, mode="nearest"), IMAGE),
     "statistics": (lambda x: (*torch.var_mean(x, 1), x.norm(1, 0), x.logcumsumexp(1), x.cummax(0).values), M),
     "indices": (lambda x, i: (x[i], x[:, i], x[i, i], x.index_add(0, i, x[i])), M, IDS),
@@ -143,14 +146,17 @@ def test_advice_is_given_as_an_argument_that_then_passes():
 def catches_everything(x):
     try:
         return x.median()
-    except Exception:
+    except Exception:  # noqa: BLE001
         return x.mean()
 
 
 @pytest.mark.parametrize(
     ("reference", "words"),
     [
-        (lambda x: torch.special.i0(x), r"`aten.special_i0.default`[^$]*test_tracing.py:\d+: \(lambda x: torch.special"),
+        (
+            lambda x: torch.special.i0(x),
+            r"`aten.special_i0.default`[^$]*test_tracing.py:\d+: \(lambda x: torch.special",
+        ),
         (lambda x: x[x > 0], "depends on data"),
         (lambda x: x * x.max().item(), "reads a tensor's values"),
         (lambda x: x + torch.rand_like(x), "random"),

@@ -124,7 +124,7 @@ def test_a_wrapper_runs_unchanged(kernel):
 def falls_back(x):
     try:
         return double(x, SLACK=1)
-    except Exception:
+    except Exception:  # noqa: BLE001
         return 2 * x
 
 

@@ -36,6 +36,7 @@ pub const BACKENDS: &[Registered] = &[
         languages: &[language::CUDA, language::PTX, language::PYTHON],
         library_arithmetic: language::cuda::ARITHMETIC,
         is_software: true,
+        samples_blocks: true,
         always_checks: &Check::ALL,
         compile_offline: Some(|source| signatures(source, Target::Simulator)),
         ..Registered::new("cuda-sim", "cuda", Server::Own(simulator::open))

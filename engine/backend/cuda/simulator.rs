@@ -157,6 +157,7 @@ pub(super) fn with_run<R>(
         },
         poison: stale::word(launch.variant, buffers),
         time_limit: launch.timeout.map_or(NO_TIMEOUT, |timeout| timeout.mul_f64(SHARE_OF_TIMEOUT)),
+        sampled_blocks: launch.sampled_blocks,
     };
     launch.first_allocation.into_iter().for_each(|count| program.reserve_allocations(count));
     let namers = Vec::from_iter(buffers.iter().map(element_namer));

@@ -66,14 +66,14 @@ impl Fenced {
     }
 
     /// Moves the trailing fence, if there is one, and clears the rest of the page before it.
-    pub fn resize(&mut self, len: usize) -> io::Result<()> {
+    pub fn resize(&mut self, len: usize, is_sparse: bool) -> io::Result<()> {
         assert!(len <= self.capacity());
         let [old, new] = [self.len, len].map(|len| self.fence + len.next_multiple_of(page_size()));
         if self.fence > 0 && old != new {
             let access = if new > old { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
             protect(&mut self.map[old.min(new)..old.max(new)], access)?;
         }
-        if new > old + (64 << 10) {
+        if new > old + (64 << 10) && !is_sparse {
             // Faulting the pages in one by one is several times slower. An older Linux refuses this hint, and does
             // that.
             let _ = self.map.advise_range(memmap2::Advice::PopulateRead, old, new - old);

@@ -215,22 +215,28 @@ impl Fill {
         if is_plain { allowed[0] } else { request.key.pick(u64::MAX, &allowed) }
     }
 
-    pub(super) fn values(&self, request: &FillRequest) -> Values {
+    /// Whether its values need no trial evaluation, and say much in the few elements that a slice has.
+    pub(super) fn suits_slices(&self) -> bool {
+        self.aim.is_none() && (self.is_random || self.is_exact)
+    }
+
+    /// `count` elements, from the row-major index `first` on.
+    pub(super) fn part(&self, request: &FillRequest, first: usize, count: usize) -> Values {
         if !request.dtype.is_float() && !self.shapes_integers {
             let fill = |at: std::ops::Range<usize>, ints: &mut [i64]| {
-                ints.iter_mut().zip(at).for_each(|(int, index)| *int = request.any_int(index))
+                ints.iter_mut().zip(at).for_each(|(int, index)| *int = request.any_int(first + index))
             };
-            return Values::Int(generate(request.count(), &fill));
+            return Values::Int(generate(count, &fill));
         }
         let pattern = (self.pattern)(request);
         let Some(format) = request.dtype.format() else {
-            let values = generate(request.count(), &|at, values| pattern(at.start, values));
+            let values = generate(count, &|at, values| pattern(first + at.start, values));
             return Values::Int(values.into_iter().map(|value| request.range.nearest_int(value)).collect());
         };
         let ends = if self.is_exact { request.range.roundest_ends() } else { (request.range.low, request.range.high) };
         let keeps_special = *self == SPECIAL;
-        Values::Float(generate(request.count(), &|at, values| {
-            pattern(at.start, values);
+        Values::Float(generate(count, &|at, values| {
+            pattern(first + at.start, values);
             match format == Format::F32 {
                 true => vectorised!(fit(values, *request, Format::F32, ends, keeps_special)),
                 false => vectorised!(fit(values, *request, format, ends, keeps_special)),
@@ -282,7 +288,10 @@ mod tests {
             ceiling: f64::INFINITY,
             is_largest: true,
         };
-        let values = fill.values(&request);
+        let values = fill.part(&request, 0, request.count());
+        let (half, mut joined) = (values.len() / 2, fill.part(&request, 0, values.len() / 2));
+        joined.append(fill.part(&request, half, values.len() - half));
+        assert!(joined == values, "an element depends only on its index");
         (0..values.len()).map(|index| values.get(index).to_f64()).collect()
     }
 

@@ -3,7 +3,7 @@
 //! `docs/bounds.md` states the rules. `node` picks the rule for each primitive, from `real`, `integer`, `rows`, `sums`
 //! and `matmul`, and `model` holds the accuracy that a kernel is allowed. `grid` and `exact` narrow the bounds of
 //! exact data. `reordering`, `methods`, `narrowing` and `straddles` widen them for what a right kernel may do.
-//! `tiles`, `fused` and `simd` are fast paths.
+//! `tiles`, `fused` and `simd` are fast paths, and `slices` evaluates part of a graph that is too large to hold.
 
 mod exact;
 mod fused;
@@ -21,6 +21,7 @@ mod real;
 mod reordering;
 mod rows;
 mod simd;
+mod slices;
 mod straddles;
 mod sums;
 mod tiles;
@@ -30,10 +31,11 @@ use std::sync::Arc;
 pub use matmul::Matmul;
 pub use model::{MathLibrary, Model};
 pub use number::{Real, Whole, quadrature};
+pub use slices::{NoSlices, SlicedOracle, Slices};
 pub use tiles::Tiles;
 
 use crate::dtype::Values;
-use crate::graph::{Checked, Graph, NodeId};
+use crate::graph::{Checked, Graph, Node, NodeId};
 use crate::random::Key;
 use crate::strided::count;
 use grid::Grid;
@@ -147,20 +149,7 @@ impl Oracle<'_> {
     /// Like [`Self::evaluate`], with typical errors that also cover biased roundings and errors shared by broadcasting.
     /// It costs ten times as much, so it serves only to confirm a failure.
     pub fn evaluate_carefully(&self, root: NodeId) -> Checked<Elements> {
-        const NOISY_PASSES: u64 = 8;
-        let careful = self.run(&[root], Mode::Careful)?.remove(0);
-        // The RMS distance of the noisy results from the exact one: a Monte Carlo estimate of the typical error.
-        let mut deviation = vec![0.0; careful.reals().len()];
-        for pass in 0..NOISY_PASSES {
-            let noisy = self.run(&[root], Mode::Noisy(Key(pass)))?.remove(0);
-            for ((deviation, moved), x) in deviation.iter_mut().zip(noisy.reals()).zip(careful.reals()) {
-                *deviation = quadrature(*deviation, (moved.value - x.value) / (NOISY_PASSES as f64).sqrt());
-            }
-        }
-        Ok(careful
-            .map_reals(|index, x| Real { typical: x.typical.max(deviation[index]), ..x })
-            .without_errors_if_exact()
-            .elements)
+        carefully(&|mode| Ok(self.run(&[root], mode)?.remove(0)))
     }
 
     /// The step at which elements of `root` lose their bound, if any do.
@@ -200,15 +189,7 @@ impl Oracle<'_> {
             let node = &self.graph[id];
             let operands: Vec<&Tensor> =
                 node.operands.iter().filter_map(|operand| tensors[operand.0].as_ref()).collect();
-            let mut tensor = self.node(node, &operands, mode)?;
-            tensor = self.with_exact_elements(node, &operands, tensor, has_steps);
-            if let Mode::Noisy(key) = mode {
-                let noise = key.with(id.0 as u64);
-                let shift = |index: usize, x: Real| {
-                    if x.typical.is_finite() { noise.sign(index as u64) * x.typical } else { 0.0 }
-                };
-                tensor = tensor.map_reals(|index, x| Real::exact(x.value + shift(index, x)));
-            }
+            let tensor = self.step(id, node, &operands, mode, has_steps)?;
             for operand in &node.operands {
                 uses[operand.0] -= 1;
                 if uses[operand.0] == 0 {
@@ -219,4 +200,34 @@ impl Oracle<'_> {
         }
         Ok(roots.iter().filter_map(|root| tensors[root.0].clone()).collect())
     }
+
+    fn step(&self, id: NodeId, node: &Node, operands: &[&Tensor], mode: Mode, has_steps: bool) -> Checked<Tensor> {
+        let mut tensor = self.node(node, operands, mode)?;
+        tensor = self.with_exact_elements(node, operands, tensor, has_steps);
+        if let Mode::Noisy(key) = mode {
+            let noise = key.with(id.0 as u64);
+            let shift = |index: usize, x: Real| {
+                if x.typical.is_finite() { noise.sign(index as u64) * x.typical } else { 0.0 }
+            };
+            tensor = tensor.map_reals(|index, x| Real::exact(x.value + shift(index, x)));
+        }
+        Ok(tensor)
+    }
+}
+
+fn carefully(run: &dyn Fn(Mode) -> Checked<Tensor>) -> Checked<Elements> {
+    const NOISY_PASSES: u64 = 8;
+    let careful = run(Mode::Careful)?;
+    // The RMS distance of the noisy results from the exact one: a Monte Carlo estimate of the typical error.
+    let mut deviation = vec![0.0; careful.reals().len()];
+    for pass in 0..NOISY_PASSES {
+        let noisy = run(Mode::Noisy(Key(pass)))?;
+        for ((deviation, moved), x) in deviation.iter_mut().zip(noisy.reals()).zip(careful.reals()) {
+            *deviation = quadrature(*deviation, (moved.value - x.value) / (NOISY_PASSES as f64).sqrt());
+        }
+    }
+    Ok(careful
+        .map_reals(|index, x| Real { typical: x.typical.max(deviation[index]), ..x })
+        .without_errors_if_exact()
+        .elements)
 }

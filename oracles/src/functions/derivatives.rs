@@ -20,7 +20,13 @@ pub const DEFINITIONS: &[Definition] = &[
         "grad(loss, x)",
         Formula("vjp(_require(numel(loss) == 1, 'a loss is one number: `sum` it, or use `vjp`', loss), x, 1)"),
     ),
-    ("detach(x)", Native(|call| call.tensor(0).map(|x| call.graph().hint(Hint::Detached, x)))),
+    (
+        "detach(x)",
+        Native(|call| {
+            let (x, graph) = (call.tensor(0)?, call.graph());
+            Ok(if graph[x].kind < Kind::Float { x } else { graph.hint(Hint::Detached, x) })
+        }),
+    ),
     (
         "_either(x, is_free, low, high)",
         Native(|call| call.tensors().and_then(|[x, free, low, high]| call.graph().either(x, free, low, high))),

@@ -208,6 +208,11 @@ impl Graph {
         }
     }
 
+    /// Changes what a rule sees of an operand, when it gets only a slice of it.
+    pub(crate) fn resize(&mut self, id: NodeId, shape: Vec<usize>, terms: usize) {
+        (self.nodes[id.0].shape, self.nodes[id.0].facts.terms) = (shape, terms);
+    }
+
     /// `roots` and the nodes that they depend on, in topological order.
     pub fn needed(&self, roots: &[NodeId]) -> Vec<NodeId> {
         self.needed_given(roots, &[])
@@ -234,6 +239,19 @@ impl Graph {
             _ => count(&node.shape),
         };
         self.needed(roots).into_iter().map(|id| cost(&self[id])).fold(0, usize::saturating_add)
+    }
+
+    /// A kernel's work for `roots`, in steps on one element. Unlike the oracle, it copies no views and reads only what it uses.
+    pub fn work(&self, roots: &[NodeId]) -> usize {
+        let work = |node: &Node| match node.op {
+            Op::Input(_) | Op::View(_) | Op::Hint(_) => 0,
+            Op::Contract => count(&node.shape).saturating_mul(self[node.operands[0]].shape[2].div_ceil(2)),
+            Op::Reduce(_) => count(&self[node.operands[0]].shape),
+            Op::ScatterAdd { .. } => count(&node.shape).saturating_add(count(&self[node.operands[2]].shape)),
+            _ => count(&node.shape),
+        };
+        let stores = roots.iter().map(|&root| count(&self[root].shape));
+        self.needed(roots).into_iter().map(|id| work(&self[id])).chain(stores).fold(0, usize::saturating_add)
     }
 
     /// The number of elements in the largest tensor that `roots` depend on.

@@ -11,4 +11,5 @@ mod products;
 mod property;
 mod reference;
 mod simulate;
+mod slices;
 mod support;

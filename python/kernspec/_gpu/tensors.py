@@ -15,10 +15,7 @@ CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 # The simulator puts allocation `n` in the middle of window `16 + n`, as its `memory/address.rs` says.
 FIRST_ALLOCATION, WINDOW_BITS = 1008, 40
 # These take tensors from both devices.
-MIXING = """
-    copy_ __getitem__ __setitem__ index_put index_put_ _has_compatible_shallow_copy_type __set__ backward grad is_same_size
-    view_as reshape_as expand_as tensor_split __setstate__ is_set_to result_type
-""".split()
+MIXING = ["copy_", "__getitem__", "__setitem__", "index_put", "index_put_", "_has_compatible_shallow_copy_type", "__set__", "backward", "grad", "is_same_size", "view_as", "reshape_as", "expand_as", "tensor_split", "__setstate__", "is_set_to", "result_type"]
 
 
 def tensors_in(values: Any) -> list[torch.Tensor]:
@@ -121,7 +118,9 @@ class DeviceTensors(TorchFunctionMode):
         if any(on_gpu) and name not in MIXING and any(it.ndim and not there for it, there in zip(given, on_gpu)):
             raise RuntimeError(f"Expected all tensors to be on the same device, but `{name}` got cuda:0 and cpu")
         if any(on_gpu) and (operator := with_python_kernel(func)):
-            keys = torch._C._dispatch_keys(given[0]) | torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA)
+            keys = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA)
+            if operator.has_kernel_for_dispatch_key(torch._C.DispatchKey.Autograd):
+                keys = keys.add(torch._C.DispatchKey.AutogradCUDA)
             with self:
                 return operator.redispatch(keys, *args, **kwargs)
         return self.placed(func(*args, **{**kwargs, **self.unpinned(kwargs)}), any(on_gpu), given)

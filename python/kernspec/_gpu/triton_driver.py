@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import math
+import re
 import struct
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -62,6 +64,12 @@ def encoded(kind: str, value: Any) -> bytes:
     return struct.pack("<Q", int(value) % 2**64)[: max(int(kind[1:]) // 8, 1)]
 
 
+@functools.lru_cache(maxsize=64)
+def with_true_lines(ptx: str) -> str:
+    """LLVM gives each line of inline assembly a source line of its own, as if the user had written it."""
+    return re.sub(r"(?s)// begin inline asm.*?// end inline asm", lambda block: re.sub(r"\.loc\s.*", "", block[0]), ptx)
+
+
 class Launcher:
     """Triton keeps one with each compiled kernel, so it outlives any one use of the virtual GPU."""
 
@@ -79,7 +87,7 @@ class Launcher:
             leaf for (name, kind), value in zip(self.signature.items(), rest[4:]) for leaf in leaves(name, kind, value)
         ]
         with gpu.launching(metadata.name) as simulator:
-            source = {"language": "ptx", "path": f"the PTX of `{metadata.name}`", "text": ptx.decode()}
+            source = {"language": "ptx", "path": f"the PTX of `{metadata.name}`", "text": with_true_lines(ptx.decode())}
             number, signature = gpu.build(metadata.hash, metadata.name, {**source, "options": ["--tiled"]})
             if scratch := getattr(metadata, "global_scratch_size", 0):
                 given.append(

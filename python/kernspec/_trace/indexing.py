@@ -105,7 +105,9 @@ def index_put(
 @rule("index_fill")
 def index_fill(result: Any, x: Operand, axis: int, index: Operand, value: Any) -> Formula:
     indices = [*[None] * (axis % x.ndim), index]
-    return overwritten(x, indexed(positions(x.shape), x.shape, indices), shape_at(x, indices), converted(value, x.dtype))
+    return overwritten(
+        x, indexed(positions(x.shape), x.shape, indices), shape_at(x, indices), converted(value, x.dtype)
+    )
 
 
 @rule("scatter_add")
@@ -127,7 +129,9 @@ def scatter(result: Any, x: Operand, axis: int, index: Operand, values: Any, red
 
 
 @rule("scatter_reduce")
-def scatter_reduce(result: Any, x: Operand, axis: int, index: Operand, terms: Operand, how: str, include_self: bool = True) -> Formula:
+def scatter_reduce(
+    result: Any, x: Operand, axis: int, index: Operand, terms: Operand, how: str, include_self: bool = True
+) -> Formula:
     if how not in ("sum", "mean"):
         raise unsupported(f"scatter that takes the {how}")
     counts = call("scatter_add", call("zeros", x.shape), axis, index, 1)

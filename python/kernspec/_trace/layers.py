@@ -183,7 +183,6 @@ for name in ("mse_loss", "l1_loss", "huber_loss"):
     rule(name)(lambda result, x, target, how=1, *delta, name=name: call(name, x, target, REDUCTIONS[how], *delta))
 
 
-
 @rule("binary_cross_entropy")
 def binary_loss(result: Any, x: Operand, target: Operand, weight: Any = None, reduction: int = 1) -> Formula:
     return call("binary_cross_entropy", x, target, weight, REDUCTIONS[reduction])

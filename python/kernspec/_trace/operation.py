@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import sympy
@@ -20,6 +21,17 @@ from .text import named, of_size, render
 from .tracer import Tracer
 from .values import Operand, Tied
 
+# Of a dim's largest sizes.
+MOST_TRIED = 257
+
+
+def holds_for_another(guard: Any, traced: Mapping[Any, Any], symbol: Any, sizes: Sequence[int]) -> bool:
+    for size in sizes[-MOST_TRIED:]:
+        with suppress(ZeroDivisionError):
+            if size != traced[symbol] and guard.xreplace({**traced, symbol: sympy.Integer(size)}) == sympy.true:
+                return True
+    return False
+
 
 class Sizes:
     """The dims of a finished trace. Those that must be equal have the name of the first."""
@@ -28,11 +40,14 @@ class Sizes:
         self.env, self.dims, self.fixed = tracer.guards.env, dims, dict(fixed)
         self.guards = [self.env.replace(guard) for guard in tracer.guards.kept]
         self.values = {name: self.env.replace(symbol) for name, symbol in symbols.items()}
-        # An equation in several dims has too few solutions to search for.
+        traced = {value: sympy.Integer(dims.to_trace(it)) for it, value in self.values.items() if value.is_Symbol}
+        # Where no dim can change alone, an equation in several has too few solutions to search for.
         for guard in self.guards:
             if isinstance(guard, sympy.Eq) and len(guard.free_symbols) > 1 and 0 not in guard.args:
                 self.fixed.update(
-                    (it, dims.examples[it]) for it, value in self.values.items() if value in guard.free_symbols
+                    (it, dims.examples[it])
+                    for it, value in self.values.items()
+                    if value in guard.free_symbols and not holds_for_another(guard, traced, value, dims.sizes[it])
                 )
         self.free: dict[Any, list[str]] = {}
         for name in sorted(self.values, key=lambda name: name not in dims.declared):

@@ -69,7 +69,7 @@ class Program:
         if owner is target:
             owner.name, owner.provenance, owner.may_round = value.name, value.provenance, value.may_round
         else:
-            places = self.let("places", Formula(target.view(positions(owner.tensor.shape))))
+            places = Formula(self.let("places", Formula(target.view(positions(owner.tensor.shape)))))
             spread = replace(new, text=call("broadcast_to", new, target.tensor.shape))
             owner.name = self.let(
                 "updated", overwritten(self.operand(owner, False), places, target.tensor.shape, spread)

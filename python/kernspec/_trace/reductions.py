@@ -23,7 +23,7 @@ def reduction(function: str) -> Any:
     return lambda result, x, axes=None, keeps=False, **_: reduced(function, x, x.ndim, axes, keeps)
 
 
-for name in "sum mean prod argmax argmin all any".split():
+for name in ["sum", "mean", "prod", "argmax", "argmin", "all", "any"]:
     rule(name)(reduction(name))
 rule("amax", moves=True)(reduction("max"))
 rule("amin", moves=True)(reduction("min"))
@@ -96,7 +96,9 @@ def prefixes(x: Operand, axis: int, padding: Any) -> Formula:
     """A new last axis, with each element's predecessors along `axis`."""
     axis, length = axis % x.ndim, x.shape[axis]
     rows = call("transpose", formula("{}[..., None]", x), [*range(axis), x.ndim, *range(axis + 1, x.ndim), axis])
-    is_earlier = call("reshape", formula("arange({0}) <= arange({0})[:, None]", length), [length, *[1] * (x.ndim - axis - 1), length])
+    is_earlier = call(
+        "reshape", formula("arange({0}) <= arange({0})[:, None]", length), [length, *[1] * (x.ndim - axis - 1), length]
+    )
     return call("where", is_earlier, rows, padding)
 
 
@@ -105,7 +107,9 @@ def running(name: str, padding: float) -> Any:
         if not x.ndim:
             return NotImplemented
         limits = None if x.dtype.is_floating_point else torch.iinfo(torch.int32 if x.dtype == torch.bool else x.dtype)
-        value = call(name, prefixes(x, axis, padding if limits is None else limits.max if padding > 0 else -limits.max), -1)
+        value = call(
+            name, prefixes(x, axis, padding if limits is None else limits.max if padding > 0 else -limits.max), -1
+        )
         return value if name == "logsumexp" else [value, None]
 
     return translate

@@ -39,6 +39,9 @@ def run(tracer: Tracer, reference: Callable[..., Any], args: Any, kwargs: Any, b
             patches.set(torch.autograd.Function, "apply", classmethod(refuse_custom_backward))
         tracer.guards.watch(patches)
         patches.set(torch.backends.mha, "_is_fastpath_enabled", False)
+        # Otherwise an LSTM becomes one operator of oneDNN's.
+        patches.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
+        torch._C._set_mkldnn_enabled(False)
         patches.enter_context(quietly())
         patches.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")

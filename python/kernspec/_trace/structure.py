@@ -204,7 +204,7 @@ def repeat_each(result: Any, x: Operand, count: Any = None, axis: int | None = N
 def pad(result: Any, x: Operand, widths: Sequence[Any], mode: str = "constant", value: Any = None) -> Formula:
     sides, inner = [[0, 0] for _ in x.shape], Formula(x)
     for axis, before, after in zip(reversed(range(x.ndim)), widths[::2], widths[1::2]):
-        sides[axis] = [width if width >= 0 else 0 for width in (before, after)]
+        sides[axis] = [max(width, 0) for width in (before, after)]
         if before < 0 or after < 0:
             if mode != "constant":
                 raise unsupported("negative padding but in the constant mode")

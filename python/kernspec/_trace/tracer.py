@@ -112,7 +112,12 @@ class Tracer(TorchDispatchMode):
 
     def translate(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name, packet = func.overloadpacket.__name__, func.overloadpacket
-        if func.namespace == "prim" or name in METADATA or name.startswith(("sym_", "is_", "_has_")) and name not in READS_DATA:
+        if (
+            func.namespace == "prim"
+            or name in METADATA
+            or name.startswith(("sym_", "is_", "_has_"))
+            and name not in READS_DATA
+        ):
             with self.guards.arising_in(Origin.INFERENCE):
                 return func(*args, **kwargs)
         if name in READS_DATA:
@@ -223,7 +228,7 @@ class Tracer(TorchDispatchMode):
             held = self.held[id(tensor)] = self.result(name, tensor, text, sources, moves, args)
             if sources and storage_of(tensor) == storage_of(sources[0].tensor):
                 again: Callable[[str], str] = (
-                    lambda owner, at=position, outer=sources[0].view: render(  # noqa: E731
+                    lambda owner, at=position, outer=sources[0].view: render(
                         texts_for(replace(operands[0], text=outer(owner)), *operands[1:])[at]
                     )
                 )

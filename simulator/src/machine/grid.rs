@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::block::{Block, Progress};
 use super::registers::Registers;
 use super::{Machine, Step};
-use crate::code::Kernel;
+use crate::code::{Instruction, Kernel, Op, Space};
 use crate::lanes::WARP_SIZE;
 use crate::memory::address::SHARED_LIMIT;
 use crate::{Argument, FaultKind, Launch, Result, Schedule};
@@ -63,21 +63,41 @@ impl Grid<'_> {
     }
 }
 
+/// The block at `position` among `sampled` that are spread evenly from the first to the last.
+fn spread(position: u64, sampled: u64, blocks: u64) -> u64 {
+    (u128::from(position) * u128::from(blocks - 1) / u128::from(sampled.max(2) - 1)) as u64
+}
+
+fn may_signal_other_blocks(instruction: &Instruction) -> bool {
+    match instruction.op {
+        Op::Load(access) | Op::Store(access) | Op::Atomic(access, ..) => {
+            access.space != Space::Shared && !access.strength.is_plain()
+        }
+        _ => false,
+    }
+}
+
 impl Machine<'_, '_> {
     pub fn launch(&mut self, loaded: &mut LoadedKernel, launch: &Launch) -> Step {
         let grid = self.prepare(&loaded.code, loaded.is_tiled, launch)?;
         self.timeline.start_launch();
         self.allocations.iter_mut().for_each(|allocation| allocation.was_read_unseen = false);
 
-        let mut unstarted = 0..launch.grid.iter().map(|&size| u64::from(size)).product();
+        let blocks: u64 = launch.grid.iter().map(|&size| u64::from(size)).product();
+        let mut unstarted = 0..self.sampled_blocks.map_or(blocks, |sampled| sampled.min(blocks));
+        let sampled = unstarted.end;
+        if sampled < blocks && grid.kernel.instructions.iter().any(may_signal_other_blocks) {
+            return Err(FaultKind::Limit.because("its blocks may work together, so all of them must run").into());
+        }
         let (mut resident, mut spare) = (VecDeque::<Box<Block>>::new(), Vec::new());
         let mut is_descending = self.schedule == Schedule::Interleaved;
         let (wanted, limit) = (if is_descending { INTERLEAVED_BLOCKS } else { 1 }, grid.resident_limit());
         let mut stalls = 0;
         loop {
             if resident.len() < if stalls >= resident.len().clamp(1, STALLS_PER_START) { limit } else { wanted }
-                && let Some(number) = if is_descending { unstarted.next_back() } else { unstarted.next() }
+                && let Some(position) = if is_descending { unstarted.next_back() } else { unstarted.next() }
             {
+                let number = spread(position, sampled, blocks);
                 let mut block = spare.pop().unwrap_or_else(|| Box::new(Block::new(&grid, &mut loaded.spare_registers)));
                 self.timeline.switch_to(number);
                 block.start(&grid, number, self.timeline.now);
