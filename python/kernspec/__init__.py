@@ -19,7 +19,9 @@ __all__ = ["Call", "Error", "Failure", "Recording", "Report", "check", "record",
 # The engine's workers import this package too, before NumPy or PyTorch is known to be installed.
 _MODULES = {
     **dict.fromkeys(("Call", "Recording", "record"), "_record"),
-    "check": "_check", "Report": "_report", "virtual_gpu": "_gpu.device",
+    "check": "_check",
+    "Report": "_report",
+    "virtual_gpu": "_gpu.device",
 }
 
 

@@ -109,13 +109,18 @@ def operations(problem: Problem, dims: Dims, case: str | None) -> Iterator[tuple
     from ._trace.operation import trace
 
     usual = trace(problem, dims, {})
-    unrolled = {name for group in usual.unrolled for name in group}
+    # A loop's counter may index other tensors too. Those could be longer, but no caller means that.
+    indexed = {
+        group[0]: [name for name, sizes in usual.dims.items() if sizes == dims.examples[group[0]] != 1]
+        for group in usual.unrolled
+    }
+    unrolled = {name for group in usual.unrolled for name in [*group, *indexed[group[0]]]}
     if pinned := {name: size for name, size in dims.pinned_in(case).items() if name in unrolled}:
         yield pinned, trace(problem, dims, pinned)
         return
     yield {}, usual
 
-    def traced(names: list[str], size: int) -> Operation | None:
+    def traced(names: Sequence[str], size: int) -> Operation | None:
         try:
             return trace(problem, dims, dict.fromkeys(names, size))
         except Error:
@@ -127,7 +132,8 @@ def operations(problem: Problem, dims: Dims, case: str | None) -> Iterator[tuple
         # A size of 1 broadcasts, so it comes last: it is no sign that a dim is free.
         others = sorted({*below, sizes[-1]} - {example}, reverse=True)
         if group[0] in unrolled and others and (others[0] > 1 or group[0] in dims.declared):
-            names = next((names for names in (group[:1], group) if traced(names, others[0])), [])
+            choices = [[*own, *indexed[group[0]]] for own in (group[:1], group)] + [group[:1], group]
+            names = next((list(names) for names in dict.fromkeys(map(tuple, choices)) if traced(names, others[0])), [])
             unrolled -= set(names)
             for size in reversed(others if names else []):
                 if operation := traced(names, size):

@@ -133,7 +133,7 @@ def serve(engine: subprocess.Popen[bytes], listener: socket.socket, host: Host) 
                         Connection(streams.enter_context(accepted.makefile("rwb")), host),
                     )
                 elif key.fileobj is output:
-                    if not (chunk := os.read(output.fileno(), 1 << 16)):
+                    if not (chunk := os.read(key.fd, 1 << 16)):
                         return printed.decode(errors="replace")
                     printed += chunk
                 else:

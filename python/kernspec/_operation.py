@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,7 +28,7 @@ class Output:
 class IndexedAxis:
     length: str
     ignored: int | None
-    distinct_along: list[int] | None
+    distinct_along: Sequence[int] | None
 
 
 @dataclass

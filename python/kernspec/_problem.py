@@ -79,7 +79,7 @@ class Problem:
 
     @property
     def title(self) -> str:
-        function = getattr(self.kernel, "func", self.kernel)
+        function: Any = getattr(self.kernel, "func", self.kernel)
         # The `apply` of an autograd function.
         owner = function.__self__ if isinstance(getattr(function, "__self__", None), type) else function
         return fresh_name(getattr(owner, "__name__", type(owner).__name__).strip("<>"), ())

@@ -92,7 +92,7 @@ def integer_keys(
             if len(along) == 1
             else f"reshape(argsort({name}, None), [{', '.join(map(str, shape))}])"
         )
-        return {"range": ends, "prepare": f"({order} + max({name}, {along}, True)) % ({length})"}
+        return {"range": ends, "prepare": f"({order} + max({name}, {list(along)}, True)) % ({length})"}
     if ignored is not None and ignored < 0 and not given:
         return {"range": [-1, ends[1]], "prepare": f"where({name} < 0, {ignored}, {name})"}
     return {"range": ends}
@@ -144,8 +144,12 @@ def spec_of(problem: Problem, operation: Operation, options: Options, has_exampl
     tables = {
         "dtypes": [next((dtype for dtype in PRECISIONS if dtype in dtypes), dtypes[0])],
         "require": operation.require or None,
-        "dims": operation.dims, "params": operation.params, "inputs": inputs, "let": operation.lets,
-        "outputs": outputs, "tolerance": options.tolerance,
+        "dims": operation.dims,
+        "params": operation.params,
+        "inputs": inputs,
+        "let": operation.lets,
+        "outputs": outputs,
+        "tolerance": options.tolerance,
     }
     kernel = {
         "arrays": "torch" if problem.is_torch else "numpy",

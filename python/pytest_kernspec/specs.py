@@ -62,7 +62,7 @@ class Trial(pytest.Item):
                 *flags,
             )
             trials = json.loads(path.read_bytes())["trials"] if path.exists() else []
-        status, reason = (trials[0]["status"], trials[0].get("reason")) if trials else (None, None)
+        status, reason = (trials[0]["status"], trials[0].get("reason", "")) if trials else (None, "")
         if status == "ignored" and done.returncode == NOTHING_RAN:
             pytest.skip(reason)
         if done.returncode or not trials:

@@ -31,6 +31,11 @@ def in_a_loop(x):
 
 
 REFERENCES = {
+    "an unreduced loss": (
+        lambda x, target: F.cross_entropy(x, target, reduction="none").cumsum(0)[:, None],
+        M,
+        torch.arange(5),
+    ),
     "views and writes": (through_views, M),
     "a loop": (in_a_loop, M),
     "a size in arithmetic": (lambda x: x / math.sqrt(x.size(-1)) * x.shape[0] ** -0.5, M),
@@ -173,3 +178,10 @@ def test_what_cannot_be_translated_is_named_with_its_line(reference, words):
 def test_a_deep_module_has_more_than_256_names():
     layers = nn.Sequential(*(layer for _ in range(300) for layer in (nn.Softsign(), nn.Hardtanh())))
     check(layers, layers, M, depth="quick")
+
+
+def test_tensors_that_one_loop_indexes_keep_one_length():
+    def reference(x, gate):
+        return torch.stack([x[step] * gate[step] for step in range(len(x))])
+
+    check(torch.mul, reference, torch.randn(5, 3), torch.randn(5, 3), shapes=["steps width", "other width"])

@@ -78,6 +78,8 @@ class Stream(torch.Stream):
 
 
 class DeviceGuard(nullcontext):  # type: ignore[type-arg]
+    idx = 0
+
     def __init__(self, *_: Any, **__: Any) -> None:
         super().__init__()
 
@@ -113,4 +115,5 @@ def install(patches: Patches) -> None:
     for name, value in {"Stream": Stream, "Event": Event, "stream": on_stream}.items():
         patches.set(torch.cuda, name, value)
     patches.set(torch.cuda, "current_stream", lambda *_, **__: STREAMS[-1])
+    patches.set(torch._C, "_cuda_getCurrentRawStream", lambda *_: STREAMS[-1].cuda_stream)
     patches.set(torch.version, "cuda", torch.version.cuda or "13.0")

@@ -19,7 +19,24 @@ from .device import VirtualGpu
 from .simulator import Buffer, Json, scalar
 
 # In the order of the stand-in's `ScalarType`.
-SCALAR_TYPES = ["uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64", "bool", "bfloat16", "float8_e5m2", "float8_e4m3fn", "float8_e4m3fnuz", "uint16", "uint32", "uint64"]
+SCALAR_TYPES = [
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "float16",
+    "float32",
+    "float64",
+    "bool",
+    "bfloat16",
+    "float8_e5m2",
+    "float8_e4m3fn",
+    "float8_e4m3fnuz",
+    "uint16",
+    "uint32",
+    "uint64",
+]
 REPLY_BYTES = 1 << 16
 # What PyTorch's own build passes to nvcc.
 NVCC_FLAGS = ["--expt-relaxed-constexpr", "--extended-lambda"]

@@ -49,7 +49,7 @@ class Simulator:
         # nvcc may be among this interpreter's packages.
         environment = {"KERNSPEC_PYTHON": sys.executable, **os.environ, "KERNSPEC_WORKER": "1"}
         with ours, theirs:
-            self.process = subprocess.Popen([program()], stdin=theirs, env=environment)
+            self.process = subprocess.Popen([program()], stdin=theirs.fileno(), env=environment)
             self.stream = ours.makefile("rwb")
         # Each built program's number and signature, by a key of the caller's.
         self.programs: dict[object, tuple[int, Json]] = {}

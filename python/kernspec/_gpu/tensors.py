@@ -15,7 +15,25 @@ CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 # The simulator puts allocation `n` in the middle of window `16 + n`, as its `memory/address.rs` says.
 FIRST_ALLOCATION, WINDOW_BITS = 1008, 40
 # These take tensors from both devices.
-MIXING = ["copy_", "__getitem__", "__setitem__", "index_put", "index_put_", "_has_compatible_shallow_copy_type", "__set__", "backward", "grad", "is_same_size", "view_as", "reshape_as", "expand_as", "tensor_split", "__setstate__", "is_set_to", "result_type"]
+MIXING = [
+    "copy_",
+    "__getitem__",
+    "__setitem__",
+    "index_put",
+    "index_put_",
+    "_has_compatible_shallow_copy_type",
+    "__set__",
+    "backward",
+    "grad",
+    "is_same_size",
+    "view_as",
+    "reshape_as",
+    "expand_as",
+    "tensor_split",
+    "__setstate__",
+    "is_set_to",
+    "result_type",
+]
 
 
 def tensors_in(values: Any) -> list[torch.Tensor]:
@@ -66,7 +84,7 @@ class DeviceTensors(TorchFunctionMode):
 
     def address_of(self, tensor: torch.Tensor) -> int:
         start = address_of_slot(self.slot_of(tensor.untyped_storage()))
-        return start + int(tensor.storage_offset()) * tensor.element_size()
+        return start + int(tensor.storage_offset() * tensor.element_size())
 
     def placed(self, result: Any, is_on_gpu: bool, but: list[torch.Tensor]) -> Any:
         if not is_on_gpu:

@@ -49,7 +49,8 @@ TEMPLATES = {
     "complex": "complex({}, {})",
     "polar": "complex({0} * cos({1}), {0} * sin({1}))",
     **{
-        name: f"{{}} {sign} {{}}" for name, sign in zip(["eq", "ne", "lt", "le", "gt", "ge"], ["==", "!=", "<", "<=", ">", ">="])
+        name: f"{{}} {sign} {{}}"
+        for name, sign in zip(["eq", "ne", "lt", "le", "gt", "ge"], ["==", "!=", "<", "<=", ">", ">="])
     },
 }
 SELECTING = {"neg": "-{}", "maximum": "maximum({}, {})", "minimum": "minimum({}, {})", "relu": "relu({})"}

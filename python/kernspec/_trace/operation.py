@@ -141,7 +141,7 @@ def trace(problem: Problem, dims: Dims, pinned: Mapping[str, int]) -> Operation:
             result.text,
             name_of(result.dtype),
             shape,
-            tied and named(predicate(name, tied), solved.names),
+            named(predicate(name, tied), solved.names) if tied else None,
             replaces,
         )
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._decomp import decomposition_table
 from torch._dispatch.python import enable_python_dispatcher
 
 from .._errors import Error
@@ -42,6 +43,9 @@ def run(tracer: Tracer, reference: Callable[..., Any], args: Any, kwargs: Any, b
         # Otherwise an LSTM becomes one operator of oneDNN's.
         patches.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
         torch._C._set_mkldnn_enabled(False)
+        # This one takes the reduction for `size_average`, and so gives an unreduced loss no axis.
+        if faulty := decomposition_table.pop(torch.ops.aten.nll_loss.default, None):
+            patches.callback(decomposition_table.update, {torch.ops.aten.nll_loss.default: faulty})
         patches.enter_context(quietly())
         patches.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")

@@ -13,7 +13,10 @@ import torch
 SYMBOL = re.compile(r"§(\w+)")
 
 INFIX = {
-    "Add": "+", "Mul": "*", "And": "and", "Or": "or",
+    "Add": "+",
+    "Mul": "*",
+    "And": "and",
+    "Or": "or",
     **dict.fromkeys(("Pow", "FloatPow", "PowByNatural"), "**"),
     **dict.fromkeys(("FloorDiv", "CleanDiv"), "//"),
     **dict.fromkeys(("Mod", "PythonMod"), "%"),

@@ -227,11 +227,10 @@ class Tracer(TorchDispatchMode):
                 require(isinstance(size, int) or example_of(size) < 1 or size >= 1)
             held = self.held[id(tensor)] = self.result(name, tensor, text, sources, moves, args)
             if sources and storage_of(tensor) == storage_of(sources[0].tensor):
-                again: Callable[[str], str] = (
-                    lambda owner, at=position, outer=sources[0].view: render(
-                        texts_for(replace(operands[0], text=outer(owner)), *operands[1:])[at]
-                    )
-                )
+
+                def again(owner: str, at: int = position, outer: Callable[[str], str] = sources[0].view) -> str:
+                    return render(texts_for(replace(operands[0], text=outer(owner)), *operands[1:])[at])
+
                 held.owner, held.view = sources[0].owner or sources[0], again
                 held.version = held.owner.version
         return result

@@ -101,7 +101,7 @@ def rule(names: str, moves: bool = False) -> Callable[[Translate], Translate]:
 
 
 def is_float(dtype: torch.dtype) -> bool:
-    return dtype.is_floating_point or dtype.is_complex
+    return bool(dtype.is_floating_point or dtype.is_complex)
 
 
 def number_as(value: Any, dtype: torch.dtype) -> Any:
