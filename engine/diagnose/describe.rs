@@ -4,6 +4,7 @@ use kernspec_oracles::dtype::{Dtype, Scalar, Values};
 use kernspec_oracles::eval::Elements;
 use kernspec_oracles::strided::coordinates;
 
+use super::blocks;
 use crate::backend::{Fault, FaultKind};
 use crate::case::CaseResult;
 use crate::judge::JudgedOutput;
@@ -47,6 +48,9 @@ pub fn inputs(case_result: &CaseResult) -> Vec<String> {
     let each =
         case_result.instance.inputs.iter().zip(&case_result.inputs.values).filter(|(_, values)| !values.is_empty());
     let lines = each.map(|(tensor, values)| {
+        if let Some(line) = blocks::input(case_result, tensor) {
+            return line;
+        }
         if values.len() <= MOST_SHOWN {
             return format!("{} = {}", tensor.name, array(values, tensor.dtype, tensor.shape(), 0));
         }
@@ -63,6 +67,9 @@ pub fn inputs(case_result: &CaseResult) -> Vec<String> {
 pub fn comparison(case_result: &CaseResult, output: usize, index: usize, result: &Values) -> String {
     let (instance, judged) = (&case_result.instance, &case_result.outputs[output]);
     let (tensor, dtype) = (&instance.outputs[output], judged.rule.dtype);
+    if let Some(line) = blocks::misquantised(case_result, output, index, result) {
+        return line;
+    }
     if judged.is_check {
         let shape = &instance.scope.graph[instance.expected[output]].shape;
         let (condition, place) = (

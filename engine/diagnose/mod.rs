@@ -1,6 +1,7 @@
 //! Explains a failing trial. It reruns cases to classify the failure, to shrink it, and to name its cause.
 
 mod advice;
+mod blocks;
 pub mod classify;
 mod confinement;
 pub mod describe;

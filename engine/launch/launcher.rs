@@ -164,7 +164,7 @@ impl<'a> Launcher<'a> {
 
     /// Whether `instance` has f16 tensors, and the device was seen to flush their subnormals.
     pub fn flushes_f16(&self, instance: &Instance) -> Result<bool, Stop> {
-        if !instance.plan.arithmetic().may_flush_f16 || instance.tensors().all(|tensor| tensor.dtype != Dtype::F16) {
+        if !instance.plan.arithmetic().may_flush_f16 || !instance.tensors().any(|tensor| tensor.stores(Dtype::F16)) {
             return Ok(false);
         }
         Ok(self.target.quirks()?.flushes_f16)

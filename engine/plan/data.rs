@@ -1,17 +1,17 @@
 //! Generates the values of a case's inputs.
 
-use kernspec_oracles::dtype::{Dtype, Values};
+use kernspec_oracles::dtype::{Dtype, Scalar, Values};
 use kernspec_oracles::error::Result;
 use kernspec_oracles::eval::{MathLibrary, Model, Oracle};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::graph::{Kind, NodeId};
 use kernspec_oracles::random::Key;
-use kernspec_oracles::strided::coordinates;
+use kernspec_oracles::strided::{coordinates, count};
 use kernspec_oracles::syntax::Expr;
 
 use super::fill::{self, FillRequest, Fitting, Range};
 use super::survey::{Survey, SurveyedInput};
-use super::{Data, Domain, Fill, Instance, Role, Tensor, integer_reach, layout};
+use super::{Data, Domain, Fill, Instance, Role, Tensor, blocks, integer_reach, layout};
 use crate::spec::{Allow, Input, Layout};
 
 #[derive(Clone, Default)]
@@ -78,8 +78,21 @@ impl Instance<'_> {
             _ if may_be_undefined && !fill.is_special() && !plan.plain_fills().contains(&fill) => {
                 self.within_domain(&draft)
             }
-            _ => self.completed(&draft, self.drawn(&draft, fill, f64::INFINITY)),
+            _ => self.completed(&draft, self.drawn(&draft, fill, f64::INFINITY)?),
         }
+    }
+
+    /// Makes a few blocks of each input that has a format.
+    pub(super) fn validate_formats(&mut self) -> Result<()> {
+        let (generators, fill) = (self.generators()?, self.plan.fills[0]);
+        let survey = self.survey_with(&generators);
+        let draft = Draft { fill, draw: 0, key: Key(0), survey, generators, given: Vec::new() };
+        for (position, input) in self.plan.spec.inputs.values().enumerate() {
+            let Some(format) = &input.format else { continue };
+            let request = FillRequest { shape: &[16 * format.values], ..self.request(&draft, position, f64::INFINITY) };
+            blocks::generate(format, fill, &request, true, input.span)?;
+        }
+        Ok(())
     }
 
     pub(super) fn survey(&mut self) -> Result<Survey> {
@@ -91,12 +104,13 @@ impl Instance<'_> {
         let counting = integer_reach::counting_nodes(graph, &self.references);
         let each = self.inputs.iter().zip(self.plan.spec.inputs.values()).zip(generators);
         let inputs = each.map(|((tensor, input), generator)| {
-            let format = tensor.dtype.format();
+            let (dtype, shape) = tensor.as_filled();
+            let format = dtype.format();
             let is_narrow = format
                 .is_some_and(|format| format.is_8_bit() || tensor.dtype == Dtype::F16 && !self.plan.facts.flushes_f16);
             let is_wide_integer = format.is_none() && tensor.dtype.size() > 1;
             SurveyedInput {
-                count: tensor.layout.count(),
+                count: count(shape),
                 format,
                 range: generator.range,
                 allow: input.allow,
@@ -109,18 +123,20 @@ impl Instance<'_> {
             }
         });
         let outputs = self.references.iter().zip(&self.outputs).map(|(&root, output)| (root, output.dtype.format()));
-        Survey::new(graph, inputs.collect(), &Vec::from_iter(outputs))
+        let decoded = Vec::from_iter(self.inputs.iter().map(|tensor| tensor.blocks.as_ref().map(|_| tensor.value)));
+        Survey::new(graph, inputs.collect(), &decoded, &Vec::from_iter(outputs))
     }
 
     pub(super) fn request<'r>(&'r self, draft: &'r Draft, position: usize, ceiling: f64) -> FillRequest<'r> {
         let (tensor, input) = (&self.inputs[position], draft.survey.inputs[position]);
-        let size = |input: &usize| (self.inputs[*input].layout.count(), draft.key.bits(*input as u64));
+        let size = |input: &usize| (draft.survey.inputs[*input].count, draft.key.bits(*input as u64));
+        let (dtype, shape) = tensor.as_filled();
         FillRequest {
             key: draft.key.with_text(tensor.name),
             shared: draft.key,
             draw: draft.draw,
-            shape: tensor.shape(),
-            dtype: tensor.dtype,
+            shape,
+            dtype,
             range: input.range,
             allow: Allow { subnormal: input.allow.subnormal || input.has_default_subnormals, ..input.allow },
             survey: &draft.survey,
@@ -131,7 +147,7 @@ impl Instance<'_> {
     }
 
     /// Each input's values as `fill` or the example gives them.
-    pub(super) fn drawn(&self, draft: &Draft, fill: &'static Fill, ceiling: f64) -> Inputs {
+    pub(super) fn drawn(&self, draft: &Draft, fill: &'static Fill, ceiling: f64) -> Result<Inputs> {
         let mut each = draft.given.iter().zip(self.plan.spec.inputs.values());
         let is_generated = each.all(|(given, input)| given.is_none() || input.values.is_some());
         let mut inputs = Inputs { is_random: is_generated, ..Inputs::default() };
@@ -141,11 +157,16 @@ impl Instance<'_> {
             // Elements that share an address are not independent. A spec's own strides may leave no other cases.
             let chosen = &input.layouts[self.plan.choice(&self.case.settings, Role::Layout, tensor.name)];
             let repeats = matches!(chosen, Layout::Any(_)) && layout::overlaps(&tensor.layout);
-            inputs.is_random &= (fill.is_random || !tensor.dtype.is_float() || input.values.is_some()) && !repeats;
-            let given = draft.given[position].as_ref();
-            inputs.values.push(given.map_or_else(|| fill.values(&request), |given| tensor.stored(given)));
+            inputs.is_random &= (fill.is_random || !request.dtype.is_float() || input.values.is_some()) && !repeats;
+            inputs.values.push(match (&draft.given[position], &input.format) {
+                (Some(given), _) => tensor.stored(given),
+                (None, Some(format)) => {
+                    blocks::generate(format, fill, &request, !self.plan.facts.flushes_f16, input.span)?
+                }
+                (None, None) => fill.values(&request),
+            });
         }
-        inputs
+        Ok(inputs)
     }
 
     /// Applies the layouts, `prepare` and `unused` to drawn values.
@@ -272,17 +293,23 @@ impl Instance<'_> {
     }
 
     fn range(&mut self, input: &Input, tensor: &Tensor) -> Result<Range> {
+        let (dtype, _) = tensor.as_filled();
         let Some([low, high]) = &input.range else {
-            return Ok(Range::default_for(tensor.dtype, self.scope.graph.only_moves(tensor.node, &self.references)));
+            let of_format = input.format.as_ref().and_then(|format| format.range);
+            if let Some(range) =
+                of_format.and_then(|[low, high]| Range::new(Scalar::Float(low), Scalar::Float(high), dtype))
+            {
+                return Ok(range);
+            }
+            return Ok(Range::default_for(dtype, self.scope.graph.only_moves(tensor.node, &self.references)));
         };
         let ends = (self.scope.scalar(low)?, self.scope.scalar(high)?);
-        match Range::new(ends.0, ends.1, tensor.dtype) {
+        match Range::new(ends.0, ends.1, dtype) {
             Some(range) => Ok(range),
             // An empty range is fine for an empty tensor, as with indices into an empty axis.
-            None if tensor.layout.count() == 0 => Ok(Range::default_for(tensor.dtype, false)),
+            None if tensor.layout.count() == 0 => Ok(Range::default_for(dtype, false)),
             None => {
-                let error =
-                    low.span.to(high.span).error(format!("no {} lies from {} to {}", tensor.dtype, ends.0, ends.1));
+                let error = low.span.to(high.span).error(format!("no {dtype} lies from {} to {}", ends.0, ends.1));
                 Err(error.help("write the range as [low, high], within the dtype's own"))
             }
         }

@@ -27,7 +27,7 @@ impl Instance<'_> {
         let ceilings = Vec::from_iter(CEILINGS.into_iter().filter(|&ceiling| ceiling.is_infinite() || ceiling < reach));
         let mut at = 2 * round % ceilings.len();
         loop {
-            let inputs = self.completed(draft, self.drawn(draft, draft.fill, ceilings[at]))?;
+            let inputs = self.completed(draft, self.drawn(draft, draft.fill, ceilings[at])?)?;
             let fits = |misfits: &Vec<bool>| 100 * misfits.iter().filter(|&&misfit| misfit).count() <= misfits.len();
             at += 1;
             if at == ceilings.len() || self.misfits(&inputs).is_some_and(|outputs| outputs.iter().all(fits)) {
@@ -38,7 +38,7 @@ impl Instance<'_> {
 
     /// The inputs with integers near the limits of their dtypes, wherever the results then fit.
     pub(super) fn with_widest_integers(&self, draft: &Draft) -> Result<Inputs> {
-        let (graph, plain) = (&self.scope.graph, self.drawn(draft, draft.fill, f64::INFINITY));
+        let (graph, plain) = (&self.scope.graph, self.drawn(draft, draft.fill, f64::INFINITY)?);
         let roots = Vec::from_iter(self.computed().map(|(root, _)| root));
         let reach = IntegerReach::of(graph, &self.references, &self.inputs, &draft.survey);
         let widened = draft.survey.inputs_where(|input| input.may_widen);
@@ -81,20 +81,21 @@ impl Instance<'_> {
     /// The fill's inputs, with plain values in place of those that take a formula out of its domain, as a constant row
     /// does when it is divided by its spread. Nothing could be asked of a kernel there.
     pub(super) fn within_domain(&self, draft: &Draft) -> Result<Inputs> {
-        let mut drawn = self.drawn(draft, draft.fill, f64::INFINITY);
+        let mut drawn = self.drawn(draft, draft.fill, f64::INFINITY)?;
         let inputs = self.completed(draft, drawn.clone())?;
         let share = |outputs: &[(usize, Vec<bool>)]| {
             let of = |flags: &[bool]| flags.iter().filter(|&&flag| flag).count() as f64 / flags.len().max(1) as f64;
             outputs.iter().map(|(_, flags)| of(flags)).fold(0.0, f64::max)
         };
         let Some(undefined) = self.undefined(&inputs).filter(|outputs| share(outputs) > 0.0) else { return Ok(inputs) };
-        let plain = self.drawn(draft, self.plan.fills[0], f64::INFINITY);
+        let plain = self.drawn(draft, self.plan.fills[0], f64::INFINITY)?;
         for (output, flags) in &undefined {
             let shape = self.outputs[*output].shape();
             let rows = &shape[..shape.iter().rposition(|&length| length != 1).map_or(0, |last| last + 1)];
             for (position, tensor) in self.inputs.iter().enumerate() {
                 // A result comes from the element or the row at its own index, in the inputs that have such an index.
-                if !tensor.shape().starts_with(rows) || flags.is_empty() {
+                let splits_blocks = tensor.blocks.is_some() && rows.len() == tensor.shape().len();
+                if !tensor.shape().starts_with(rows) || flags.is_empty() || splits_blocks {
                     continue;
                 }
                 let length = tensor.layout.count() / flags.len();

@@ -10,7 +10,7 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::count;
 use kernspec_oracles::syntax::Expr;
 
-use super::{Case, Data, Plan, Role, Setting, Tensor, layout};
+use super::{Case, Data, Plan, Role, Setting, Tensor, blocks, layout};
 use crate::spec::{Bench, DefineValue, Dim, ElementType, Layout, Output, Reference, Shape};
 
 /// In any one tensor, the formulas' own included.
@@ -115,8 +115,8 @@ impl<'a> Plan<'a> {
         let mut inputs = Vec::new();
         for (name, input) in &spec.inputs {
             let shape = scope.sizes(&input.shape)?;
-            let tensor =
-                Tensor::declare(&mut scope, inputs.len(), name, input.dtype.at(self.dtype), &shape, input.span)?;
+            let (format, dtype) = (input.format.as_deref(), input.dtype.at(self.dtype));
+            let tensor = Tensor::declare_in(format, &mut scope, inputs.len(), name, dtype, &shape, input.span)?;
             if let Some([low, high]) = &input.range {
                 let (low, high) = (scope.scalar(low)?.to_f64(), scope.scalar(high)?.to_f64());
                 scope.graph.declare_range(tensor.node, low, high);
@@ -142,6 +142,10 @@ impl<'a> Plan<'a> {
                 Reference::Check { shape: Shape::Given(shape), .. } => {
                     (scope.sizes(shape)?, dtype_of(output, Kind::Float))
                 }
+                Reference::Check { shape: Shape::Quantised, condition } => {
+                    let value = scope.tensor(condition)?;
+                    (scope.graph[value].shape.clone(), Dtype::U8)
+                }
                 Reference::Check { shape: Shape::Of(formula), .. } => {
                     let value = scope.tensor(formula)?;
                     let dtype = dtype_of(output, scope.graph[value].kind);
@@ -150,8 +154,8 @@ impl<'a> Plan<'a> {
                     (scope.graph[value].shape.clone(), dtype)
                 }
             };
-            let span = output.formula().span;
-            let result = Tensor::declare(&mut scope, inputs.len() + position, name, dtype, &shape, span)?;
+            let (span, format) = (output.formula().span, output.format.as_deref());
+            let result = Tensor::declare_in(format, &mut scope, inputs.len() + position, name, dtype, &shape, span)?;
             scope.define(name, result.value);
         }
         let (mut outputs, mut references) = (Vec::new(), Vec::new());
@@ -160,15 +164,21 @@ impl<'a> Plan<'a> {
             let value = scope.lookup(name, span)?.tensor(&mut scope.graph).map_err(|message| span.error(message))?;
             let (dtype, shape) = (dtype_of(output, scope.graph[value].kind), scope.graph[value].shape.clone());
             references.push(scope.graph.store(value, dtype).map_err(|message| span.error(message))?);
-            outputs.push(Tensor::declare(&mut scope, inputs.len() + outputs.len(), name, dtype, &shape, span)?);
+            let (format, number) = (output.format.as_deref(), inputs.len() + outputs.len());
+            outputs.push(Tensor::declare_in(format, &mut scope, number, name, dtype, &shape, span)?);
         }
 
         // A check, and a launch, see every output as the kernel's own buffer.
         outputs.iter().for_each(|output| scope.define(output.name, output.value));
-        for (output, reference) in spec.outputs.values().zip(&mut references) {
-            if let Reference::Check { condition, .. } = &output.reference {
+        for ((output, reference), tensor) in spec.outputs.values().zip(&mut references).zip(&mut outputs) {
+            if let Reference::Check { shape, condition } = &output.reference {
                 spec.lets.iter().for_each(|(name, formula)| scope.defer(name, formula));
                 *reference = scope.tensor(condition)?;
+                if let (Shape::Quantised, Some(blocks)) = (shape, &mut tensor.blocks) {
+                    blocks.target = Some(*reference);
+                    *reference =
+                        blocks::acceptance(&mut scope.graph, blocks.format, tensor.node, *reference, condition.span)?;
+                }
                 if scope.graph[*reference].kind != Kind::Bool {
                     return Err(condition
                         .span
@@ -205,7 +215,7 @@ impl<'a> Plan<'a> {
                 && !kernel.overwrites(tensor.name);
             let (key, may_overlap) = (key.with_text(tensor.name), is_read_only && !case.is_example());
             layout::resolve(chosen, tensor, kernel, &mut scope, layout::Details { key, draw, may_overlap })
-                .map(|layout| tensor.layout = if tensor.is_complex() { layout.of_parts() } else { layout })
+                .map(|layout| tensor.layout = layout)
         };
         for (tensor, input) in inputs.iter_mut().zip(spec.inputs.values()) {
             lay_out(tensor, &input.layouts)?;
@@ -231,7 +241,8 @@ impl<'a> Plan<'a> {
             scratch.push(tensor);
         }
         for tensor in inputs.iter().chain(&outputs).chain(&scratch) {
-            scope.set_layout(tensor.value, tensor.layout_of_values());
+            let of_blocks = tensor.blocks.as_ref().map(|blocks| blocks::layout_of_values(blocks, &tensor.layout));
+            scope.set_layout(tensor.value, of_blocks.unwrap_or_else(|| tensor.layout_of_values()));
         }
         let expected = match self.narrow_format().filter(|_| !self.sites().is_empty()) {
             Some(format) => self.narrowed(&mut scope.graph, &references, self.sites(), format, Narrowing::Optional),
@@ -275,6 +286,10 @@ impl<'a> Instance<'a> {
         let (plan, settings) = (self.plan, self.case.settings.clone());
         let mut compile = || {
             self.generators()?;
+            // A format's `from` formulas, and the form of its `decode`, show only as blocks are made.
+            if plan.spec.inputs.values().any(|input| input.format.is_some()) {
+                self.validate_formats()?;
+            }
             let derived = plan
                 .spec
                 .dims

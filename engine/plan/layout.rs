@@ -6,7 +6,7 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::Strided;
 
 use super::instance::MAX_ELEMENTS;
-use super::{Tensor, view};
+use super::{Tensor, blocks, view};
 use crate::spec::{Kernel, Layout};
 
 /// What decides the details that a layout leaves open.
@@ -19,7 +19,7 @@ pub struct Details {
     pub may_overlap: bool,
 }
 
-/// The strides and offset of `tensor` under `layout`.
+/// The strides and offset of the elements in the buffer of `tensor` under `layout`.
 pub fn resolve(
     layout: &Layout,
     tensor: &Tensor,
@@ -27,10 +27,26 @@ pub fn resolve(
     scope: &mut Scope,
     details: Details,
 ) -> Result<Strided> {
-    let Details { key, draw, may_overlap } = details;
+    if let Some(blocks) = &tensor.blocks {
+        return blocks::resolve_layout(layout, tensor.name, blocks, kernel, scope, details);
+    }
     let (name, shape) = (tensor.name, &tensor.layout_of_values().shape[..]);
     // A pointer cannot start in the middle of a byte.
     let per_byte = if kernel.gets_moved_pointer(name) { 8usize.div_ceil(tensor.dtype.bits()) } else { 1 };
+    let strided = of_shape(layout, name, shape, per_byte, kernel, scope, details)?;
+    Ok(if tensor.is_complex() { strided.of_parts() } else { strided })
+}
+
+/// As [`resolve`], for a tensor of `shape` whose offset must be a multiple of `per_byte`.
+pub(super) fn of_shape(
+    layout: &Layout,
+    name: &str,
+    shape: &[usize],
+    per_byte: usize,
+    kernel: &Kernel,
+    scope: &mut Scope,
+    Details { key, draw, may_overlap }: Details,
+) -> Result<Strided> {
     let (mut strided, rank) = (Strided::packed(shape), shape.len());
     match layout {
         Layout::Offset => strided.offset = per_byte * key.pick(0, &[1, 2, 3, 5, 8, 13, 37]),

@@ -1,6 +1,7 @@
 //! Turns a spec into cases, and generates their inputs.
 
 mod axis;
+mod blocks;
 mod case;
 mod case_list;
 mod cover;
@@ -32,6 +33,7 @@ use kernspec_oracles::graph::Site;
 use serde::{Deserialize, Serialize};
 
 pub use axis::{Axis, Role, Setting};
+pub use blocks::{BlockFault, Blocks};
 pub use case::{Case, Data};
 pub use data::Inputs;
 pub use domain::Domain;

@@ -75,15 +75,26 @@ fn is_partial(op: &Op, range_of: impl Fn(usize) -> (f64, f64)) -> bool {
 }
 
 impl Survey {
-    /// `outputs` are the formulas' roots, each with the format that it is stored in.
-    pub fn new(graph: &Graph, inputs: Vec<SurveyedInput>, outputs: &[(NodeId, Option<Format>)]) -> Survey {
+    /// `outputs` are the formulas' roots, each with the format that it is stored in. An input of blocks counts
+    /// as the floats that its node in `decoded` has.
+    pub fn new(
+        graph: &Graph,
+        inputs: Vec<SurveyedInput>,
+        decoded: &[Option<NodeId>],
+        outputs: &[(NodeId, Option<Format>)],
+    ) -> Survey {
         let roots = Vec::from_iter(outputs.iter().map(|&(root, _)| root));
         let mut survey = Survey { inputs, constants: graph.constants(&roots), ..Survey::default() };
         let mut origins: HashMap<NodeId, Origin> = HashMap::default();
         for id in graph.needed(&roots) {
             let node = &graph[id];
             let operands = || node.operands.iter().map(|operand| origins[operand]);
+            if let Some(number) = decoded.iter().position(|&value| value == Some(id)) {
+                origins.insert(id, Origin { any_input: true, float_input: true, direct: true, view_of: Some(number) });
+                continue;
+            }
             let origin = match node.op {
+                Op::Input(number) if decoded.get(number).is_some_and(Option::is_some) => Origin::default(),
                 Op::Input(number) => {
                     let is_float = node.kind == Kind::Float;
                     Origin { any_input: true, float_input: is_float, direct: is_float, view_of: Some(number) }

@@ -6,8 +6,8 @@ use kernspec_oracles::graph::NodeId;
 use kernspec_oracles::lower::Scope;
 use kernspec_oracles::strided::Strided;
 
-use super::layout;
-use crate::spec::{Array, ElementType};
+use super::{Blocks, blocks, layout};
+use crate::spec::{Array, BlockFormat, ElementType};
 
 const MAX_RANK: usize = 8;
 
@@ -18,9 +18,11 @@ pub struct Tensor<'a> {
     pub layout: Strided,
     /// The graph node for the buffer's contents: an input, or the kernel's own result.
     pub node: NodeId,
-    /// The node that formulas refer to. It differs from `node` only for a complex tensor, whose `node` and `layout`
-    /// have a last axis for the real and imaginary parts, and whose `dtype` is that of one part.
+    /// The node that formulas refer to. It differs from `node` for blocks, and for a complex tensor, whose `node` and
+    /// `layout` have a last axis for the real and imaginary parts, and whose `dtype` is that of one part.
     pub value: NodeId,
+    /// With a `format`, the buffer's elements are bytes, and `value` decodes them.
+    pub blocks: Option<Blocks<'a>>,
 }
 
 impl<'a> Tensor<'a> {
@@ -42,11 +44,44 @@ impl<'a> Tensor<'a> {
         } else {
             node
         };
-        Ok(Tensor { name, dtype: dtype.part(), layout, node, value })
+        Ok(Tensor { name, dtype: dtype.part(), layout, node, value, blocks: None })
+    }
+
+    /// As [`Self::declare`], for a tensor that may have a `format`.
+    pub(super) fn declare_in(
+        format: Option<&'a BlockFormat>,
+        scope: &mut Scope,
+        number: usize,
+        name: &'a str,
+        dtype: Dtype,
+        shape: &[usize],
+        span: Span,
+    ) -> Result<Tensor<'a>> {
+        let Some(format) = format else { return Tensor::declare(scope, number, name, dtype, shape, span) };
+        let Some((length, outer)) = shape.split_last().filter(|(length, _)| length.is_multiple_of(format.values))
+        else {
+            let error = span
+                .error(format!("`{name}` has the shape {shape:?}, whose rows are not whole blocks of {}", format.name));
+            return Err(error.help(format!("give the dim of its last axis `multiple_of = {}`", format.values)));
+        };
+        let of_bytes = [outer, &[length / format.values * format.bytes]].concat();
+        let bytes = Tensor::declare(scope, number, name, Dtype::U8, &of_bytes, span)?;
+        let value = blocks::decoded(&mut scope.graph, format, bytes.node, shape, span)?;
+        Ok(Tensor { value, blocks: Some(Blocks { format, shape: shape.into(), target: None }), ..bytes })
+    }
+
+    /// The dtype and the shape of the values that a fill draws.
+    pub(super) fn as_filled(&self) -> (Dtype, &[usize]) {
+        self.blocks.as_ref().map_or((self.dtype, self.shape()), |blocks| (Dtype::F32, &blocks.shape))
+    }
+
+    /// Whether its elements, or a field of its blocks, have `dtype`.
+    pub fn stores(&self, dtype: Dtype) -> bool {
+        self.dtype == dtype || self.blocks.as_ref().is_some_and(|blocks| blocks.format.has_dtype(dtype))
     }
 
     pub fn is_complex(&self) -> bool {
-        self.value != self.node
+        self.value != self.node && self.blocks.is_none()
     }
 
     /// The dtype in the spec, which is complex for a complex tensor.
@@ -89,7 +124,10 @@ impl<'a> Tensor<'a> {
                 self.shape(),
                 array.shape
             ));
-            return Err(error.help("make the example's arrays and dims agree"));
+            return Err(error.help(match self.blocks {
+                Some(_) => "give a tensor with a `format` as the bytes of its blocks, and make the dims agree",
+                None => "make the example's arrays and dims agree",
+            }));
         }
         if dtype.is_float() {
             return Ok(Values::Float(array.values.iter().map(|value| value.to_f64()).collect()));

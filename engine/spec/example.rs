@@ -87,7 +87,11 @@ impl Example {
     /// Takes each dim that is not given from the first array whose shape names it.
     fn infer_dims(&mut self, spec: &Spec) {
         for (name, array) in &self.inputs {
-            for (axis, length) in spec.inputs[name].shape.iter().zip(&array.shape) {
+            let mut lengths = array.shape.clone();
+            if let (Some(format), Some(bytes)) = (&spec.inputs[name].format, lengths.last_mut()) {
+                *bytes = bytes.div_ceil(format.bytes) * format.values;
+            }
+            for (axis, length) in spec.inputs[name].shape.iter().zip(lengths) {
                 let is_free = |name: &&str| spec.dims.get(*name).is_some_and(|dim| !matches!(dim, Dim::Derived(_)));
                 if let Some(dim) = axis.as_name().filter(is_free) {
                     self.settings.entry(dim.into()).or_insert(Word { text: length.to_string(), span: array.span });

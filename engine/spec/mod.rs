@@ -3,6 +3,7 @@
 mod argument;
 mod arrays;
 mod bench;
+mod block_format;
 mod buffer_use;
 pub mod catalogue;
 pub mod compile_commands;
@@ -35,6 +36,7 @@ use kernspec_oracles::syntax::Expr;
 pub use argument::{Arg, Args};
 pub use arrays::{Array, to_safetensors};
 pub use bench::Bench;
+pub use block_format::{BlockFormat, Field, FieldRole, Part};
 pub use discover::{Location, discover, whole_folder};
 pub use example::Example;
 pub use file::{Word, read_source, read_text, read_text_within};

@@ -9,7 +9,7 @@ use super::item::{Item, Spanned, items};
 use super::wire::{self, Loose, Named};
 use super::{
     Bench, Dim, Example, Functions, Implementation, Input, Kernel, Known, Location, Metric, Output, Spec, Steps,
-    Tolerance, catalogue,
+    Tolerance, block_format, catalogue,
 };
 
 const MAX_NAMES: usize = 1 << 16;
@@ -111,9 +111,10 @@ impl Spec {
         self.require.extend(wire.require.as_ref().map_or(Ok(Vec::new()), |list| file.formulas(list))?);
         self.dims.extend(file.table(&wire.dims, |item| dim(file, item))?);
         self.params.extend(file.table(&wire.params, |list| file.choices(list, |item| file.constant(item)))?);
-        self.inputs.extend(file.table(&wire.inputs, |input| Input::read(file, input, &self.location))?);
+        let formats = block_format::declared(file, wire)?;
+        self.inputs.extend(file.table(&wire.inputs, |input| Input::read(file, input, &self.location, &formats))?);
         self.lets.extend(file.table(&wire.lets, |item| file.formula(item))?);
-        self.outputs.extend(file.table(&wire.outputs, |item| Output::read(file, item, tolerance))?);
+        self.outputs.extend(file.table(&wire.outputs, |item| Output::read(file, item, tolerance, &formats))?);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use super::item::{Item, NoTable, Spanned};
-use super::{Allow, FailureKind, Layout, catalogue, wire};
+use super::{Allow, FailureKind, Layout, block_format, catalogue, wire};
 use crate::language::Arrays;
 
 /// Builds the schema. The caller passes the names of `backends` and `fills`, which later stages define.
@@ -26,6 +26,7 @@ pub fn schema(backends: &[&str], fills: &[&str]) -> Value {
                 "kind" => json!(FailureKind::NAMED.map(|(name, _)| name)),
                 "arrays" => json!(Arrays::NAMED.map(|(name, _)| name)),
                 "backend" | "backends" | "baseline" => json!(backends),
+                "format" => json!(Vec::from_iter(block_format::built_in_names())),
                 "fills" => json!(fills),
                 _ => continue,
             };

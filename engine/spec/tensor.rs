@@ -1,12 +1,14 @@
 //! Reads a spec's inputs and outputs: their shapes, dtypes, layouts and references.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::format::Format;
 use kernspec_oracles::syntax::Expr;
 
+use super::block_format::{self, BlockFormat, Formats};
 use super::file::{File, Word};
 use super::item::Item;
 use super::wire::{self, Loose, Text};
@@ -17,6 +19,8 @@ pub struct Input {
     pub span: Span,
     pub shape: Vec<Expr>,
     pub dtype: ElementType,
+    /// With a format the buffer holds blocks, and `dtype` is `u8`.
+    pub format: Option<Arc<BlockFormat>>,
     pub range: Option<[Expr; 2]>,
     pub allow: Allow,
     pub layouts: Vec<Layout>,
@@ -33,6 +37,7 @@ pub struct Output {
     pub reference: Reference,
     /// The declared dtype. `None` takes it from the formula.
     pub dtype: Option<ElementType>,
+    pub format: Option<Arc<BlockFormat>>,
     pub layouts: Vec<Layout>,
     pub tolerance: Tolerance,
 }
@@ -52,6 +57,8 @@ pub enum Shape {
     Given(Vec<Expr>),
     /// The shape of this formula, which gives one correct answer.
     Of(Expr),
+    /// The shape of the "condition", which is the value that the output quantises. Its format has the real condition.
+    Quantised,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -225,15 +232,43 @@ impl Layout {
     }
 }
 
+const BYTES: ElementType = ElementType::Fixed(Dtype::U8);
+
+/// Refuses the keys that mean nothing for blocks: a `dtype`, a transposed layout, and any of `others` that is given.
+fn check_beside_format(
+    file: &File,
+    format: &Option<Text>,
+    dtype: &Option<Text>,
+    layouts: &Option<Loose<wire::Strides>>,
+    others: &[(&str, Option<Span>)],
+) -> Result<()> {
+    let Some(format) = format else { return Ok(()) };
+    let dtype = ("dtype", dtype.as_ref().map(|name| file.span(name)));
+    if let Some((key, span)) = others.iter().chain([&dtype]).find_map(|&(key, span)| Some((key, span?))) {
+        return Err(span.error(format!("a tensor with a `format` takes no `{key}`")).help("remove one of them"));
+    }
+    let is_transposed = |layout: &Layout| matches!(layout, Layout::Transposed);
+    if Layout::read(file, layouts, false)?.iter().any(is_transposed) {
+        let error = file.span(format).error("blocks lie along the last axis, so they cannot be transposed");
+        return Err(error.help("remove \"transposed\" from `layouts`"));
+    }
+    Ok(())
+}
+
 impl Input {
-    pub(super) fn read(file: &File, wire: &wire::Input, location: &Location) -> Result<Input> {
+    pub(super) fn read(file: &File, wire: &wire::Input, location: &Location, formats: &Formats) -> Result<Input> {
+        let format = block_format::named(file, &wire.format, formats)?;
+        let others = [("allow", &wire.allow), ("prepare", &wire.prepare), ("unused", &wire.unused)];
+        let others = others.map(|(key, item)| (key, item.as_ref().map(|item| file.span(item))));
+        check_beside_format(file, &wire.format, &wire.dtype, &wire.layouts, &others)?;
         let values = wire.values.as_ref().map(|item| example::array(file, item, location)).transpose()?;
         let path = wire.values.as_ref().and_then(|item| file.text(item).ok());
         let range = wire.range.as_ref().map(|range| file.range(range));
         Ok(Input {
             span: file.span(&wire.shape),
             shape: file.formulas(&wire.shape)?,
-            dtype: ElementType::read(file, &wire.dtype)?.unwrap_or(ElementType::T),
+            dtype: ElementType::read(file, &wire.dtype)?.unwrap_or(format.as_ref().map_or(ElementType::T, |_| BYTES)),
+            format,
             range: range.transpose()?,
             allow: Allow::read(file, &wire.allow)?,
             // Shared addresses would undo `prepare`, and put poison in elements that are used.
@@ -248,12 +283,24 @@ impl Input {
 }
 
 impl Output {
-    pub(super) fn read(file: &File, item: &Loose<wire::Output>, tolerance: Tolerance) -> Result<Output> {
+    pub(super) fn read(
+        file: &File,
+        item: &Loose<wire::Output>,
+        tolerance: Tolerance,
+        formats: &Formats,
+    ) -> Result<Output> {
         let Item::Table(wire) = item.get_ref() else {
             let reference = Reference::Value(file.formula(item)?);
-            return Ok(Output { reference, dtype: None, layouts: vec![Layout::Packed], tolerance });
+            return Ok(Output { reference, dtype: None, format: None, layouts: vec![Layout::Packed], tolerance });
         };
+        let format = block_format::named(file, &wire.format, formats)?;
+        let answer = ("answer", wire.answer.as_ref().map(|item| file.span(item)));
+        let others = [answer, ("tolerance", wire.tolerance.as_ref().map(|table| file.span(table)))];
+        check_beside_format(file, &wire.format, &wire.dtype, &wire.layouts, &others)?;
         let reference = match (&wire.value, &wire.shape, &wire.answer, &wire.check) {
+            (Some(value), None, None, None) if format.is_some() => {
+                Reference::Check { shape: Shape::Quantised, condition: file.formula(value)? }
+            }
             (Some(value), None, None, None) => Reference::Value(file.formula(value)?),
             (None, Some(shape), None, Some(check)) => {
                 Reference::Check { shape: Shape::Given(file.formulas(shape)?), condition: file.formula(check)? }
@@ -272,7 +319,8 @@ impl Output {
         };
         Ok(Output {
             reference,
-            dtype: ElementType::read(file, &wire.dtype)?,
+            dtype: ElementType::read(file, &wire.dtype)?.or(format.as_ref().map(|_| BYTES)),
+            format,
             layouts: Layout::read(file, &wire.layouts, false)?,
             tolerance: tolerance.overridden(file, wire.tolerance.as_ref())?,
         })

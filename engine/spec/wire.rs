@@ -33,6 +33,8 @@ pub struct Spec {
     pub params: Named<Loose>,
     /// PyTorch functions that formulas can call, each as `"file.py:function"`.
     pub functions: Named<Text>,
+    /// Block formats of your own, which a tensor can name as its `format`.
+    pub formats: Named<BlockFormat>,
     /// The tensors that the kernel reads.
     pub inputs: Named<Input>,
     /// Named formulas, in any order.
@@ -76,6 +78,8 @@ pub struct Input {
     pub shape: Loose,
     /// The element type. By default `T`.
     pub dtype: Option<Text>,
+    /// A block format such as "q4_0". The kernel gets its blocks along the last axis, and formulas see their values.
+    pub format: Option<Text>,
     /// The range of values: `[low, high]`, inclusive.
     pub range: Option<Loose>,
     /// The special values that the kernel must cope with.
@@ -90,6 +94,47 @@ pub struct Input {
     pub unused: Option<Loose>,
     /// The values that it has in every case: nested arrays, or the path of an `.npy` file.
     pub values: Option<Loose>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BlockFormat {
+    /// The values in one block.
+    pub values: Loose,
+    /// The size of one block.
+    pub bytes: Loose,
+    /// A formula of the fields that gives a value: the quant times a scale, plus an offset.
+    pub decode: Loose,
+    /// The numbers that a block stores.
+    pub fields: Named<Spanned<Field>>,
+    /// The default range of an input's values.
+    pub range: Option<Loose>,
+    /// Quantisers search for the scales, so an output is judged by its error alone.
+    #[serde(default)]
+    pub searched: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Field {
+    /// The elements in a block, which share its values evenly. By default 1.
+    pub count: Option<Loose>,
+    /// The type of an element. By default an unsigned integer of `bits`.
+    pub dtype: Option<Text>,
+    /// The width of an element, or a list of the widths of its parts, the lowest first.
+    pub bits: Option<Loose>,
+    /// The byte in which element `i` starts, as a formula, or a list with one for each part.
+    pub byte: Loose,
+    /// The bit of that byte at which it starts. By default 0.
+    pub shift: Option<Loose>,
+    /// The valid numbers: `[low, high]`, inclusive.
+    pub range: Option<Loose>,
+    /// For quants, the number that each value of their bits stands for.
+    pub table: Option<Loose>,
+    /// For a scale or an offset, its formula of `low`, `high`, `peak`, `x` and earlier fields.
+    pub from: Option<Loose>,
+    /// For a stored sum, "quants" or "values".
+    pub sum: Option<Text>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -110,6 +155,8 @@ pub struct Output {
     pub dtype: Option<Text>,
     /// The memory layouts to test. By default, packed. `"any"` is every stride that a view can have.
     pub layouts: Option<Loose<Strides>>,
+    /// A block format such as "q8_0", in which the kernel must quantise the `value`.
+    pub format: Option<Text>,
     /// Overrides the spec's tolerance for this output.
     pub tolerance: Option<Spanned<Tolerance>>,
     /// With `check` and no `answer`: the output's shape.

@@ -3,6 +3,7 @@
 mod backends;
 mod bench;
 mod binding;
+mod blocks;
 mod buffers;
 mod cache;
 mod cases;

@@ -40,7 +40,7 @@ pub struct Fill {
     /// Whether the pattern applies to integers. Otherwise they are drawn uniformly from their range.
     shapes_integers: bool,
     /// Whether the values have few significant bits, which clamping to the range must preserve.
-    is_exact: bool,
+    pub(super) is_exact: bool,
     /// A multiplier on the number of cases that the fill gets.
     pub weight: usize,
     /// For a fill that is aimed at something in the formula: its patterns, which every trial gets at every depth.

@@ -81,6 +81,7 @@ fn digest(spec: &Spec) -> Key {
         lines.extend(
             [input.dtype.to_string(), input.allow.names().join(" "), layouts(&input.layouts)].into_iter().chain(fills),
         );
+        lines.extend(input.format.iter().map(|format| format.text.clone()));
     }
     lines.extend(
         spec.lets.iter().map(|(name, formula)| format!("{name} {formula}")).collect::<std::collections::BTreeSet<_>>(),
@@ -89,7 +90,7 @@ fn digest(spec: &Spec) -> Key {
         let shape = match &output.reference {
             Reference::Check { shape: Shape::Given(shape), .. } => list(shape),
             Reference::Check { shape: Shape::Of(value), .. } => value.to_string(),
-            Reference::Value(_) => String::new(),
+            Reference::Value(_) | Reference::Check { shape: Shape::Quantised, .. } => String::new(),
         };
         let dtype = output.dtype.map(|dtype| dtype.to_string()).unwrap_or_default();
         lines.extend([
@@ -100,6 +101,7 @@ fn digest(spec: &Spec) -> Key {
             layouts(&output.layouts),
             output.tolerance.to_string(),
         ]);
+        lines.extend(output.format.iter().map(|format| format.text.clone()));
     }
     if let Some(Steps { count, carry, counter, .. }) = &spec.steps {
         let carried: String = carry.iter().map(|carry| format!(" {} {}", carry.input, carry.output)).collect();
