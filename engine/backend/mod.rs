@@ -4,7 +4,7 @@
 #![cfg_attr(not(all(feature = "wgpu", feature = "cuda")), allow(dead_code))]
 
 mod bytes;
-mod c;
+pub mod c;
 pub mod crash;
 mod cuda;
 mod cuda_host;

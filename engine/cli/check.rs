@@ -76,6 +76,13 @@ pub fn run(Arguments { specs, backends, golden }: &Arguments) -> Result<ExitCode
         return Err(Refusal::bad_input(Vec::from_iter(errors).join("\n\n")));
     }
     let compiled = kernels.values().filter(|reason| reason.is_none()).count();
+    let has_sources = listing.trials.iter().any(|trial| trial.kernel().source().is_some());
+    if backends.is_empty() && has_sources && compiled == 0 {
+        return Err(Refusal::unmet(format!(
+            "error: the specs are valid, but 0 of {} kernel sources compiled",
+            kernels.len()
+        )));
+    }
     if !backends.is_empty() && (compiled < kernels.len() || compiled == 0) {
         return Err(Refusal::unmet(format!(
             "error: {compiled} of {} kernel sources compiled for {}",

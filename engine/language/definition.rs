@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use kernspec_kernels::primitives::Operation;
 use kernspec_oracles::eval::MathLibrary;
 
+use super::c_family::expand::Expanded;
+use super::candidate::Candidate;
 use super::lexer::Dialect;
 use super::{Arrays, Result, Signature, Source, SourceError};
 
@@ -31,6 +33,8 @@ pub struct Definition {
     pub tensors_carry_strides: bool,
     /// The compiler gives the type of every parameter and member, so `args` may have structs, `None` and bare numbers.
     pub has_typed_arguments: bool,
+    /// An entry is a function that GCC or Clang compiles for the host, and that is called as C calls one.
+    pub is_host_code: bool,
     /// A scalar parameter may be bound to a tensor of one element, as a lone `var<storage> total: f32` may.
     pub scalars_bind_to_tensors: bool,
     /// A kernel may allocate its outputs and return them, instead of taking them as arguments.
@@ -54,12 +58,20 @@ pub struct Definition {
     pub predefined: &'static str,
     /// Lists the entry points of a source, with no device.
     pub entry_points: fn(path: &str, text: &str) -> Result<Vec<Signature>>,
+    /// Lists what a draft could name, where that is more than `entry_points` can say: launchers, templates and the
+    /// members of structs. The second argument is a name that the user asks for.
+    pub candidates: Option<fn(&Source, Option<&str>) -> Result<Vec<Candidate>>>,
+    /// Finds the code that some functions lead to, in a language whose files often hold many kernels.
+    pub needed_code: Option<fn(&Source, &[String]) -> Option<NeededCode>>,
     /// Guesses the `arrays` key of a draft from the source's imports.
     pub guess_arrays: fn(path: &str, text: &str) -> Option<Arrays>,
     /// The paths at which a header of the source is, or would be found if it appeared. Only for a language that a
     /// driver compiles: other compilers, and Python, report what they read.
     pub header_places: fn(&Source) -> Vec<PathBuf>,
 }
+
+/// A source's files, and the text of each without the functions that are out of reach.
+pub type NeededCode = (Expanded, Vec<String>);
 
 /// What a language promises of floating-point results.
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +124,7 @@ impl Definition {
             takes_pointers: false,
             tensors_carry_strides: false,
             has_typed_arguments: false,
+            is_host_code: false,
             scalars_bind_to_tensors: false,
             returns_outputs: false,
             keeps_state: false,
@@ -123,6 +136,8 @@ impl Definition {
             index_names: IndexNames { group: &[], global: &[], second_axis: &[] },
             predefined: "",
             entry_points: |path, _| Err(SourceError(format!("the entry points of {path} cannot be listed"))),
+            candidates: None,
+            needed_code: None,
             guess_arrays: |_, _| None,
             header_places: |_| Vec::new(),
         }

@@ -4,6 +4,7 @@
 
 pub mod c;
 pub mod c_family;
+pub mod candidate;
 pub mod cuda;
 mod definition;
 mod fast_math;
@@ -22,9 +23,9 @@ use std::{fmt, ops};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-pub use self::c::C;
+pub use self::c::{C, CPP};
 pub use self::cuda::CUDA;
-pub use self::definition::{Arithmetic, Definition, IndexNames, PrimitiveLibrary, QuirkProbe};
+pub use self::definition::{Arithmetic, Definition, IndexNames, NeededCode, PrimitiveLibrary, QuirkProbe};
 pub use self::fast_math::{FastMath, TensorCores};
 pub use self::metal::METAL;
 pub use self::opencl::OPENCL;
@@ -36,7 +37,7 @@ pub use self::source::{ArgumentType, Define, Entry, HostCode, LinkedFile, Place,
 pub use self::wgsl::WGSL;
 
 /// Every language. A spec's composites, and the extensions in a message, come in this order.
-pub const ALL: &[Language] = &[BUILTIN_RUST, RUST, WGSL, OPENCL, CUDA, PTX, METAL, C, PYTHON];
+pub const ALL: &[Language] = &[BUILTIN_RUST, RUST, WGSL, OPENCL, CUDA, PTX, METAL, C, CPP, PYTHON];
 
 /// A row of the table.
 #[derive(Clone, Copy)]

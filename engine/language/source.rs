@@ -22,12 +22,12 @@ pub struct Source {
     pub options: Vec<String>,
     /// Header folders, the source's own first.
     pub include: Vec<PathBuf>,
-    /// `Some` if the one entry is a launcher.
+    /// `Some` if the entry is a host function: a launcher, or any in C or C++.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launcher: Option<HostCode>,
 }
 
-/// What a launcher needs beside its own file.
+/// What a host function needs beside its own file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HostCode {
     /// The files that are compiled and linked with it.
@@ -40,6 +40,9 @@ pub struct HostCode {
 pub struct LinkedFile {
     pub path: String,
     pub text: String,
+    /// Its own flags in place of the source's, where the project's build gives it some.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub options: Option<Vec<String>>,
 }
 
 /// The define that holds the value of a dim or a param which an entry's name has in braces.

@@ -50,6 +50,7 @@ fn supply(instance: &Instance, arg: &Arg, parameter: Option<&Parameter>) -> Opti
     use ParameterType::*;
     let (plan, takes) = (instance.plan, parameter.map(|parameter| parameter.takes));
     let is_launcher = plan.kernel.has_launcher();
+    let is_host_code = plan.kernel.language().is_some_and(|language| language.is_host_code);
     match (arg, takes) {
         (Arg::Tensor(name), None | Some(Buffer { .. } | Tensor | Opaque { size: 8 })) => {
             Some(Supply::Tensor(name.text.clone()))
@@ -61,7 +62,7 @@ fn supply(instance: &Instance, arg: &Arg, parameter: Option<&Parameter>) -> Opti
         (Arg::None(_), Some(Scalar { .. })) => parameter?.optional.then_some(Supply::Unset),
         (Arg::None(_), _) => Some(Supply::Unset),
         (Arg::Scalar(given, formula), _) => {
-            numbers(given.map(|it| it.at(plan.dtype).part()), formula, takes, is_launcher)
+            numbers(given.map(|it| it.at(plan.dtype).part()), formula, takes, is_launcher || is_host_code)
         }
         _ => None,
     }

@@ -91,7 +91,7 @@ impl Args {
         members.into_iter().try_for_each(|(name, member)| self.add(file, member, place.member(name), language, names))
     }
 
-    /// Adds the outputs that a launcher returns: one, or a list for a tuple, in which `None` skips an item.
+    /// Adds the outputs that a host function returns: one, or a list for a tuple, in which `None` skips an item.
     pub(super) fn add_returns(&mut self, file: &File, returns: &Loose, names: Names) -> Result<()> {
         for (index, word) in file.choices(returns, |item| file.text(item))?.into_iter().enumerate() {
             let is_list = matches!(returns.get_ref(), Item::List(_));
@@ -102,7 +102,7 @@ impl Args {
             }
             word.clone().among("output", names.outputs.iter().copied())?;
             if self.values.iter().any(|(_, arg)| matches!(arg, Arg::Tensor(given) if given.text == word.text)) {
-                let error = word.span.error(format!("`{}` is given to the launcher already", word.text));
+                let error = word.span.error(format!("`{}` is given to the function already", word.text));
                 return Err(error.help("an output is either in `args` or in `returns`, and there once"));
             }
             self.values.push((place, Arg::Tensor(word)));

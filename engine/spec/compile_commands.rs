@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::file::read_text_within;
+use crate::language::Language;
 
 const MAX_BYTES: u64 = 256 << 20;
 const FOLDER_FLAGS: [&str; 6] = ["--include-path", "--system-include", "-isystem", "-iquote", "-idirafter", "-I"];
@@ -36,6 +37,16 @@ const VALUE_FLAGS: [(&str, &str); 20] = [
 const FORWARDING_FLAGS: [&str; 8] =
     ["-Xcompiler", "--compiler-options", "-Xptxas", "-Xlinker", "-Xcudafe", "-Xfatbin", "-Xclang", "-Xassembler"];
 
+/// The flags of GCC and Clang that instrument a build, or shape its files and messages.
+const BUILD_FLAGS: &str = "-fsanitize -fno-sanitize -flto -fprofile -ftest-coverage -fdiagnostics -fcolor -fvisibility -fpic -fPIC \
+    -fpie -fPIE -fno-pi -fno-PI -fdebug -ffile-prefix -fmacro-prefix -fmodule -fdeps -fpch -fplugin -fuse-ld -ftime -mllvm";
+
+/// Whether a flag of GCC or Clang decides the instructions or what the code means.
+fn changes_host_code(flag: &str) -> bool {
+    ["-m", "-f", "-O", "-std=", "-pthread"].iter().any(|start| flag.starts_with(start))
+        && !BUILD_FLAGS.split(' ').any(|start| flag.starts_with(start))
+}
+
 #[derive(Deserialize)]
 struct Command {
     directory: PathBuf,
@@ -52,9 +63,9 @@ pub struct ProjectFlags {
     pub files: Vec<PathBuf>,
 }
 
-/// A header has no command of its own, so it takes that of the nearest file with one of the language's `extensions`.
+/// A header has no command of its own, so it takes that of the nearest file with an extension of the `language`.
 /// The error is a problem and its fix.
-pub fn flags_of(database: &Path, source: &Path, extensions: &[&str]) -> Result<ProjectFlags, (String, &'static str)> {
+pub fn flags_of(database: &Path, source: &Path, language: Language) -> Result<ProjectFlags, (String, &'static str)> {
     const MAKE: &str = "have the build write it, as `cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON` does";
     let unreadable =
         |path: &Path, error: &dyn std::fmt::Display| (format!("cannot read {}: {error}", path.display()), MAKE);
@@ -70,7 +81,7 @@ pub fn flags_of(database: &Path, source: &Path, extensions: &[&str]) -> Result<P
     let closeness = |command: &Command| {
         let file = canonical(folder_of(command).join(&command.file));
         let shared = file.components().zip(source.components()).take_while(|(one, other)| one == other).count();
-        (file == source || is_header && has_extension(&file, extensions)).then_some(shared)
+        (file == source || is_header && has_extension(&file, language.extensions)).then_some(shared)
     };
     let nearest =
         commands.iter().rev().filter_map(|command| Some((closeness(command)?, command))).max_by_key(|it| it.0);
@@ -103,10 +114,14 @@ pub fn flags_of(database: &Path, source: &Path, extensions: &[&str]) -> Result<P
         } else if let Some(name) = ["--pre-include", "-include"].into_iter().find_map(&mut value_of) {
             let beside = Some(folder.join(&name)).filter(|path| path.is_file());
             flags.options.extend(["-include".into(), beside.map_or(name, |path| path.display().to_string())]);
+        } else if language.is_host_code && changes_host_code(&word) {
+            flags.options.push(word);
         } else if let Some(option) =
             VALUE_FLAGS.iter().filter(is_named).find_map(|(flag, usual)| Some(format!("{usual}{}", value_of(flag)?)))
         {
-            flags.options.push(option.replace("-std=gnu++", "-std=c++"));
+            // Apple's Clang has an `-arch` too, which names the machine.
+            let is_kept = !language.is_host_code || !option.starts_with("-arch");
+            flags.options.extend(is_kept.then(|| option.replace("-std=gnu++", "-std=c++")));
         } else if FORWARDING_FLAGS.into_iter().find_map(&mut value_of).is_none() && word.ends_with("-use_fast_math") {
             flags.options.push(word);
         }
@@ -145,7 +160,7 @@ mod tests {
                 .into(),
             files: vec![database.clone(), root.join("build/k.rsp")],
         };
-        let flags = |name: &str| flags_of(&database, &root.join(name), &["cu"]);
+        let flags = |name: &str| flags_of(&database, &root.join(name), crate::language::CUDA);
         assert_eq!(flags("src/k.cu").unwrap(), expected);
         assert_eq!(flags("src/k.cuh").unwrap(), expected);
         assert!(flags("src/other.cu").unwrap_err().0.contains("has no command for"));

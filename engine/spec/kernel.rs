@@ -165,7 +165,7 @@ impl Kernel {
     }
 
     pub fn has_launcher(&self) -> bool {
-        self.source().is_some_and(|source| source.launcher.is_some())
+        self.source().is_some_and(|source| source.launcher.is_some() && !source.language.is_host_code)
     }
 
     /// Whether the kernel may leave anything in the buffer of `input`.
@@ -227,7 +227,12 @@ impl Kernel {
                 Arg::Scalar(_, formula) | Arg::Local(formula) => Some(formula),
                 Arg::Tensor(_) | Arg::Text(_) | Arg::None(_) => None,
             });
-            let bound = pass.bind.values().map(|(_, formula)| formula);
+            let bound = pass.bind.values().map(|(_, formula)| match &formula.form {
+                Form::Call { function, arguments, .. } if function == "local" && arguments.len() == 1 => {
+                    &arguments[0].value
+                }
+                _ => formula,
+            });
             pass.groups.iter().chain(&pass.block).chain(&pass.shared).chain(bound).chain(args)
         })
     }

@@ -103,7 +103,12 @@ fn one(
                 let error = place.error(format!("a launcher makes its own launches, so it takes no `{key}`"));
                 return Err(error.help(format!("remove `{key}` or `launcher`")));
             }
-            Some(place) if LAUNCHER_KEYS.contains(&key) && !has_launcher => {
+            Some(place) if key == "returns" && kernel.passes.is_some() && !has_launcher => {
+                return Err(place
+                    .error("several passes cannot return one output")
+                    .help("remove `returns` or `passes`"));
+            }
+            Some(place) if LAUNCHER_KEYS.contains(&key) && !has_launcher && !language.is_host_code => {
                 return Err(place
                     .error(format!("`{key}` is for a launcher"))
                     .help("name one as `launcher`, or remove it"));

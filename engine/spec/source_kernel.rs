@@ -11,7 +11,7 @@ use super::argument::{Args, Names};
 use super::buffer_use::BufferUse;
 use super::file::{File, Word, is_identifier, is_word, read_source};
 use super::item::{Item, Spanned};
-use super::{Arg, ElementType, Pass, Spec, catalogue, compile_commands, wire};
+use super::{Arg, ElementType, Pass, Spec, catalogue, compile_commands, option_paths, wire};
 use crate::language::{self, Arrays, HostCode, Language, LinkedFile, Place};
 
 const RELATIVE: &str = "paths in a spec are relative to the spec's own folder";
@@ -21,7 +21,7 @@ pub struct SourceKernel {
     pub language: Language,
     pub path: String,
     pub text: String,
-    /// `Some` if its one pass calls a host function, which makes the launches.
+    /// `Some` if its passes call host functions: a launcher, or any in C or C++.
     pub launcher: Option<HostCode>,
     /// The project's files that gave flags.
     pub flag_files: Vec<PathBuf>,
@@ -64,13 +64,12 @@ impl SourceKernel {
     pub(super) fn read(file: &File, table: &Spanned<wire::Kernel>, source: &Word, spec: &Spec) -> Result<SourceKernel> {
         let (wire, span, path) = (table.get_ref(), source.span, spec.location.resolve(&source.text));
         let language = match &wire.language {
-            Some(name) => {
-                file.word(name).choose("language", Language::with_sources().map(|known| (known.id, known)))?
-            }
+            Some(name) => language_named(&file.word(name))?,
             None => {
                 // An extension's launcher is often in the C++ file that binds it.
                 let has_launchers = |known: &Language| wire.launcher.is_some() && known.accepts("launcher");
-                Language::of(&path).or_else(|| Language::with_sources().find(has_launchers)).ok_or_else(|| {
+                let by_extension = Language::of(&path).filter(|known| !known.is_host_code || wire.launcher.is_none());
+                by_extension.or_else(|| Language::with_sources().find(has_launchers)).ok_or_else(|| {
                     let help = format!("{}, or name the `language`", Language::extensions_help());
                     span.error("the extension names no language").help(help)
                 })?
@@ -102,15 +101,28 @@ impl SourceKernel {
             }
         }
         let project = wire.compile_commands.as_ref().map(|name| {
-            let flags = compile_commands::flags_of(&spec.location.resolve(name.get_ref()), &path, language.extensions);
+            let flags = compile_commands::flags_of(&spec.location.resolve(name.get_ref()), &path, language);
             flags.map_err(|(problem, help)| file.span(name).error(problem).help(help))
         });
         let mut project = project.transpose()?.unwrap_or_default();
         include.extend(project.include.iter().map(|folder| absolute(folder)));
-        project.options.extend(file.words(&wire.options)?.into_iter().map(|word| word.text));
+        let options = file.words(&wire.options)?.into_iter().map(|word| word.text).collect();
+        let options = option_paths::resolved(options, &spec.location);
+        project.options.extend(options.clone());
         let linked = |word: Word| {
             let path = spec.location.resolve(&word.text);
-            Ok(LinkedFile { text: read(&path, &word)?, path: path.display().to_string() })
+            if path.extension().is_some_and(|own| ["o", "a", "so", "dylib"].iter().any(|built| own == *built)) {
+                return Err(word.span.error("this is compiled already").help("list it in `options`"));
+            }
+            // In a library for a CPU, each file may be built for another instruction set.
+            let database = project.files.first().filter(|_| language.is_host_code).cloned();
+            let own = database.and_then(|database| compile_commands::flags_of(&database, &path, language).ok());
+            let options = own.map(|own| {
+                project.files.extend(own.files.into_iter().skip(1));
+                let folders = own.include.iter().map(|folder| format!("-I{}", absolute(folder).display()));
+                folders.chain(own.options).chain(options.clone()).collect()
+            });
+            Ok(LinkedFile { text: read(&path, &word)?, path: path.display().to_string(), options })
         };
         let linked = file.words(&wire.sources)?.into_iter().map(linked).collect::<Result<_>>()?;
         let setup = wire.setup.as_ref().map(|name| match file.word(name) {
@@ -134,7 +146,7 @@ impl SourceKernel {
             path: path.display().to_string(),
             arrays,
             passes,
-            launcher: wire.launcher.is_some().then_some(HostCode { linked, setup }),
+            launcher: (wire.launcher.is_some() || language.is_host_code).then_some(HostCode { linked, setup }),
             flag_files: project.files,
             defines,
             options: project.options,
@@ -143,6 +155,10 @@ impl SourceKernel {
             text,
         })
     }
+}
+
+pub fn language_named(name: &Word) -> Result<Language> {
+    name.choose("language", Language::with_sources().map(|known| (known.id, known)))
 }
 
 fn read(path: &Path, written: &Word) -> Result<String> {

@@ -228,13 +228,13 @@ pub struct Kernel {
     pub source: Option<Text>,
     /// The language of a `source` whose extension does not give it, such as "cuda".
     pub language: Option<Text>,
-    /// More files to compile and link with a launcher's `source`.
+    /// More files to compile and link with `source`, for C, C++ or a launcher.
     pub sources: Option<Loose>,
     /// In a CUDA file, in place of `entry`, `groups` and `block`: the host function to call with `args`.
     pub launcher: Option<Text>,
-    /// A host function with no parameters, which is called once before the launcher.
+    /// A host function with no parameters, which is called once before the launcher or the entry.
     pub setup: Option<Text>,
-    /// The output that the launcher returns, or a list of them for a tuple.
+    /// The output that the launcher or the C function returns, or a list of them for a tuple or a struct.
     pub returns: Option<Loose>,
     /// The project's `compile_commands.json`, which gives header folders, macros and flags.
     pub compile_commands: Option<Text>,
@@ -253,7 +253,7 @@ pub struct Kernel {
     pub shared: Option<Loose>,
     /// Values for the parameters that are not named after a tensor, dim or param.
     pub bind: Option<Named<Loose>>,
-    /// The arguments in order: "x", "i32(n)" or "local(bytes)". CUDA also takes "None", and tables for structs.
+    /// The arguments in order: "x", "i32(n)" or "local(bytes)". CUDA, C and C++ also take "None", and tables for structs.
     pub args: Option<Loose<Members>>,
     /// Macros, or WGSL `override` values. A list is swept like a dim.
     #[serde(default)]

@@ -27,6 +27,7 @@ mod kills;
 mod large;
 mod launchers;
 mod launches;
+mod libraries;
 mod limits;
 mod manual;
 #[cfg(target_os = "linux")]

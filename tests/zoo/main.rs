@@ -24,8 +24,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const ZOO: &str = "tests/zoo";
 
 /// For each source extension: the default backend, and what that backend needs beyond a C compiler.
-const DEFAULT_BACKENDS: [(&str, &str, Option<&str>); 4] = [
+const DEFAULT_BACKENDS: [(&str, &str, Option<&str>); 5] = [
     ("c", "cpu", None),
+    ("cpp", "cpu", Some("a C++ compiler")),
     ("cu", "cuda-host", Some("a C++ compiler")),
     ("wgsl", "wgpu-cpu", Some("lavapipe")),
     ("cl", "opencl-cpu", Some("PoCL, Oclgrind and the `opencl` feature")),
@@ -158,9 +159,11 @@ impl Runner {
         fs::create_dir_all(&copy)?;
         fs::write(copy.join("spec.toml"), keys.to_owned() + &fs::read_to_string(format!("{ZOO}/{name}/spec.toml"))?)?;
         fs::copy(format!("{ZOO}/{name}/{stem}.{extension}"), copy.join(format!("kernel.{extension}")))?;
-        for header in glob::glob(&format!("{ZOO}/{name}/*.cuh"))? {
-            let header = header?;
-            fs::copy(&header, copy.join(header.file_name().unwrap_or_default()))?;
+        for other in glob::glob(&format!("{ZOO}/{name}/*"))? {
+            let other = other?;
+            if !["kernel", "wrong", "spec"].iter().any(|stem| other.file_stem().is_some_and(|own| own == *stem)) {
+                fs::copy(&other, copy.join(other.file_name().unwrap_or_default()))?;
+            }
         }
         let arguments = ["test", "--backend", backends, "--seed", &seed.to_string(), "--report", "report.json"];
         let output = self.kernspec(folder.path(), &arguments)?;
@@ -190,7 +193,9 @@ impl Runner {
     /// The test is ignored by default if it `needs` something.
     fn test(self: &Arc<Runner>, entry: Entry, backends: String, needs: Option<&str>) -> Trial {
         let runner = self.clone();
-        let needs = needs.or((entry.name.ends_with("-avx2") && !has_avx2()).then_some("a CPU with AVX2"));
+        // Every CPU with AVX2 has F16C.
+        let is_for_x86 = entry.name.ends_with("-avx2") || entry.name == "c-dot-q4q8";
+        let needs = needs.or((is_for_x86 && !has_avx2()).then_some("a CPU with AVX2"));
         let test = Trial::ignorable_test(entry.name.clone(), move || {
             let mut completion = Completion::Completed;
             for &seed in &runner.seeds {

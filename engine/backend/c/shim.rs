@@ -1,81 +1,65 @@
-//! Checks a spec's `args` against a C function, and writes the code that calls it with them.
+//! The code that is appended to a source, where it can name `static` functions too.
 
-use crate::backend::host::carries;
-use crate::backend::{FaultKind, Result};
-use crate::language::c::type_name;
+use super::call::Call;
+use crate::language::Language;
+use crate::language::c::CPP;
 use crate::language::c_family::preprocessor::line_directive;
-use crate::language::{ArgumentType, ParameterType, Signature};
 
-/// Checks `arguments` against the function, and returns the shim's signature. There each scalar has the spec's dtype,
-/// which the call converts.
-pub fn fit(declared: &Signature, arguments: &[ArgumentType], path: &str) -> Result<Signature> {
-    let misfit = |problem: String| FaultKind::Build.because(format!("{path}: `{}` {problem}", declared.entry));
-    let mut parameters = declared.parameters.clone().unwrap_or_default();
-    if parameters.len() != arguments.len() {
-        let names: Vec<&str> = parameters.iter().map(|parameter| parameter.name.as_str()).collect();
-        let (wanted, names, given) = (names.len(), names.join(", "), arguments.len());
-        return Err(misfit(format!("takes {wanted} arguments ({names}), but `args` gives {given}")));
-    }
-    for (index, (parameter, &argument)) in parameters.iter_mut().zip(arguments).enumerate() {
-        let differs = |wanted: &str, given: &str| {
-            let (position, name) = (index + 1, &parameter.name);
-            Err(misfit(format!("takes {wanted} as argument {position} (`{name}`), but `args` gives {given}")))
-        };
-        parameter.takes = match (parameter.takes, argument) {
-            (_, ArgumentType::Local) => return differs("no local memory", "some"),
-            (_, ArgumentType::Untyped | ArgumentType::Text | ArgumentType::None) => {
-                return differs("a tensor or a typed scalar", "neither");
-            }
-            (ParameterType::Buffer { element: Some(pointee), .. }, ArgumentType::Buffer(dtype))
-                if pointee != dtype && !carries(pointee, dtype) =>
-            {
-                return differs(&format!("a pointer to {pointee}"), &format!("a tensor of {dtype}"));
-            }
-            (ParameterType::Buffer { writable, .. }, ArgumentType::Buffer(dtype)) => {
-                ParameterType::Buffer { element: Some(dtype), writable }
-            }
-            (ParameterType::Buffer { .. }, ArgumentType::Scalar(_)) => return differs("a pointer", "a scalar"),
-            (ParameterType::Scalar { .. }, ArgumentType::Buffer(_)) => return differs("a scalar", "a tensor"),
-            (_, ArgumentType::Buffer(_)) => return differs("something other than a pointer to numbers", "a tensor"),
-            (_, ArgumentType::Scalar(dtype)) => ParameterType::Scalar { dtype, lanes: 1 },
-        };
-    }
-    Ok(Signature { parameters: Some(parameters), ..declared.clone() })
+/// The casts of a shim are deliberate, and a project's `-Werror` must not refuse them.
+const QUIETED: &str = "pragmas unknown-warning-option pedantic strict-aliasing cast-align cast-qual old-style-cast \
+    useless-cast conversion sign-conversion double-promotion float-equal unused-result unused-function \
+    deprecated-declarations redundant-decls missing-variable-declarations zero-as-null-pointer-constant";
+
+fn quieted() -> String {
+    String::from_iter(QUIETED.split(' ').map(|warning| format!("#pragma GCC diagnostic ignored \"-W{warning}\"\n")))
 }
 
 pub fn name(pass: usize) -> String {
     format!("kernspec_pass_{pass}")
 }
 
-/// Code to append to the source, so that the compiler emits `entry` even if it is `static` or `inline` and unused.
-pub fn keep(index: usize, entry: &str) -> String {
-    format!("\n\nextern __typeof__({entry}) {entry};\n__typeof__({entry})* kernspec_kept_{index} = {entry};\n")
+pub fn pointer_name(pass: usize) -> String {
+    format!("kernspec_pointer_{pass}")
 }
 
-/// The shim for one pass. It is appended to the source, so it can call `static` functions too.
-pub fn call(pass: usize, entry: &str, arguments: &[ArgumentType]) -> String {
-    let (mut variables, mut copies, mut names) = (String::new(), String::new(), Vec::new());
-    for (index, argument) in arguments.iter().enumerate() {
-        let name = format!("kernspec_{index}");
-        let held = if let ArgumentType::Scalar(dtype) = argument { type_name(*dtype) } else { "void*" };
-        variables += &format!("    {held} {name};\n");
-        copies += &format!("    __builtin_memcpy(&{name}, kernspec_arguments[{index}], sizeof {name});\n");
-        names.push(name);
-    }
-    let head = format!("void {}(const void* const* kernspec_arguments)", name(pass));
-    let export = if cfg!(windows) { "dllexport" } else { "visibility(\"default\")" };
-    // The `extern` gives an `inline` function a body to call, and the `volatile` keeps it from being inlined.
+/// Gives an `inline` function of C a body to call.
+fn emitted(language: Language, entry: &str) -> String {
+    if language == CPP { String::new() } else { format!("extern __typeof__({entry}) {entry};\n") }
+}
+
+/// GCC's `__typeof__` cannot resolve every instance of a template.
+pub fn pointer_type(language: Language, entry: &str) -> String {
+    format!("{}(&{entry})", if language == CPP { "decltype" } else { "__typeof__" })
+}
+
+/// A variable that points to `entry`. It has the function's type, and keeps even an unused `static` one in the object.
+pub fn pointer(language: Language, pass: usize, entry: &str) -> String {
+    let (file, variable) = (line_directive("the spec's `entry`"), pointer_name(pass));
     format!(
-        "{}#pragma GCC diagnostic error \"-Wint-conversion\"
-extern __typeof__({entry}) {entry};
-__attribute__(({export})) {head};
-{head} {{
-    __typeof__({entry})* volatile kernspec_entry = {entry};
-{variables}{copies}    (void)kernspec_arguments;
-    kernspec_entry({});
-}}
-",
-        line_directive(&format!("the call of {entry} with `args`")),
-        names.join(", ")
+        "{file}{}{} {variable} __attribute__((used)) = &{entry};\n",
+        emitted(language, entry),
+        pointer_type(language, entry)
     )
+}
+
+/// A function for each pass. The first that runs calls `setup` beforehand.
+pub fn passes(language: Language, calls: &[Call], setup: Option<&str>) -> String {
+    let is_cpp = language == CPP;
+    let mut text = line_directive("kernspec's call") + &quieted() + if is_cpp { include_str!("shim.h") } else { "" };
+    text += &line_directive("the spec's `setup`");
+    let once = |name| format!("static int is_done; if (!is_done) {{ is_done = 1; (void){name}(); }}");
+    text += &format!("static void kernspec_set_up(void) {{ {} }}\n", setup.map(once).unwrap_or_default());
+    let export = if cfg!(windows) { "dllexport" } else { "visibility(\"default\")" };
+    for (pass, Call { signature, declarations, statements }) in calls.iter().enumerate() {
+        // An exception must end the worker here, and not unwind into Rust.
+        let (linkage, promise) = if is_cpp { ("extern \"C\" ", " noexcept") } else { ("", "") };
+        let head = format!("int {}(const void* const* kernspec_arguments){promise}", name(pass));
+        text += &format!(
+            "{}{}{linkage}__attribute__(({export})) {head};\n{head} {{\n{declarations}\
+             (void)kernspec_arguments;\nkernspec_set_up();\n{statements}return 0;\n}}\n",
+            line_directive(&format!("the call of {} with `args`", signature.entry)),
+            emitted(language, &signature.entry),
+        );
+    }
+    text
 }

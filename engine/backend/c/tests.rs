@@ -1,12 +1,13 @@
+use std::fs;
 use std::hint::black_box;
 
 use kernspec_oracles::dtype::Dtype::{Bf16, F32, F64, I32};
 
 use super::*;
-use crate::backend::FaultKind;
+use crate::backend::host::Compiler;
 use crate::backend::host::testing::{buffer, launch, source, values};
 use crate::language::ArgumentType::{self, Buffer as Tensor, Scalar};
-use crate::language::Define;
+use crate::language::{self, Define};
 
 const ARGUMENTS: &[ArgumentType] = &[Tensor(F32), Scalar(I32)];
 

@@ -26,13 +26,16 @@ impl Lines {
         Ok(Lines { bytes: library.bytes()?, library: library.path().into(), name_of })
     }
 
-    /// For a library of one source, whose own headers are in its include folders.
+    /// For a library of a source and its `sources`, whose own headers are in its include folders.
     #[cfg(target_os = "linux")]
     pub fn of(library: &Library, source: &Source) -> Result<Lines> {
-        let (header_folders, source) = (source.include.clone(), source.path.clone());
+        let linked = source.launcher.iter().flat_map(|host| &host.linked).map(|file| &file.path);
+        let (header_folders, sources) =
+            (source.include.clone(), Vec::from_iter([&source.path].into_iter().chain(linked).cloned()));
         let name_of = move |file: &str| {
             // A relative path is joined to the folder in which it was compiled, which for a cached build may be another.
-            if Path::new(file).ends_with(source.trim_start_matches("./")) {
+            let named = sources.iter().filter(|source| Path::new(file).ends_with(source.trim_start_matches("./")));
+            if let Some(source) = named.max_by_key(|source| source.len()) {
                 return Some(source.clone());
             }
             let is_header = header_folders.iter().any(|folder| Path::new(file).starts_with(folder));

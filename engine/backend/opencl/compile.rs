@@ -8,15 +8,15 @@ use std::path::{Path, PathBuf};
 use kernspec_oracles::dtype::Dtype;
 use tempfile::TempDir;
 
-use super::api::{Program, Queue};
-use super::{DeviceKind, Session};
+use super::api::Program;
+use super::{DeviceKind, Session, extensions};
 use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::preprocessor;
 use crate::language::opencl::{fast_math, type_name};
 use crate::language::{Define, FastMath, Source, SourceError};
 
 pub struct Compiler<'a> {
-    queue: &'a Queue,
+    session: &'a Session,
     source: &'a Source,
     defines: String,
     options: CString,
@@ -33,7 +33,11 @@ impl<'a> Compiler<'a> {
             options.push("-cl-opt-disable".into());
         }
         let mut links = Vec::new();
-        for folder in &source.include {
+        // A folder in `options` may have a space in its path too.
+        let in_options =
+            source.options.iter().filter_map(|option| option.strip_prefix("-I")).map(|path| Path::new(path.trim()));
+        let in_options = Vec::from_iter(in_options.filter(|folder| folder.is_dir()));
+        for folder in source.include.iter().map(PathBuf::as_path).chain(in_options.iter().copied()) {
             let word = unquoted_path(folder, &mut links)
                 .map_err(|error| FaultKind::Build.because(format!("cannot use {}: {error}", folder.display())))?;
             options.push(format!("-I {word}"));
@@ -44,6 +48,7 @@ impl<'a> Compiler<'a> {
                 Some(definition) if definition.split_once('=').is_some_and(|(_, value)| value.contains([' ', '"'])) => {
                     defines += &preprocessor::define_option(definition.trim_start());
                 }
+                _ if option.strip_prefix("-I").is_some_and(|path| in_options.contains(&Path::new(path.trim()))) => {}
                 _ => options.push(option.clone()),
             }
         }
@@ -52,14 +57,14 @@ impl<'a> Compiler<'a> {
         if session.kind == DeviceKind::Gpu {
             defines += &cache_breaker(source);
         }
-        Ok(Compiler { queue: &session.queue, source, defines, options, links })
+        Ok(Compiler { session, source, defines, options, links })
     }
 
     /// Builds the source with `before` and `after` around it. Both must be complete lines.
     pub fn build(&self, before: &str, after: &str) -> Result<Program> {
         let Source { path, text, .. } = self.source;
         let head = format!("{before}{}{}", self.defines, preprocessor::line_directive(path));
-        let program = self.queue.program(&format!("{head}{text}\n\n{after}"))?;
+        let program = self.session.queue.program(&format!("{head}{text}\n\n{after}"))?;
         let Err(error) = program.build(&self.options) else { return Ok(program) };
         let log = program.log()?;
         Err(self.failure(if log.is_empty() { error.to_string() } else { log }, head.lines().count()))
@@ -73,7 +78,7 @@ impl<'a> Compiler<'a> {
     /// Whether an `#if` of the compiler's own macros holds.
     fn holds(&self, condition: &str) -> Result<bool> {
         let text = format!("#if {condition}\nkernel void holds() {{}}\n#endif\nkernel void always() {{}}\n");
-        let program = self.queue.program(&text)?;
+        let program = self.session.queue.program(&text)?;
         let unknown = |error| FaultKind::Build.because(format!("cannot evaluate `#if {condition}`: {error}"));
         program.build(&self.options).map_err(unknown)?;
         Ok(program.kernel_names()?.iter().any(|name| name == "holds"))
@@ -91,7 +96,12 @@ impl<'a> Compiler<'a> {
         };
         let lines = log.lines().filter(|line| !line.ends_with("failed to build the program"));
         let lines: Vec<String> = lines.map(|line| relocated(line).unwrap_or_else(|| line.to_owned())).collect();
-        FaultKind::Build.because(format!("{path} does not compile:\n{}", lines.join("\n")))
+        let Session { device, kind, oclgrind, .. } = self.session;
+        let message = format!("{path} does not compile:\n{}", lines.join("\n"));
+        match extensions::lack(*device, *kind, &log.replace(path, "")).filter(|_| oclgrind.is_none()) {
+            Some(lack) => FaultKind::Unsupported.because(format!("{message}\n{lack}")),
+            None => FaultKind::Build.because(message),
+        }
     }
 }
 

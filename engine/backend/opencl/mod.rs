@@ -2,6 +2,7 @@
 
 mod api;
 mod compile;
+mod extensions;
 mod memory;
 mod oclgrind;
 mod probes;
@@ -37,6 +38,7 @@ struct Session {
     pool: RefCell<Pool<api::Memory>>,
     queue: Queue,
     limits: Limits,
+    device: DeviceId,
     kind: DeviceKind,
     oclgrind: Option<Oclgrind>,
 }
@@ -94,7 +96,8 @@ pub(super) fn open(kind: DeviceKind, setup: &Setup) -> Result<Box<dyn Backend>> 
     let (queue, limits, mut device) =
         start().map_err(|error: api::Error| FaultKind::Absent.because(format!("cannot open the device: {error}")))?;
     device.limits.extend(limits.named().map(|(name, limit)| (name.to_owned(), limit)));
-    let session = Session { pool: RefCell::default(), queue, limits, kind, oclgrind: log.map(Oclgrind::reading) };
+    let session =
+        Session { pool: RefCell::default(), queue, limits, device: id, kind, oclgrind: log.map(Oclgrind::reading) };
     Ok(Box::new(Opencl { device, session: Rc::new(session) }))
 }
 

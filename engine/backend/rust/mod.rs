@@ -39,11 +39,12 @@ pub const BACKENDS: &[Registered] = &[
     builtin("cpu-avx512", |setup| open(setup, InstructionSet::Avx512)),
     builtin("cpu-neon", |setup| open(setup, InstructionSet::Neon)),
     Registered {
-        languages: &[language::RUST, language::C, language::PYTHON],
+        languages: &[language::RUST, language::C, language::CPP, language::PYTHON],
         selects_family: true,
         shares_memory: true,
         sanitizers: &[
             Sanitizer::native(language::C, &[Check::Bounds, Check::Alignment]),
+            Sanitizer::native(language::CPP, &[Check::Bounds, Check::Alignment]),
             Sanitizer::native(language::RUST, &[Check::Bounds]),
         ],
         ..builtin("cpu", |setup| open(setup, host_cpu::widest()))
@@ -98,8 +99,8 @@ impl Backend for CpuBackend {
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
         let (name, dtype, cpu) = (source.path.as_str(), source.entries[0].dtype, self.cpu);
         let function = match source.language {
-            _ if source.language == language::C && self.is_sanitized => return super::c::build_sanitized(source),
-            _ if source.language == language::C => return super::c::build(source),
+            _ if source.language.is_host_code && self.is_sanitized => return super::c::build_sanitized(source),
+            _ if source.language.is_host_code => return super::c::build(source),
             _ if source.language == language::BUILTIN_RUST => {
                 builtin::find(name, dtype)?.map(|run| Arc::new(move |call: &Call| run(cpu, call)) as Function)
             }

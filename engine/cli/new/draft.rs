@@ -4,8 +4,8 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Span;
 use kernspec_oracles::syntax;
 
-use super::{launch, operation, roles};
-use crate::language::cuda::candidates::{Candidate, Returned};
+use super::{launch, operation, roles, strides};
+use crate::language::candidate::{Candidate, Returned};
 use crate::language::{Language, Parameter, ParameterType, Place};
 use crate::spec::Spec;
 
@@ -125,7 +125,7 @@ impl<'a> Draft<'a> {
     }
 
     /// The element type of the first float buffer, or else of the first buffer.
-    fn dtype(&self) -> Dtype {
+    pub fn dtype(&self) -> Dtype {
         let elements = self.parameters.iter().filter_map(|parameter| {
             if let ParameterType::Buffer { element, .. } = parameter.takes { element } else { None }
         });
@@ -143,6 +143,11 @@ impl<'a> Draft<'a> {
         lines.extend((!guessed.is_empty()).then(|| format!("# A guess at the template's {}.", guessed.join(", "))));
         lines.push(format!("{} = {}", if *is_launcher { "launcher" } else { "entry" }, quoted(&signature.entry)));
         lines.extend(if *is_launcher { Vec::new() } else { launch::guess(self, &operation) });
+        let has_strides =
+            operation.supplies.iter().any(|supply| supply.starts_with("stride(") || supply.starts_with("offset("));
+        lines.extend(has_strides.then(|| {
+            "# Check each stride's tensor, axis and unit. Then give the tensors `layouts`, to test them.".into()
+        }));
         let supplied = self.parameters.iter().zip(&operation.supplies);
         if self.language.accepts("bind") {
             let renamed: Vec<String> = supplied
@@ -170,30 +175,37 @@ impl<'a> Draft<'a> {
 
     fn blank_operation(&self, dtypes: &str) -> Operation {
         let is_size = |parameter: &&Parameter| matches!(parameter.takes, ParameterType::Scalar { dtype, lanes: 1 } if !dtype.is_float() && dtype != Dtype::Bool);
-        let mut dims: Vec<String> =
-            self.parameters.iter().filter(is_size).map(|parameter| parameter.name.clone()).collect();
+        let layouts = strides::of(&self.parameters, self.dtype());
+        let sizes =
+            self.parameters.iter().zip(&layouts).filter(|(parameter, layout)| is_size(parameter) && layout.is_none());
+        let mut dims: Vec<String> = sizes.map(|(parameter, _)| parameter.name.clone()).collect();
+        let is_free = |name: &String| self.parameters.iter().all(|parameter| parameter.name != *name);
+        let unused =
+            |stem: &str| (0..).map(|extra| stem.to_owned() + &"_".repeat(extra)).find(is_free).unwrap_or_default();
+        let result = unused("result");
         let has_input = self
             .parameters
             .iter()
             .any(|parameter| matches!(parameter.takes, ParameterType::Buffer { writable: false, .. }));
         let (mut params, mut inputs, mut outputs, mut operation) =
             (String::new(), String::new(), String::new(), Operation::default());
-        let shape = dims.first().cloned().unwrap_or("n".into());
-        for parameter in &self.parameters {
+        let shape = dims.first().cloned().unwrap_or(unused("n"));
+        for (parameter, layout) in self.parameters.iter().zip(&layouts) {
             let (name, mut supply) = (&parameter.name, parameter.name.clone());
             match parameter.takes {
+                _ if layout.is_some() => supply = layout.clone().unwrap_or_default(),
                 ParameterType::Buffer { element, writable } => {
                     let dtype = element
                         .filter(|dtype| *dtype != self.dtype())
                         .map_or(String::new(), |dtype| format!(", dtype = \"{dtype}\""));
                     // A lone buffer is the input too.
-                    let is_in_place = writable && inputs.is_empty() && !has_input;
+                    let is_in_place = writable && inputs.is_empty() && !has_input && !name.starts_with("returned");
                     if !writable || is_in_place {
                         inputs += &format!("{} = {{ shape = [{}]{dtype} }}\n", key(name), quoted(&shape));
                     }
                     if writable {
-                        operation.output = if is_in_place { "result".into() } else { name.clone() };
-                        operation.inplace.extend(is_in_place.then(|| ("result".into(), name.clone())));
+                        operation.output = if is_in_place { result.clone() } else { name.clone() };
+                        operation.inplace.extend(is_in_place.then(|| (result.clone(), name.clone())));
                         let value = if dtype.is_empty() {
                             "\"FORMULA\"".into()
                         } else {
@@ -220,7 +232,7 @@ impl<'a> Draft<'a> {
             operation.supplies.push(supply);
         }
         if outputs.is_empty() && self.language.returns_outputs {
-            outputs += "result = \"FORMULA\"\n";
+            outputs += &format!("{result} = \"FORMULA\"\n");
         }
         if !dims.contains(&shape) {
             dims.push(shape);

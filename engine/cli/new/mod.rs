@@ -1,10 +1,11 @@
 //! `kernspec new`: drafts a spec for a kernel's source file.
 
-mod cuda;
+mod choose;
 mod draft;
 mod launch;
 mod operation;
 mod roles;
+mod strides;
 
 use std::fs;
 use std::io::Write;
@@ -12,13 +13,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use kernspec_oracles::dtype::Dtype;
-use kernspec_oracles::error::{Span, suggest};
+use kernspec_oracles::error::Span;
 
 use super::say;
-use crate::language::cuda::candidates::Candidate;
-use crate::language::{CUDA, Language, Place, Source};
+use crate::language::{Language, Source};
 use crate::refusal::{Exit, Refusal};
-use crate::spec::{Spec, Word, catalogue, read_source};
+use crate::spec::compile_commands::{self, ProjectFlags};
+use crate::spec::{Spec, Word, catalogue, language_named, read_source};
 use crate::trial::replay;
 use draft::{Draft, quoted};
 
@@ -38,6 +39,9 @@ pub struct Arguments {
     /// A macro that the source needs
     #[arg(long, short = 'D', value_name = "NAME[=VALUE]")]
     define: Vec<String>,
+    /// Another flag that the compiler needs, such as --option=-mavx2
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    option: Vec<String>,
     /// The source's language, where its extension does not give it
     #[arg(long, value_name = "NAME")]
     language: Option<String>,
@@ -49,16 +53,13 @@ pub struct Arguments {
 const PROFILE: &str = "[profile.dev.package.\"*\"]\nopt-level = 2";
 
 pub fn run(
-    Arguments { file, op, entry, include, define, language: named, output }: &Arguments,
+    Arguments { file, op, entry, include, define, option, language: named, output }: &Arguments,
 ) -> Result<ExitCode, Refusal> {
     let refuse = |problem: String, help: &str| Refusal::with_help((problem, help));
     let shown = file.display().to_string();
     let language = match named {
-        Some(name) => {
-            let known = Language::with_sources().map(|known| (known.id, known));
-            let chosen = Word { text: name.clone(), span: Span::default() }.choose("language", known);
-            chosen.map_err(|error| refuse(error.message, &error.help.unwrap_or_default()))?
-        }
+        Some(name) => language_named(&Word { text: name.clone(), span: Span::default() })
+            .map_err(|error| refuse(error.message, &error.help.unwrap_or_default()))?,
         None => Language::of(file).ok_or_else(|| {
             refuse(
                 format!("the extension of {shown} names no language"),
@@ -66,7 +67,7 @@ pub fn run(
             )
         })?,
     };
-    let options = Vec::from_iter(define.iter().map(|definition| format!("-D{definition}")));
+    let options = Vec::from_iter(define.iter().map(|definition| format!("-D{definition}")).chain(option.clone()));
     let text = read_source(file)
         .map_err(|error| refuse(format!("cannot read {shown}: {error}"), "give a kernel's source file"))?;
     if let Some(folder) = include.iter().find(|folder| !folder.is_dir() || !language.accepts("include")) {
@@ -75,18 +76,13 @@ pub fn run(
             "give one that the source includes from",
         ));
     }
-    let project = language.accepts("compile_commands").then(|| cuda::project_of(file)).flatten();
-    let chosen = if language == CUDA {
-        let mut source = Source { text: text.clone(), ..Source::of_function(language, shown.clone(), Dtype::F32) };
-        let (of_project, beside) =
-            (project.iter().map(|(_, flags)| flags), Path::new(".").join(file).with_file_name(""));
-        let folders = [&beside].into_iter().chain(include).chain(of_project.clone().flat_map(|flags| &flags.include));
-        source.include = folders.flat_map(std::path::absolute).collect();
-        source.options = of_project.flat_map(|flags| flags.options.clone()).chain(options.clone()).collect();
-        cuda::choose(source, entry.as_deref())?
-    } else {
-        entry_point(language, &shown, &text, entry.as_deref())?
-    };
+    let project = project_of(file, language);
+    let mut unit = Source { text: text.clone(), ..Source::of_function(language, shown.clone(), Dtype::F32) };
+    let (of_project, beside) = (project.iter().map(|(_, flags)| flags), Path::new(".").join(file).with_file_name(""));
+    let folders = [&beside].into_iter().chain(include).chain(of_project.clone().flat_map(|flags| &flags.include));
+    unit.include = folders.flat_map(std::path::absolute).collect();
+    unit.options = of_project.flat_map(|flags| flags.options.clone()).chain(options.clone()).collect();
+    let chosen = choose::function(unit, entry.as_deref())?;
     let operation = op.as_ref().map(|id| {
         let name = catalogue::find(&Word { text: id.clone(), span: Span::default() });
         let name = name.map_err(|error| refuse(error.message, &error.help.unwrap_or_default()))?;
@@ -125,33 +121,12 @@ pub fn run(
     Ok(Exit::Passed.into())
 }
 
-/// The entry point that `wanted` names, or else the only one.
-fn entry_point(language: Language, path: &str, text: &str, wanted: Option<&str>) -> Result<Candidate, Refusal> {
-    let refuse = |problem: String, help: &str| Refusal::with_help((problem, help));
-    let signatures = (language.entry_points)(path, text).map_err(|error| Refusal::bad_input(error.0))?;
-    let names = || signatures.iter().map(|signature| signature.entry.as_str());
-    let signature = match (wanted, &signatures[..]) {
-        (_, []) => return Err(refuse(format!("{path} has no entry point"), "give the file that defines the kernel")),
-        (None, [only]) => only,
-        (None, _) => {
-            let help = format!("pick one with --entry: {}", Vec::from_iter(names()).join(", "));
-            return Err(refuse(format!("{path} has several entry points"), &help));
-        }
-        (Some(entry), _) => {
-            let unknown = || refuse(format!("{path} has no entry point `{entry}`"), &suggest(entry, names()));
-            signatures.iter().find(|signature| signature.entry == entry).ok_or_else(unknown)?
-        }
-    };
-    let places = (0..signature.parameters.as_ref().map_or(0, Vec::len)).map(Place::of_parameter).collect();
-    Ok(Candidate {
-        inner_pointers: Default::default(),
-        signature: signature.clone(),
-        places,
-        is_launcher: false,
-        is_called: false,
-        template: Vec::new(),
-        result: None,
-    })
+/// The nearest `compile_commands.json` that has a command for the file, in a folder above it or in `build` there.
+fn project_of(file: &Path, language: Language) -> Option<(PathBuf, ProjectFlags)> {
+    let whole = file.canonicalize().ok().filter(|_| language.accepts("compile_commands"))?;
+    let places = whole.ancestors().flat_map(|folder| [folder.to_owned(), folder.join("build")]);
+    let mut databases = places.map(|folder| folder.join("compile_commands.json")).filter(|path| path.is_file());
+    databases.find_map(|path| Some((path.clone(), compile_commands::flags_of(&path, file, language).ok()?)))
 }
 
 /// The relative path from `folder` to `file`, with forward slashes, which every system accepts.

@@ -1,7 +1,8 @@
 //! Matches a kernel's parameters with the names of a catalogue operation.
 
 use super::draft::{Draft, Operation, quoted};
-use crate::language::ParameterType;
+use super::strides;
+use crate::language::{Parameter, ParameterType};
 use crate::plan::Plan;
 use crate::spec::{Spec, catalogue};
 
@@ -23,7 +24,11 @@ pub fn inherit(draft: &Draft, spec: &Spec, dtypes: &str) -> Operation {
         .chain(spec.dims.keys().map(|name| (name, ParameterRole::Integer)))
         .chain(params)
         .collect();
-    let roles: Vec<Option<ParameterRole>> = draft.parameters.iter().map(|parameter| role(parameter.takes)).collect();
+    let is_operand =
+        |parameter: &Parameter| !strides::is_layout(parameter) || spec.names().any(|name| *name == parameter.name);
+    let roles = Vec::from_iter(
+        draft.parameters.iter().map(|parameter| role(parameter.takes).filter(|_| is_operand(parameter))),
+    );
     let is_tensor = |role: ParameterRole| matches!(role, ParameterRole::Input | ParameterRole::Output);
     let mut supplies: Vec<Option<String>> = vec![None; roles.len()];
     for (at, parameter) in draft.parameters.iter().enumerate() {
@@ -51,6 +56,14 @@ pub fn inherit(draft: &Draft, spec: &Spec, dtypes: &str) -> Operation {
             supplies[at] = Some(name.clone());
         }
     }
+
+    let tensor_of = |at: usize| supplies[at].clone();
+    let layouts = strides::named(&draft.parameters, draft.dtype(), tensor_of);
+    supplies
+        .iter_mut()
+        .zip(layouts)
+        .filter(|(supply, _)| supply.is_none())
+        .for_each(|(supply, layout)| *supply = layout);
 
     let (output, input) = (spec.outputs.keys()[0].clone(), spec.inputs.keys().next());
     let is_unsupplied = |name: &String| free.iter().any(|(free, _)| *free == name);

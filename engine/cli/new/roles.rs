@@ -10,7 +10,7 @@ const INPUT_WORDS: [&str; 11] =
     ["in", "inp", "input", "inputs", "src", "source", "idata", "x", "weight", "bias", "data"];
 
 /// The parts of `d_inputData` are `d`, `input` and `data`.
-fn words(name: &str) -> Vec<String> {
+pub fn words(name: &str) -> Vec<String> {
     let mut words = vec![String::new()];
     for (letter, before) in name.chars().zip(" ".chars().chain(name.chars())) {
         words.extend((letter == '_' || letter.is_uppercase() && before.is_lowercase()).then(String::new));

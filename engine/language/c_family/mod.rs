@@ -6,3 +6,4 @@ pub mod includes;
 pub mod preprocessor;
 pub mod search;
 pub mod syntax;
+pub mod templates;

@@ -8,34 +8,13 @@ use super::CUDA;
 use crate::language::c_family::declarations::{self, Types};
 use crate::language::c_family::expand::Expanded;
 use crate::language::c_family::syntax::{Item, Tree};
+use crate::language::c_family::templates;
+use crate::language::candidate::{Candidate, Returned, names_arguments};
 use crate::language::lexer::{Token, past_group, split_at_commas};
 use crate::language::{Parameter, ParameterType, Place, Signature};
 
 /// A struct that holds itself, or a long chain of them, is not followed further.
 const DEEPEST_STRUCT: usize = 4;
-
-#[derive(Clone)]
-pub struct Candidate {
-    /// It has a parameter for each of `places`, so a struct's members count one each.
-    pub signature: Signature,
-    pub places: Vec<Place>,
-    pub is_launcher: bool,
-    /// Another launcher of the file calls it.
-    pub is_called: bool,
-    /// A guess for each template parameter that has no default, after its name.
-    pub template: Vec<(String, String)>,
-    /// `None` for `void`, or for a status.
-    pub result: Option<Returned>,
-    /// Whether each pointer that the functions behind it take is writable, by its name. A tensor's type does not say.
-    pub inner_pointers: HashMap<String, bool>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Returned {
-    One(ParameterType),
-    /// A tuple or a vector of so many tensors.
-    Tensors(usize),
-}
 
 /// Launchers first. Those of headers are listed only if the source itself has none of either kind. A host function that
 /// is `wanted` counts as a launcher, since it may call one in another file.
@@ -117,7 +96,7 @@ pub fn candidates(expanded: &Expanded, wanted: Option<&str>) -> Vec<Candidate> {
         let takes_data =
             parameters.iter().any(|it| matches!(it.takes, ParameterType::Buffer { .. } | ParameterType::Tensor));
         let is_caller = |&at: &usize| references[at].contains(&name_of(item)) && hosts[at].tokens != item.tokens;
-        let (template, head) = template_guesses(&tree, item);
+        let (template, head) = templates::guesses(&tree, item);
         let has_tensors = parameters.iter().any(|it| it.takes == ParameterType::Tensor);
         let candidate = Candidate {
             signature: Signature { parameters: Some(parameters), ..function.signature },
@@ -163,9 +142,7 @@ fn flatten<'a>(
     values: &mut Vec<(Place, Parameter)>,
 ) {
     let parameter = types.parameter(declaration);
-    // A pointer to structs is more often an array of them than one struct of arguments.
-    let is_array = matches!(parameter.takes, ParameterType::Buffer { .. })
-        && !["param", "arg", "conf"].iter().any(|it| parameter.name.to_lowercase().contains(it));
+    let is_array = matches!(parameter.takes, ParameterType::Buffer { .. }) && !names_arguments(&parameter.name);
     let body = declaration.iter().find_map(|token| structs.get(token.text));
     let Some(body) = body.filter(|body| !body.is_empty() && !is_array && place.members.len() < DEEPEST_STRUCT) else {
         return values.push((place, parameter));
@@ -184,66 +161,6 @@ fn flatten<'a>(
             flatten(types, structs, &whole, place.member(types.parameter(&whole).name), values);
         }
     }
-}
-
-/// The items between the `<` at `open` and its `>`, and the index after that.
-fn angled<'t, 'a>(tokens: &'t [Token<'a>], open: usize) -> (Vec<&'t [Token<'a>]>, usize) {
-    let (mut items, mut start, mut depth) = (Vec::new(), open + 1, 0);
-    for at in open..tokens.len() {
-        match tokens[at].text {
-            "<" | "(" => depth += 1,
-            ">" | ")" => depth -= 1,
-            ";" => break,
-            _ => {}
-        }
-        if depth == 0 || depth == 1 && tokens[at].text == "," {
-            items.push(&tokens[start..at]);
-            start = at + 1;
-        }
-        if depth == 0 {
-            break;
-        }
-    }
-    (items, start)
-}
-
-/// Also returns where the rest of the function's head starts. A type is the trial's, and a value is the first that the
-/// file itself gives it.
-fn template_guesses(tree: &Tree, item: &Item) -> (Vec<(String, String)>, usize) {
-    let (tokens, name) = (&tree.tokens, item.names[0]);
-    let Some(keyword) = (item.tokens.start..name).find(|&at| tokens[at].text == "template") else {
-        return (Vec::new(), item.tokens.start);
-    };
-    let (parameters, head) = angled(tokens, keyword + 1);
-    let is_use = |&at: &usize| tokens[at].text == tokens[name].text && tokens[at + 1].text == "<";
-    let uses = Vec::from_iter((0..tokens.len() - 1).filter(is_use).map(|at| angled(tokens, at + 1).0));
-    // A constant stands for its value, as in `constexpr int BM = 128;`.
-    let literal = |word: &Token| {
-        let is_literal = |token: &Token| token.integer().is_some() || ["true", "false"].contains(&token.text);
-        let assigned = || {
-            tokens
-                .windows(4)
-                .find(|it| [it[0].text, it[1].text, it[3].text] == [word.text, "=", ";"] && is_literal(&it[2]))
-        };
-        if is_literal(word) { Some(word.text.to_owned()) } else { assigned().map(|it| it[2].text.to_owned()) }
-    };
-    let guess = |(position, declaration): (usize, &&[Token])| {
-        let own = declaration
-            .last()
-            .filter(|last| last.is_word() && declaration.iter().all(|it| it.text != "=" && it.text != "."))?;
-        let used = || {
-            uses.iter().find_map(|arguments| if let [only] = arguments.get(position)? { literal(only) } else { None })
-        };
-        let lower = own.text.to_lowercase();
-        let value = match declaration[0].text {
-            "class" | "typename" if lower.contains("ind") || lower.contains("idx") => "int".into(),
-            "class" | "typename" => "{T}".into(),
-            _ if declaration.iter().any(|token| token.text == "bool") => used().unwrap_or("false".into()),
-            _ => used().unwrap_or(if lower.contains("block") || lower.contains("thread") { "256" } else { "1" }.into()),
-        };
-        Some((own.text.to_owned(), value))
-    };
-    (parameters.iter().enumerate().map_while(guess).collect(), head)
 }
 
 fn returned(types: &Types, head: &[Token], body: &[Token]) -> Option<Returned> {

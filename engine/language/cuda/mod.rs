@@ -1,6 +1,6 @@
 //! CUDA C++: its row of the language table, and the reading of sources and flags that the CUDA backends share.
 
-pub mod candidates;
+mod candidates;
 pub mod host_code;
 mod options;
 pub mod stubs;
@@ -12,7 +12,8 @@ use kernspec_oracles::eval::MathLibrary;
 pub use self::options::{Options, capability};
 pub use self::types::{implied_includes, type_name};
 use super::c_family::declarations;
-use super::{Arithmetic, Definition, IndexNames, Language, PrimitiveLibrary, QuirkProbe};
+use super::c_family::expand::{Expanded, Input, expand};
+use super::{Arithmetic, Definition, IndexNames, Language, PrimitiveLibrary, QuirkProbe, Result, Source};
 
 pub const ARITHMETIC: Arithmetic = Arithmetic::ieee(MathLibrary::Cuda);
 
@@ -44,5 +45,20 @@ pub const CUDA: Language = Language(&Definition {
     },
     predefined: "#define __CUDACC__ 1\n#define __cplusplus 201703L\n#define __CUDA_ARCH__ 800\n",
     entry_points: |path, text| declarations::signatures(CUDA, path, text),
+    candidates: Some(|source, wanted| Ok(candidates::candidates(&expanded(source)?, wanted))),
+    needed_code: Some(|source, entries| {
+        let expanded = expanded(source).ok()?;
+        let blanked = host_code::blank_other_functions(&expanded, entries);
+        Some((expanded, blanked))
+    }),
     ..Definition::new("cuda", "CUDA")
 });
+
+/// The source as a recent nvcc would preprocess it, with no compiler.
+fn expanded(source: &Source) -> Result<Expanded> {
+    let options = Options::read(&source.options)?;
+    let prelude =
+        format!("{}#define __NVCC__ 1\n#define CUDART_VERSION 13000\n{}", CUDA.predefined, options.directives);
+    let folders = [&source.include[..], &options.include].concat();
+    expand(&Input { prelude: &prelude, text: &source.text, folders: &folders, ask_compiler: None })
+}

@@ -26,6 +26,7 @@ pub const OPENCL: Language = Language(&Definition {
     },
     predefined: "#define __OPENCL_VERSION__ 120\n#define cl_khr_fp16 1\n#define cl_khr_fp64 1\n",
     entry_points: |path, text| declarations::signatures(OPENCL, path, text),
+    candidates: Some(declarations::candidates),
     header_places: |source| c_family::search::of_driver(source, type_name),
     ..Definition::new("opencl", "OpenCL")
 });

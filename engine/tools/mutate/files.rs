@@ -7,10 +7,9 @@ use std::{fs, path};
 use tempfile::TempDir;
 
 use super::{Mutant, mutants};
-use crate::language::c_family::expand::{Expanded, Input, expand};
+use crate::language::c_family::expand::Expanded;
 use crate::language::c_family::includes;
-use crate::language::cuda::{Options, host_code};
-use crate::language::{CUDA, Source, lexer};
+use crate::language::{NeededCode, Source, lexer};
 use crate::spec::SourceKernel;
 
 pub struct MutableFile {
@@ -29,7 +28,7 @@ enum Role {
     Header(PathBuf),
 }
 
-/// In CUDA, whose files often hold many kernels, the functions that the spec's do not lead to get no mutants.
+/// Where the language can tell, the functions that the spec's do not lead to get no mutants.
 pub fn of(kernel: &SourceKernel) -> Vec<MutableFile> {
     let own = [(kernel.path.clone(), kernel.text.clone(), Role::Source)].into_iter();
     let linked = kernel.linked().enumerate().map(|(at, file)| (file.path.clone(), file.text.clone(), Role::Linked(at)));
@@ -58,19 +57,18 @@ pub fn of(kernel: &SourceKernel) -> Vec<MutableFile> {
 }
 
 /// The source, followed by an `#include` of each file that is linked with it.
-fn whole_text(kernel: &SourceKernel) -> String {
+fn whole_source(kernel: &SourceKernel) -> Source {
     let linked = kernel.linked().filter_map(|file| path::absolute(&file.path).ok());
-    linked.fold(kernel.text.clone(), |text, path| format!("{text}\n#include \"{}\"\n", path.display()))
+    Source {
+        text: linked.fold(kernel.text.clone(), |text, path| format!("{text}\n#include \"{}\"\n", path.display())),
+        include: kernel.include.clone(),
+        options: kernel.options.clone(),
+        ..Source::of_function(kernel.language, String::new(), kernspec_oracles::dtype::Dtype::F32)
+    }
 }
 
 fn headers(kernel: &SourceKernel) -> Vec<includes::Header> {
-    let (text, include, options) = (whole_text(kernel), kernel.include.clone(), kernel.options.clone());
-    let source = Source {
-        text,
-        include,
-        options,
-        ..Source::of_function(kernel.language, String::new(), kernspec_oracles::dtype::Dtype::F32)
-    };
+    let source = whole_source(kernel);
     let mut seen =
         Vec::from_iter(kernel.linked().map(|file| &file.path).chain([&kernel.path]).flat_map(fs::canonicalize));
     let mut found = if kernel.language.accepts("include") { includes::of(&source) } else { Vec::new() };
@@ -78,26 +76,20 @@ fn headers(kernel: &SourceKernel) -> Vec<includes::Header> {
     found
 }
 
-/// The files, and the text of each without the functions that are out of reach. `None` if that is not known.
-fn needed_code(kernel: &SourceKernel) -> Option<(Expanded, Vec<String>)> {
+/// `None` if that is not known.
+fn needed_code(kernel: &SourceKernel) -> Option<NeededCode> {
     let named = kernel
         .passes
         .iter()
         .map(|pass| pass.entry.clone().filter(|entry| !entry.split('<').next().is_some_and(|name| name.contains('{'))));
-    let mut entries = named.collect::<Option<Vec<String>>>().filter(|_| kernel.language == CUDA)?;
+    let mut entries = named.collect::<Option<Vec<String>>>()?;
     entries.extend(kernel.launcher.iter().flat_map(|host| host.setup.clone()));
     // A define may choose which functions are called.
     let is_tested = |name: &String| {
         kernel.text.lines().any(|line| line.trim_start().starts_with('#') && line.contains(name.as_str()))
     };
-    let options = Options::read(&kernel.options).ok().filter(|_| !kernel.defines.keys().any(is_tested))?;
     entries.extend(kernel.defines.values().flatten().map(ToString::to_string));
-    let (prelude, folders) =
-        (format!("{}{}", CUDA.predefined, options.directives), [&kernel.include[..], &options.include].concat());
-    let expanded =
-        expand(&Input { prelude: &prelude, text: &whole_text(kernel), folders: &folders, ask_compiler: None }).ok()?;
-    let blanked = host_code::blank_other_functions(&expanded, &entries);
-    Some((expanded, blanked))
+    kernel.language.needed_code.filter(|_| !kernel.defines.keys().any(is_tested))?(&whole_source(kernel), &entries)
 }
 
 impl MutableFile {

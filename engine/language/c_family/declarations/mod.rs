@@ -10,10 +10,13 @@ use std::collections::HashSet;
 use std::path::Path;
 
 pub use self::types::Types;
-use super::expand::{Input, expand};
+use super::expand::{Expanded, Input, expand};
+use super::preprocessor::define_option;
 use super::syntax::{Item, Tree};
+use super::{includes, templates};
+use crate::language::candidate::{Candidate, is_named};
 use crate::language::lexer::{Token, past_group, split_at_commas};
-use crate::language::{self, Language, Result, Signature, choose_entry};
+use crate::language::{self, Language, Result, Signature, Source, choose_entry};
 
 /// A function that a source defines.
 pub struct Function {
@@ -29,6 +32,30 @@ pub fn signatures(language: Language, path: &str, text: &str) -> Result<Vec<Sign
     let expanded = expand(&Input { prelude: language.predefined, text, folders: &folders, ask_compiler: None })?;
     let functions = functions(language, &Tree::parse(language, &expanded.text));
     Ok(functions.into_iter().filter(|function| function.is_entry_point).map(|function| function.signature).collect())
+}
+
+/// What a draft could name in C, C++ or OpenCL: the entry points and templates of the source itself, and any function
+/// that is `wanted`.
+pub fn candidates(source: &Source, wanted: Option<&str>) -> Result<Vec<Candidate>> {
+    let (language, macros) = (source.language, includes::values(&source.options, &["-D"]));
+    let prelude = macros.fold(language.predefined.to_owned(), |text, definition| text + &define_option(definition));
+    let expanded =
+        expand(&Input { prelude: &prelude, text: &source.text, folders: &source.include, ask_compiler: None })?;
+    let (tree, mut types, mut found) = (Tree::parse(language, &expanded.text), Types::new(language), Vec::new());
+    for item in tree.items() {
+        let Some(Function { signature, is_entry_point, is_template }) = function(language, &types, &tree, &item) else {
+            types.learn(tree.tokens[item.tokens].split_last().map_or(&[], |(_semicolon, rest)| rest));
+            continue;
+        };
+        let is_own =
+            !language.is_host_code || expanded.origin(tree.tokens[item.names[0]].start).file == Expanded::SOURCE;
+        let is_wanted = language.is_host_code && wanted.is_some_and(|name| is_named(&signature.entry, name));
+        if is_own && is_entry_point || is_wanted {
+            let template = if is_template { templates::guesses(&tree, &item).0 } else { Vec::new() };
+            found.push(Candidate { template, ..Candidate::of(signature) });
+        }
+    }
+    Ok(found)
 }
 
 /// Entry points come first. Only one function of each name is listed.
@@ -63,7 +90,7 @@ pub fn function<'a>(language: Language, types: &Types<'a>, tree: &Tree<'a>, item
     let entry = item.scope.clone() + &String::from_iter(qualified);
     let has = |words: &[&str]| tree.tokens[item.tokens.start..name].iter().any(|token| words.contains(&token.text));
     let is_entry_point = match language {
-        _ if language == language::C => !has(&["static", "inline"]) && entry != "main",
+        _ if language.is_host_code => !has(&["static", "inline"]) && entry != "main",
         _ if language == language::CUDA => has(&["__global__"]),
         _ => has(&["kernel", "__kernel"]),
     };

@@ -125,7 +125,7 @@ impl<'a> Types<'a> {
     fn number(&self, words: &[&str]) -> Option<(Dtype, usize)> {
         let count = |word| words.iter().filter(|&&other| other == word).count();
         let signed = |signed, unsigned| Some((if count("unsigned") > 0 { unsigned } else { signed }, 1));
-        let is_host = [language::C, language::CUDA].contains(&self.language);
+        let is_host = self.language.is_host_code || self.language == language::CUDA;
         match words {
             _ if count("_Complex") + count("__int128") > 0 || count("long") * count("double") > 0 => None,
             ["enum", ..] => Some((Dtype::I32, 1)),
@@ -137,7 +137,7 @@ impl<'a> Types<'a> {
             _ if count("long") > 0 => signed(Dtype::I64, Dtype::U64),
             _ if count("int") + count("signed") + count("unsigned") > 0 => signed(Dtype::I32, Dtype::U32),
             // In C, any other name is the user's own, and means what its definition says.
-            [word] if self.language == language::C && self.aliases.contains_key(word) => None,
+            [word] if self.language.is_host_code && self.aliases.contains_key(word) => None,
             _ => words.iter().find_map(|word| scalar(word).map(|dtype| (dtype, 1)).or_else(|| vector(word))),
         }
     }

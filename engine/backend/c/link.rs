@@ -1,0 +1,79 @@
+//! Links a kernel with its `sources` into a library, from which all that the entry cannot reach is dropped.
+
+use std::ffi::OsString;
+use std::fs;
+
+use sha2::{Digest, Sha256};
+
+use super::unit::Unit;
+use crate::backend::host::{Compiler, InitialValue, Library, Workspace, sanitize};
+use crate::backend::{Fault, FaultKind, Result};
+use crate::language::c::{C, CPP};
+use crate::parallel::in_parallel;
+
+/// A library's own exports would keep their code, and so need every symbol that it uses.
+const EXPORTS: &str = "{ global: kernspec_*; local: *; };\n";
+
+pub struct Files {
+    pub main: Unit,
+    pub linked: Vec<Unit>,
+}
+
+impl Files {
+    /// `workspace` is for the compiler of the main file, to which the `shim` is appended.
+    pub fn link(&self, workspace: &Workspace, start: InitialValue, shim: &str, is_sanitized: bool) -> Result<Library> {
+        let flags = |unit: &Unit| if is_sanitized { sanitize::flags(&unit.compiler) } else { Vec::new() };
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut objects = in_parallel(&self.linked, threads, |unit| unit.object(start, "", &flags(unit)));
+        objects.extend(is_sanitized.then(hooks));
+        let (mut command, mut digest) = (self.main.command(workspace, start, shim)?, Sha256::new());
+        for (number, object) in objects.into_iter().enumerate() {
+            let (object, path) = (object?, workspace.path(&format!("linked-{number}.o")));
+            fs::write(&path, &object).map_err(unusable)?;
+            digest.update(Sha256::digest(&object));
+            command.insert(1 + number, path.into());
+        }
+        command.extend(flags(&self.main).into_iter().map(OsString::from));
+        if self.main.language == C && self.linked.iter().any(|unit| unit.language == CPP) {
+            command.push(if cfg!(target_vendor = "apple") { "-lc++" } else { "-lstdc++" }.into());
+        }
+        if cfg!(target_vendor = "apple") {
+            command.push("-Wl,-dead_strip,-exported_symbol,_kernspec_*".into());
+        } else {
+            command.push("-Wl,--gc-sections".into());
+        }
+        if cfg!(target_os = "linux") {
+            let mut script = OsString::from("--version-script=");
+            script.push(workspace.write("exports", EXPORTS)?);
+            command.extend(["-Xlinker".into(), script]);
+        }
+        let key = self.main.cache_key(&format!("{shim}{:?}", digest.finalize().as_slice()));
+        workspace.link(command, key.as_deref()).map_err(|mut fault| {
+            for (number, unit) in self.linked.iter().enumerate() {
+                fault.message = fault.message.replace(&format!("linked-{number}.o"), &unit.path);
+            }
+            if fault.message.to_lowercase().contains("undefined reference")
+                || fault.message.contains("Undefined symbols")
+            {
+                fault.message +=
+                    "\nthe entry can reach that symbol: list its file in `sources`, or its library in `options`";
+            }
+            fault
+        })
+    }
+}
+
+fn unusable(error: std::io::Error) -> Fault {
+    FaultKind::Build.because(format!("cannot use a temporary file: {error}"))
+}
+
+/// The sanitizer's functions, which are C whatever the kernel is.
+fn hooks() -> Result<Vec<u8>> {
+    let compiler = Compiler::c()?;
+    let workspace = Workspace::new(&compiler)?;
+    let (source, object) = (workspace.write("kernspec-hooks.c", sanitize::HOOKS)?, workspace.path("hooks.o"));
+    let mut command = vec![source.into(), "-c".into(), "-w".into()];
+    command.extend(compiler.common_flags(InitialValue::Pattern));
+    workspace.make(&object, command, Some(sanitize::HOOKS))?;
+    fs::read(object).map_err(unusable)
+}
