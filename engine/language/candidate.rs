@@ -18,6 +18,8 @@ pub struct Candidate {
     pub result: Option<Returned>,
     /// Whether each pointer that the functions behind it take is writable, by its name. A tensor's type does not say.
     pub inner_pointers: HashMap<String, bool>,
+    /// The type of a parameter that no spec can supply, such as an OpenCL image.
+    pub unsupported_type: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +40,7 @@ impl Candidate {
             template: Vec::new(),
             result: None,
             inner_pointers: HashMap::new(),
+            unsupported_type: None,
         }
     }
 }

@@ -39,7 +39,7 @@ fn each_mistake_is_named() {
         ("[\"n\"] }", "[\"n\"], allow = [\"NaN\"] }"),
         ("kernel.c", "kernal.c"),
         ("kernel.c", "kernel.f90"),
-        ("i32(n)", "n"),
+        ("i32(n)", "m"),
         ("args =", "groups = [1]\nargs ="),
         ("args =", "entry = \"f(); g\"\nargs ="),
         ("args =", "defines = { A = \"1\\n#include <x>\" }\nargs ="),

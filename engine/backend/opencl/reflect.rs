@@ -6,7 +6,7 @@ use ocl::ffi;
 use super::api::{self, Kernel, Program};
 use super::compile::Compiler;
 use crate::backend::{FaultKind, Result};
-use crate::language::opencl::type_name;
+use crate::language::opencl::{is_image, type_name};
 use crate::language::{Entry, Parameter, ParameterType, choose_entry};
 
 /// The dtypes that OpenCL C has a type for.
@@ -57,17 +57,12 @@ impl Declared {
         self.space == ffi::CL_KERNEL_ARG_ADDRESS_LOCAL
     }
 
-    fn is_image(&self) -> bool {
-        let name = &self.type_name;
-        name == "sampler_t" || ["image1d_", "image2d_", "image3d_"].iter().any(|image| name.contains(image))
-    }
-
     pub fn parameter(&self, types: &Typedefs, path: &str) -> Result<Parameter> {
         let Declared { name, type_name, .. } = self;
         let number = types.number(type_name);
         let takes = if self.is_local() {
             ParameterType::Local
-        } else if self.space != ffi::CL_KERNEL_ARG_ADDRESS_PRIVATE && !self.is_image() {
+        } else if self.space != ffi::CL_KERNEL_ARG_ADDRESS_PRIVATE && !is_image(type_name) {
             let writable = !self.is_const && !self.is_constant_buffer();
             ParameterType::Buffer { element: number.map(|(dtype, _)| dtype), writable }
         } else if let Some((dtype, lanes)) = number {
@@ -112,7 +107,10 @@ impl Typedefs {
     /// Has the compiler resolve each type, and reads the answer from the `reqd_work_group_size` of an empty kernel.
     pub fn probe<'a>(compiler: &Compiler, parameters: impl Iterator<Item = &'a Declared>) -> Result<Typedefs> {
         let is_own = |each: &&Declared| {
-            !each.is_local() && !each.is_image() && each.type_name != "void" && built_in(&each.type_name).is_none()
+            !each.is_local()
+                && !is_image(&each.type_name)
+                && each.type_name != "void"
+                && built_in(&each.type_name).is_none()
         };
         let own: Vec<&Declared> = parameters.filter(is_own).collect();
         if own.is_empty() {

@@ -83,6 +83,10 @@ pub fn run(
     unit.include = folders.flat_map(std::path::absolute).collect();
     unit.options = of_project.flat_map(|flags| flags.options.clone()).chain(options.clone()).collect();
     let chosen = choose::function(unit, entry.as_deref())?;
+    if let Some(name) = &chosen.unsupported_type {
+        let problem = format!("`{}` of {shown} takes a `{name}`", chosen.signature.entry);
+        return Err(refuse(problem, "a spec can pass only buffers, numbers and local memory"));
+    }
     let operation = op.as_ref().map(|id| {
         let name = catalogue::find(&Word { text: id.clone(), span: Span::default() });
         let name = name.map_err(|error| refuse(error.message, &error.help.unwrap_or_default()))?;

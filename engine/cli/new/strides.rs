@@ -61,7 +61,8 @@ pub fn named(parameters: &[Parameter], dtype: Dtype, name_at: impl Fn(usize) -> 
         let owner = owner(parameters, position, stem, &words)?;
         let ParameterType::Buffer { element, .. } = parameters[owner].takes else { return None };
         let is_in_bytes = stem == "nb" || words.iter().any(|word| word.starts_with("byte"));
-        let unit = if is_in_bytes { format!(" * {}", element.unwrap_or(dtype).size()) } else { String::new() };
+        let size = element.unwrap_or(dtype).size();
+        let unit = if is_in_bytes && size > 1 { format!(" * {size}") } else { String::new() };
         let tensor = name_at(owner)?;
         Some(match measure {
             Measure::RowStride => format!("stride({tensor}, 0){unit}"),
@@ -89,7 +90,10 @@ fn owner(parameters: &[Parameter], position: usize, stem: &str, words: &[String]
     };
     let before = || tensors.iter().copied().rfind(|&at| at < position);
     let adjacent = || before().filter(|at| at + 1 == position && tensors.last() != Some(at));
-    by(&|own, word| own == word)
+    let by_initial =
+        || tensors.iter().copied().find(|&at| words.last().is_some_and(|word| word == "d") && name(at) == ["dst"]);
+    by_initial()
+        .or_else(|| by(&|own, word| own == word))
         .or_else(of_ggml)
         .or_else(adjacent)
         .or_else(|| by(&|own, word| word.starts_with(own) || own.starts_with(word) || own.ends_with(word)))

@@ -105,6 +105,7 @@ pub fn candidates(expanded: &Expanded, wanted: Option<&str>) -> Vec<Candidate> {
             is_called: launchers.iter().any(is_caller),
             inner_pointers: if has_tensors { inner_pointers(item) } else { HashMap::new() },
             template,
+            unsupported_type: None,
             result: returned(
                 &types,
                 &tree.tokens[head..parts.full_name.start],

@@ -49,3 +49,9 @@ pub fn type_name(dtype: Dtype) -> &'static str {
         Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 | Dtype::Bool => "uchar",
     }
 }
+
+/// Whether a type is an image or a sampler, which no spec can pass.
+pub fn is_image(name: &str) -> bool {
+    name == "sampler_t"
+        || name.ends_with("_t") && ["image1d_", "image2d_", "image3d_"].iter().any(|image| name.contains(image))
+}

@@ -16,7 +16,7 @@ use super::syntax::{Item, Tree};
 use super::{includes, templates};
 use crate::language::candidate::{Candidate, is_named};
 use crate::language::lexer::{Token, past_group, split_at_commas};
-use crate::language::{self, Language, Result, Signature, Source, choose_entry};
+use crate::language::{self, Language, Result, Signature, Source, choose_entry, opencl};
 
 /// A function that a source defines.
 pub struct Function {
@@ -52,7 +52,10 @@ pub fn candidates(source: &Source, wanted: Option<&str>) -> Result<Vec<Candidate
         let is_wanted = language.is_host_code && wanted.is_some_and(|name| is_named(&signature.entry, name));
         if is_own && is_entry_point || is_wanted {
             let template = if is_template { templates::guesses(&tree, &item).0 } else { Vec::new() };
-            found.push(Candidate { template, ..Candidate::of(signature) });
+            let written = item.function.iter().flat_map(|parts| &tree.tokens[parts.parameters.clone()]);
+            let image =
+                written.map(|token| token.text).find(|word| language == language::OPENCL && opencl::is_image(word));
+            found.push(Candidate { template, unsupported_type: image.map(String::from), ..Candidate::of(signature) });
         }
     }
     Ok(found)
