@@ -239,7 +239,7 @@ fn fast_math_follows_headers_options_and_the_compilers_own_macros() {
 fn as_gpu() -> Rc<Session> {
     let id = api::devices().into_iter().find(|&id| suits(id, DeviceKind::Cpu, false)).unwrap();
     let (queue, limits) = (Queue::new(id, false).unwrap(), Limits::of(id).unwrap());
-    Rc::new(Session { pool: Default::default(), queue, limits, kind: DeviceKind::Gpu, oclgrind: None })
+    Rc::new(Session { pool: Default::default(), queue, limits, device: id, kind: DeviceKind::Gpu, oclgrind: None })
 }
 
 #[test]
