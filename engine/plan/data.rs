@@ -295,7 +295,14 @@ impl Instance<'_> {
     fn range(&mut self, input: &Input, tensor: &Tensor) -> Result<Range> {
         let (dtype, _) = tensor.as_filled();
         let Some([low, high]) = &input.range else {
-            let of_format = input.format.as_ref().and_then(|format| format.range);
+            // An f16 kernel decodes to f16, and its products must fit as they do for plain inputs.
+            let Range { low, high, .. } = Range::default_for(Dtype::F16, false);
+            let of_f16 = (self.plan.dtype == Dtype::F16).then_some([low, high]);
+            let covers = |own: [f64; 2]| own[0] <= low && high <= own[1];
+            let of_format = input
+                .format
+                .as_ref()
+                .and_then(|format| of_f16.filter(|_| format.range.is_none_or(covers)).or(format.range));
             if let Some(range) =
                 of_format.and_then(|[low, high]| Range::new(Scalar::Float(low), Scalar::Float(high), dtype))
             {

@@ -153,3 +153,19 @@ fn a_quantiser_is_held_to_its_scale_its_rounding_and_its_sums() {
             .says(&[phrase]);
     }
 }
+
+#[test]
+fn a_16_bit_kernel_may_round_what_it_decodes() {
+    let body = "static float narrow(float x) {
+            uint32_t bits; memcpy(&bits, &x, 4); bits = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000; memcpy(&x, &bits, 4); return x;
+        }
+        void sums(const uint8_t* x, uint16_t* y, int n) { for (int i = 0; i < n; i += 4) {
+            const uint8_t* b = x + i / 32 * 34; float sum = 0; uint32_t bits;
+            for (int j = i % 32; j < i % 32 + 4; j++) sum += narrow(half(b) * (int8_t)b[2 + j]);
+            sum = narrow(sum); memcpy(&bits, &sum, 4); y[i / 4] = bits >> 16;
+        } }";
+    let tensors =
+        "dtypes = 'bf16'\ninputs.x = { shape = 'n', format = 'q8_0' }\noutputs.y = 'sum(reshape(x, [-1, 4]), axis=1)'";
+    let run = project(32, tensors, body).kernspec("test --depth quick");
+    assert_eq!(run.gives(&["passed"]).report["trials"][0]["rounding_sites"][0], "d * q");
+}

@@ -1,6 +1,6 @@
 //! Adds a format's formulas to a graph: its fields as read from bytes or computed from values, and their decoding.
 
-use kernspec_oracles::dtype::Scalar;
+use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::{Result, Span};
 use kernspec_oracles::graph::{Checked, Graph, NodeId};
 use kernspec_oracles::lower::{Scope, Value};
@@ -40,6 +40,20 @@ pub fn decoded(graph: &mut Graph, format: &BlockFormat, bytes: NodeId, shape: &[
     formulas.step(|graph| graph.reshape(values, shape))
 }
 
+/// The float that `bits` encode, with NaN for an infinity too. `from_bits` would leave it a rounding error, and its choice
+/// between infinity and NaN would hide the size of a result's terms.
+fn float_formula(dtype: Dtype) -> String {
+    let format = dtype.format().expect("a float has a format");
+    let (width, sign) = (format.precision - 1, 1u64 << (dtype.bits() - 1));
+    let (exponent, largest) = (format!("((bits & {}) >> {width})", sign - 1), dtype.float_to_bits(format.max));
+    let significand = format!("((bits & {}) + (minimum({exponent}, 1) << {width}))", (1u64 << width) - 1);
+    let finite = format!(
+        "where(bits < {sign}, 1, -1) * {significand} * exp2(maximum({exponent}, 1) + {})",
+        format.min_exponent - 1 - width
+    );
+    format!("{dtype}(where((bits & {}) > {largest}, nan, {finite}))", sign - 1)
+}
+
 impl BlockFormulas<'_> {
     pub fn step(&mut self, step: impl FnOnce(&mut Graph) -> Checked<NodeId>) -> Result<NodeId> {
         step(self.graph).map_err(|message| self.span.error(message))
@@ -52,6 +66,10 @@ impl BlockFormulas<'_> {
     /// Lowers `formula` with only `names` in scope, so that the spec's own cannot change its meaning.
     fn lower(&mut self, formula: &Expr, names: &[(&str, NodeId)]) -> Result<NodeId> {
         let mut scope = Scope::default();
+        // A 16-bit kernel may round the steps of decoding, and a rounding site needs a label.
+        if std::ptr::eq(formula, &self.format.decode) {
+            scope.start_labelling();
+        }
         std::mem::swap(&mut scope.graph, self.graph);
         names.iter().for_each(|&(name, node)| scope.define(name, node));
         let node = scope.tensor(formula);
@@ -87,8 +105,7 @@ impl BlockFormulas<'_> {
         }
         let sign = 1u64 << (width - 1);
         let text = match field.dtype {
-            // The cast drops the errors that the steps of `from_bits` are allowed.
-            Some(dtype) if dtype.is_float() => format!("{dtype}(from_bits(bits, '{dtype}'))"),
+            Some(dtype) if dtype.is_float() => float_formula(dtype),
             Some(dtype) if dtype.bits() == width => format!("{dtype}(bits)"),
             Some(dtype) if dtype.is_signed_int() => format!("{dtype}((bits ^ {sign}) - {sign})"),
             // The mask shows the oracle that the integer is small, so that a kernel may convert it before subtracting.
