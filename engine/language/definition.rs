@@ -59,16 +59,19 @@ pub struct Definition {
     /// Lists the entry points of a source, with no device.
     pub entry_points: fn(path: &str, text: &str) -> Result<Vec<Signature>>,
     /// Lists what a draft could name, where that is more than `entry_points` can say: launchers, templates and the
-    /// members of structs. The second argument is a name that the user asks for.
-    pub candidates: Option<fn(&Source, Option<&str>) -> Result<Vec<Candidate>>>,
+    /// members of structs.
+    pub candidates: Option<ListCandidates>,
     /// Finds the code that some functions lead to, in a language whose files often hold many kernels.
-    pub needed_code: Option<fn(&Source, &[String]) -> Option<NeededCode>>,
+    pub needed_code: Option<FindNeededCode>,
     /// Guesses the `arrays` key of a draft from the source's imports.
     pub guess_arrays: fn(path: &str, text: &str) -> Option<Arrays>,
     /// The paths at which a header of the source is, or would be found if it appeared. Only for a language that a
     /// driver compiles: other compilers, and Python, report what they read.
     pub header_places: fn(&Source) -> Vec<PathBuf>,
 }
+
+type ListCandidates = fn(&Source, wanted: Option<&str>) -> Result<Vec<Candidate>>;
+type FindNeededCode = fn(&Source, functions: &[String]) -> Option<NeededCode>;
 
 /// A source's files, and the text of each without the functions that are out of reach.
 pub type NeededCode = (Expanded, Vec<String>);

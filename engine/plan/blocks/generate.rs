@@ -113,13 +113,14 @@ impl Quantiser<'_> {
             }
         }
         let lines = Vec::from_iter(self.lines(&ideal, blocks)?.into_iter().zip(self.lines(&stored, blocks)?));
-        let block = |(number, (values, lines)): (usize, (&[f64], &[(Line, Line)]))| {
+        let block = |(number, values): (usize, &[f64])| {
+            let lines = &lines[number * format.groups..];
             let groups = values.chunks(format.values / format.groups).zip(lines);
             let quants = groups.map(|(values, &(ideal, stored))| self.quants(values, ideal, stored));
             let Some(quants) = quants.collect::<Option<Vec<_>>>() else { return Ok(None) };
             self.pack(quants.concat(), &stored, number).map(Some)
         };
-        values.chunks(format.values).zip(lines.chunks(format.groups)).enumerate().map(block).collect()
+        values.chunks(format.values).enumerate().map(block).collect()
     }
 
     /// The values of the nodes that `build` makes of `inputs`.
