@@ -162,3 +162,27 @@ fn check_does_not_pass_with_nothing_compiled() {
         .exits(3)
         .says(&["not compiled", "0 of 1 kernel sources"]);
 }
+
+#[test]
+#[cfg(feature = "opencl")]
+#[ignore = "needs PoCL"]
+fn an_opencl_draft_binds_local_memory_keywords_and_offsets() {
+    let text = "typedef uchar count;
+        kernel void copy(global const float* in, ulong offset_in, global float* out, count n, float lambda, local float* tile) {
+            int i = get_global_id(0);
+            if (i < n) { tile[get_local_id(0)] = in[offset_in + i]; out[i] = lambda * tile[get_local_id(0)]; }
+        }";
+    let project = Project::new(&[("k.cl", text), ("image.cl", "kernel void f(read_only image2d_t picture) {}")]);
+    project.kernspec("new k.cl").exits(0);
+    project.edit("specs/k.toml", "FORMULA", "lambda * in_");
+    project.kernspec("test --depth quick --backend opencl-cpu --no-sanitize").gives(&["passed"]);
+    project.kernspec("new image.cl").exits(2).says(&["of type `image2d_t`"]);
+
+    // Debian's PoCL has no sub-groups, and a later one has.
+    project.edit("k.cl", "int i = ", "int i = 0 * get_sub_group_size() + ");
+    let run = project.kernspec("test --depth quick --backend opencl-cpu");
+    match run.code {
+        Some(0) => assert_eq!(run.report["trials"][0]["checked"], serde_json::json!(["values"])),
+        _ => _ = run.gives(&["build"]).says(&["the device lacks cl_khr_subgroups"]),
+    }
+}

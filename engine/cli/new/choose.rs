@@ -6,7 +6,7 @@ use kernspec_oracles::error::suggest;
 use crate::backend::{self, Fault, FaultKind};
 use crate::cli::say;
 use crate::language::candidate::{Candidate, is_named};
-use crate::language::{ArgumentType, Entry, ParameterType, Source};
+use crate::language::{self, ArgumentType, Entry, Language, Parameter, ParameterType, Signature, Source, SourceError};
 use crate::refusal::Refusal;
 
 /// The function that `wanted` names, or else the file's one outermost launcher, or its one kernel. Its `entry` has
@@ -15,9 +15,7 @@ pub fn function(mut source: Source, wanted: Option<&str>) -> Result<Candidate, R
     let (language, name) = (source.language, wanted.and_then(|instance| instance.split('<').next()));
     let listed = match language.candidates {
         Some(candidates) => candidates(&source, name),
-        None => {
-            (language.entry_points)(&source.path, &source.text).map(|all| all.into_iter().map(Candidate::of).collect())
-        }
+        None => entry_points(&source, wanted).map(|all| all.into_iter().map(Candidate::of).collect()),
     };
     let mut chosen =
         listed.map_err(|error| Refusal::bad_input(error.0)).and_then(|all| pick(&all, name, &source).cloned());
@@ -39,6 +37,26 @@ pub fn function(mut source: Source, wanted: Option<&str>) -> Result<Candidate, R
     }
 }
 
+fn offline_compiler(language: Language) -> Option<impl Fn(&Source) -> backend::Result<Vec<Signature>>> {
+    backend::all()
+        .filter(|known| known.is_software && known.runs(Some(language)))
+        .find_map(|known| known.compile_offline)
+}
+
+/// A language reads a source by itself. One that is given macros or headers is built as a trial would build it.
+fn entry_points(source: &Source, wanted: Option<&str>) -> language::Result<Vec<Signature>> {
+    let is_plain = source.defines.is_empty() && source.options.is_empty() && source.include.len() == 1;
+    let Some(compile) = offline_compiler(source.language).filter(|_| !is_plain) else {
+        return (source.language.entry_points)(&source.path, &source.text);
+    };
+    let named = Source { entries: vec![Entry::new(wanted, Dtype::F32)], ..source.clone() };
+    let mut signatures = compile(&named).map_err(|fault| SourceError(fault.message))?;
+    // A buffer's other names need no value.
+    let needs_value = |it: &Parameter| matches!(it.takes, ParameterType::Buffer { .. } | ParameterType::Scalar { .. });
+    signatures.iter_mut().flat_map(|signature| &mut signature.parameters).for_each(|all| all.retain(needs_value));
+    Ok(signatures)
+}
+
 /// The compiler sees through macros and typedefs that the text hides, and may find a function that it does not show.
 fn from_debug_info(source: &Source, guessed: Result<Candidate, Refusal>) -> Result<Candidate, Refusal> {
     match (backend::c::candidates(source), guessed) {
@@ -58,8 +76,7 @@ fn with_compiled_types(mut source: Source, mut chosen: Candidate) -> Candidate {
     source.entries[0].arguments = Some(vec![ArgumentType::None; chosen.places.len()]);
     source.entries[0].places = chosen.places.clone();
     source.launcher = chosen.is_launcher.then(Default::default);
-    let runners = backend::all().filter(|known| known.is_software && known.runs(Some(source.language)));
-    let Some(compile) = runners.filter_map(|known| known.compile_offline).next() else { return chosen };
+    let Some(compile) = offline_compiler(source.language) else { return chosen };
     match compile(&source) {
         Ok(mut signatures) => {
             let compiled = signatures.remove(0).parameters.unwrap_or_default();

@@ -16,6 +16,8 @@ pub struct Draft<'a> {
     /// The parameters that take a tensor, a dim or a param of the spec, each with a name of its own. The outputs that a
     /// launcher returns come last.
     pub parameters: Vec<Parameter>,
+    /// The source's own name for each of those, which `bind` needs.
+    declared_names: Vec<String>,
     /// Every value of `args` and `returns`: its place and its type, and what it always is unless it is in `parameters`.
     values: Vec<(Place, ParameterType, Option<&'static str>)>,
     pub source: String,
@@ -39,7 +41,7 @@ pub fn quoted(text: &str) -> String {
 }
 
 fn key(name: &str) -> String {
-    if name.is_ascii() { name.into() } else { quoted(name) }
+    if name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') { name.into() } else { quoted(name) }
 }
 
 fn is_name(text: &str) -> bool {
@@ -68,7 +70,7 @@ impl<'a> Draft<'a> {
             let is_named_so = parameter.name.starts_with('_') || parameter.name.starts_with("pad");
             parameter.optional && is_named_so && language.accepts("bind")
         };
-        let (mut parameters, mut values) = (Vec::<Parameter>::new(), Vec::new());
+        let (mut parameters, mut declared_names, mut values) = (Vec::<Parameter>::new(), Vec::new(), Vec::new());
         for (parameter, place) in function.signature.parameters.iter().flatten().zip(&function.places) {
             let fixed = language.has_typed_arguments.then(|| roles::fixed_value(parameter)).flatten();
             values.extend((!is_padding(parameter)).then(|| (place.clone(), parameter.takes, fixed)));
@@ -77,8 +79,10 @@ impl<'a> Draft<'a> {
                 |name: &String| name != "T" && is_name(name) && parameters.iter().all(|other| other.name != *name);
             let names = [parameter.name.clone(), format!("{}_", parameter.name)].into_iter().filter(|name| name != "_");
             let name = names.into_iter().find(is_free).unwrap_or(format!("argument{}", values.len()));
-            parameters
-                .extend((fixed.is_none() && !is_padding(parameter)).then(|| Parameter { name, ..parameter.clone() }));
+            if fixed.is_none() && !is_padding(parameter) {
+                parameters.push(Parameter { name, ..parameter.clone() });
+                declared_names.push(parameter.name.clone());
+            }
         }
         let is_output = |parameter: &Parameter| matches!(parameter.takes, ParameterType::Buffer { writable: true, .. });
         let results = match function.result {
@@ -99,7 +103,7 @@ impl<'a> Draft<'a> {
             parameters.push(Parameter { name, takes, optional: false });
             values.push((place, takes, None));
         }
-        Draft { language, text, function, parameters, values, source }
+        Draft { language, text, function, parameters, declared_names, values, source }
     }
 
     /// The lines for `args` and `returns`, given what each of `parameters` takes.
@@ -148,11 +152,11 @@ impl<'a> Draft<'a> {
         lines.extend(has_strides.then(|| {
             "# Check each stride's tensor, axis and unit. Then give the tensors `layouts`, to test them.".into()
         }));
-        let supplied = self.parameters.iter().zip(&operation.supplies);
+        let supplied = self.declared_names.iter().zip(&operation.supplies);
         if self.language.accepts("bind") {
             let renamed: Vec<String> = supplied
-                .filter(|(parameter, supply)| parameter.name != **supply)
-                .map(|(parameter, supply)| format!("{} = {}", key(&parameter.name), quoted(supply)))
+                .filter(|(name, supply)| name != supply)
+                .map(|(name, supply)| format!("{} = {}", key(name), quoted(supply)))
                 .collect();
             lines.extend((!renamed.is_empty()).then(|| {
                 format!(
@@ -238,7 +242,12 @@ impl<'a> Draft<'a> {
             dims.push(shape);
         }
         let max = [100_000, 1024, 130].get(dims.len() - 1).unwrap_or(&18);
-        let dims: String = dims.iter().map(|name| format!("{} = {{ min = 1, max = {max} }}\n", key(name))).collect();
+        let max_of = |name: &String| match self.parameters.iter().find(|it| it.name == *name).map(|it| it.takes) {
+            Some(ParameterType::Scalar { dtype, .. }) => dtype.int_range().1.min(*max),
+            _ => *max,
+        };
+        let dims: String =
+            dims.iter().map(|name| format!("{} = {{ min = 1, max = {} }}\n", key(name), max_of(name))).collect();
         let params = if params.is_empty() { params } else { format!("\n# Each value is used.\n[params]\n{params}") };
         operation.tables = format!(
             "{dtypes}\n# The sizes that the kernel must handle. kernspec picks the telling ones.\n[dims]\n{dims}{params}\n\

@@ -3,6 +3,7 @@
 mod choose;
 mod draft;
 mod launch;
+mod macros;
 mod operation;
 mod roles;
 mod strides;
@@ -22,6 +23,7 @@ use crate::spec::compile_commands::{self, ProjectFlags};
 use crate::spec::{Spec, Word, catalogue, language_named, read_source};
 use crate::trial::replay;
 use draft::{Draft, quoted};
+use macros::Macros;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -67,7 +69,11 @@ pub fn run(
             )
         })?,
     };
-    let options = Vec::from_iter(define.iter().map(|definition| format!("-D{definition}")).chain(option.clone()));
+    let macros = Macros::new(define, language);
+    let options = [&macros.options[..], option].concat();
+    if let Some(flag) = options.first().filter(|_| !language.accepts("options")) {
+        return Err(refuse(format!("a {} kernel cannot take {flag}", language.name), "leave it out"));
+    }
     let text = read_source(file)
         .map_err(|error| refuse(format!("cannot read {shown}: {error}"), "give a kernel's source file"))?;
     if let Some(folder) = include.iter().find(|folder| !folder.is_dir() || !language.accepts("include")) {
@@ -82,9 +88,10 @@ pub fn run(
     let folders = [&beside].into_iter().chain(include).chain(of_project.clone().flat_map(|flags| &flags.include));
     unit.include = folders.flat_map(std::path::absolute).collect();
     unit.options = of_project.flat_map(|flags| flags.options.clone()).chain(options.clone()).collect();
+    unit.defines = macros.defines.clone();
     let chosen = choose::function(unit, entry.as_deref())?;
     if let Some(name) = &chosen.unsupported_type {
-        let problem = format!("`{}` of {shown} takes a `{name}`", chosen.signature.entry);
+        let problem = format!("`{}` of {shown} has a parameter of type `{name}`", chosen.signature.entry);
         return Err(refuse(problem, "a spec can pass only buffers, numbers and local memory"));
     }
     let operation = op.as_ref().map(|id| {
@@ -105,6 +112,7 @@ pub fn run(
     if !include.is_empty() {
         spec += &format!("include = [{}]\n", include.iter().map(from_spec).collect::<Result<Vec<_>, _>>()?.join(", "));
     }
+    spec.extend(macros.line());
     if !options.is_empty() {
         spec += &format!("options = [{}]\n", Vec::from_iter(options.iter().map(|option| quoted(option))).join(", "));
     }
