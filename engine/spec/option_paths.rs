@@ -1,6 +1,7 @@
 //! Makes the paths in a kernel's `options` relative to its spec, as every other path in a spec is.
 
-use std::path::Path;
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
 
 use super::Location;
 
@@ -9,12 +10,18 @@ const PATH_FLAGS: [&str; 9] = ["-isystem", "-iquote", "-idirafter", "-include", 
 /// The flags whose next word is no path, whatever files there are.
 const NAME_FLAGS: [&str; 6] = ["-D", "-U", "-l", "-x", "-u", "-arch"];
 
-/// A path that names nothing beside the spec is left as it is: the compiler has its own places to look.
-pub(super) fn resolved(options: Vec<String>, location: &Location) -> Vec<String> {
+/// A path that names nothing beside the spec is left as it is: the compiler has its own places to look. Also returns
+/// the places beside the spec at which a new file would change the options, and so void a certificate.
+pub(super) fn resolved(options: Vec<String>, location: &Location) -> (Vec<String>, Vec<PathBuf>) {
+    let absent = RefCell::new(Vec::new());
     let beside = |path: &str| {
         let found = location.resolve(path);
-        let is_found = !path.is_empty() && location.path.is_some() && Path::new(path).is_relative() && found.exists();
-        if is_found { found.display().to_string() } else { path.to_owned() }
+        let is_relative = !path.is_empty() && location.path.is_some() && Path::new(path).is_relative();
+        if is_relative && found.exists() {
+            return found.display().to_string();
+        }
+        absent.borrow_mut().extend(is_relative.then_some(found));
+        path.to_owned()
     };
     // Among a linker's words and the values of other flags, only these look like paths.
     let piece = |piece: &str| match piece.split_once('=') {
@@ -36,5 +43,6 @@ pub(super) fn resolved(options: Vec<String>, location: &Location) -> Vec<String>
             _ => piece(option),
         }
     };
-    options.iter().zip([""].into_iter().chain(options.iter().map(String::as_str))).map(resolve).collect()
+    let previous = [""].into_iter().chain(options.iter().map(String::as_str));
+    (options.iter().zip(previous).map(resolve).collect(), absent.take())
 }

@@ -23,7 +23,7 @@ pub struct SourceKernel {
     pub text: String,
     /// `Some` if its passes call host functions: a launcher, or any in C or C++.
     pub launcher: Option<HostCode>,
-    /// The project's files that gave flags.
+    /// The project's files that gave flags, and the places at which a new file would change one.
     pub flag_files: Vec<PathBuf>,
     /// The array library, in a language that takes the `arrays` key.
     pub arrays: Option<Arrays>,
@@ -107,7 +107,7 @@ impl SourceKernel {
         let mut project = project.transpose()?.unwrap_or_default();
         include.extend(project.include.iter().map(|folder| absolute(folder)));
         let options = file.words(&wire.options)?.into_iter().map(|word| word.text).collect();
-        let options = option_paths::resolved(options, &spec.location);
+        let (options, absent) = option_paths::resolved(options, &spec.location);
         project.options.extend(options.clone());
         let linked = |word: Word| {
             let path = spec.location.resolve(&word.text);
@@ -147,7 +147,7 @@ impl SourceKernel {
             arrays,
             passes,
             launcher: (wire.launcher.is_some() || language.is_host_code).then_some(HostCode { linked, setup }),
-            flag_files: project.files,
+            flag_files: [project.files, absent].concat(),
             defines,
             options: project.options,
             include,

@@ -47,7 +47,8 @@ fn bash_completes_a_flag() {
 #[test]
 fn the_schema_describes_each_key_and_the_manual_has_it_too() {
     let schema: Value = serde_json::from_str(&Project::new(&[]).kernspec("schema").exits(0).text).unwrap();
-    let (mut pending, mut keys, manual) = (vec![&schema], 0, crate::read("docs/specs.md"));
+    let (mut pending, mut keys, manual) =
+        (vec![&schema], 0, crate::read("docs/specs.md") + &crate::read("docs/quantised.md"));
     while let Some(value) = pending.pop() {
         for (key, property) in value.get("properties").and_then(Value::as_object).into_iter().flatten() {
             assert!(property["description"].is_string(), "`{key}` has no description");
