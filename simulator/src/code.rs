@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 
-use crate::lanes::{LaneFunction, Mask, WarpFunction};
+use crate::lanes::{LaneFunction, Mask, SubgroupFunction, WarpFunction};
 use crate::{FaultKind, Location};
 
 /// A row of a warp's register file. Until registers are allocated, it is a virtual register or a [`CONSTANT`].
@@ -30,6 +30,29 @@ pub struct Kernel {
     pub dynamic_shared_name: String,
     pub lines: Vec<SourceLine>,
     pub forms: Vec<String>,
+    pub dialect: Dialect,
+    /// How many numbers a thread has in arrays that it indexes at run time.
+    pub private_count: usize,
+}
+
+/// The kind of source, which decides the rules for barriers and the words of a fix.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Cuda,
+    Wgsl,
+    /// Any other shader.
+    Glsl,
+}
+
+/// The memories that a barrier or a fence orders.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Memories {
+    pub shared: bool,
+    pub global: bool,
+}
+
+impl Memories {
+    pub const ALL: Memories = Memories { shared: true, global: true };
 }
 
 pub struct Function {
@@ -48,6 +71,7 @@ pub struct SharedVariable {
     pub name: String,
     /// Its place in a block's shared memory.
     pub bytes: Range<usize>,
+    pub starts_as_zeros: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -113,13 +137,23 @@ pub enum Op {
     CommitCopies,
     /// Waits until at most this many groups of copies are in flight.
     WaitForCopies(u32),
-    Fence(Scope),
+    Fence(Scope, Memories),
     /// Sources: the barrier's number, its thread count or 0, and the predicate to reduce.
     Barrier(Barrier),
     /// Sources: the address, and a count or a phase.
     Mbarrier(Access, Mbarrier),
     /// Sources: the member mask, and three operands.
     Collective(Collective),
+    /// Sources: two operands. Like the next, it waits for the rest of the subgroup to come or to go past it.
+    Subgroup(SubgroupFunction),
+    /// With no memories, it only keeps a subgroup in one iteration of a loop.
+    SubgroupBarrier(Memories),
+    /// Sources: an index into an array.
+    CheckIndex(Box<Bound>),
+    /// Sources: the position among the thread's private numbers. It has the name of the array.
+    ReadPrivate(Box<str>),
+    /// Sources: the position, and the value.
+    WritePrivate,
     /// Exists only until the blocks are ordered.
     Label(usize),
     /// The target is a label until the blocks are ordered, and then an instruction.
@@ -137,6 +171,15 @@ pub enum Op {
     CheckInitialised,
 }
 
+/// The length of an array, and what a message says of an index past it.
+pub struct Bound {
+    pub length: u64,
+    pub name: String,
+    /// The index's width, by which a negative one is told.
+    pub bits: u32,
+    pub is_write: bool,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Special {
     ThreadIndex(usize),
@@ -145,6 +188,7 @@ pub enum Special {
     GridSize(usize),
     Lane,
     Warp,
+    SubgroupSize,
     Multiprocessor,
     ActiveMask,
     Clock,
@@ -216,6 +260,7 @@ pub struct Barrier {
     pub reduction: Option<Vote>,
     /// For an aligned barrier, a hash of its place in the source and of the calls that it was inlined through.
     pub place: Option<u64>,
+    pub orders: Memories,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -13,7 +13,7 @@ pub struct Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FaultKind {
-    /// The text is not valid PTX, or the launch does not fit the kernel.
+    /// The module is not valid PTX or SPIR-V, or the launch does not fit the kernel.
     Invalid,
     /// A kernel can reach an instruction or a function that the simulator does not have.
     Unsupported,
@@ -34,7 +34,7 @@ pub enum FaultKind {
     Timeout,
 }
 
-/// A line of the kernel's source or, where the PTX has no line information, of the PTX.
+/// A line of the kernel's source or, with no line information, a line of the PTX or an instruction of the SPIR-V.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location {
     pub file: String,

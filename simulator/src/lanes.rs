@@ -15,6 +15,13 @@ pub type LaneFunction = Box<dyn Fn(&mut Lanes, [&Lanes; 4], Mask)>;
 /// Computes registers from registers across the whole warp, as a tensor core does.
 pub type WarpFunction = Box<dyn Fn(&mut [Lanes], &[&Lanes])>;
 
+/// The most threads in a shader's subgroup, which then spans two warps.
+pub const SUBGROUP_LIMIT: usize = 2 * WARP_SIZE;
+
+/// Computes a result for each thread of one subgroup, from two operands and a bit for each active thread. A result that
+/// it leaves as `None` is undefined.
+pub type SubgroupFunction = Box<dyn Fn(&mut [Option<u64>], [&[u64]; 2], u64)>;
+
 /// The lanes of a mask, in ascending order.
 pub fn each(mut mask: Mask) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {

@@ -78,6 +78,21 @@ pub enum Schedule {
     Interleaved,
 }
 
+/// How a shader's workgroup is divided, which Vulkan and WebGPU leave to the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subgroups {
+    /// A power of two, up to 64.
+    pub size: usize,
+    /// Whether each subgroup has consecutive threads, in order. Otherwise they are dealt out in turn, from the last.
+    pub is_linear: bool,
+}
+
+impl Default for Subgroups {
+    fn default() -> Subgroups {
+        Subgroups { size: crate::lanes::WARP_SIZE, is_linear: true }
+    }
+}
+
 impl Default for Settings {
     fn default() -> Settings {
         Settings { schedule: Schedule::Ascending, poison: u32::MAX, time_limit: Duration::from_secs(60) }

@@ -1,4 +1,4 @@
-//! A virtual GPU. It runs the PTX that NVIDIA's compiler emits, a warp at a time, and checks every access.
+//! A virtual GPU. It runs PTX and SPIR-V, a warp at a time, and checks every access.
 //!
 //! It knows nothing of specs or tolerances. Load a [`Program`], and [`Program::run`] its kernels on some [`Buffer`]s. Or
 //! [`Program::start`] a [`Run`], and allocate, copy and launch on streams, as host code does.
@@ -15,8 +15,9 @@ mod program;
 mod ptx;
 mod race;
 mod run;
+pub mod shader;
 
 pub use fault::{Fault, FaultKind, Location, Result};
-pub use launch::{Argument, Buffer, Launch, Owner, Role, Schedule, Settings};
-pub use program::{KernelInfo, Line, Module, Parameter, Program};
+pub use launch::{Argument, Buffer, Launch, Owner, Role, Schedule, Settings, Subgroups};
+pub use program::{KernelInfo, Line, Module, Parameter, Program, ShaderInfo};
 pub use run::{Awaited, Call, Run, Stream};

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::code::{Kernel, Origin};
+use crate::lanes::SUBGROUP_LIMIT;
 use crate::machine::LoadedKernel;
 use crate::memory::Allocation;
 use crate::ptx::{self, Files};
-use crate::{Buffer, Call, FaultKind, Launch, Location, Owner, Result, Run, Settings, Stream};
+use crate::shader::{self, Member};
+use crate::{Buffer, Call, FaultKind, Launch, Location, Owner, Result, Run, Settings, Stream, Subgroups};
 
 #[derive(Default)]
 pub struct Program {
@@ -48,6 +50,15 @@ pub struct Parameter {
     /// The PTX type without its dot, such as `u64`. That of a struct is `b8`.
     pub type_name: String,
     pub size: usize,
+}
+
+/// What decoding finds out about a shader's entry point.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ShaderInfo {
+    /// It takes two arguments of eight bytes for each: the member's address, and the bytes from there to its end.
+    pub members: Vec<Member>,
+    pub shared_bytes: usize,
+    pub uses_subgroups: bool,
 }
 
 /// A line of the user's source that has instructions.
@@ -98,6 +109,31 @@ impl Program {
         self.infos.push(definition.info(code.static_shared_bytes() - code.reserved_shared_bytes));
         self.kernels.push(LoadedKernel::new(code));
         Ok(self.kernels.len() - 1)
+    }
+
+    /// Decodes what an entry point can reach, as the next kernel. `locate` gives the line to show for a module's line.
+    pub fn add_shader(
+        &mut self,
+        module: &shader::Module,
+        entry: &shader::EntryPoint,
+        locate: &dyn Fn(Location) -> Location,
+    ) -> Result<ShaderInfo> {
+        let (code, info) = shader::kernel(module, entry, locate)?;
+        self.infos.push(KernelInfo {
+            symbol: entry.name.clone(),
+            parameters: Vec::new(),
+            shared_bytes: info.shared_bytes as u32,
+            thread_limit: None,
+            required_block: Some(entry.block),
+        });
+        self.kernels.push(LoadedKernel::new(code));
+        Ok(info)
+    }
+
+    /// Divides the workgroups of a shader's later launches.
+    pub fn set_subgroups(&mut self, kernel: usize, subgroups: Subgroups) {
+        assert!(subgroups.size.is_power_of_two() && subgroups.size <= SUBGROUP_LIMIT);
+        self.kernels[kernel].subgroups = subgroups;
     }
 
     /// Frees every allocation, and gives the variables of all the program's `modules` their first values.
@@ -161,7 +197,7 @@ impl Program {
         self.shadow_bytes
     }
 
-    /// For each key of the instructions that the PTX has, whether any with that key has run.
+    /// For each key of the instructions that the module has, whether any with that key has run.
     fn coverage<Key: Ord + Clone>(&self, key: fn(&Kernel, Origin) -> Option<&Key>) -> Vec<(Key, bool)> {
         let mut covered = BTreeMap::new();
         for LoadedKernel { code, reached, .. } in &self.kernels {

@@ -51,7 +51,7 @@ impl Flow<'_> {
             for &reader in self.readers[register as usize].iter() {
                 let instruction = &self.instructions[reader];
                 match instruction.op {
-                    Op::Compute(_) | Op::Move | Op::Collective(_) | Op::Barrier(_) => {
+                    Op::Compute(_) | Op::Move | Op::Collective(_) | Op::Subgroup(_) | Op::Barrier(_) => {
                         pending.extend(instruction.results.iter().filter(|&&result| seen.insert(result)))
                     }
                     _ => sinks.push((reader, register)),

@@ -104,9 +104,10 @@ fn gate_condition(user: &Instruction, register: Register) -> Option<Guard> {
 
 fn synchronises(instruction: &Instruction) -> bool {
     match instruction.op {
-        Op::Barrier(_) | Op::Collective(_) | Op::Fence(_) | Op::Call(_) | Op::WaitForCopies(_) | Op::Mbarrier(..) => {
+        Op::Barrier(_) | Op::Collective(_) | Op::Fence(..) | Op::Call(_) | Op::WaitForCopies(_) | Op::Mbarrier(..) => {
             true
         }
+        Op::SubgroupBarrier(_) => true,
         _ => !instruction.strength().is_plain(),
     }
 }

@@ -154,7 +154,10 @@ impl Executor<'_, '_, '_> {
 
     #[inline(always)]
     pub fn memory(&mut self, area: Area, strength: Strength, time: Time) -> Memory<'_> {
-        let (timeline, order) = (&self.machine.timeline, &self.block.order);
+        let (timeline, order) = match (&self.block.global_order, area) {
+            (Some(order), Area::Global(_)) => (&self.machine.timeline, order),
+            _ => (&self.machine.timeline, &self.block.order),
+        };
         let by = Accessor {
             timeline,
             order,

@@ -77,7 +77,8 @@ impl Executor<'_, '_, '_> {
         let acquire =
             access.strength.scope().filter(|_| matches!(access.strength, Strength::Atomic { acquires: true, .. }));
         for (address, lanes) in by_address(addresses, lanes) {
-            let BlockState { published, order, .. } = &mut *self.block;
+            let BlockState { published, order, global_order, .. } = &mut *self.block;
+            let order = global_order.as_mut().filter(|_| address::is_global(address)).unwrap_or(order);
             if let Some(published) = table(address, &mut self.machine.published, published).get(&address) {
                 order.observe(self.warp.group(lanes), acquire, published);
             }
@@ -88,7 +89,8 @@ impl Executor<'_, '_, '_> {
     pub fn publish(&mut self, access: &Access, addresses: &Lanes, lanes: Mask, replaces: bool) {
         let release =
             access.strength.scope().filter(|_| matches!(access.strength, Strength::Atomic { releases: true, .. }));
-        let BlockState { published, order, .. } = &mut *self.block;
+        let BlockState { published, order, global_order, .. } = &mut *self.block;
+        let order = global_order.as_ref().filter(|_| address::is_global(addresses[first(lanes)])).unwrap_or(order);
         let has_news = release.is_some() || order.has_fenced(self.warp.index);
         if !has_news && (!replaces || self.machine.published.is_empty() && published.is_empty()) {
             return;

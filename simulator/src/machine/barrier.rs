@@ -3,7 +3,7 @@
 use super::block::BlockState;
 use super::grid::Grid;
 use super::warp::{State, Warp};
-use crate::code::{Barrier, Op, Vote};
+use crate::code::{Barrier, Dialect, Op, Vote};
 use crate::lanes::{Mask, WARP_SIZE, each, first};
 use crate::race::{Knowledge, Timeline};
 use crate::{Fault, FaultKind, Result};
@@ -99,13 +99,18 @@ impl Barriers {
     }
 
     /// Lets the warps go from each barrier that is complete.
-    pub fn release(&mut self, warps: &mut [Warp], block: &mut BlockState, grid: &Grid, timeline: &mut Timeline) {
+    pub fn release(&mut self, warps: &mut [Warp], block: &mut BlockState, grid: &Grid, timeline: &mut Timeline) -> Result<()> {
         let alive = warps.iter().filter(|warp| warp.alive != 0).count();
         for mut pending in
             self.0.extract_if(.., |pending| pending.arrived_warps >= pending.expected_warps.unwrap_or(alive))
         {
+            if grid.kernel.dialect != Dialect::Cuda {
+                check_none_has_left(pending.first, warps, block, grid)?;
+            }
             if pending.expected_warps.is_none() && pending.waiting.count_ones() as usize == alive {
-                block.order.sync_block(timeline);
+                for (order, is_named) in block.orders(pending.first.barrier.orders) {
+                    if is_named { order.sync_block(timeline) } else { order.share_knowledge() }
+                }
             } else {
                 let groups = || each(pending.waiting).map(|index| warps[index].group(warps[index].alive));
                 groups().for_each(|group| pending.known.join(&block.order.release(group, timeline)));
@@ -113,6 +118,7 @@ impl Barriers {
             }
             each(pending.waiting).for_each(|index| pending.resume(&mut warps[index], grid));
         }
+        Ok(())
     }
 
     pub fn deadlock(&self, warps: &[Warp], block: &BlockState, grid: &Grid) -> Fault {
@@ -151,12 +157,24 @@ impl Pending {
     }
 }
 
+/// CUDA counts a thread that has exited as arrived. Vulkan and WebGPU do not.
+fn check_none_has_left(arrival: Arrival, warps: &[Warp], block: &BlockState, grid: &Grid) -> Result<()> {
+    let Some(warp) = warps.iter().find(|warp| warp.alive != warp.all_lanes(grid)) else { return Ok(()) };
+    let threads = [arrival.thread, warp.thread(first(!warp.alive))];
+    let [waiting, gone] = threads.map(|thread| grid.thread_name(thread, block.order.block));
+    let message = format!(
+        "divergent barrier: {waiting} waits here, but {gone} has returned. Every thread must reach the same barriers"
+    );
+    Err(FaultKind::Deadlock.at(grid.kernel.location(arrival.site), message))
+}
+
 fn divergent(one: Arrival, other: Arrival, block: &BlockState, grid: &Grid) -> Fault {
     let [first, second] = [one, other].map(|arrival| grid.thread_name(arrival.thread, block.order.block));
     let there = grid.kernel.location(other.site);
+    let barrier = if grid.kernel.dialect == Dialect::Cuda { "`__syncthreads()`" } else { "barriers" };
     let message = format!(
         "divergent barrier: {first} waits here, while {second} waits at another, at {there}. \
-         Every thread must reach the same `__syncthreads()`"
+         Every thread must reach the same {barrier}"
     );
     FaultKind::Deadlock.at(grid.kernel.location(one.site), message)
 }

@@ -9,8 +9,9 @@ use super::mbarrier::MbarrierState;
 use super::registers::Registers;
 use super::warp::{State, Warp};
 use super::{Machine, Step};
+use crate::code::{Dialect, Memories};
 use crate::lanes::{WARP_SIZE, first};
-use crate::race::{BlockOrder, Published, Shadow, Time};
+use crate::race::{BlockOrder, Published, Shadow, Stamp, Timeline};
 use crate::{Fault, FaultKind};
 
 /// A block that spins gives way after this many rounds, even if it keeps changing memory.
@@ -27,12 +28,22 @@ pub struct Block {
 pub struct BlockState {
     pub index: [u64; 3],
     pub order: BlockOrder,
+    /// A shader's barriers name their memories, so global memory has an order of its own there.
+    pub global_order: Option<BlockOrder>,
     pub shared: Vec<u8>,
     pub shadow: Shadow,
     /// By address in shared memory.
     pub published: HashMap<u64, Published>,
     pub mbarriers: HashMap<u64, MbarrierState>,
     pub copies_in_flight: usize,
+}
+
+impl BlockState {
+    /// Each order, and whether `memories` names its memory.
+    pub fn orders(&mut self, memories: Memories) -> impl Iterator<Item = (&mut BlockOrder, bool)> {
+        let global = self.global_order.as_mut().map(|order| (order, memories.global));
+        [(&mut self.order, memories.shared)].into_iter().chain(global)
+    }
 }
 
 pub enum Progress {
@@ -44,20 +55,26 @@ pub enum Progress {
 impl Block {
     pub fn new(grid: &Grid, spare: &mut Vec<Registers>) -> Block {
         let warp = |index| Warp::new(index, grid, spare.pop().unwrap_or_else(|| Registers::new(grid.kernel)));
-        let state = BlockState { shared: vec![0; grid.shared_bytes()], ..BlockState::default() };
+        let global_order = (grid.kernel.dialect != Dialect::Cuda).then(BlockOrder::default);
+        let state = BlockState { shared: vec![0; grid.shared_bytes()], global_order, ..BlockState::default() };
         Block { warps: (0..grid.threads.div_ceil(WARP_SIZE)).map(warp).collect(), state, barriers: Barriers::default() }
     }
 
-    /// The last block's stamps are older than `now`, so its shadow needs no clearing.
-    pub fn start(&mut self, grid: &Grid, number: u64, now: Time) {
-        let state = &mut self.state;
+    /// The last block's stamps are older than its start, so its shadow needs no clearing.
+    pub fn start(&mut self, grid: &Grid, number: u64, timeline: &mut Timeline) {
+        let (state, now) = (&mut self.state, timeline.now);
         state.index = grid.block_index(number);
-        state.order.restart(number, self.warps.len(), now);
+        state.orders(Memories::ALL).for_each(|(order, _)| order.restart(number, self.warps.len(), now));
         state.published.clear();
         state.mbarriers.clear();
         if std::mem::take(&mut state.copies_in_flight) > 0 {
             state.shadow = Shadow::default();
             self.warps.iter_mut().for_each(|warp| warp.copies = Default::default());
+        }
+        for variable in grid.kernel.shared.iter().filter(|variable| variable.starts_as_zeros) {
+            state.shared[variable.bytes.clone()].fill(0);
+            state.shadow.initialise(variable.bytes.clone(), Stamp::first_at(now));
+            state.order.sync_block(timeline);
         }
         self.barriers.clear();
         self.warps.iter_mut().for_each(|warp| warp.start(grid));
@@ -77,8 +94,12 @@ impl Block {
                     Pause::Spinning => spins = true,
                     Pause::GaveWay => gave_way = true,
                     Pause::Blocked => {
-                        self.barriers.arrive(&mut self.warps[index], &self.state, grid, &mut machine.timeline)?;
-                        self.barriers.release(&mut self.warps, &mut self.state, grid, &mut machine.timeline);
+                        self.complete_subgroup_operation(index, machine, grid, reached);
+                        let warp = &mut self.warps[index];
+                        if warp.strands.iter().all(|strand| strand.state == State::AtBarrier) {
+                            self.barriers.arrive(warp, &self.state, grid, &mut machine.timeline)?;
+                            self.barriers.release(&mut self.warps, &mut self.state, grid, &mut machine.timeline)?;
+                        }
                     }
                 }
             }

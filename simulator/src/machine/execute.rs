@@ -24,7 +24,7 @@ pub struct Executor<'e, 'm, 'a> {
 }
 
 pub enum Pause {
-    /// Every lane has exited, or waits at a barrier.
+    /// Every lane has exited, or waits at a barrier or for its subgroup.
     Blocked,
     Spinning,
     GaveWay,
@@ -106,6 +106,11 @@ impl Executor<'_, '_, '_> {
                         self.warp.park(self.site, std::mem::take(&mut lanes), State::AtCollective);
                     }
                 }
+                Op::Subgroup(_) | Op::SubgroupBarrier(_) => {
+                    if !self.try_subgroup_operation(instruction, active) {
+                        self.warp.park(self.site, std::mem::take(&mut lanes), State::AtSubgroupOperation);
+                    }
+                }
                 _ => gives_way = self.execute(instruction, active)?,
             }
             if lanes == 0 {
@@ -137,7 +142,14 @@ impl Executor<'_, '_, '_> {
             Op::AsyncCopy { to, from } => self.start_copies(to, from, sources, lanes)?,
             Op::CommitCopies => self.warp.copies.commit(lanes),
             &Op::WaitForCopies(groups) => self.wait_for_copies(groups, lanes),
-            &Op::Fence(scope) => self.block.order.fence(self.warp.group(lanes), scope, &mut self.machine.timeline),
+            &Op::Fence(scope, memories) => {
+                for (order, _) in self.block.orders(memories).filter(|(_, is_named)| *is_named) {
+                    order.fence(self.warp.group(lanes), scope, &mut self.machine.timeline);
+                }
+            }
+            Op::CheckIndex(bound) => self.check_index(bound, sources[0], lanes)?,
+            Op::ReadPrivate(name) => self.read_private(name, results[0], sources[0], lanes),
+            Op::WritePrivate => self.write_private(sources[0], sources[1], lanes),
             Op::Mbarrier(access, kind) => self.mbarrier(access, *kind, instruction, lanes)?,
             Op::Print => self.print(sources, lanes)?,
             Op::FailAssertion => return Err(self.failed_assertion(sources[0], lanes)),
@@ -180,6 +192,7 @@ impl Executor<'_, '_, '_> {
             Special::BlockIndex(axis) => self.block.index[axis],
             Special::GridSize(axis) => launch.grid[axis].into(),
             Special::Warp => self.warp.index as u64,
+            Special::SubgroupSize => self.grid.subgroups.size as u64,
             Special::Multiprocessor => self.block.order.block % MULTIPROCESSORS,
             Special::ActiveMask => self.running_lanes().into(),
             Special::Clock => 64 * self.machine.steps,

@@ -8,7 +8,7 @@ use super::{Machine, Step};
 use crate::code::Kernel;
 use crate::lanes::WARP_SIZE;
 use crate::memory::address::SHARED_LIMIT;
-use crate::{Argument, FaultKind, Launch, Result, Schedule};
+use crate::{Argument, FaultKind, Launch, Result, Schedule, Subgroups};
 
 /// An A100's figures, which say how many blocks can wait for each other.
 pub const MULTIPROCESSORS: u64 = 108;
@@ -27,6 +27,7 @@ pub struct LoadedKernel {
     pub code: Kernel,
     /// Whether each instruction has run.
     pub reached: Vec<bool>,
+    pub subgroups: Subgroups,
     /// Register files are large, and hold the constants already.
     spare_registers: Vec<Registers>,
 }
@@ -39,17 +40,31 @@ pub struct Grid<'g> {
     pub threads: usize,
     /// Where dynamic shared memory starts.
     pub dynamic_start: usize,
+    pub subgroups: Subgroups,
 }
 
 impl LoadedKernel {
     pub fn new(code: Kernel) -> LoadedKernel {
-        LoadedKernel { reached: vec![false; code.instructions.len()], code, spare_registers: Vec::new() }
+        let reached = vec![false; code.instructions.len()];
+        LoadedKernel { reached, code, subgroups: Subgroups::default(), spare_registers: Vec::new() }
     }
 }
 
 impl Grid<'_> {
     pub fn shared_bytes(&self) -> usize {
         self.dynamic_start + self.launch.shared as usize
+    }
+
+    /// The index within its block that the kernel sees, for the thread at a position among the warps' lanes.
+    pub fn local_index(&self, thread: usize) -> usize {
+        let Subgroups { size, is_linear } = self.subgroups;
+        match thread {
+            _ if is_linear || thread >= self.threads => thread,
+            _ if self.threads.is_multiple_of(size) => {
+                self.threads - 1 - (thread % size * (self.threads / size) + thread / size)
+            }
+            _ => self.threads - 1 - thread,
+        }
     }
 
     fn resident_limit(&self) -> usize {
@@ -61,7 +76,7 @@ impl Grid<'_> {
 
 impl Machine<'_, '_> {
     pub fn launch(&mut self, loaded: &mut LoadedKernel, launch: &Launch) -> Step {
-        let grid = self.prepare(&loaded.code, launch)?;
+        let grid = self.prepare(&loaded.code, launch, loaded.subgroups)?;
         self.timeline.start_launch();
         self.allocations.iter_mut().for_each(|allocation| allocation.was_read_unseen = false);
 
@@ -76,7 +91,7 @@ impl Machine<'_, '_> {
             {
                 let mut block = spare.pop().unwrap_or_else(|| Box::new(Block::new(&grid, &mut loaded.spare_registers)));
                 self.timeline.switch_to(number);
-                block.start(&grid, number, self.timeline.now);
+                block.start(&grid, number, &mut self.timeline);
                 resident.push_front(block);
                 stalls = 0;
             }
@@ -107,7 +122,7 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
-    fn prepare<'g>(&self, kernel: &'g Kernel, launch: &'g Launch) -> Result<Grid<'g>> {
+    fn prepare<'g>(&self, kernel: &'g Kernel, launch: &'g Launch, subgroups: Subgroups) -> Result<Grid<'g>> {
         let product = |sizes: [u32; 3]| sizes.into_iter().map(u128::from).product::<u128>();
         let (threads, dynamic_start) = (product(launch.block), kernel.static_shared_bytes().next_multiple_of(16));
         if !(1..=1024).contains(&threads)
@@ -138,6 +153,6 @@ impl Machine<'_, '_> {
             }
             parameters[place.clone()].copy_from_slice(bytes);
         }
-        Ok(Grid { kernel, launch, parameters, threads: threads as usize, dynamic_start })
+        Ok(Grid { kernel, launch, parameters, threads: threads as usize, dynamic_start, subgroups })
     }
 }

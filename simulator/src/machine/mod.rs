@@ -13,8 +13,10 @@ mod locate;
 mod mbarrier;
 mod names;
 mod print;
+mod private;
 mod races;
 mod registers;
+mod subgroup;
 mod uninitialised;
 mod warp;
 

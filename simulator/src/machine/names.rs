@@ -3,6 +3,7 @@
 use super::execute::Executor;
 use super::grid::Grid;
 use super::locate::Area;
+use crate::code::Dialect;
 use crate::lanes::first;
 
 impl Grid<'_> {
@@ -11,7 +12,9 @@ impl Grid<'_> {
     }
 
     pub fn thread_name(&self, thread: usize, block: u64) -> String {
-        format!("thread {} of block {}", written(thread as u64, self.launch.block), written(block, self.launch.grid))
+        let thread = written(self.local_index(thread) as u64, self.launch.block);
+        let group = if self.kernel.dialect == Dialect::Cuda { "block" } else { "workgroup" };
+        format!("thread {thread} of {group} {}", written(block, self.launch.grid))
     }
 
     /// The variable that has a byte of shared memory, and where that variable starts.

@@ -2,9 +2,9 @@
 
 use super::Stop;
 use super::execute::Executor;
-use super::locate::Span;
+use super::locate::{Area, Span};
 use crate::FaultKind;
-use crate::code::{Access, Op, Strength};
+use crate::code::{Access, Dialect, Op, Strength};
 use crate::race::{Distance, Race, Stamp};
 
 impl Executor<'_, '_, '_> {
@@ -29,6 +29,7 @@ impl Executor<'_, '_, '_> {
             (_, false) => "reads",
         };
         let fix = match distance {
+            _ if grid.kernel.dialect != Dialect::Cuda => shader_fix(grid.kernel.dialect, span.area, distance),
             _ if earlier.time() == Stamp::IN_FLIGHT => "Commit the copy's group and wait for it first",
             _ if lacks_own_fence && access.strength == Strength::NonCoherent => {
                 "No fence orders a read through `__ldg` or a `const __restrict__` pointer: use a plain pointer"
@@ -45,5 +46,21 @@ impl Executor<'_, '_, '_> {
         let element = self.element(span.area, span.offsets.at(race.lane), access.element_bytes);
         let there = grid.kernel.location(earlier.site());
         self.fault(FaultKind::Race, format!("race: {who} {does} {element}, which {other} {did} {there}. {fix}")).into()
+    }
+}
+
+fn shader_fix(dialect: Dialect, area: Area, distance: Distance) -> &'static str {
+    match (dialect == Dialect::Wgsl, area, distance) {
+        (true, _, Distance::Grid) => "Workgroups run in any order: use atomics or another pass",
+        (true, Area::Shared, _) => "Put `workgroupBarrier()` between the two, or use atomics",
+        (true, ..) => "Put `storageBarrier()` between the two, or use atomics: `workgroupBarrier()` orders no buffer",
+        (false, _, Distance::Grid) => {
+            "Workgroups run in any order: use atomics or another pass, or a `coherent` buffer with \
+             `memoryBarrierBuffer()` before signalling"
+        }
+        (false, Area::Shared, _) => "Put `barrier()` between the two, or use atomics",
+        (false, ..) => {
+            "Put `memoryBarrierBuffer(); barrier();` between the two, or use atomics: `barrier()` alone orders no buffer"
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::copies::Copies;
 use super::grid::Grid;
+use super::private::PrivateRow;
 use super::registers::Registers;
 use crate::code::Register;
 use crate::lanes::{Lanes, Mask, WARP_SIZE};
@@ -17,6 +18,7 @@ pub struct Warp {
     pub thread_indices: [Lanes; 3],
     /// Empty until a lane needs one.
     pub stacks: Vec<Stack>,
+    pub private: Vec<PrivateRow>,
     pub copies: Copies,
     pub polls: Polls,
     /// The barrier that it has arrived at and waits for.
@@ -37,6 +39,7 @@ pub enum State {
     /// In a polling loop, until the warp's next turn.
     Spinning,
     AtCollective,
+    AtSubgroupOperation,
     AtBarrier,
 }
 
@@ -53,18 +56,25 @@ pub struct Polls {
 impl Warp {
     pub fn new(index: usize, grid: &Grid, registers: Registers) -> Warp {
         let [width, height, _] = grid.launch.block;
-        let thread = |lane: usize| (index * WARP_SIZE + lane) as u32;
+        let thread = |lane: usize| grid.local_index(index * WARP_SIZE + lane) as u32;
         let thread_indices = [
             std::array::from_fn(|lane| (thread(lane) % width).into()),
             std::array::from_fn(|lane| (thread(lane) / width % height).into()),
             std::array::from_fn(|lane| (thread(lane) / width / height).into()),
         ];
         let (strands, stacks, copies, polls) = Default::default();
-        Warp { index, registers, alive: 0, strands, thread_indices, stacks, copies, polls, barrier: None }
+        let private = vec![PrivateRow::default(); grid.kernel.private_count];
+        Warp { index, registers, alive: 0, strands, thread_indices, stacks, private, copies, polls, barrier: None }
+    }
+
+    /// The lanes that exist.
+    pub fn all_lanes(&self, grid: &Grid) -> Mask {
+        Mask::MAX >> ((self.index + 1) * WARP_SIZE).saturating_sub(grid.threads)
     }
 
     pub fn start(&mut self, grid: &Grid) {
-        self.alive = Mask::MAX >> ((self.index + 1) * WARP_SIZE).saturating_sub(grid.threads);
+        self.alive = self.all_lanes(grid);
+        self.private.iter_mut().for_each(|row| row.written = 0);
         self.polls = Polls::default();
         for stack in &mut self.stacks {
             stack.frames.clear();

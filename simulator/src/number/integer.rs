@@ -51,3 +51,10 @@ impl Integer {
         value.clamp(self.min(), self.max()) as u64
     }
 }
+
+/// The signed value of the low `bits` bits.
+#[inline(always)]
+pub fn sign_extended(value: u64, bits: u32) -> i64 {
+    let unused = 64u32.wrapping_sub(bits);
+    (value.wrapping_shl(unused) as i64).wrapping_shr(unused)
+}

@@ -9,4 +9,4 @@ pub mod loops;
 
 pub use format::{Format, Rounding, f16_from_f32, f16_to_f32};
 pub use half_pairs::on_f16_pairs;
-pub use integer::{Integer, low_bits};
+pub use integer::{Integer, low_bits, sign_extended};

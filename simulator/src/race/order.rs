@@ -94,6 +94,11 @@ impl BlockOrder {
 
     pub fn sync_block(&mut self, timeline: &mut Timeline) {
         self.barrier = timeline.tick();
+        self.share_knowledge();
+    }
+
+    /// What a barrier does for a memory that it does not name: it passes on only what fences have released.
+    pub fn share_knowledge(&mut self) {
         for warp in &mut self.warps {
             warp.merge_lanes();
             self.known.join(&std::mem::take(&mut warp.known));

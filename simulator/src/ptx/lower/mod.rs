@@ -19,7 +19,7 @@ use super::module::Module;
 use super::positions::Files;
 use super::variables::{source_name, stored_functions};
 use crate::analysis::{self, Body};
-use crate::code::{Constants, Function, Kernel, Op, SharedVariable, SourceLine};
+use crate::code::{Constants, Dialect, Function, Kernel, Op, SharedVariable, SourceLine};
 use crate::memory::address;
 use crate::race::SITE_LIMIT;
 use crate::{FaultKind, Location, Result};
@@ -96,6 +96,8 @@ pub fn kernel(module: &Module, entry: usize, files: &Files) -> Result<Kernel> {
         dynamic_shared_name: builder.dynamic_shared_name,
         lines: Vec::from_iter(builder.lines),
         forms: Vec::from_iter(builder.forms),
+        dialect: Dialect::Cuda,
+        private_count: 0,
     })
 }
 
@@ -168,7 +170,7 @@ impl KernelBuilder<'_> {
             let location = Location { file: self.module.path.to_owned(), line: declared.line };
             FaultKind::Limit.at(location, format!("`{name}` takes the kernel past the limit on shared memory"))
         })?;
-        self.shared.push(SharedVariable { name, bytes: start..start + bytes });
+        self.shared.push(SharedVariable { name, bytes: start..start + bytes, starts_as_zeros: false });
         Ok(address)
     }
 }
