@@ -28,6 +28,24 @@ pub struct Launch {
     /// On the virtual GPU, the allocation number of the first buffer. The caller then knows each buffer's address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_allocation: Option<usize>,
+    /// `Some` for a shader.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subgroups: Option<Subgroups>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subgroups {
+    /// The only sizes that the kernel is meant for. Empty if it must work with any.
+    pub stated_sizes: Vec<u32>,
+    /// For a device that can vary them. A case's launches all get the same, since the order of a sum depends on it.
+    pub chosen: SubgroupShape,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SubgroupShape {
+    pub size: u32,
+    /// Whether each subgroup has consecutive threads, in order.
+    pub is_linear: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -27,8 +27,13 @@ mod probe;
 mod registry;
 mod rust;
 mod sanitizer;
+#[cfg(feature = "wgpu")]
+mod shader_arguments;
+#[cfg_attr(not(feature = "wgpu"), path = "spirv/registered.rs")]
+mod spirv;
 mod stale;
 mod timing;
+mod virtual_gpu;
 #[cfg_attr(not(feature = "wgpu"), path = "wgpu/registered.rs")]
 mod wgpu;
 
@@ -42,7 +47,7 @@ pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};
 #[cfg(target_os = "linux")]
 pub use host::{FENCE, Fenced};
 pub use host::{cache_folder, prerequisites};
-pub use launch::{Argument, Buffer, Launch, Pass, Role, START_ALIGNMENT, TensorView, Value};
+pub use launch::{Argument, Buffer, Launch, Pass, Role, START_ALIGNMENT, SubgroupShape, Subgroups, TensorView, Value};
 pub use primitives::Primitives;
 pub use probe::Probe;
 pub use registry::{Registered, Server, all, named};
@@ -91,6 +96,9 @@ pub struct ProgramNotes {
     pub comparisons: Vec<(u64, f64)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_launches: Option<GpuLaunches>,
+    /// Whether the kernel uses subgroups, and the device gives each case those that its launch chose.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub varies_subgroups: bool,
 }
 
 /// What a Python kernel has launched so far.

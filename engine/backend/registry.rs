@@ -2,7 +2,7 @@
 //!
 //! The rows exist in every build, so that a backend whose Cargo feature is off can say so.
 
-use super::{Backend, Check, Result, Sanitizer, Setup, cuda, cuda_host, framework, metal, opencl, rust, wgpu};
+use super::{Backend, Check, Result, Sanitizer, Setup, cuda, cuda_host, framework, metal, opencl, rust, spirv, wgpu};
 use crate::language::{Arithmetic, Language, Signature, Source};
 
 /// Every backend, in the order in which trials are listed.
@@ -10,6 +10,7 @@ pub fn all() -> impl Iterator<Item = &'static Registered> {
     [
         rust::BACKENDS,
         wgpu::BACKENDS,
+        spirv::BACKENDS,
         opencl::BACKENDS,
         cuda::BACKENDS,
         cuda_host::BACKENDS,

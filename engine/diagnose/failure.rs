@@ -73,6 +73,7 @@ pub fn explain(
         });
         lines.extend(plan.spec.steps.as_ref().map(|_| format!("the first bad step: step {}", first.step)));
         lines.extend(runner.launcher.hints());
+        lines.extend(runner.launcher.subgroups_hint(plan, &case));
     } else {
         let mut findings: Vec<String> = runner.launcher.hints().into_iter().chain(cause.evidence).collect();
         findings.extend(method.map(|method| advice::lines(runner, method)).transpose()?.unwrap_or_default());
@@ -85,6 +86,7 @@ pub fn explain(
             lines.push(format!("the first bad step: step {} of {}", smallest.step, plan.step_count(&case.settings)?));
         }
         lines.extend(describe::inputs(&smallest).into_iter().chain(describe::defect(&smallest)));
+        findings.extend(runner.launcher.subgroups_hint(plan, &case));
         findings.extend(confinement::common(plan, records, failed, &CaseRecord::of(&smallest)));
         if !kind.is_numeric() || smallest.clues.also_reads_outside {
             let found = (replay.sanitize)(&case)?;

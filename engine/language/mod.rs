@@ -8,14 +8,20 @@ pub mod candidate;
 pub mod cuda;
 mod definition;
 mod fast_math;
+#[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
+pub mod glsl;
 pub mod lexer;
 pub mod metal;
 pub mod opencl;
 pub mod ptx;
 pub mod python;
 pub mod rust;
+#[cfg_attr(not(feature = "wgpu"), allow(dead_code, unused_imports))]
+pub mod shader;
 mod signature;
 mod source;
+#[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
+pub mod spirv;
 pub mod wgsl;
 
 use std::path::Path;
@@ -27,6 +33,7 @@ pub use self::c::{C, CPP};
 pub use self::cuda::CUDA;
 pub use self::definition::{Arithmetic, Definition, IndexNames, NeededCode, PrimitiveLibrary, QuirkProbe};
 pub use self::fast_math::{FastMath, TensorCores};
+pub use self::glsl::GLSL;
 pub use self::metal::METAL;
 pub use self::opencl::OPENCL;
 pub use self::ptx::PTX;
@@ -34,10 +41,11 @@ pub use self::python::{Arrays, PYTHON};
 pub use self::rust::{BUILTIN_RUST, RUST};
 pub use self::signature::{Parameter, ParameterType, Signature, choose_entry};
 pub use self::source::{ArgumentType, Define, Entry, HostCode, LinkedFile, Place, Source, entry_define};
+pub use self::spirv::SPIRV;
 pub use self::wgsl::WGSL;
 
 /// Every language. A spec's composites, and the extensions in a message, come in this order.
-pub const ALL: &[Language] = &[BUILTIN_RUST, RUST, WGSL, OPENCL, CUDA, PTX, METAL, C, CPP, PYTHON];
+pub const ALL: &[Language] = &[BUILTIN_RUST, RUST, WGSL, GLSL, SPIRV, OPENCL, CUDA, PTX, METAL, C, CPP, PYTHON];
 
 /// A row of the table.
 #[derive(Clone, Copy)]

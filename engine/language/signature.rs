@@ -33,6 +33,8 @@ pub enum ParameterType {
     Buffer { element: Option<Dtype>, writable: bool },
     /// A number, or a vector or short array of `lanes` of them.
     Scalar { dtype: Dtype, lanes: usize },
+    /// Another name for the buffer at position `of`, as GLSL's blocks on one binding are. It takes no value of its own.
+    Alias { of: usize },
     /// OpenCL's `__local` pointer, or Metal's `threadgroup` one.
     Local,
     /// A `torch::Tensor`.

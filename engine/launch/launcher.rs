@@ -45,9 +45,19 @@ impl From<Fault> for Stop {
 /// What each launch of one case runs.
 #[derive(Clone)]
 pub enum Job {
-    Direct { program: usize, passes: Vec<Pass>, tensors: Vec<TensorView>, fast_math: FastMath, config: Option<usize> },
+    Direct {
+        program: usize,
+        passes: Vec<Pass>,
+        tensors: Vec<TensorView>,
+        fast_math: FastMath,
+        config: Option<usize>,
+        subgroups: Option<backend::Subgroups>,
+    },
     Composite(Schedule),
-    Framework { formula: Formula, tensors: Vec<TensorView> },
+    Framework {
+        formula: Formula,
+        tensors: Vec<TensorView>,
+    },
 }
 
 impl Job {
@@ -193,6 +203,7 @@ impl<'a> Launcher<'a> {
                     fast_math: self.programs[program].fast_math,
                     config: (instance.plan.facts.configs > 1)
                         .then(|| instance.plan.choice(&instance.case.settings, Role::Config, Axis::CONFIG)),
+                    subgroups: super::subgroups::of_case(instance.plan, &instance.case),
                 })
             }
         }
@@ -256,6 +267,12 @@ impl<'a> Launcher<'a> {
         self.programs.first().map_or(Vec::new(), |built| built.matched.hints.clone())
     }
 
+    /// The subgroups that a case had, if the device varied them for this kernel.
+    pub fn subgroups_hint(&mut self, plan: &Plan, case: &crate::plan::Case) -> Option<String> {
+        let chosen = super::subgroups::of_case(plan, case)?.chosen;
+        self.notes().iter().any(|notes| notes.varies_subgroups).then(|| super::subgroups::describe(chosen))
+    }
+
     /// Launches the job, and calls `read` on the buffers as the launch left them.
     pub fn launch<R>(
         &mut self,
@@ -267,9 +284,16 @@ impl<'a> Launcher<'a> {
         let restarts_host_code = std::mem::take(&mut self.restarts_host_code);
         let (timeout, worker) = (self.timeout, self.worker()?);
         let task = match job.clone() {
-            Job::Direct { program, passes, tensors, config, .. } => {
-                let launch =
-                    Launch { passes, variant, timeout: Some(timeout), restarts_host_code, config, ..Launch::default() };
+            Job::Direct { program, passes, tensors, config, subgroups, .. } => {
+                let launch = Launch {
+                    passes,
+                    variant,
+                    timeout: Some(timeout),
+                    restarts_host_code,
+                    config,
+                    subgroups,
+                    ..Launch::default()
+                };
                 Task::Launch { program, launch, tensors, fill: poisons.unwritten.byte() }
             }
             Job::Composite(schedule) => Task::Compose { schedule, variant },
@@ -295,7 +319,8 @@ impl<'a> Launcher<'a> {
         const LEAST_TIMEOUT: Duration = Duration::from_secs(900);
         let (program, timeout) = (self.build(huge)?, self.timeout.max(LEAST_TIMEOUT));
         let passes = encode_arguments::passes(huge, &self.programs[program].matched)?;
-        let launch = Launch { passes, timeout: Some(timeout), ..Launch::default() };
+        let subgroups = super::subgroups::of_case(huge.plan, &huge.case);
+        let launch = Launch { passes, timeout: Some(timeout), subgroups, ..Launch::default() };
         let buffers = contents.iter().map(|contents| contents.buffer(vec![0; contents.length].into())).collect();
         let program = self.first_program + program;
         Ok(self.worker()?.repeat(program, launch, times, buffers, timeout)?)

@@ -8,6 +8,7 @@ use kernspec_oracles::syntax::{Expr, Form};
 
 use super::match_positions;
 use crate::backend::{Fault, FaultKind};
+use crate::language::shader::macros;
 use crate::language::{Parameter, ParameterType, Signature};
 use crate::plan::Instance;
 use crate::spec::{Pass, SourceKernel};
@@ -85,9 +86,9 @@ impl Wirer<'_> {
         for (pass, signature) in kernel.passes.iter().zip(signatures) {
             let supplies = match (&pass.args, &signature.parameters) {
                 (Some(args), _) => match_positions::supplies(self.instance, args, signature)?,
-                (None, Some(parameters)) => {
-                    parameters.iter().map(|parameter| self.by_name(pass, parameter)).collect::<Result<_>>()?
-                }
+                (None, Some(parameters)) => (0..parameters.len())
+                    .map(|at| self.by_name(pass, &self.as_named(pass, parameters, at)?))
+                    .collect::<Result<_>>()?,
                 (None, None) => {
                     return Err(pass
                         .span
@@ -99,9 +100,15 @@ impl Wirer<'_> {
                 self.note_element(supply, parameter);
             }
             // A key for a variable that this entry never uses is no mistake, but one that the source lacks is.
-            let words = || kernel.text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-            let is_stray =
-                |key: &String| supplies.iter().all(|(name, _)| name != key) && !words().any(|word| word == key);
+            let has =
+                |text: &str, key: &str| text.split(|it: char| !it.is_alphanumeric() && it != '_').any(|it| it == key);
+            let texts =
+                || super::build_request::source(self.instance, Vec::new()).map_or(Vec::new(), |it| macros::texts(&it));
+            let is_stray = |key: &String| {
+                supplies.iter().all(|(name, _)| name != key)
+                    && signature.parameters.iter().flatten().all(|it| it.name != *key)
+                    && !texts().iter().any(|text| has(text, key))
+            };
             if let Some((key, (span, _))) = pass.bind.iter().find(|(key, _)| is_stray(key)) {
                 return Err(Error::unknown(*span, "parameter", key, supplies.iter().map(|(name, _)| name.as_str())));
             }
@@ -123,6 +130,23 @@ impl Wirer<'_> {
         tensors.chain(spec.dims.keys().chain(spec.params.keys()).map(scalar)).collect()
     }
 
+    /// A parameter, under the one of its names that the spec uses.
+    fn as_named(&self, pass: &Pass, parameters: &[Parameter], position: usize) -> Result<Parameter> {
+        let aliases = parameters.iter().filter(|other| other.takes == ParameterType::Alias { of: position });
+        let names = [&parameters[position]].into_iter().chain(aliases).map(|parameter| &parameter.name);
+        let mut bound = names.clone().filter_map(|name| Some((name, pass.bind.get(name)?)));
+        let first = bound.next();
+        if let Some((name, (_, formula))) = first
+            && let Some((other, (span, _))) = bound.find(|(_, (_, other))| other.as_name() != formula.as_name())
+        {
+            let error = span.error(format!("`{other}` and `{name}` share a binding, so they take one tensor"));
+            return Err(error.help("remove one of them"));
+        }
+        let is_tensor = |name: &&String| self.instance.tensors().any(|tensor| tensor.name == *name);
+        let name = first.map(|found| found.0).or_else(|| names.clone().find(is_tensor));
+        Ok(Parameter { name: name.unwrap_or(&parameters[position].name).clone(), ..parameters[position].clone() })
+    }
+
     fn by_name(&self, pass: &Pass, parameter: &Parameter) -> Result<(String, Supply)> {
         let (spec, kernel, name) = (self.instance.plan.spec, self.instance.plan.kernel, parameter.name.as_str());
         let tensors = || self.instance.tensors().map(|tensor| tensor.name);
@@ -142,6 +166,7 @@ impl Wirer<'_> {
             error.help(format!("{near}\nsay what it takes, as in bind = {{ {name} = \"{example}\" }}"))
         };
         let supply = match (parameter.takes, bound) {
+            (ParameterType::Alias { .. }, _) => Supply::Unset,
             (ParameterType::Buffer { .. }, Some(formula)) => {
                 match formula.as_name().filter(|name| tensors().any(|tensor| tensor == *name)) {
                     Some(tensor) => Supply::Tensor(tensor.into()),
@@ -217,7 +242,7 @@ impl Wirer<'_> {
 
 pub(super) fn describe(parameter: &Parameter) -> String {
     let takes = match parameter.takes {
-        ParameterType::Buffer { .. } => "a buffer".into(),
+        ParameterType::Buffer { .. } | ParameterType::Alias { .. } => "a buffer".into(),
         ParameterType::Scalar { dtype, lanes: 1 } => format!("a scalar {dtype}"),
         ParameterType::Scalar { dtype, lanes } => format!("a vector of {lanes} {dtype}"),
         ParameterType::Local => "local memory".into(),

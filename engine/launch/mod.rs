@@ -11,6 +11,7 @@ mod poison;
 mod quirks;
 pub mod readback;
 pub mod selection;
+mod subgroups;
 pub mod target;
 
 pub use launcher::{Job, LaunchVariant, Launcher, Stop, TimedLaunch};

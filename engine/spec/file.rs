@@ -54,11 +54,12 @@ pub fn read_text_within(path: &Path, limit: u64) -> io::Result<String> {
     Ok(without_mark(&io::read_to_string(open_within(path, limit)?)?))
 }
 
-/// Reads a kernel's source. Invalid UTF-8 is replaced, since a comment may be in any encoding.
+/// Reads a kernel's source. Invalid UTF-8 is replaced, since a comment may be in any encoding. SPIR-V is
+/// binary, and gets a text that stands for it.
 pub fn read_source(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     open_within(path, MAX_TEXT_BYTES)?.read_to_end(&mut bytes)?;
-    Ok(without_mark(&String::from_utf8_lossy(&bytes)))
+    Ok(crate::language::spirv::text_of(&bytes).unwrap_or_else(|| without_mark(&String::from_utf8_lossy(&bytes))))
 }
 
 fn open_within(path: &Path, limit: u64) -> io::Result<impl Read> {

@@ -23,6 +23,7 @@ mod rule;
 mod schema;
 mod source_kernel;
 mod steps;
+mod subgroups;
 mod tensor;
 mod tolerance;
 mod wire;

@@ -73,6 +73,8 @@ fn one(
         ("groups", place(groups)),
         ("block", place(block)),
         ("shared", place(shared)),
+        ("subgroup_size", place(kernel.subgroup_size.as_ref())),
+        ("subgroup_layout", kernel.subgroup_layout.as_ref().map(|layout| file.span(layout))),
         ("launcher", kernel.launcher.as_ref().map(|launcher| file.span(launcher))),
         ("setup", kernel.setup.as_ref().map(|setup| file.span(setup))),
         ("returns", place(kernel.returns.as_ref())),

@@ -11,6 +11,7 @@ use super::argument::{Args, Names};
 use super::buffer_use::BufferUse;
 use super::file::{File, Word, is_identifier, is_word, read_source};
 use super::item::{Item, Spanned};
+use super::subgroups::StatedSubgroups;
 use super::{Arg, ElementType, Pass, Spec, catalogue, compile_commands, option_paths, wire};
 use crate::language::{self, Arrays, HostCode, Language, LinkedFile, Place};
 
@@ -33,6 +34,7 @@ pub struct SourceKernel {
     /// Header folders, the source's own first.
     pub include: Vec<PathBuf>,
     pub buffers: BufferUse,
+    pub subgroups: StatedSubgroups,
 }
 
 #[derive(Clone, Debug)]
@@ -152,6 +154,7 @@ impl SourceKernel {
             options: project.options,
             include,
             buffers,
+            subgroups: StatedSubgroups::read(file, wire)?,
             text,
         })
     }

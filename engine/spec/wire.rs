@@ -251,6 +251,10 @@ pub struct Kernel {
     pub block: Option<Loose>,
     /// Bytes of dynamic shared memory, for CUDA.
     pub shared: Option<Loose>,
+    /// The only subgroup sizes that a shader is meant for. By default, cases vary the size from 8 to 64.
+    pub subgroup_size: Option<Loose>,
+    /// "linear" if a shader may assume that each subgroup has consecutive threads. The default is "any".
+    pub subgroup_layout: Option<Text>,
     /// Values for the parameters that are not named after a tensor, dim or param.
     pub bind: Option<Named<Loose>>,
     /// The arguments in order: "x", "i32(n)" or "local(bytes)". CUDA, C and C++ also take "None", and tables for structs.

@@ -13,6 +13,9 @@ pub type Register = u32;
 /// Marks an index into [`Kernel::constants`] among virtual registers.
 pub const CONSTANT: Register = 1 << 31;
 
+/// A position in no array, and an address in no memory.
+pub const STRAY: u64 = 1 << 31;
+
 pub struct Kernel {
     /// Callees come before their callers, and a loop before its exits. So running the lanes that are furthest behind
     /// makes a warp reconverge.
@@ -150,6 +153,11 @@ pub enum Op {
     SubgroupBarrier(Memories),
     /// Sources: an index into an array.
     CheckIndex(Box<Bound>),
+    /// Like `CheckIndex`, for a read that WGSL makes harmless. It passes on the second source, which is a position or an
+    /// address, but gives [`STRAY`] to a lane that is out of bounds.
+    MarkStray(Box<Bound>),
+    /// Sources: the position in the table.
+    LookUp(std::rc::Rc<[u64]>),
     /// Sources: the position among the thread's private numbers. It has the name of the array.
     ReadPrivate(Box<str>),
     /// Sources: the position, and the value.

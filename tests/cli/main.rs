@@ -39,6 +39,8 @@ mod processes;
 mod ptx;
 mod python;
 mod quantum;
+#[cfg(feature = "wgpu")]
+mod shaders;
 mod shards;
 mod soak;
 mod soundness;

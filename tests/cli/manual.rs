@@ -111,7 +111,9 @@ fn follow(page: &str, project: &Project) {
         let (first, rest) = text.split_once('\n').unwrap();
         let file = first.trim_start_matches(['/', '#', '-', ' ']);
         match language.as_str() {
-            "cuda" | "toml" | "wgsl" if !file.contains([' ', '[']) => project.write(file, &text),
+            "cuda" | "hlsl" | "toml" | "wgsl" if !file.contains([' ', '[']) => project.write(file, &text),
+            #[cfg(unix)]
+            "sh" if text.starts_with("glslc ") => _ = project.shell(&text).exits(0),
             "diff" => {
                 let side = |sign| Vec::from_iter(rest.lines().filter_map(|line| line.strip_prefix(sign))).join("\n");
                 project.edit(file, &side('-'), &side('+'));
@@ -137,6 +139,13 @@ fn follow(page: &str, project: &Project) {
 #[ignore = "needs nvcc"]
 fn the_tutorial_happens_as_written() {
     follow("docs/tutorial.md", &Project::new(&[]));
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs glslc"]
+fn the_hlsl_example_passes_as_written() {
+    follow("docs/glsl.md", &Project::new(&[]));
 }
 
 #[test]

@@ -24,11 +24,12 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const ZOO: &str = "tests/zoo";
 
 /// For each source extension: the default backend, and what that backend needs beyond a C compiler.
-const DEFAULT_BACKENDS: [(&str, &str, Option<&str>); 5] = [
+const DEFAULT_BACKENDS: [(&str, &str, Option<&str>); 6] = [
     ("c", "cpu", None),
     ("cpp", "cpu", Some("a C++ compiler")),
     ("cu", "cuda-host", Some("a C++ compiler")),
-    ("wgsl", "wgpu-cpu", Some("lavapipe")),
+    ("wgsl", "spirv-sim", None),
+    ("comp", "spirv-sim", Some("glslc")),
     ("cl", "opencl-cpu", Some("PoCL, Oclgrind and the `opencl` feature")),
 ];
 
@@ -39,6 +40,9 @@ const FOR_SIMULATOR: &str = "cu-cosine-cub cu-dequant-lop3 cu-gemv-cpasync cu-li
     cu-pairdist-forkjoin cu-softmax-bysize cu-swiglu-dispatch";
 const SIMULATOR: &str = "cuda-sim";
 
+/// These take too long on `spirv-sim` for every change, so their default backend is `wgpu-cpu`.
+const FOR_LAVAPIPE: [&str; 4] = ["wgsl-dequant-int4", "wgsl-matmul-tiled", "wgsl-relu-grid", "wgsl-swiglu-flat"];
+
 /// The right kernels of these use a transform. They must fail at first, with advice under which they pass.
 const TRANSFORMS: [&str; 3] = ["-fft", "-strassen", "-winograd"];
 
@@ -46,7 +50,8 @@ const TRANSFORMS: [&str; 3] = ["-fft", "-strassen", "-winograd"];
 const MAY_HIDE_ON_A_GPU: &str = "cl-count-local cl-diff-tiled cl-double-tail cl-gemv-splitk cl-matmul-tiled \
     cl-reverse-scratch cl-rowcopy-vec2 cl-scale-vec4 cu-abs-early-load cu-cumsum-block cu-matmul-prefetch \
     cu-pairsum-halo cu-cosine-cub cu-gemv-cpasync cu-norm-lastblock cu-sum-onepass cu-transpose-warptile \
-    cu-pairdist-forkjoin";
+    cu-pairdist-forkjoin glsl-conv1d-shared glsl-rmsnorm-subgroup wgsl-dot-scratch wgsl-embedgrad-cas \
+    wgsl-histogram-private wgsl-rowsum-unrolled";
 
 #[derive(Debug)]
 struct FaultDidNotShow;
@@ -221,6 +226,9 @@ fn tests(arguments: &Arguments) -> Result<Vec<Trial>> {
         let on_default_backend = |entry: Entry| {
             if is_for_simulator(&entry) {
                 return Ok(runner.test(entry, SIMULATOR.into(), Some("nvcc")));
+            }
+            if FOR_LAVAPIPE.contains(&entry.name.as_str()) {
+                return Ok(runner.test(entry, "wgpu-cpu".into(), Some("lavapipe")));
             }
             let default = DEFAULT_BACKENDS.iter().find(|(extension, ..)| *extension == entry.extension);
             let &(_, backend, needs) = default.ok_or(format!("no default backend runs {}", entry.name))?;

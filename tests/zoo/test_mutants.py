@@ -14,7 +14,7 @@ ZOO = Path(__file__).resolve().parent
 # The entries whose surviving mutants have each been examined.
 ENTRIES = (ZOO / "mutated.txt").read_text(encoding="utf-8").split()
 EQUIVALENT = set((ZOO / "equivalent.txt").read_text(encoding="utf-8").splitlines())
-BACKENDS = "cpu,wgpu-cpu,opencl-cpu,cuda-sim"
+BACKENDS = "cpu,spirv-sim,opencl-cpu,cuda-sim"
 MIN_MUTANTS = 500
 MIN_KILLED_SHARE = 0.98
 

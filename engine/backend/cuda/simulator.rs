@@ -1,23 +1,17 @@
 //! The `cuda-sim` backend, which runs PTX on the virtual GPU.
 
-use std::time::Duration;
-
 use kernspec_oracles::dtype::Dtype;
 use kernspec_simulator as machine;
 
 use super::compile::{self, Compiled, Kernel, Target, Toolchain};
 use super::launch::{Geometry, Limits, Resources};
 use super::launcher;
+pub(super) use crate::backend::virtual_gpu::notes;
 use crate::backend::{
-    Backend, Buffer, Class, Device, Fault, FaultKind, Launch, Location, Primitives, Program, ProgramNotes, Result,
-    Role, Setup, Timing, primitives, stale,
+    Backend, Buffer, Class, Device, FaultKind, Launch, Primitives, Program, ProgramNotes, Result, Setup, Timing,
+    primitives, virtual_gpu,
 };
 use crate::language::{self, Signature, Source};
-
-/// A launch with no timeout of its own is stopped by the engine.
-const NO_TIMEOUT: Duration = Duration::from_secs(1 << 24);
-/// The share of a timeout that the simulator takes. The rest is for its answer, which names the loop, to arrive.
-const SHARE_OF_TIMEOUT: f64 = 0.85;
 
 struct Simulator(Device);
 
@@ -133,11 +127,6 @@ impl Program for Loaded {
     }
 }
 
-pub(super) fn notes(program: &machine::Program) -> ProgramNotes {
-    let lines = program.lines().into_iter().map(|line| (line.location.into(), line.is_reached));
-    ProgramNotes { lines: Some(lines.collect()), ..ProgramNotes::default() }
-}
-
 /// Starts a run on the buffers, under the launch's schedule and poison.
 pub(super) fn with_run<R>(
     program: &mut machine::Program,
@@ -145,73 +134,9 @@ pub(super) fn with_run<R>(
     buffers: &mut [Buffer],
     work: impl FnOnce(machine::Run, machine::Settings) -> Result<R>,
 ) -> Result<R> {
-    let settings = machine::Settings {
-        schedule: match launch.variant % 2 {
-            0 => machine::Schedule::Ascending,
-            _ => machine::Schedule::Interleaved,
-        },
-        poison: stale::word(launch.variant, buffers),
-        time_limit: launch.timeout.map_or(NO_TIMEOUT, |timeout| timeout.mul_f64(SHARE_OF_TIMEOUT)),
-    };
+    let settings = virtual_gpu::settings(launch, buffers);
     launch.first_allocation.into_iter().for_each(|count| program.reserve_allocations(count));
-    let namers = Vec::from_iter(buffers.iter().map(element_namer));
-    let mut allocations = Vec::from_iter(buffers.iter_mut().zip(&namers).map(allocation));
+    let namers = Vec::from_iter(buffers.iter().map(virtual_gpu::element_namer));
+    let mut allocations = Vec::from_iter(buffers.iter_mut().zip(&namers).map(virtual_gpu::allocation));
     work(program.start(&mut allocations, &settings), settings)
-}
-
-/// Names the element at a byte offset as `x[12]`, counting from the kernel's pointer.
-fn element_namer(buffer: &Buffer) -> impl Fn(i64) -> String + use<> {
-    let (name, size) = (buffer.name.clone(), buffer.dtype.size() as i64);
-    move |byte| format!("{name}[{}]", byte.div_euclid(size))
-}
-
-/// The tensor without its guards, since the simulator stops any access outside it.
-fn allocation<'a>((buffer, element): (&'a mut Buffer, &'a impl Fn(i64) -> String)) -> machine::Buffer<'a> {
-    let readable = buffer.readable();
-    machine::Buffer {
-        name: &buffer.name,
-        role: match buffer.role {
-            Role::Input => machine::Role::Input,
-            // A kernel writes half a byte by reading the whole. The poison shows whether it keeps the other half.
-            Role::Output if buffer.dtype.bits() < 8 => machine::Role::Updated,
-            Role::Scratch if buffer.dtype.bits() < 8 => machine::Role::InitialisedScratch,
-            Role::Output => machine::Role::Output,
-            Role::Updated => machine::Role::Updated,
-            Role::Scratch => machine::Role::Scratch,
-            Role::InitialisedScratch => machine::Role::InitialisedScratch,
-        },
-        read_only_tail: buffer.reads_past,
-        misalignment: buffer.start % 1024,
-        bytes: &mut buffer.bytes[readable],
-        element,
-    }
-}
-
-impl From<machine::Fault> for Fault {
-    fn from(fault: machine::Fault) -> Fault {
-        let kind = match fault.kind {
-            machine::FaultKind::Invalid => FaultKind::Build,
-            machine::FaultKind::Unsupported => FaultKind::Unsupported,
-            machine::FaultKind::Limit => FaultKind::Limit,
-            machine::FaultKind::OutOfBounds => FaultKind::StrayAccess,
-            machine::FaultKind::Misaligned | machine::FaultKind::Trap => FaultKind::Crash,
-            machine::FaultKind::Race | machine::FaultKind::Deadlock => FaultKind::Race,
-            machine::FaultKind::Uninitialised => FaultKind::Uninitialised,
-            machine::FaultKind::Unwritten => FaultKind::Unwritten,
-            machine::FaultKind::Timeout => FaultKind::Timeout,
-        };
-        Fault { kind, message: fault.message, location: fault.location.map(Location::from) }
-    }
-}
-
-impl From<Location> for machine::Location {
-    fn from(Location { file, line }: Location) -> machine::Location {
-        machine::Location { file, line }
-    }
-}
-
-impl From<machine::Location> for Location {
-    fn from(machine::Location { file, line }: machine::Location) -> Location {
-        Location { file, line }
-    }
 }

@@ -9,7 +9,7 @@ use crate::backend::wgpu::dispatch::{self, Binding, Content, Dispatch, Window};
 use crate::backend::wgpu::gpu::{Gpu, Pipeline};
 use crate::backend::wgpu::stopwatch;
 use crate::backend::{Buffer, FaultKind, Launch, Pass, Program, Result, Timing, Value};
-use crate::language::wgsl::slot::{BindingKind, Slot, WORD};
+use crate::language::shader::{BindingKind, Slot, WORD};
 use crate::language::{ArgumentType, Signature, Source};
 
 /// Metal reads a `uint3` as 16 bytes.

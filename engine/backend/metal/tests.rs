@@ -9,7 +9,7 @@ use super::{Metal, includes, program};
 use crate::backend::wgpu::dispatch::{Content, Window};
 use crate::backend::wgpu::{AdapterKind, Wgpu};
 use crate::backend::{Argument, Backend, Buffer, Pass, Probe, Setup, Value};
-use crate::language::wgsl::slot::{BindingKind, Slot};
+use crate::language::shader::{BindingKind, Slot};
 use crate::language::{self, ArgumentType, Define, Entry, Source};
 
 fn source(text: &str, entries: &[Option<&str>]) -> Source {

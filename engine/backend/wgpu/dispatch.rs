@@ -7,7 +7,7 @@ use wgpu::{BufferUsages, CommandEncoder};
 
 use super::gpu::{Gpu, Pipeline, within};
 use crate::backend::{Buffer, FaultKind, Result};
-use crate::language::wgsl::slot::{BindingKind, Slot, WORD};
+use crate::language::shader::{BindingKind, Slot, WORD};
 
 pub struct Dispatch {
     pub entry: String,

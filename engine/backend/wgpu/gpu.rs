@@ -8,8 +8,8 @@ use naga::valid::Capabilities;
 use wgpu::{BufferBindingType, ErrorFilter, Features};
 
 use super::dispatch::Pools;
-use crate::backend::{Fault, FaultKind, Result};
-use crate::language::wgsl::slot::{BindingKind, Slot};
+use crate::backend::{Fault, FaultKind, Launch, Result};
+use crate::language::shader::{BindingKind, Slot};
 
 /// The device feature that enables each of the extensions that a shader may use.
 const EXTENSIONS: [(Features, Capabilities); 12] = [
@@ -95,6 +95,20 @@ impl Gpu {
         within(entry, block[0], "threads along x", limits.max_compute_workgroup_size_x)?;
         within(entry, block[1], "threads along y", limits.max_compute_workgroup_size_y)?;
         within(entry, block[2], "threads along z", limits.max_compute_workgroup_size_z)
+    }
+
+    /// wgpu cannot ask for a subgroup size, so each that the device may pick must be one that the spec allows.
+    pub fn check_subgroups(&self, launch: &Launch) -> Result<()> {
+        let stated = launch.subgroups.as_ref().map_or(&[][..], |subgroups| &subgroups.stated_sizes);
+        if stated.is_empty() {
+            return Ok(());
+        }
+        let info = self.device.adapter_info();
+        let mut sizes = (info.subgroup_min_size..=info.subgroup_max_size).filter(|size| size.is_power_of_two());
+        sizes.find(|size| !stated.contains(size)).map_or(Ok(()), |size| {
+            let problem = format!("this device may use subgroups of {size} threads, which `subgroup_size` rules out");
+            Err(FaultKind::Unsupported.because(problem))
+        })
     }
 
     fn check_slots(&self, entry: &str, slots: &[Slot]) -> Result<()> {

@@ -1,8 +1,10 @@
-//! Runs WGSL kernels through wgpu, on Vulkan, Metal or DX12. `language::wgsl` parses and instruments them.
+//! Runs shaders through wgpu: WGSL on Vulkan, Metal or DX12, and GLSL and SPIR-V on Vulkan.
 
 mod adapter;
+mod bindings;
 pub(super) mod dispatch;
 pub(super) mod gpu;
+mod passthrough;
 mod primitives;
 mod probes;
 mod program;
@@ -19,10 +21,9 @@ use gpu::Gpu;
 
 pub use self::registered::BACKENDS;
 use super::primitives::OnDevice;
-use super::{Backend, Device, Primitives, Probe, Program, Result, Setup};
-use crate::language::wgsl::instrument::Watch;
-use crate::language::wgsl::shader::{self, Shader};
-use crate::language::{self, Signature, Source};
+use super::{Backend, Device, Primitives, Probe, Program, Result, Setup, spirv};
+use crate::language::wgsl::shader::Shader;
+use crate::language::{self, Source};
 
 pub(super) struct Wgpu {
     pub gpu: Rc<Gpu>,
@@ -30,7 +31,6 @@ pub(super) struct Wgpu {
     device: Device,
     /// Whether the device cuts long loops short. Probed when the first kernel with a loop is built.
     cuts_loops: Option<bool>,
-    is_timed: bool,
 }
 
 impl Wgpu {
@@ -38,7 +38,7 @@ impl Wgpu {
         let (adapter, count) = adapter::choose(kind, setup.index)?;
         let gpu = Gpu::open(&adapter)?;
         let device = adapter::describe(kind, &gpu, count)?;
-        Ok(Wgpu { gpu: Rc::new(gpu), adapter, device, cuts_loops: None, is_timed: setup.timed })
+        Ok(Wgpu { gpu: Rc::new(gpu), adapter, device, cuts_loops: None })
     }
 }
 
@@ -61,20 +61,18 @@ impl Backend for Wgpu {
     }
 
     fn build(&mut self, source: &Source) -> Result<Box<dyn Program>> {
-        let shader = Shader::parse(&source.path, &source.text, &source.defines)?;
+        if let Some(binary) = spirv::binary(source)? {
+            return Ok(Box::new(passthrough::Passthrough::build(&self.gpu, &binary, &source.entries)?));
+        }
+        let shader = Shader::of(source)?;
         let entries = shader.entries(&source.entries)?;
         if self.cuts_loops.is_none() && entries.iter().any(|entry| entry.usage.loops) {
             self.cuts_loops = Some(program::cuts_loops(&self.gpu)?);
         }
-        let watch = Watch { loops: self.cuts_loops == Some(true), barriers: !self.is_timed };
-        Ok(Box::new(program::Wgsl::build(&self.gpu, &shader, entries, watch)?))
+        Ok(Box::new(program::Wgsl::build(&self.gpu, &shader, entries, self.cuts_loops == Some(true))?))
     }
 }
 
 pub fn open(kind: AdapterKind, setup: &Setup) -> Result<Box<dyn Backend>> {
     Ok(Box::new(Wgpu::open(kind, setup)?))
-}
-
-pub fn compile_offline(source: &Source) -> Result<Vec<Signature>> {
-    Ok(shader::entry_signatures(source)?)
 }

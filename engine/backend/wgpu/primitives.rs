@@ -10,8 +10,8 @@ use wgpu::{BufferBinding, BufferBindingType};
 use super::dispatch::{self, Recorder};
 use super::gpu::{Gpu, within};
 use crate::backend::{Buffer, FaultKind, Launch, Pass, Program, Result, Timing, Value};
+use crate::language::shader::WORD;
 use crate::language::wgsl::shader::Shader;
-use crate::language::wgsl::slot::WORD;
 use crate::language::{Signature, Source};
 
 /// The bindings of every primitive: the cells, the step table, the step's offset in that table, and the tensor.
@@ -30,7 +30,7 @@ pub struct Pipelines {
 
 impl Pipelines {
     pub fn build(gpu: &Rc<Gpu>, source: &Source) -> Result<Pipelines> {
-        let (shader, device) = (Shader::parse(&source.path, &source.text, &source.defines)?, &gpu.device);
+        let (shader, device) = (Shader::of(source)?, &gpu.device);
         let binding = |(binding, ty)| wgpu::BindGroupLayoutEntry {
             binding,
             visibility: wgpu::ShaderStages::COMPUTE,

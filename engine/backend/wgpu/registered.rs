@@ -21,9 +21,9 @@ pub const BACKENDS: &[Registered] = &[
 
 const fn row(name: &'static str, open: Open) -> Registered {
     Registered {
-        languages: &[language::WGSL],
+        languages: &[language::WGSL, language::GLSL, language::SPIRV],
         stages_buffers: true,
-        compile_offline: Some(with_feature!("wgpu", |source| super::compile_offline(source))),
+        compile_offline: Some(with_feature!("wgpu", |source| crate::backend::spirv::signatures(source))),
         ..Registered::new(name, "wgpu", Server::Own(open))
     }
 }

@@ -1,4 +1,4 @@
-//! Applies a spec's `defines` to WGSL, which has no preprocessor. Line numbers are preserved.
+//! Applies a spec's `defines` to WGSL. Line numbers are preserved.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -6,26 +6,56 @@ use std::ops::Range;
 use kernspec_oracles::dtype::Dtype;
 
 use super::edits::Edits;
+use super::preprocess;
+use super::text::Text;
 use crate::language::lexer::{Dialect, Token, tokens};
-use crate::language::{Define, Result, SourceError};
+use crate::language::shader::macros;
+use crate::language::{Define, Result, Source};
 
 pub struct Defined {
-    pub text: String,
+    pub text: Text,
     pub overrides: Vec<(String, f64)>,
 }
 
-pub fn apply(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Defined> {
+/// In a source with directives, a define is a macro, unless it names an `override` or an `alias`.
+pub fn apply(source: &Source) -> Result<Defined> {
+    if !preprocess::has_directives(&source.text) {
+        return declare(&Text::plain(&source.path, &source.text), &source.defines, BTreeSet::new());
+    }
+    let (texts, mut prelude, mut declared) = (macros::texts(source), String::new(), Vec::new());
+    let tokens = Vec::from_iter(texts.iter().flat_map(|text| tokens(text, Dialect::Wgsl)));
+    let mut extensions = BTreeSet::new();
+    for (name, define) in &source.defines {
+        if tokens.windows(2).any(|pair| ["override", "alias"].contains(&pair[0].text) && pair[1].text == name) {
+            declared.push((name.clone(), define.clone()));
+        } else if let Some(value) = macros::value(name, define, &texts, type_name) {
+            prelude += &format!("#define {name} {value}\n");
+            if let Define::Type(dtype) = define
+                && tokens.iter().any(|token| token.text == name)
+            {
+                extensions.extend(extension(dtype.part().name()));
+            }
+        }
+    }
+    declare(&preprocess::preprocess(source, &prelude)?, &declared, extensions)
+}
+
+fn type_name(dtype: Dtype) -> String {
+    if dtype.is_complex() { format!("vec2<{}>", dtype.part()) } else { dtype.to_string() }
+}
+
+/// Applies each define as WGSL's own declarations allow, and enables `extensions`.
+fn declare(original: &Text, defines: &[(String, Define)], mut extensions: BTreeSet<&'static str>) -> Result<Defined> {
+    let text = &original.code;
     let tokens = tokens(text, Dialect::Wgsl);
     let mut edits = Edits::default();
-    let (mut declarations, mut extensions, mut overrides) = (String::new(), BTreeSet::new(), Vec::new());
+    let (mut declarations, mut overrides) = (String::new(), Vec::new());
     for (name, define) in defines {
         let uses: Vec<usize> = (0..tokens.len()).filter(|&index| tokens[index].text == name).collect();
         let Some(&first) = uses.first() else { continue };
         let declared = uses.iter().copied().find_map(|index| Some((index, declaration(&tokens, index)?)));
-        let refuse = |problem: String| {
-            let line = 1 + text[..tokens[declared.map_or(first, |found| found.0)].start].matches('\n').count();
-            Err(SourceError(format!("{path}:{line}: {problem}")))
-        };
+        let refuse =
+            |problem: String| Err(original.error_at(tokens[declared.map_or(first, |found| found.0)].start, &problem));
         let mut alias = |target: &str| {
             if let Some((index, _)) = declared {
                 edits.replace(statement(&tokens, index - 1), "");
@@ -43,7 +73,7 @@ pub fn apply(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Def
                     ));
                 }
                 extensions.extend(extension(dtype.part().name()));
-                alias(&if dtype.is_complex() { format!("vec2<{}>", dtype.part()) } else { dtype.to_string() });
+                alias(&type_name(dtype));
             }
             (Define::Word(word), Some("alias")) => {
                 extensions.extend(extension(word));
@@ -92,7 +122,7 @@ pub fn apply(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Def
     }
     edits.insert(0, extensions.iter().map(|extension| format!("enable {extension}; ")).collect::<String>());
     edits.insert(next.checked_sub(1).map_or(0, |last| tokens[last].end()), declarations);
-    Ok(Defined { text: edits.apply(text), overrides })
+    Ok(Defined { text: original.with_code(edits.apply(text)), overrides })
 }
 
 fn extension(type_name: &str) -> Option<&'static str> {

@@ -9,11 +9,15 @@ mod edits;
 #[cfg(feature = "wgpu")]
 pub mod instrument;
 #[cfg(feature = "wgpu")]
-pub mod reflect;
+mod preprocess;
+#[cfg(feature = "wgpu")]
+mod reflect;
 #[cfg(feature = "wgpu")]
 pub mod shader;
 #[cfg(feature = "wgpu")]
-pub mod slot;
+pub mod text;
+#[cfg(feature = "wgpu")]
+pub mod translate;
 #[cfg(feature = "wgpu")]
 mod usage;
 
@@ -21,6 +25,7 @@ mod usage;
 pub(crate) mod tests;
 
 use kernspec_kernels::primitives::{self, Operation};
+use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::eval::MathLibrary;
 
 use super::lexer::Dialect;
@@ -31,7 +36,7 @@ pub const ARITHMETIC: Arithmetic = Arithmetic { library: MathLibrary::Wgsl, assu
 pub const WGSL: Language = Language(&Definition {
     extensions: &["wgsl"],
     required_keys: &["groups"],
-    optional_keys: &["entry", "bind", "defines", "passes"],
+    optional_keys: &["entry", "bind", "defines", "include", "passes", "subgroup_size", "subgroup_layout"],
     scalars_bind_to_tensors: true,
     arithmetic: Some(ARITHMETIC),
     primitives: Some(PrimitiveLibrary {
@@ -42,11 +47,12 @@ pub const WGSL: Language = Language(&Definition {
     dialect: Dialect::Wgsl,
     index_names: IndexNames { group: &["workgroup_id"], global: &["global_invocation_id"], second_axis: &[] },
     #[cfg(feature = "wgpu")]
-    entry_points: |path, text| shader::Shader::parse(path, text, &[])?.signatures(),
+    entry_points: |path, text| shader::Shader::of(&super::shader::source_of_draft(WGSL, path, text))?.signatures(),
     #[cfg(not(feature = "wgpu"))]
     entry_points: |_, _| {
         Err(super::SourceError("this build has no `wgpu` feature: build kernspec with `--features wgpu`".into()))
     },
+    header_places: |source| super::c_family::search::of_driver(source, Dtype::name),
     ..Definition::new("wgsl", "WGSL")
 });
 

@@ -1,38 +1,12 @@
 //! Turns the variables that an entry point binds into named parameters.
 
 use kernspec_oracles::dtype::Dtype;
-use naga::{AddressSpace, ArraySize, GlobalVariable, Handle, Module, ScalarKind, StorageAccess, Type, TypeInner};
+use naga::{AddressSpace, ArraySize, Handle, Module, ScalarKind, StorageAccess, Type, TypeInner};
 
 use super::shader::Shader;
-use super::slot::{BindingKind, Slot, WORD};
 use super::usage::{AccessPath, EntryUsage};
+use crate::language::shader::{BindingKind, BoundVariable, Field, MAX_LANES, Slot, WORD, qualify_duplicate_names};
 use crate::language::{Parameter, ParameterType, Result};
-
-/// The most numbers in a scalar parameter; a longer array is a tensor. 16 holds a 4x4 matrix, or any tensor's shape.
-const MAX_LANES: usize = 16;
-
-/// A global variable that the entry point binds.
-pub struct BoundVariable {
-    pub global: Handle<GlobalVariable>,
-    pub name: String,
-    pub slot: Slot,
-    /// The size in bytes, counting one element of a runtime-sized array.
-    pub size: u64,
-    pub fields: Vec<Field>,
-}
-
-/// The part of a variable that one argument fills.
-pub struct Field {
-    pub parameter: Parameter,
-    /// The variable's name, then the struct members that lead to this field.
-    pub path: Vec<String>,
-    pub offset: u64,
-    pub size: u64,
-    /// The element stride in bytes, for a runtime-sized array.
-    pub stride: Option<u64>,
-    /// For a scalar parameter, the byte offset of each number within the field. Empty for a tensor.
-    pub lanes: Vec<u64>,
-}
 
 pub fn resources(shader: &Shader, entry: usize, usage: &EntryUsage) -> Result<Vec<BoundVariable>> {
     let module = &shader.module;
@@ -81,7 +55,7 @@ pub fn resources(shader: &Shader, entry: usize, usage: &EntryUsage) -> Result<Ve
                 )));
             }
         }
-        found.push(BoundVariable { global, name, slot, size, fields });
+        found.push(BoundVariable { name, slot, size, fields });
     }
     qualify_duplicate_names(&mut found);
     Ok(found)
@@ -92,26 +66,6 @@ fn binding_kind(space: AddressSpace) -> BindingKind {
         AddressSpace::Storage { access } if access.contains(StorageAccess::STORE) => BindingKind::Writable,
         AddressSpace::Storage { .. } => BindingKind::ReadOnly,
         _ => BindingKind::Uniform,
-    }
-}
-
-/// Members that share a name become `a_size` and `b_size`, so that a spec can tell them apart.
-fn qualify_duplicate_names(resources: &mut [BoundVariable]) {
-    let fields = resources.iter().flat_map(|resource| &resource.fields);
-    let names: Vec<String> =
-        fields.filter(|field| field.needs_a_name()).map(|field| field.parameter.name.clone()).collect();
-    for field in resources.iter_mut().flat_map(|resource| &mut resource.fields) {
-        let name = &field.parameter.name;
-        let others = names.iter().filter(|other| *other == name).count() - usize::from(field.needs_a_name());
-        if others > 0 && *name != field.path[0] {
-            field.parameter.name = field.path.join("_");
-        }
-    }
-}
-
-impl Field {
-    fn needs_a_name(&self) -> bool {
-        !self.parameter.optional
     }
 }
 
@@ -178,6 +132,7 @@ impl Reflector<'_> {
         let name = leaf.path.last().cloned().unwrap_or_default();
         Field {
             parameter: Parameter { name, takes, optional },
+            aliases: Vec::new(),
             path: leaf.path.clone(),
             offset: leaf.offset,
             size: inner.size(self.module.to_ctx()).into(),

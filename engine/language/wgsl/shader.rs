@@ -9,9 +9,11 @@ use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Va
 use naga::{AddressSpace, Module, ScalarKind, ShaderStage, Span, WithSpan};
 
 use super::defines;
-use super::reflect::{BoundVariable, resources};
+use super::reflect::resources;
+use super::text::Text;
 use super::usage::EntryUsage;
-use crate::language::{Define, Entry, Result, Signature, Source, SourceError, choose_entry};
+use crate::language::shader::{BoundVariable, signature};
+use crate::language::{Entry, Result, Signature, Source, SourceError, choose_entry};
 
 /// What a compute shader may use beyond core WGSL. A device may support fewer.
 pub const EXTENSIONS: Capabilities = Capabilities::SHADER_FLOAT16
@@ -29,14 +31,13 @@ pub const EXTENSIONS: Capabilities = Capabilities::SHADER_FLOAT16
 
 /// The signature of each of a source's `entries`.
 pub fn entry_signatures(source: &Source) -> Result<Vec<Signature>> {
-    let shader = Shader::parse(&source.path, &source.text, &source.defines)?;
+    let shader = Shader::of(source)?;
     Ok(shader.entries(&source.entries)?.iter().map(EntryPoint::signature).collect())
 }
 
 pub struct Shader {
-    pub path: String,
     /// The source, with the defines applied.
-    pub text: String,
+    pub text: Text,
     pub module: Module,
     pub info: ModuleInfo,
     constants: PipelineConstants,
@@ -59,22 +60,12 @@ impl EntryPoint {
     }
 }
 
-fn signature(entry: &str, resources: &[BoundVariable], block: Option<[u32; 3]>) -> Signature {
-    let fields = resources.iter().flat_map(|resource| &resource.fields);
-    Signature {
-        entry: entry.into(),
-        parameters: Some(fields.map(|field| field.parameter.clone()).collect()),
-        block,
-        ..Signature::default()
-    }
-}
-
 impl Shader {
-    pub fn parse(path: &str, text: &str, defines: &[(String, Define)]) -> Result<Shader> {
-        let defines::Defined { text, overrides } = defines::apply(path, text, defines)?;
-        let module = parse(path, &text)?;
-        let info = validate(path, &text, &module, Capabilities::default() | EXTENSIONS)?;
-        let mut shader = Shader { path: path.into(), text, module, info, constants: PipelineConstants::default() };
+    pub fn of(source: &Source) -> Result<Shader> {
+        let defines::Defined { text, overrides } = defines::apply(source)?;
+        let module = parse(&text)?;
+        let info = validate(&text, &module, Capabilities::default() | EXTENSIONS)?;
+        let mut shader = Shader { text, module, info, constants: PipelineConstants::default() };
         for (name, value) in overrides {
             shader.set(&name, value)?;
         }
@@ -103,7 +94,7 @@ impl Shader {
     }
 
     pub(super) fn error_at(&self, span: Span, problem: String) -> SourceError {
-        SourceError(format!("{}:{}: {problem}", self.path, span.location(&self.text).line_number))
+        self.text.error_at(span.to_range().map_or(0, |range| range.start), &problem)
     }
 
     fn compute_entries(&self) -> impl Iterator<Item = (usize, &str)> {
@@ -143,13 +134,13 @@ impl Shader {
     fn find(&self, wanted: Option<&str>) -> Result<(usize, &str)> {
         let all: Vec<_> = self.compute_entries().collect();
         let names: Vec<&str> = all.iter().map(|found| found.1).collect();
-        Ok(all[choose_entry(&names, wanted, &self.path)?])
+        Ok(all[choose_entry(&names, wanted, &self.text.path)?])
     }
 
     /// Reduces `module` to `entry` and what it uses, with each `override` turned into a constant.
     pub fn resolve(&self, module: &Module, info: &ModuleInfo, entry: &str) -> Result<Module> {
         let entry = Some((ShaderStage::Compute, entry));
-        let resolved = catch_panic(&self.path, || {
+        let resolved = catch_panic(&self.text.path, || {
             let mut resolved = process_overrides(module, info, entry, &self.constants)?.0.into_owned();
             naga::compact::compact(&mut resolved, naga::compact::KeepUnused::No);
             Ok(resolved)
@@ -163,8 +154,8 @@ impl Shader {
                     self.module.overrides.get_span(handle),
                     format!("`override {name}` has no value: give it one in the kernel's `defines`"),
                 ),
-                (_, PipelineConstantError::ValidationError(error)) => invalid(&self.path, &self.text, &error),
-                (_, error) => SourceError(format!("{}: with these overrides, {}", self.path, causes(&error))),
+                (_, PipelineConstantError::ValidationError(error)) => invalid(&self.text, &error),
+                (_, error) => SourceError(format!("{}: with these overrides, {}", self.text.path, causes(&error))),
             }
         })
     }
@@ -175,20 +166,25 @@ fn override_key(declared: &naga::Override) -> String {
     declared.id.map_or_else(|| declared.name.clone().unwrap_or_default(), |id| id.to_string())
 }
 
-pub(super) fn parse(path: &str, text: &str) -> Result<Module> {
-    let parsed = catch_panic(path, || naga::front::wgsl::parse_str(text))?;
-    parsed.map_err(|error| SourceError(error.emit_to_string_with_path(text, path).trim_end().into()))
+pub(super) fn parse(text: &Text) -> Result<Module> {
+    catch_panic(&text.path, || naga::front::wgsl::parse_str(&text.code))?.map_err(|error| {
+        let own = || SourceError(error.emit_to_string_with_path(&text.code, &text.path).trim_end().into());
+        let problem = [error.message()].into_iter().chain(error.notes()).collect::<Vec<_>>().join(". ");
+        text.quoted(&problem, error.labels()).unwrap_or_else(own)
+    })
 }
 
-pub fn validate(path: &str, text: &str, module: &Module, capabilities: Capabilities) -> Result<ModuleInfo> {
+pub fn validate(text: &Text, module: &Module, capabilities: Capabilities) -> Result<ModuleInfo> {
     let mut validator = Validator::new(ValidationFlags::all(), capabilities);
-    catch_panic(path, || validator.validate(module).map_err(|error| invalid(path, text, &error)))?
+    catch_panic(&text.path, || validator.validate(module).map_err(|error| invalid(text, &error)))?
 }
 
-fn invalid(path: &str, text: &str, error: &WithSpan<ValidationError>) -> SourceError {
-    let message = error.emit_to_string_with_path(text, path);
-    let place = if error.spans().len() == 0 { format!("{path}: ") } else { String::new() };
-    SourceError(place + message.trim_end())
+fn invalid(text: &Text, error: &WithSpan<ValidationError>) -> SourceError {
+    let own = || {
+        let place = if error.spans().len() == 0 { format!("{}: ", text.path) } else { String::new() };
+        SourceError(place + error.emit_to_string_with_path(&text.code, &text.path).trim_end())
+    };
+    text.quoted(&causes(error.as_inner()), error.spans().map(|(span, _)| (*span, ""))).unwrap_or_else(own)
 }
 
 fn causes(error: &dyn Error) -> String {
@@ -196,7 +192,7 @@ fn causes(error: &dyn Error) -> String {
 }
 
 /// Turns a panic into an error, since naga panics on some sources that it should reject.
-fn catch_panic<T>(path: &str, compile: impl FnOnce() -> T) -> Result<T> {
+pub(super) fn catch_panic<T>(path: &str, compile: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(compile)).map_err(|panic| {
         let reason = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         SourceError(format!("{path}: the WGSL compiler gave up: {}", reason.unwrap_or("no reason given")))

@@ -38,7 +38,6 @@ pub struct EntryUsage {
     /// The name in each `arrayLength(&x)`.
     pub lengths: Sites,
     pub loops: bool,
-    pub barriers: bool,
     pub subgroups: bool,
 }
 
@@ -71,7 +70,6 @@ impl EntryUsage {
             | Statement::SubgroupGather { .. }
             | Statement::SubgroupCollectiveOperation { .. } => self.subgroups = true,
             Statement::ControlBarrier(barrier) if barrier.contains(naga::Barrier::SUB_GROUP) => self.subgroups = true,
-            Statement::ControlBarrier(_) => self.barriers = true,
             _ => {}
         });
 

@@ -5,7 +5,7 @@ use super::locate::{Area, Span};
 use super::warp::Warp;
 use super::{Step, Stop};
 use crate::code::{Access, Instruction, Register, Strength};
-use crate::lanes::{Lanes, Mask, WARP_SIZE, each};
+use crate::lanes::{Lanes, Mask, WARP_SIZE, each, first};
 use crate::memory::{Originals, Use};
 use crate::number::low_bits;
 use crate::race::{Accessor, Race, Shadow, Stamp, Time};
@@ -90,7 +90,17 @@ impl Executor<'_, '_, '_> {
     /// Inlined into the interpreter's loop, it gets that loop's vector instructions.
     #[inline(always)]
     fn read_inline(&mut self, access: &Access, addresses: &Lanes, mut lanes: Mask, values: &mut Values) -> Step {
-        while let Some(mut span) = self.take_span(access, addresses, &mut lanes, false)? {
+        while lanes != 0 {
+            let mut span = match self.take_span(access, addresses, &mut lanes, false) {
+                Ok(Some(span)) => span,
+                Ok(None) => break,
+                Err(stop) => {
+                    let lane = first(lanes);
+                    set_lane(values, lane, self.excuse_stray_read(stop, access, addresses[lane], lane)?);
+                    lanes &= lanes - 1;
+                    continue;
+                }
+            };
             match span.area {
                 Area::Parameters => by_size!(access.bytes, gather(&self.grid.parameters, &span, values)),
                 Area::Local => by_size!(access.bytes, read_local(self, access, &span, values)),
@@ -247,12 +257,15 @@ fn extend(value: u64, access: &Access) -> u64 {
 
 fn gather<const BYTES: usize>(bytes: &[u8], span: &Span, values: &mut Values) {
     for lane in each(span.lanes) {
-        let mut value = [0; 16];
-        value[..BYTES].copy_from_slice(&bytes[span.offsets.at(lane)..][..BYTES]);
-        let value = u128::from_le_bytes(value);
-        values[0][lane] = value as u64;
+        let read = &bytes[span.offsets.at(lane)..][..BYTES];
+        values[0][lane] = match *read {
+            [a] => a.into(),
+            [a, b] => u16::from_le_bytes([a, b]).into(),
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+            _ => read.first_chunk().map_or(0, |&low| u64::from_le_bytes(low)),
+        };
         if BYTES > 8 {
-            values[1][lane] = (value >> 64) as u64;
+            values[1][lane] = read.last_chunk().map_or(0, |&high| u64::from_le_bytes(high));
         }
     }
 }

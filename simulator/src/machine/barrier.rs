@@ -99,7 +99,13 @@ impl Barriers {
     }
 
     /// Lets the warps go from each barrier that is complete.
-    pub fn release(&mut self, warps: &mut [Warp], block: &mut BlockState, grid: &Grid, timeline: &mut Timeline) -> Result<()> {
+    pub fn release(
+        &mut self,
+        warps: &mut [Warp],
+        block: &mut BlockState,
+        grid: &Grid,
+        timeline: &mut Timeline,
+    ) -> Result<()> {
         let alive = warps.iter().filter(|warp| warp.alive != 0).count();
         for mut pending in
             self.0.extract_if(.., |pending| pending.arrived_warps >= pending.expected_warps.unwrap_or(alive))

@@ -148,6 +148,8 @@ impl Executor<'_, '_, '_> {
                 }
             }
             Op::CheckIndex(bound) => self.check_index(bound, sources[0], lanes)?,
+            Op::MarkStray(bound) => self.mark_stray(bound, instruction, lanes),
+            Op::LookUp(table) => self.look_up(table, results[0], sources[0], lanes),
             Op::ReadPrivate(name) => self.read_private(name, results[0], sources[0], lanes),
             Op::WritePrivate => self.write_private(sources[0], sources[1], lanes),
             Op::Mbarrier(access, kind) => self.mbarrier(access, *kind, instruction, lanes)?,

@@ -3,7 +3,7 @@
 use super::execute::Executor;
 use super::names::variable_element;
 use super::{Step, Stop};
-use crate::code::{Access, Register, Space};
+use crate::code::{Access, Dialect, Register, Space};
 use crate::lanes::{Lanes, Mask, first, select};
 use crate::memory::{address, allocation_at};
 use crate::race::Offsets;
@@ -120,6 +120,25 @@ impl Executor<'_, '_, '_> {
             _ => return None,
         };
         Some(Extent { area, start, length, offset })
+    }
+
+    /// In WGSL a read out of bounds is harmless, and kernels discard its value with `select`. So it gets poison there.
+    #[cold]
+    pub fn excuse_stray_read(&mut self, stop: Stop, access: &Access, address: u64, lane: usize) -> Step<u128> {
+        let is_stray = matches!(&stop, Stop::Fault(fault) if fault.kind == FaultKind::OutOfBounds);
+        if !is_stray || self.grid.kernel.dialect != Dialect::Wgsl {
+            return Err(stop);
+        }
+        let poison = match self.extent(access, address, lane, false) {
+            Some(Extent { area: Area::Global(index), start, length, .. }) => {
+                self.poison(FaultKind::OutOfBounds, lane, |this| {
+                    let element = this.global_element(index, address.wrapping_sub(start) as i64, access.element_bytes);
+                    format!("{element}, outside the {length} bytes of {}", this.machine.allocations[index].name)
+                })
+            }
+            _ => self.poison_for_stray(lane),
+        };
+        Ok(poison & u128::MAX >> (128 - 8 * access.bytes))
     }
 
     #[cold]

@@ -52,7 +52,13 @@ impl Executor<'_, '_, '_> {
 
 impl Block {
     /// Takes a warp in which no lane can run. Runs the operation that its subgroups wait at, if they are all there.
-    pub fn complete_subgroup_operation(&mut self, index: usize, machine: &mut Machine, grid: &Grid, reached: &mut [bool]) {
+    pub fn complete_subgroup_operation(
+        &mut self,
+        index: usize,
+        machine: &mut Machine,
+        grid: &Grid,
+        reached: &mut [bool],
+    ) {
         let size = grid.subgroups.size;
         let start = if size > WARP_SIZE { index & !1 } else { index };
         let end = self.warps.len().min(start + size.div_ceil(WARP_SIZE));

@@ -19,6 +19,8 @@ pub struct Warp {
     /// Empty until a lane needs one.
     pub stacks: Vec<Stack>,
     pub private: Vec<PrivateRow>,
+    /// The instruction that last marked a read as stray, and the index of its first such lane.
+    pub last_stray: (usize, u64),
     pub copies: Copies,
     pub polls: Polls,
     /// The barrier that it has arrived at and waits for.
@@ -64,7 +66,19 @@ impl Warp {
         ];
         let (strands, stacks, copies, polls) = Default::default();
         let private = vec![PrivateRow::default(); grid.kernel.private_count];
-        Warp { index, registers, alive: 0, strands, thread_indices, stacks, private, copies, polls, barrier: None }
+        Warp {
+            index,
+            registers,
+            alive: 0,
+            strands,
+            thread_indices,
+            stacks,
+            private,
+            last_stray: (0, 0),
+            copies,
+            polls,
+            barrier: None,
+        }
     }
 
     /// The lanes that exist.

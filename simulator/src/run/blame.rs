@@ -58,7 +58,8 @@ impl Run<'_, '_> {
         let (read, effect) = alone
             .filter(|(_, effect)| effect.kind != FaultKind::Timeout)
             .unwrap_or((&first.uninitialised_reads[0], overall));
-        Some(read.kind.at(read.location.clone(), format!("uninitialised value: {}. {effect}", read.description)))
+        let title = if read.kind == FaultKind::OutOfBounds { "out of bounds" } else { "uninitialised value" };
+        Some(read.kind.at(read.location.clone(), format!("{title}: {}. {effect}", read.description)))
     }
 
     /// How an attempt with other poison differs from the first, if it does.

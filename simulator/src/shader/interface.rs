@@ -189,7 +189,8 @@ impl Module<'_> {
 
     fn usage(&self, entry: &EntryPoint) -> Usage {
         let whole = |&variable: &Id| (variable, Path { variable, indices: Vec::new() });
-        let (mut pointers, mut usage) = (HashMap::<Id, Path>::from_iter(self.variables.keys().map(whole)), Usage::default());
+        let (mut pointers, mut usage) =
+            (HashMap::<Id, Path>::from_iter(self.variables.keys().map(whole)), Usage::default());
         for instruction in self.reachable(entry.function) {
             let operands = instruction.operands;
             let operand = |position: usize| operands.get(position..=position).unwrap_or_default();

@@ -14,6 +14,7 @@ pub use self::interface::{Binding, Block, BlockKind, Leaf, Member, Specialisatio
 pub(crate) use self::lower::kernel;
 pub use self::module::{EntryPoint, Module};
 pub use self::types::{Number, NumberKind};
+use crate::{Fault, FaultKind};
 
 type Id = u32;
 
@@ -37,16 +38,15 @@ impl Problem {
         Problem::Unknown(Some(what.into()))
     }
 
-    /// Takes the name of the instruction.
-    fn at(self, location: crate::Location, instruction: &str) -> crate::Fault {
-        use crate::FaultKind::{Invalid, Limit, Unsupported};
+    /// Takes the name of the instruction, and a function that says where it is.
+    fn fault(self, instruction: &str, place: impl FnOnce(FaultKind, String) -> Fault) -> Fault {
         match self {
-            Problem::Invalid(flaw) => Invalid.at(location, format!("invalid SPIR-V: `{instruction}` {flaw}")),
+            Problem::Invalid(flaw) => place(FaultKind::Invalid, format!("invalid SPIR-V: `{instruction}` {flaw}")),
             Problem::Unknown(what) => {
                 let what = what.unwrap_or_else(|| format!("`{instruction}`"));
-                Unsupported.at(location, format!("the simulator does not have {what}: use a Vulkan device"))
+                place(FaultKind::Unsupported, format!("the simulator does not have {what}: use a Vulkan device"))
             }
-            Problem::TooLarge(what) => Limit.at(location, format!("{what} is too large for the simulator")),
+            Problem::TooLarge(what) => place(FaultKind::Limit, format!("{what} is too large for the simulator")),
         }
     }
 }

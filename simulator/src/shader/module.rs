@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
-use spirv::{BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, MemoryModel, Op, SourceLanguage, StorageClass};
+use spirv::{
+    BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, MemoryModel, Op, SourceLanguage, StorageClass,
+};
 
 use super::binary::{self, Instruction, string};
 use super::constants::Constant;
 use super::types::{Shape, Type};
 use super::{Decoded, Id, MISMATCH, Problem, UNDEFINED};
-use crate::{Location, Result};
+use crate::Result;
 
 #[derive(Default)]
 pub struct Module<'w> {
@@ -64,7 +66,9 @@ impl<'w> Module<'w> {
         let instructions = binary::instructions(words, path)?;
         let (mut module, mut function) = (Module { path, words, ..Module::default() }, None);
         let blame = |instruction: &Instruction, problem: Problem| {
-            problem.at(Location { file: path.into(), line: instruction.number }, &instruction.name())
+            problem.fault(&instruction.name(), |kind, problem| {
+                kind.because(format!("{path}: instruction {}: {problem}", instruction.number))
+            })
         };
         for (position, instruction) in instructions.iter().enumerate() {
             module.add(instruction, position, &mut function).map_err(|problem| blame(instruction, problem))?;
@@ -73,7 +77,8 @@ impl<'w> Module<'w> {
             module.add_mode(instruction).map_err(|problem| blame(instruction, problem))?;
         }
         // This constant overrides every execution mode.
-        let is_size = |id: &&Id| module.decoration(**id, None, Decoration::BuiltIn) == Some(BuiltIn::WorkgroupSize as u32);
+        let is_size =
+            |id: &&Id| module.decoration(**id, None, Decoration::BuiltIn) == Some(BuiltIn::WorkgroupSize as u32);
         let stated = module.constants.keys().find(is_size).and_then(|&id| module.constant(id).ok());
         if let Some(&[x, y, z]) = stated.map(|constant| &constant.numbers[..]) {
             module.entry_points.iter_mut().for_each(|entry| entry.block = [x, y, z].map(|size| size as u32));
@@ -146,7 +151,9 @@ impl<'w> Module<'w> {
         let &[function, mode, x, y, z] = instruction.operands else { return Ok(()) };
         let block = match ExecutionMode::from_u32(mode) {
             Some(ExecutionMode::LocalSize) => [x, y, z],
-            Some(ExecutionMode::LocalSizeId) => [self.integer(x)?, self.integer(y)?, self.integer(z)?].map(|n| n as u32),
+            Some(ExecutionMode::LocalSizeId) => {
+                [self.integer(x)?, self.integer(y)?, self.integer(z)?].map(|n| n as u32)
+            }
             _ => return Ok(()),
         };
         self.entry_points.iter_mut().filter(|entry| entry.function == function).for_each(|entry| entry.block = block);

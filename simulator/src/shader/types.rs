@@ -38,7 +38,12 @@ pub struct Type {
 pub enum Shape {
     Number(Number),
     /// A vector, a matrix or an array. A runtime-sized array has no length.
-    List { element: Rc<Type>, length: Option<usize>, stride: usize, is_array: bool },
+    List {
+        element: Rc<Type>,
+        length: Option<usize>,
+        stride: usize,
+        is_array: bool,
+    },
     Struct(Vec<Field>),
     Pointer(StorageClass, Rc<Type>),
     /// One that the simulator has no values of, such as an image, by the name that a message gives it.
@@ -152,8 +157,9 @@ impl Type {
             _ if is_array => (element.with_matrix_layout(spacing, is_row_major)?, stride),
             Shape::List { element: number, length, .. } if is_row_major => {
                 let column = Shape::List { element: number.clone(), length: *length, stride: spacing, is_array };
-                let bytes = spacing * element.length();
-                let shape = Shape::List { element: Type::new(element.id, column)?, length: Some(self.length()), stride: number.bytes, is_array };
+                let (column, length) = (Type::new(element.id, column)?, Some(self.length()));
+                let (bytes, stride) = (column.bytes, number.bytes);
+                let shape = Shape::List { element: column, length, stride, is_array };
                 return Ok(Rc::new(Type { shape, bytes, ..**self }));
             }
             _ => (element.clone(), spacing),
@@ -170,7 +176,7 @@ impl Module<'_> {
         let list = |element: Id, length: Option<usize>, is_array: bool| {
             let element = self.type_of(element)?.clone();
             if length == Some(0) || element.count == 0 {
-                return Err(Problem::Invalid("has no elements"));
+                return Err(Problem::Invalid("has no elements: does a specialisation constant need another value?"));
             }
             let stated = self.decoration(id, None, Decoration::ArrayStride).map(|stride| stride as usize);
             let stride = stated.unwrap_or(element.bytes.next_multiple_of(element.alignment));

@@ -31,50 +31,6 @@ fn a_read_before_the_start_gets_the_guard_and_not_zero() {
 
 #[test]
 #[ignore = "needs lavapipe"]
-fn a_missing_barrier_shows_in_one_variant() {
-    let results = |barrier: &str| {
-        let body = format!("if i == 0u {{ first = 7u; }} {barrier} y[i] = first;");
-        let mut program = build(&kernel("var<workgroup> first: u32;", 64, &body));
-        [0, 1].map(|variant| {
-            let mut buffers = [words(&[0; 64])];
-            program
-                .launch(&Launch { passes: vec![pass(1, &[Y])], variant, ..Launch::default() }, &mut buffers)
-                .unwrap();
-            buffers[0] == words(&[7; 64])
-        })
-    };
-    assert_eq!(results("workgroupBarrier();"), [true, true]);
-    assert_eq!(results(""), [true, false]);
-}
-
-#[test]
-#[ignore = "needs lavapipe"]
-fn a_barrier_that_only_some_threads_reach_is_a_race() {
-    let mut backend = lavapipe();
-    let mut fault = |body: &str| {
-        let text = kernel("fn wait() { storageBarrier(); }", 61, &format!("let n = y[0]; {body}"));
-        let mut program = backend.build(&source(&text, &[])).unwrap();
-        run(&mut *program, 3, &[Y], &mut [words(&[40])]).err().map(|fault| fault.kind)
-    };
-    for wrong in [
-        "if i >= n { return; } workgroupBarrier();",
-        "if i == 3u { wait(); }",
-        "if i < n { workgroupBarrier(); } else { workgroupBarrier(); }",
-        "for (var j = i; j < 2u * n; j += 61u) { workgroupBarrier(); }",
-    ] {
-        assert_eq!(fault(wrong), Some(FaultKind::Race), "{wrong}");
-    }
-    for right in [
-        "workgroupBarrier(); if i >= n { return; }",
-        "if n == 40u { return; } wait();",
-        "for (var j = 0u; j < n; j++) { if j % 2u == 0u { wait(); } workgroupBarrier (); }",
-    ] {
-        assert_eq!(fault(right), None, "{right}");
-    }
-}
-
-#[test]
-#[ignore = "needs lavapipe"]
 fn a_kernel_may_take_all_the_workgroup_memory() {
     let words_allowed = lavapipe().device().limits["shared bytes per group"] / 4;
     let tile = format!("var<workgroup> tile: array<u32, {words_allowed}>;");

@@ -1,4 +1,4 @@
-use crate::language::wgsl::instrument::{Watch, instrument, redirect};
+use crate::language::wgsl::instrument::{instrument, redirect};
 use crate::language::wgsl::shader::Shader;
 
 #[test]
@@ -20,12 +20,11 @@ fn every_form_of_access_to_a_runtime_sized_array_is_redirected() {
         ("var x = array(1, 2); x[i] = 1;", "var x = array(1, 2); x[i] = 1;"),
     ] {
         let uses = "x[0] = r.n + atomicLoad(&bins[0]);";
-        let shader = Shader::parse("k.wgsl", &format!("{before}{uses}{written}}}"), &[]).unwrap();
+        let shader = Shader::of(&super::source(&format!("{before}{uses}{written}}}"), &[])).unwrap();
         let entry = shader.entry(None).unwrap();
-        let watch = Watch { loops: true, barriers: true };
-        let edited = redirect(&shader, &entry, watch);
+        let edited = redirect(&shader, &entry);
         let short = edited.replace("kernspec_clamp_", "<").replace("(u32(", " ").replace("))]", ">]");
         assert_eq!(short.replace("kernspec_settings.length_", "#"), format!("{before}{uses}{redirected}}}"));
-        instrument(&shader, &entry, watch).unwrap();
+        instrument(&shader, &entry, true).unwrap();
     }
 }

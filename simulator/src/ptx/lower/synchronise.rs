@@ -3,7 +3,9 @@
 use super::function::{FunctionBuilder, at_least, exactly, wrong_count};
 use super::modifiers::Modifiers;
 use super::{Decoded, UNKNOWN};
-use crate::code::{Access, Barrier, Collective, Mbarrier, Memories, Op, Reduction, Register, Shuffle, Special, Strength, Vote};
+use crate::code::{
+    Access, Barrier, Collective, Mbarrier, Memories, Op, Reduction, Register, Shuffle, Special, Strength, Vote,
+};
 use crate::number::loops::lanes;
 use crate::ptx::operand::Operand;
 
@@ -16,8 +18,12 @@ impl<'a> FunctionBuilder<'a, '_> {
             return Ok(());
         }
         let is_aligned = modifiers.take("aligned") || modifiers.opcode == "bar";
-        let mut barrier =
-            Barrier { waits: !modifiers.take("arrive"), reduction: None, place: is_aligned.then_some(self.place), orders: Memories::ALL };
+        let mut barrier = Barrier {
+            waits: !modifiers.take("arrive"),
+            reduction: None,
+            place: is_aligned.then_some(self.place),
+            orders: Memories::ALL,
+        };
         let (mut results, mut sources, mut operands) = (Vec::new(), [self.constant(0); 3], operands);
         if modifiers.take("red") {
             let [result, middle @ .., predicate] = operands else { return Err(wrong_count(3)) };

@@ -5,7 +5,7 @@ use spirv::{GlslStd450Op, Op};
 
 use crate::lanes::LaneFunction;
 use crate::number::loops::{lanes, per_lane};
-use crate::number::sign_extended;
+use crate::number::{low_bits, sign_extended};
 use crate::shader::Number;
 
 pub fn core(op: Op, operand: Number, result: Number) -> Option<LaneFunction> {
@@ -54,10 +54,10 @@ pub fn core(op: Op, operand: Number, result: Number) -> Option<LaneFunction> {
         Op::BitCount => per_lane(|[a, ..]| a.count_ones().into()),
         Op::BitReverse => per_lane(move |[a, ..]| a.reverse_bits() >> (64 - bits)),
         Op::BitFieldInsert => per_lane(move |[base, insert, offset, count]| {
-            let field = ones(count).wrapping_shl(offset as u32);
+            let field = low_bits(count).wrapping_shl(offset as u32);
             (base & !field | insert.wrapping_shl(offset as u32) & field) & mask
         }),
-        Op::BitFieldUExtract => lanes!(|base, offset, count| base.wrapping_shr(offset as u32) & ones(count)),
+        Op::BitFieldUExtract => lanes!(|base, offset, count| base.wrapping_shr(offset as u32) & low_bits(count)),
         Op::BitFieldSExtract => per_lane(move |[base, offset, count, _]| match count {
             0 => 0,
             _ => sign_extended(base.wrapping_shr(offset as u32), count as u32) as u64 & mask,
@@ -78,11 +78,6 @@ fn less(sign: u64, is_swapped: bool, negation: u64) -> LaneFunction {
         false => lanes!(|a, b| u64::from(a ^ sign < b ^ sign) ^ negation),
         true => lanes!(|a, b| u64::from(b ^ sign < a ^ sign) ^ negation),
     }
-}
-
-#[inline(always)]
-fn ones(count: u64) -> u64 {
-    if count >= 64 { u64::MAX } else { !(u64::MAX << count) }
 }
 
 pub fn extended(op: GlslStd450Op, operand: Number) -> Option<LaneFunction> {

@@ -5,7 +5,7 @@ use spirv::{GroupOperation, Op};
 use super::float::{from_f64, to_f64};
 use crate::lanes::{LaneFunction, SubgroupFunction};
 use crate::number::loops::per_lane;
-use crate::number::sign_extended;
+use crate::number::{low_bits, sign_extended};
 use crate::shader::{Number, NumberKind};
 
 fn active_lanes(active: u64) -> impl Iterator<Item = usize> {
@@ -23,7 +23,9 @@ pub fn exchange(op: Op, cluster: Option<u64>) -> Option<SubgroupFunction> {
         Op::GroupNonUniformShuffleDown => |lane, distance, _, _| lane.wrapping_add(distance),
         Op::GroupNonUniformQuadBroadcast => |lane, index, _, _| if index < 4 { lane & !3 | index } else { u64::MAX },
         Op::GroupNonUniformQuadSwap => |lane, direction, _, _| lane ^ direction.wrapping_add(1),
-        Op::GroupNonUniformRotateKHR => |lane, distance, _, size| lane - lane % size + lane.wrapping_add(distance) % size,
+        Op::GroupNonUniformRotateKHR => {
+            |lane, distance, _, size| lane - lane % size + lane.wrapping_add(distance) % size
+        }
         _ => return None,
     };
     Some(Box::new(move |results, [values, operands], active| {
@@ -59,16 +61,15 @@ pub fn vote(op: Op, number: Number) -> SubgroupFunction {
 
 /// A question about a ballot. Its operands are the 64-bit mask, a lane, and the subgroup's size.
 pub fn ballot_query(op: Op, operation: Option<GroupOperation>) -> LaneFunction {
-    let below = |count: u64| if count >= 64 { u64::MAX } else { !(u64::MAX << count) };
     per_lane(move |[ballot, lane, size, _]| {
-        let ballot = ballot & below(size);
+        let ballot = ballot & low_bits(size);
         u64::from(match (op, operation) {
             (Op::GroupNonUniformBallotFindLSB, _) => ballot.trailing_zeros(),
             (Op::GroupNonUniformBallotFindMSB, _) => ballot.checked_ilog2().unwrap_or(u32::MAX),
-            (_, Some(GroupOperation::InclusiveScan)) => (ballot & below(lane.saturating_add(1))).count_ones(),
-            (_, Some(GroupOperation::ExclusiveScan)) => (ballot & below(lane)).count_ones(),
+            (_, Some(GroupOperation::InclusiveScan)) => (ballot & low_bits(lane.saturating_add(1))).count_ones(),
+            (_, Some(GroupOperation::ExclusiveScan)) => (ballot & low_bits(lane)).count_ones(),
             (_, Some(_)) => ballot.count_ones(),
-            (_, None) => (ballot & !below(lane) & below(lane.saturating_add(1))).count_ones(),
+            (_, None) => (ballot & !low_bits(lane) & low_bits(lane.saturating_add(1))).count_ones(),
         })
     })
 }
@@ -87,14 +88,16 @@ pub fn fold(op: Op, number: Number, operation: GroupOperation, cluster: Option<u
                 }
             }
         }),
-        GroupOperation::InclusiveScan | GroupOperation::ExclusiveScan => Box::new(move |results, [values, _], active| {
-            let mut total = None;
-            for lane in active_lanes(active) {
-                let before = total.unwrap_or(identity);
-                total = Some(total.map_or(values[lane], |total| combine(total, values[lane])));
-                results[lane] = if operation == GroupOperation::ExclusiveScan { Some(before) } else { total };
-            }
-        }),
+        GroupOperation::InclusiveScan | GroupOperation::ExclusiveScan => {
+            Box::new(move |results, [values, _], active| {
+                let mut total = None;
+                for lane in active_lanes(active) {
+                    let before = total.unwrap_or(identity);
+                    total = Some(total.map_or(values[lane], |total| combine(total, values[lane])));
+                    results[lane] = if operation == GroupOperation::ExclusiveScan { Some(before) } else { total };
+                }
+            })
+        }
         _ => return None,
     })
 }
@@ -114,7 +117,10 @@ fn pairwise(values: &[u64], active: u64, combine: &Combine) -> Option<u64> {
 fn monoid(op: Op, number: Number) -> Option<(u64, Combine)> {
     let (mask, bits) = (number.mask(), number.bits);
     let float = |identity: f64, combine: fn(f64, f64) -> f64| -> (u64, Combine) {
-        (from_f64(number, identity), Box::new(move |a, b| from_f64(number, combine(to_f64(number, a), to_f64(number, b)))))
+        (
+            from_f64(number, identity),
+            Box::new(move |a, b| from_f64(number, combine(to_f64(number, a), to_f64(number, b)))),
+        )
     };
     let integer = |identity: u64, combine: fn(u64, u64) -> u64| -> (u64, Combine) {
         (identity, Box::new(move |a, b| combine(a, b) & mask))

@@ -21,13 +21,17 @@ impl Builder<'_> {
                 let (groups, threads) = (self.axes(Special::BlockIndex), self.axes(Special::ThreadIndex));
                 let axis = |axis: usize| {
                     let (size, sources) = (block[axis], [groups[axis], threads[axis]]);
-                    self.compute(lanes!(|group, thread| group.wrapping_mul(size).wrapping_add(thread) & 0xffff_ffff), &sources)
+                    self.compute(
+                        lanes!(|group, thread| group.wrapping_mul(size).wrapping_add(thread) & 0xffff_ffff),
+                        &sources,
+                    )
                 };
                 (0..3).map(axis).collect()
             }
             BuiltIn::LocalInvocationIndex => {
                 let axes = self.axes(Special::ThreadIndex);
-                let index = lanes!(|x, y, z| z.wrapping_mul(block[1]).wrapping_add(y).wrapping_mul(block[0]).wrapping_add(x));
+                let index =
+                    lanes!(|x, y, z| z.wrapping_mul(block[1]).wrapping_add(y).wrapping_mul(block[0]).wrapping_add(x));
                 vec![self.compute(index, &axes)]
             }
             BuiltIn::SubgroupSize => vec![self.subgroup_size()],
@@ -71,7 +75,8 @@ impl Builder<'_> {
 
     fn lane_mask(&mut self, includes: fn(u64, u64) -> bool) -> Vec<Register> {
         let sources = [self.subgroup_lane(), self.subgroup_size()];
-        let mask = per_lane(move |[own, size, ..]| (0..size).filter(|&other| includes(other, own)).map(|it| 1 << it).sum());
+        let mask =
+            per_lane(move |[own, size, ..]| (0..size).filter(|&other| includes(other, own)).map(|it| 1 << it).sum());
         let mask = self.compute(mask, &sources);
         self.ballot_words(mask)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use spirv::{NonsemanticShaderDebuginfo100Op, Op};
 
-use super::{Builder, INSTRUCTION_LIMIT, Meaning, TOO_LONG};
+use super::{Builder, INSTRUCTION_LIMIT, TOO_LONG};
 use crate::code::{self, Guard, Memories, Origin, Register, SourceLine};
 use crate::number::loops::lanes;
 use crate::shader::binary::{Instruction, literal};
@@ -90,7 +90,8 @@ impl<'a> Builder<'a> {
             }
         };
         if line != 0 {
-            let location = (self.locate)(Location { file: module.name(file, None).unwrap_or(module.path).into(), line });
+            let location =
+                (self.locate)(Location { file: module.name(file, None).unwrap_or(module.path).into(), line });
             self.line = Some(self.add_line(location, true));
         }
         Ok(true)
@@ -159,7 +160,7 @@ impl<'a> Builder<'a> {
             return Err(MISMATCH);
         }
         for (&parameter, &argument) in parameters.iter().zip(arguments) {
-            let meaning: Meaning = self.meaning(argument)?;
+            let meaning = self.meaning(argument)?;
             self.meanings.insert(parameter, meaning);
         }
         let (results, line) = (self.registers(self.module.type_of(ty)?.value_count()?), self.line);

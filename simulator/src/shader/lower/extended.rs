@@ -4,6 +4,7 @@ use spirv::{GlslStd450Op, Op};
 
 use super::{Builder, Value};
 use crate::code::Register;
+use crate::lanes::LaneFunction;
 use crate::shader::types::Type;
 use crate::shader::{Decoded, MISMATCH, Number, NumberKind, Problem, arithmetic};
 
@@ -55,7 +56,8 @@ impl Builder<'_> {
             }
             (FaceForward, [incident, reference]) => {
                 let (along, zero) = (self.dot(number, &reference.registers, &incident.registers)?, self.constant(0));
-                let (faces, away) = (self.apply(Op::FOrdLessThan, number, &[along, zero])?, self.zip(Op::FNegate, number, a, a)?);
+                let (faces, away) =
+                    (self.apply(Op::FOrdLessThan, number, &[along, zero])?, self.zip(Op::FNegate, number, a, a)?);
                 a.iter().zip(away).map(|(&toward, away)| self.select(faces, toward, away)).collect()
             }
             (Reflect, [normal]) => {
@@ -92,7 +94,10 @@ impl Builder<'_> {
             GlslStd450Op::Modf | GlslStd450Op::ModfStruct => function(GlslStd450Op::Trunc, number, number),
             _ => Ok(arithmetic::exponent(number, second)),
         };
-        Ok([self.each_component(count, &values, || function(op, number, number))?, self.each_component(count, &values, other)?])
+        Ok([
+            self.each_component(count, &values, || function(op, number, number))?,
+            self.each_component(count, &values, other)?,
+        ])
     }
 
     fn pack(&mut self, vector: &Value, part: Number) -> Decoded<Vec<Register>> {
@@ -126,7 +131,13 @@ impl Builder<'_> {
         self.square_root(number, square)
     }
 
-    fn refract(&mut self, number: Number, incident: &[Register], normal: &[Register], ratio: &Value) -> Decoded<Vec<Register>> {
+    fn refract(
+        &mut self,
+        number: Number,
+        incident: &[Register],
+        normal: &[Register],
+        ratio: &Value,
+    ) -> Decoded<Vec<Register>> {
         let ratio = self.compute(arithmetic::core(Op::FConvert, ratio.ty.number()?, number)?, &ratio.registers[..1]);
         let (zero, one) = (self.constant(0), self.constant(arithmetic::from_f64(number, 1.0)));
         let cosine = self.dot(number, normal, incident)?;
@@ -134,9 +145,11 @@ impl Builder<'_> {
         let sine_squared = self.apply(Op::FSub, number, &[one, squares[0]])?;
         let bent = self.apply(Op::FMul, number, &[squares[1], sine_squared])?;
         let left = self.apply(Op::FSub, number, &[one, bent])?;
-        let (is_reflected, root) = (self.apply(Op::FOrdLessThan, number, &[left, zero])?, self.square_root(number, left)?);
+        let (is_reflected, root) =
+            (self.apply(Op::FOrdLessThan, number, &[left, zero])?, self.square_root(number, left)?);
         let scale = self.dot(number, &[ratio, one], &[cosine, root])?;
-        let (along, across) = (self.zip(Op::FMul, number, incident, &[ratio])?, self.zip(Op::FMul, number, normal, &[scale])?);
+        let (along, across) =
+            (self.zip(Op::FMul, number, incident, &[ratio])?, self.zip(Op::FMul, number, normal, &[scale])?);
         let refracted = self.zip(Op::FSub, number, &along, &across)?;
         Ok(refracted.into_iter().map(|part| self.select(is_reflected, zero, part)).collect())
     }
@@ -145,17 +158,25 @@ impl Builder<'_> {
         if size == 1 {
             return Ok(matrix[0]);
         }
-        let cofactors = (0..size).map(|row| self.cofactor(number, matrix, size, 0, row)).collect::<Decoded<Vec<_>>>()?;
+        let cofactors =
+            (0..size).map(|row| self.cofactor(number, matrix, size, 0, row)).collect::<Decoded<Vec<_>>>()?;
         self.dot(number, &matrix[..size], &cofactors)
     }
 
-    fn cofactor(&mut self, number: Number, matrix: &[Register], size: usize, column: usize, row: usize) -> Decoded<Register> {
+    fn cofactor(
+        &mut self,
+        number: Number,
+        matrix: &[Register],
+        size: usize,
+        column: usize,
+        row: usize,
+    ) -> Decoded<Register> {
         let kept = (0..matrix.len()).filter(|at| at / size != column && at % size != row);
         let minor = self.determinant(number, &Vec::from_iter(kept.map(|at| matrix[at])), size - 1)?;
         if (column + row).is_multiple_of(2) { Ok(minor) } else { self.apply(Op::FNegate, number, &[minor]) }
     }
 }
 
-fn function(op: GlslStd450Op, result: Number, last: Number) -> Decoded<crate::lanes::LaneFunction> {
+fn function(op: GlslStd450Op, result: Number, last: Number) -> Decoded<LaneFunction> {
     arithmetic::extended(op, result, last).ok_or_else(|| Problem::lacks(&format!("`{op:?}` for this type")))
 }

@@ -10,7 +10,7 @@ use crate::code::{self, Access, Register, Scope, Space, Strength};
 use crate::number::loops::{lanes, per_lane};
 use crate::shader::binary::Instruction;
 use crate::shader::types::Shape;
-use crate::shader::{Decoded, Id, MISMATCH, Problem, arithmetic};
+use crate::shader::{Decoded, Id, MISMATCH, Number, Problem, arithmetic};
 
 /// The most bytes that the machine moves at once.
 const ACCESS_LIMIT: usize = 16;
@@ -58,7 +58,8 @@ impl Builder<'_> {
                 let [ty, id, block, member] = instruction.first()?;
                 let block = self.pointer(block)?;
                 let array = self.part(block, member as usize)?;
-                let (&Target::Member(size), &Shape::List { stride: stride @ 1.., .. }) = (&array.target, &array.ty.shape)
+                let (&Target::Member(size), &Shape::List { stride: stride @ 1.., .. }) =
+                    (&array.target, &array.ty.shape)
                 else {
                     return Err(MISMATCH);
                 };
@@ -67,7 +68,8 @@ impl Builder<'_> {
             }
             Op::AtomicStore => {
                 let [pointer, scope, semantics, value] = instruction.first()?;
-                let ((access, address), value) = (self.atomic_access(pointer, scope, semantics, true)?, self.scalar(value)?);
+                let ((access, address), value) =
+                    (self.atomic_access(pointer, scope, semantics, true)?, self.scalar(value)?);
                 self.emit(code::Op::Store(access), &[], &[address, value]);
             }
             Op::AtomicLoad => {
@@ -95,7 +97,7 @@ impl Builder<'_> {
 
     fn load(&mut self, pointer: &Pointer) -> Decoded<Vec<Register>> {
         let (count, start) = (pointer.ty.value_count()?, pointer.offset as usize);
-        self.check_indices(pointer, false);
+        let pointer = &self.checked_for_reading(pointer);
         let mut loaded = Vec::new();
         match &pointer.target {
             Target::Registers(registers) => {
@@ -106,9 +108,7 @@ impl Builder<'_> {
             }
             Target::Table(numbers) => {
                 for position in self.positions(pointer, count) {
-                    let numbers = numbers.clone();
-                    let look_up = per_lane(move |[position, ..]| numbers.get(position as usize).copied().unwrap_or(0));
-                    loaded.push(self.compute(look_up, &[position]));
+                    loaded.push(self.produce(code::Op::LookUp(numbers.clone()), &[position]));
                 }
             }
             Target::Private => {
@@ -126,7 +126,8 @@ impl Builder<'_> {
             Target::Shared | Target::Member(_) => {
                 let (address, strength) = (self.address(pointer), self.read_strength(pointer));
                 let is_uniform = matches!(pointer.class, StorageClass::Uniform | StorageClass::PushConstant);
-                let is_array = pointer.is_indexed() || pointer.name.contains('[') && pointer.class == StorageClass::Uniform;
+                let is_array =
+                    pointer.is_indexed() || pointer.name.contains('[') && pointer.class == StorageClass::Uniform;
                 for access in accesses(pointer)? {
                     let read = |this: &mut Self| {
                         let results = this.registers(access.bytes / access.element_bytes);
@@ -197,7 +198,8 @@ impl Builder<'_> {
     /// The position of each of a value's numbers, in a table or among the thread's private numbers.
     fn positions(&mut self, pointer: &Pointer, count: usize) -> Vec<Register> {
         let base = self.address(pointer);
-        let position = |offset: u64| if offset == 0 { base } else { self.compute(lanes!(|a| a.wrapping_add(offset)), &[base]) };
+        let position =
+            |offset: u64| if offset == 0 { base } else { self.compute(lanes!(|a| a.wrapping_add(offset)), &[base]) };
         (pointer.offset..pointer.offset + count as u64).map(position).collect()
     }
 
@@ -240,7 +242,7 @@ fn accesses(pointer: &Pointer) -> Decoded<Vec<Access>> {
     let mut rest = &numbers[..];
     while let Some(&(first, start)) = rest.first() {
         let (element_bytes, offset) = (first.bytes(), pointer.offset + start as u64);
-        let is_next = |(index, (number, at)): &(usize, &(crate::shader::Number, usize))| {
+        let is_next = |(index, (number, at)): &(usize, &(Number, usize))| {
             number.bytes() == element_bytes && *at == start + index * element_bytes
         };
         let aligned = pointer.alignment.min(1 << (offset | ACCESS_LIMIT as u64).trailing_zeros());

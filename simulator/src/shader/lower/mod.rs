@@ -82,7 +82,11 @@ struct Builder<'a> {
     forms: IndexSet<String>,
 }
 
-pub fn kernel(module: &Module, entry: &EntryPoint, locate: &dyn Fn(Location) -> Location) -> Result<(Kernel, ShaderInfo)> {
+pub fn kernel(
+    module: &Module,
+    entry: &EntryPoint,
+    locate: &dyn Fn(Location) -> Location,
+) -> Result<(Kernel, ShaderInfo)> {
     let unplaced = Placement::default();
     let mut first = Builder::new(module, entry, locate, &unplaced).build()?;
     if first.learnt.indexed.is_empty() {
@@ -99,8 +103,10 @@ impl<'a> Builder<'a> {
         locate: &'a dyn Fn(Location) -> Location,
         placement: &'a Placement,
     ) -> Builder<'a> {
-        let start = SourceLine { location: Location { file: module.path.into(), line: 1 }, is_own: false, callers: Vec::new() };
-        let is_decorated = [Decoration::Coherent, Decoration::Volatile].iter().any(|&what| module.uses_decoration(what));
+        let start =
+            SourceLine { location: Location { file: module.path.into(), line: 1 }, is_own: false, callers: Vec::new() };
+        let is_decorated =
+            [Decoration::Coherent, Decoration::Volatile].iter().any(|&what| module.uses_decoration(what));
         Builder {
             module,
             entry,
@@ -132,7 +138,8 @@ impl<'a> Builder<'a> {
             Ok(()) if self.instructions.len() + self.prologue.len() <= INSTRUCTION_LIMIT => Ok(self),
             outcome => {
                 let instruction = self.origin.form.map_or("OpEntryPoint", |form| &self.forms[form]);
-                Err(outcome.err().unwrap_or(TOO_LONG).at(self.lines[self.origin.line].location.clone(), instruction))
+                let location = self.lines[self.origin.line].location.clone();
+                Err(outcome.err().unwrap_or(TOO_LONG).fault(instruction, |kind, problem| kind.at(location, problem)))
             }
         }
     }

@@ -189,7 +189,8 @@ impl Builder<'_> {
             pointer.is_coherent |= has(Decoration::Coherent);
             pointer.is_volatile |= has(Decoration::Volatile);
             if let Some(member) = module.name(whole.id, Some(index as u32)) {
-                pointer.name = if pointer.name.is_empty() { member.into() } else { format!("{}.{member}", pointer.name) };
+                pointer.name =
+                    if pointer.name.is_empty() { member.into() } else { format!("{}.{member}", pointer.name) };
             }
         } else {
             pointer.name += &format!("[{index}]");
@@ -219,6 +220,20 @@ impl Builder<'_> {
         for Check { index, bits, length, name } in &pointer.checks {
             self.check_index(*index, *bits, *length, name, is_write);
         }
+    }
+
+    /// Returns the pointer to read through. WGSL lets an index stray, so there the read gets poison.
+    pub fn checked_for_reading(&mut self, pointer: &Pointer) -> Pointer {
+        let mut checked = pointer.clone();
+        if !self.module.is_wgsl {
+            self.check_indices(pointer, false);
+            return checked;
+        }
+        for Check { index, bits, length, name } in &pointer.checks {
+            let bound = Box::new(Bound { length: *length as u64, name: name.clone(), bits: *bits, is_write: false });
+            checked.dynamic = checked.dynamic.map(|place| self.produce(Op::MarkStray(bound), &[*index, place]));
+        }
+        checked
     }
 
     pub fn check_index(&mut self, index: Register, bits: u32, length: usize, name: &str, is_write: bool) {

@@ -40,7 +40,11 @@ impl Builder<'_> {
                     self.emit(code::Op::SubgroupBarrier(orders), &[], &[]);
                 } else {
                     let (place, zero) = (Some(self.instructions.len() as u64), self.constant(0));
-                    self.emit(code::Op::Barrier(Barrier { waits: true, reduction: None, place, orders }), &[], &[zero; 3]);
+                    self.emit(
+                        code::Op::Barrier(Barrier { waits: true, reduction: None, place, orders }),
+                        &[],
+                        &[zero; 3],
+                    );
                 }
             }
             Op::AssumeTrueKHR => {}
@@ -92,7 +96,9 @@ impl Builder<'_> {
             (Op::GroupNonUniformAll | Op::GroupNonUniformAny | Op::GroupNonUniformAllEqual, &[value]) => {
                 let value = self.value(value)?;
                 let number = value.ty.number()?;
-                let votes = Vec::from_iter(value.registers.iter().map(|&it| self.across(arithmetic::vote(op, number), it, zero)));
+                let votes = Vec::from_iter(
+                    value.registers.iter().map(|&it| self.across(arithmetic::vote(op, number), it, zero)),
+                );
                 vec![self.reduce(Op::LogicalAnd, Number::BOOL, &votes)?]
             }
             (Op::GroupNonUniformBallot, &[value]) => {
@@ -129,7 +135,13 @@ impl Builder<'_> {
     }
 
     /// With no `lane`, the question is about the thread's own.
-    fn ask_ballot(&mut self, op: Op, operation: Option<GroupOperation>, ballot: Id, lane: Option<Id>) -> Decoded<Vec<Register>> {
+    fn ask_ballot(
+        &mut self,
+        op: Op,
+        operation: Option<GroupOperation>,
+        ballot: Id,
+        lane: Option<Id>,
+    ) -> Decoded<Vec<Register>> {
         let ballot = self.value(ballot)?;
         let mask = self.regroup(ballot.registers.get(..2).ok_or(MISMATCH)?, 32, 64)[0];
         let lane = if let Some(lane) = lane { self.scalar(lane)? } else { self.subgroup_lane() };

@@ -31,7 +31,8 @@ pub fn remove_moves(body: &mut Body) {
 /// Within each basic block, reads a copy's original in its place, while neither has been written again.
 fn forward_copies(body: &mut Body) {
     let (mut write_counts, mut copies) = (vec![0usize; body.register_count], HashMap::new());
-    let writes = |counts: &[usize], register: Register| if register & CONSTANT == 0 { counts[register as usize] } else { 0 };
+    let writes =
+        |counts: &[usize], register: Register| if register & CONSTANT == 0 { counts[register as usize] } else { 0 };
     for instruction in &mut body.instructions {
         if let Op::Label(_) = instruction.op {
             copies = HashMap::new();
@@ -48,7 +49,8 @@ fn forward_copies(body: &mut Body) {
             write_counts[*result as usize] += 1;
             copies.remove(result);
         }
-        if let (Op::Move, &[copy], &[original]) = (&instruction.op, &instruction.results[..], &instruction.sources[..]) {
+        if let (Op::Move, &[copy], &[original]) = (&instruction.op, &instruction.results[..], &instruction.sources[..])
+        {
             copies.insert(copy, (original, writes(&write_counts, original)));
         }
     }

@@ -1,5 +1,7 @@
 //! The core instructions that compute values from values.
 
+use std::collections::HashMap;
+
 use spirv::Op;
 
 use super::{Builder, Value};
@@ -9,7 +11,7 @@ use crate::number::loops::{lanes, per_lane};
 use crate::number::sign_extended;
 use crate::shader::binary::Instruction;
 use crate::shader::types::Type;
-use crate::shader::{Decoded, MISMATCH, Number, UNKNOWN, arithmetic, composite};
+use crate::shader::{Decoded, MISMATCH, Number, Problem, UNKNOWN, arithmetic, composite};
 
 impl Builder<'_> {
     /// Takes any instruction but one of control flow.
@@ -32,7 +34,7 @@ impl Builder<'_> {
             _ => {
                 // An unknown instruction's operands need not be ids.
                 let values = self.values(operands).map_err(|problem| match problem {
-                    crate::shader::Problem::Invalid(_) => UNKNOWN,
+                    Problem::Invalid(_) => UNKNOWN,
                     other => other,
                 })?;
                 self.operate(op, result, &values)?
@@ -48,7 +50,7 @@ impl Builder<'_> {
             _ => operands.len(),
         };
         let (values, undefined) = (self.values(operands.get(..id_count).ok_or(MISMATCH)?)?, self.register());
-        let values: std::collections::HashMap<_, _> = operands.iter().zip(&values).collect();
+        let values: HashMap<_, _> = operands.iter().zip(&values).collect();
         let value = |id| values.get(&id).map(|value| (&*value.ty, &*value.registers)).ok_or(MISMATCH);
         composite::rearrange(op, operands, value, undefined)
     }
@@ -91,7 +93,8 @@ impl Builder<'_> {
                     _ => Op::IMul,
                 };
                 let count = a.registers.len();
-                [self.each_component(count, values, || same(low))?, self.each_component(count, values, || same(op))?].concat()
+                [self.each_component(count, values, || same(low))?, self.each_component(count, values, || same(op))?]
+                    .concat()
             }
             (Op::LogicalAnd | Op::LogicalOr, [a, b]) => {
                 let gate = if op == Op::LogicalAnd { Gate::And } else { Gate::Or };
@@ -148,7 +151,9 @@ impl Builder<'_> {
         match self.constants.value(condition) {
             Some(0) => b,
             Some(_) => a,
-            None => self.gated(Gate::Select, lanes!(|a, b, holds| if holds & 1 == 1 { a } else { b }), &[a, b, condition]),
+            None => {
+                self.gated(Gate::Select, lanes!(|a, b, holds| if holds & 1 == 1 { a } else { b }), &[a, b, condition])
+            }
         }
     }
 
@@ -165,7 +170,7 @@ impl Builder<'_> {
     }
 
     fn check_component(&mut self, vector: &Value, index: &Value, is_write: bool) -> Decoded {
-        self.check_index(index.registers[0], index.ty.number()?.bits, vector.registers.len(), "a vector's ", is_write);
+        self.check_index(index.registers[0], index.ty.number()?.bits, vector.registers.len(), "vector", is_write);
         Ok(())
     }
 
@@ -196,16 +201,20 @@ impl Builder<'_> {
         if vectors[0].len() == 1 {
             (vectors, bits) = (vectors.map(|packed| self.regroup(&packed, bits, 8)), 8);
         }
-        let widen = move |value: u64, side: usize| if is_signed[side] { sign_extended(value, bits) as u64 } else { value };
+        let widen =
+            move |value: u64, side: usize| if is_signed[side] { sign_extended(value, bits) as u64 } else { value };
         let mut total = self.constant(0);
         for (&a, &b) in vectors[0].iter().zip(&vectors[1]) {
-            total = self.compute(lanes!(|a, b, sum| widen(a, 0).wrapping_mul(widen(b, 1)).wrapping_add(sum)), &[a, b, total]);
+            total = self
+                .compute(lanes!(|a, b, sum| widen(a, 0).wrapping_mul(widen(b, 1)).wrapping_add(sum)), &[a, b, total]);
         }
         let mask = result.mask();
         let Some(start) = values.get(2) else { return Ok(vec![self.compute(lanes!(|a| a & mask), &[total])]) };
         let largest = (mask >> 1) as i64;
         let add = per_lane(move |[dot, start, ..]| match is_signed[0] {
-            true => (dot as i64).saturating_add(sign_extended(start, result.bits)).clamp(!largest, largest) as u64 & mask,
+            true => {
+                (dot as i64).saturating_add(sign_extended(start, result.bits)).clamp(!largest, largest) as u64 & mask
+            }
             false => dot.saturating_add(start).min(mask),
         });
         Ok(vec![self.compute(add, &[total, start.registers[0]])])
