@@ -40,6 +40,9 @@ pub struct Registered {
     /// Whether the backend runs by default. False for a framework, and for a name such as `wgpu-discrete` that only
     /// narrows another and would run its device twice.
     pub runs_unselected: bool,
+    /// Whether it runs composites by default too. They test a device, and take the shader simulator far longer than
+    /// any kernel does.
+    pub composes_unselected: bool,
     /// With no selection, the backend that runs its kernels instead where that is present.
     pub gives_way_to: Option<&'static str>,
 
@@ -89,6 +92,7 @@ impl Registered {
             family,
             selects_family: false,
             runs_unselected: true,
+            composes_unselected: true,
             gives_way_to: None,
             languages: &[],
             fallback_languages: &[],

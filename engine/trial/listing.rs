@@ -145,7 +145,13 @@ impl Listing {
             if trials.iter().all(is_lowered) && keeps(spec.name()) {
                 listing.unselected.push(spec.name().into());
             }
-            kept.extend(trials.into_iter().filter(|(_, trial)| keeps(&trial.name)));
+            let is_asked = |(position, trial): &(usize, Trial)| {
+                let (backend, is_composite) =
+                    (&wanted[*position], matches!(trial.kernel().implementation, Implementation::Composite(_)));
+                let is_named = spec.backends.iter().flatten().any(|word| word.text == trial.backend);
+                !is_composite || backend.registered.composes_unselected || backend.is_required || is_named
+            };
+            kept.extend(trials.into_iter().filter(is_asked).filter(|(_, trial)| keeps(&trial.name)));
         }
 
         let mut needed = IndexMap::new();

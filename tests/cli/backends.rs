@@ -146,6 +146,7 @@ fn a_software_adapter_is_never_used_as_a_gpu() {
     WGSL.add(&project, "a", "");
     let drivers = glob::glob("/usr/share/vulkan/icd.d/lvp_icd*.json").unwrap().flatten().next().unwrap();
     project.kernspec(&format!("VK_ICD_FILENAMES={} test --backend wgpu", drivers.display())).exits(3).record(&snapshot);
+    project.edit("specs/a.toml", "[[kernel]]", "[[kernel]]\nbackends = [\"wgpu-cpu\", \"metal\"]");
     project.kernspec("VK_ICD_FILENAMES=none test").exits(3).record(&snapshot);
 }
 

@@ -101,6 +101,16 @@ fn cases_vary_the_subgroups_unless_the_spec_states_them() {
 }
 
 #[test]
+fn a_composite_runs_on_the_simulator_only_if_it_is_asked_for() {
+    let spec = format!("composite = true\n{}", DOUBLE.split("[[kernel]]").next().unwrap());
+    let project = Project::new(&[("specs/double.toml", &spec)]);
+    assert!(!project.kernspec("list").exits(0).text.contains("spirv-sim"));
+    simulate(&project).gives(&["passed"]).says(&["composite"]);
+    project.write("specs/double.toml", format!("backends = ['spirv-sim']\n{spec}"));
+    project.kernspec("list").says(&["double::f32::spirv-sim"]);
+}
+
+#[test]
 fn a_file_that_is_not_spirv_is_refused() {
     simulate(&project(("k.spv", GLSL), ("parts.glsl", ""), ""))
         .gives(&["build"])

@@ -6,6 +6,7 @@ use crate::language;
 
 pub const BACKENDS: &[Registered] = &[Registered {
     languages: &[language::WGSL, language::GLSL, language::SPIRV],
+    composes_unselected: false,
     is_software: true,
     always_checks: &Check::ALL,
     compile_offline: Some(with_feature!("wgpu", |source| super::signatures(source))),
