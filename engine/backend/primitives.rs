@@ -179,8 +179,9 @@ fn describe(step: &Step, length: usize, slot_starts: &[usize], table: &mut Vec<i
     let (_, operation, bound) = selectors(step);
     let kind = code(["IS_REAL", "IS_SIGNED", "IS_UNSIGNED"][step.kind as usize]);
     table.extend([operation, kind, step.shape.iter().product(), length, bound, step.shape.len() - 1].map(|n| n as i32));
+    // A kernel may load an operand that its step lacks. That is the last one again, since any other cell could race.
     let four = |read: &dyn Fn(usize) -> isize| -> [i32; PLACES] {
-        std::array::from_fn(|place| if place < step.places.len() { read(place) as i32 } else { 0 })
+        std::array::from_fn(|place| read(place.min(step.places.len() - 1)) as i32)
     };
     let base = |place: usize| {
         if step.primitive.place_in_buffer() == Some(place) { 0 } else { slot_starts[step.places[place].slot] }
