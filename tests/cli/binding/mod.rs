@@ -67,7 +67,7 @@ fn a_c_kernel_s_headers() {
         "mkdir absent && echo '#error' > absent/math.h",
         "mkdir specs/absent && echo '#error' > specs/absent/math.h",
     ];
-    verify_fails_after_each(&project, "test --backend cpu", &inputs, &[headers::BREAKS, more].concat());
+    verify_fails_after_each(&project, "test --backend cpu", &inputs, &[&headers::BREAKS[..], &more].concat());
 }
 
 #[test]
