@@ -140,6 +140,19 @@ fn glsl_is_bound_by_reflection_and_its_mistakes_are_at_their_own_lines() {
 }
 
 #[test]
+#[ignore = "needs glslc and lavapipe"]
+fn a_software_adapter_leaves_a_clustered_reduction_to_the_simulator() {
+    let source = "#version 450
+        #extension GL_KHR_shader_subgroup_clustered : require
+        layout(local_size_x = 8) in;
+        layout(binding = 0) buffer X { float x[]; };
+        layout(binding = 1) buffer Y { float y[]; };
+        void main() { y[gl_WorkGroupID.x] = subgroupClusteredAdd(x[gl_WorkGroupID.x], 2); }";
+    let project = project(("k.comp", source), ("unused.glsl", ""), "backends = ['spirv-sim', 'wgpu-cpu']");
+    project.kernspec("test --depth quick").exits(0).says(&["1 passed", "needs `GroupNonUniformClustered`"]);
+}
+
+#[test]
 #[cfg(unix)]
 #[ignore = "needs glslc and lavapipe"]
 fn a_module_with_no_names_is_bound_by_number() {

@@ -25,6 +25,16 @@ const FEATURES: [(&str, Features); 6] = [
     ("GroupNonUniform", Features::SUBGROUP),
 ];
 
+/// wgpu cannot ask a driver about these. Mesa 22's lavapipe lacks them, and would give wrong results with no error.
+const NOT_IN_SOFTWARE: [&str; 6] = [
+    "GroupNonUniformClustered",
+    "GroupNonUniformRotate",
+    "GroupNonUniformPartitioned",
+    "Cooperative",
+    "BFloat16",
+    "Float8",
+];
+
 pub struct Passthrough {
     gpu: Rc<Gpu>,
     kernels: Vec<(EntryPoint, Pipeline)>,
@@ -33,11 +43,17 @@ pub struct Passthrough {
 
 impl Passthrough {
     pub fn build(gpu: &Rc<Gpu>, binary: &Binary, entries: &[Entry]) -> Result<Passthrough> {
-        let (module, path, api) = (binary.module()?, &binary.path, gpu.device.adapter_info().backend);
+        let (module, path) = (binary.module()?, &binary.path);
+        let wgpu::AdapterInfo { backend: api, device_type, .. } = gpu.device.adapter_info();
         if api != wgpu::Backend::Vulkan {
             return Err(FaultKind::Unsupported.because(format!("{path} needs Vulkan, and this device is on {api:?}")));
         }
         for capability in module.capabilities() {
+            if device_type == wgpu::DeviceType::Cpu && NOT_IN_SOFTWARE.iter().any(|start| capability.starts_with(start))
+            {
+                let problem = format!("{path} needs `{capability}`, which a software adapter may lack");
+                return Err(FaultKind::Unsupported.because(problem));
+            }
             let needed = FEATURES.iter().find(|(start, _)| capability.starts_with(start));
             if needed.is_some_and(|&(_, feature)| !gpu.device.features().contains(feature)) {
                 return Err(FaultKind::Limit.because(format!("{path} needs `{capability}`, which this device lacks")));

@@ -73,7 +73,7 @@ fn variable(views: &[&Block]) -> std::result::Result<BoundVariable, String> {
             (true, BlockKind::PushConstants, member) => {
                 return Err(format!("holds `{member}`, which can only be a tensor: make it a uniform block"));
             }
-            (true, _, member) if field.offset % WORD != 0 => {
+            (true, _, member) if !field.offset.is_multiple_of(WORD) => {
                 return Err(format!(
                     "holds the tensor `{member}` off a 4-byte boundary: pad it, or give it a binding of its own"
                 ));
