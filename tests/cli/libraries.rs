@@ -168,13 +168,13 @@ fn check_does_not_pass_with_nothing_compiled() {
 #[ignore = "needs PoCL"]
 fn an_opencl_draft_binds_local_memory_keywords_and_offsets() {
     let text = "typedef uchar count;
-        kernel void copy(global const float* in, ulong offset_in, global float* out, count n, float lambda, local float* tile) {
+        kernel void copy(global const float* in, ulong offset_in, global float* out, count n, float not, local float* tile) {
             int i = get_global_id(0);
-            if (i < n) { tile[get_local_id(0)] = in[offset_in + i]; out[i] = lambda * tile[get_local_id(0)]; }
+            if (i < n) { tile[get_local_id(0)] = in[offset_in + i]; out[i] = not * tile[get_local_id(0)]; }
         }";
     let project = Project::new(&[("k.cl", text), ("image.cl", "kernel void f(read_only image2d_t picture) {}")]);
     project.kernspec("new k.cl").exits(0);
-    project.edit("specs/k.toml", "FORMULA", "lambda * in_");
+    project.edit("specs/k.toml", "FORMULA", "not_ * in");
     project.kernspec("test --depth quick --backend opencl-cpu --no-sanitize").gives(&["passed"]);
     project.kernspec("new image.cl").exits(2).says(&["of type `image2d_t`"]);
 
@@ -185,4 +185,23 @@ fn an_opencl_draft_binds_local_memory_keywords_and_offsets() {
         Some(0) => assert_eq!(run.report["trials"][0]["checked"], serde_json::json!(["values"])),
         _ => _ = run.gives(&["build"]).says(&["the device lacks cl_khr_subgroups"]),
     }
+}
+
+#[test]
+#[cfg(feature = "wgpu")]
+fn a_shader_is_drafted_with_its_macros_and_headers() {
+    let text = "#include \"buffers.wgsl\"
+        @compute @workgroup_size(THREADS) fn main(@builtin(global_invocation_id) id: vec3u) {
+            if (id.x < p.n) { y[id.x] = x[p.offset_x + id.x]; }
+        }";
+    let buffers = "struct Params { n: u32, offset_x: u32 }
+        @group(0) @binding(0) var<storage, read> x: array<ELEMENT>;
+        @group(0) @binding(1) var<storage, read_write> y: array<ELEMENT>;
+        @group(0) @binding(2) var<uniform> p: Params;";
+    let project = Project::new(&[("k.wgsl", text), ("common/buffers.wgsl", buffers)]);
+    project.kernspec("new k.wgsl").exits(2).says(&["give them with -D and -I"]);
+    project.kernspec("new k.wgsl -I common -D THREADS=64 -D ELEMENT=f32").exits(0);
+    assert!(project.read("specs/k.toml").contains("offset_x = \"offset(x)\""));
+    project.edit("specs/k.toml", "FORMULA", "x");
+    project.kernspec("check --backend spirv-sim").exits(0);
 }

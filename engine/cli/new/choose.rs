@@ -17,8 +17,11 @@ pub fn function(mut source: Source, wanted: Option<&str>) -> Result<Candidate, R
         Some(candidates) => candidates(&source, name),
         None => entry_points(&source, wanted).map(|all| all.into_iter().map(Candidate::of).collect()),
     };
-    let mut chosen =
-        listed.map_err(|error| Refusal::bad_input(error.0)).and_then(|all| pick(&all, name, &source).cloned());
+    let advice =
+        if language.accepts("include") { "\nif it needs macros or headers, give them with -D and -I" } else { "" };
+    let mut chosen = listed
+        .map_err(|error| Refusal::bad_input(format!("{}{advice}", error.0.trim_end())))
+        .and_then(|all| pick(&all, name, &source).cloned());
     if let Ok(chosen) = &mut chosen {
         match wanted.filter(|name| name.contains('<')) {
             Some(instance) => (chosen.signature.entry, chosen.template) = (instance.into(), Vec::new()),

@@ -85,6 +85,17 @@ impl<'a> Draft<'a> {
             }
         }
         let is_output = |parameter: &Parameter| matches!(parameter.takes, ParameterType::Buffer { writable: true, .. });
+        let is_input = |parameter: &Parameter| matches!(parameter.takes, ParameterType::Buffer { writable: false, .. });
+        // BLAS has no `const`, so a function that returns a float probably only reads its pointers.
+        let returns_float =
+            matches!(function.result, Some(Returned::One(ParameterType::Scalar { dtype, .. })) if dtype.is_float());
+        if language.is_host_code && returns_float && !parameters.iter().any(is_input) {
+            for parameter in &mut parameters {
+                if let ParameterType::Buffer { writable, .. } = &mut parameter.takes {
+                    *writable = false;
+                }
+            }
+        }
         let results = match function.result {
             Some(Returned::Tensors(count)) => {
                 Vec::from_iter((0..count).map(|at| (Place::RESULT.member(at.to_string()), None)))
