@@ -45,12 +45,20 @@ pub fn misquantised(case_result: &CaseResult, output: usize, index: usize, resul
                 extent(&decoded[at])
             )
         }
-        BlockFault::Value(at) => format!(
-            "{name}{:?} decodes to {:?}, expected {:?}: {}",
-            coordinates(shape, at),
-            decoded[at],
-            wanted[at],
-            if format.is_searched { "its block's error is too large" } else { "another quant is nearer" }
-        ),
+        BlockFault::Value(mut at) => {
+            let mut problem = "another quant is nearer";
+            if format.is_searched {
+                let error = |at: &usize| (decoded[*at] - wanted[*at]).abs();
+                let block = (at - at % format.values..).take(format.values);
+                at = block.max_by(|a, b| error(a).total_cmp(&error(b)))?;
+                problem = "its block's error is too large";
+            }
+            format!(
+                "{name}{:?} decodes to {:?}, expected {:?}: {problem}",
+                coordinates(shape, at),
+                decoded[at],
+                wanted[at]
+            )
+        }
     })
 }

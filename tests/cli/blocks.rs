@@ -169,3 +169,21 @@ fn a_16_bit_kernel_may_round_what_it_decodes() {
     let run = project(32, tensors, body).kernspec("test --depth quick");
     assert_eq!(run.gives(&["passed"]).report["trials"][0]["rounding_sites"][0], "d * q");
 }
+
+#[test]
+fn a_searched_format_takes_any_scale_whose_error_is_small() {
+    let body = "void quantise(const float* x, uint8_t* y, int n) {
+        for (; n > 0; n -= 16, x += 16, y += 20) {
+            float d = 0;
+            for (int j = 0; j < 16; j++) d = fmaxf(d, fabsf(x[j]) / 120);
+            for (int j = 0; j < 16; j++) y[4 + j] = (int8_t)(d ? rintf(x[j] / d) : 0);
+            memcpy(y, &d, 4);
+        } }";
+    let tensors = "inputs.x = { shape = 'n', fills = 'normal' }
+        outputs.y = { value = 'x', format = 'mine' }
+        formats.mine = { values = 16, bytes = 20, searched = true, decode = 'd * q', fields = { d = { dtype = 'f32', byte = 0, \
+        from = 'abs(peak) / 127' }, q = { count = 16, dtype = 'i8', byte = '4 + i' } } }";
+    quick(&project(16, tensors, body), "passed");
+    let coarse = project(16, tensors, &body.replace("120", "30"));
+    coarse.kernspec("test --depth quick").gives(&["accuracy"]).says(&["its block's error is too large"]);
+}

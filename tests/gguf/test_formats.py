@@ -36,10 +36,9 @@ def trial(folder, name, entry, tensors):
     block, _ = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[name.upper()]]
     (folder / "kernels.py").write_text(KERNELS.format(name=name.upper()))
     (folder / "spec.toml").write_text(SPEC.format(block=block, most=4 * block, tensors=tensors, entry=entry))
-    command = [os.path.abspath(os.environ["KERNSPEC_BINARY"]), "test", "spec.toml", "--backend=cpu", "--report=run.json"]
-    done = subprocess.run(
-        command, cwd=folder, env={**os.environ, "KERNSPEC_PYTHON": sys.executable}, capture_output=True, text=True
-    )
+    kernspec, variables = os.path.abspath(os.environ["KERNSPEC_BINARY"]), {"KERNSPEC_PYTHON": sys.executable}
+    command = [kernspec, "test", "spec.toml", "--backend=cpu", "--report=run.json"]
+    done = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, check=False)
     assert (folder / "run.json").exists(), done.stdout + done.stderr
     (only,) = json.loads((folder / "run.json").read_text())["trials"]
     return only["status"], done.stdout

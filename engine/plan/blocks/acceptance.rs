@@ -82,14 +82,13 @@ pub fn acceptance(
         error_limit(&mut formulas, &scales, x)?,
     );
     let text = match format.is_searched {
-        // The block's worst value takes the blame.
         true => &format!(
-            "(sum(square(error), axis=[1, 2], keepdims=True) <= {SEARCH_MARGIN} * sum(square(limit), axis=[1, 2], keepdims=True)) \
-             | (error < max(error, axis=[1, 2], keepdims=True))"
+            "sum(square(error), axis=[1, 2], keepdims=True) <= {SEARCH_MARGIN} * sum(square(limit), axis=[1, 2], keepdims=True)"
         ),
         false => "error <= limit",
     };
     let of_values = formulas.formula(text, &[("error", error), ("limit", limit)])?;
+    let of_values = formulas.step(|graph| graph.broadcast_to(of_values, &graph[x].shape.clone()))?;
     conditions.push(formulas.step(|graph| graph.reshape(of_values, &[blocks, format.values]))?);
     formulas.step(|graph| graph.concatenate(&conditions, 1))
 }
