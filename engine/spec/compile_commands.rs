@@ -160,7 +160,7 @@ mod tests {
                 .into(),
             files: vec![database.clone(), root.join("build/k.rsp")],
         };
-        let flags = |name: &str| flags_of(&database, &root.join(name), crate::language::CUDA);
+        let flags = |name: &str| flags_of(&database, &root.join(name), Language::of(Path::new(name)).unwrap());
         assert_eq!(flags("src/k.cu").unwrap(), expected);
         assert_eq!(flags("src/k.cuh").unwrap(), expected);
         assert!(flags("src/other.cu").unwrap_err().0.contains("has no command for"));
