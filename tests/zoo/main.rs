@@ -28,7 +28,7 @@ const DEFAULT_BACKENDS: [(&str, &str, Option<&str>); 6] = [
     ("c", "cpu", None),
     ("cpp", "cpu", Some("a C++ compiler")),
     ("cu", "cuda-host", Some("a C++ compiler")),
-    ("wgsl", "spirv-sim", None),
+    ("wgsl", "spirv-sim", if cfg!(feature = "wgpu") { None } else { Some("the `wgpu` feature") }),
     ("comp", "spirv-sim", Some("glslc")),
     ("cl", "opencl-cpu", Some("PoCL, Oclgrind and the `opencl` feature")),
 ];
