@@ -2,7 +2,7 @@
 //!
 //! The rows exist in every build, so that a backend whose Cargo feature is off can say so.
 
-use super::{Backend, Check, Result, Sanitizer, Setup, cuda, cuda_host, framework, metal, opencl, rust, wgpu};
+use super::{Backend, Check, Result, Sanitizer, Setup, cuda, cuda_host, framework, metal, opencl, rust, spirv, wgpu};
 use crate::language::{Arithmetic, Language, Signature, Source};
 
 /// Every backend, in the order in which trials are listed.
@@ -10,6 +10,7 @@ pub fn all() -> impl Iterator<Item = &'static Registered> {
     [
         rust::BACKENDS,
         wgpu::BACKENDS,
+        spirv::BACKENDS,
         opencl::BACKENDS,
         cuda::BACKENDS,
         cuda_host::BACKENDS,
@@ -39,6 +40,9 @@ pub struct Registered {
     /// Whether the backend runs by default. False for a framework, and for a name such as `wgpu-discrete` that only
     /// narrows another and would run its device twice.
     pub runs_unselected: bool,
+    /// Whether it runs composites by default too. They test a device, and take the shader simulator far longer than
+    /// any kernel does.
+    pub composes_unselected: bool,
     /// With no selection, the backend that runs its kernels instead where that is present.
     pub gives_way_to: Option<&'static str>,
 
@@ -90,6 +94,7 @@ impl Registered {
             family,
             selects_family: false,
             runs_unselected: true,
+            composes_unselected: true,
             gives_way_to: None,
             languages: &[],
             fallback_languages: &[],

@@ -45,9 +45,19 @@ impl From<Fault> for Stop {
 /// What each launch of one case runs.
 #[derive(Clone)]
 pub enum Job {
-    Direct { program: usize, passes: Vec<Pass>, tensors: Vec<TensorView>, fast_math: FastMath, config: Option<usize> },
+    Direct {
+        program: usize,
+        passes: Vec<Pass>,
+        tensors: Vec<TensorView>,
+        fast_math: FastMath,
+        config: Option<usize>,
+        subgroups: Option<backend::Subgroups>,
+    },
     Composite(Schedule),
-    Framework { formula: Formula, tensors: Vec<TensorView> },
+    Framework {
+        formula: Formula,
+        tensors: Vec<TensorView>,
+    },
 }
 
 impl Job {
@@ -164,7 +174,7 @@ impl<'a> Launcher<'a> {
 
     /// Whether `instance` has f16 tensors, and the device was seen to flush their subnormals.
     pub fn flushes_f16(&self, instance: &Instance) -> Result<bool, Stop> {
-        if !instance.plan.arithmetic().may_flush_f16 || instance.tensors().all(|tensor| tensor.dtype != Dtype::F16) {
+        if !instance.plan.arithmetic().may_flush_f16 || !instance.tensors().any(|tensor| tensor.stores(Dtype::F16)) {
             return Ok(false);
         }
         Ok(self.target.quirks()?.flushes_f16)
@@ -193,6 +203,7 @@ impl<'a> Launcher<'a> {
                     fast_math: self.programs[program].fast_math,
                     config: (instance.plan.facts.configs > 1)
                         .then(|| instance.plan.choice(&instance.case.settings, Role::Config, Axis::CONFIG)),
+                    subgroups: super::subgroups::of_case(instance.plan, &instance.case),
                 })
             }
         }
@@ -256,6 +267,12 @@ impl<'a> Launcher<'a> {
         self.programs.first().map_or(Vec::new(), |built| built.matched.hints.clone())
     }
 
+    /// The subgroups that a case had, if the device varied them for this kernel.
+    pub fn subgroups_hint(&mut self, plan: &Plan, case: &crate::plan::Case) -> Option<String> {
+        let chosen = super::subgroups::of_case(plan, case)?.chosen;
+        self.notes().iter().any(|notes| notes.varies_subgroups).then(|| super::subgroups::describe(chosen))
+    }
+
     /// Launches the job, and calls `read` on the buffers as the launch left them.
     pub fn launch<R>(
         &mut self,
@@ -286,8 +303,8 @@ impl<'a> Launcher<'a> {
     ) -> Task {
         let restarts_host_code = std::mem::take(&mut self.restarts_host_code);
         match job.clone() {
-            Job::Direct { program, passes, tensors, config, .. } => {
-                let launch = Launch { passes, variant, restarts_host_code, config, ..launch };
+            Job::Direct { program, passes, tensors, config, subgroups, .. } => {
+                let launch = Launch { passes, variant, restarts_host_code, config, subgroups, ..launch };
                 Task::Launch { program, launch, tensors, fill: poisons.unwritten.byte() }
             }
             Job::Composite(schedule) => Task::Compose { schedule, variant },

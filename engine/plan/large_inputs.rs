@@ -37,19 +37,21 @@ impl Instance<'_> {
             self.generators()?.iter().zip(self.inputs.iter().zip(self.plan.spec.inputs.values()))
         {
             let formulas = Vec::from_iter(generator.prepare.into_iter().chain(generator.unused));
-            if self.scope.graph.largest(&formulas) > MOST_HELD || is_large(tensor) && input.values.is_some() {
+            if self.scope.graph.largest(&formulas) > MOST_HELD
+                || is_large(tensor) && (input.values.is_some() || input.format.is_some())
+            {
                 return Ok(Err(format!("`{}` must be made whole", tensor.name)));
             }
         }
         let mut draft = self.draft(seed)?;
         draft.most_elements = MOST_HELD;
-        let mut drawn = self.drawn(&draft, draft.fill, f64::INFINITY);
+        let mut drawn = self.drawn(&draft, draft.fill, f64::INFINITY)?;
         for ((values, input), surveyed) in
             drawn.values.iter_mut().zip(self.plan.spec.inputs.values()).zip(&draft.survey.inputs)
         {
             // An index into a table reaches its last row.
             if let Values::Int(ints) = values
-                && let (Some(last), Some(_), None) = (ints.last_mut(), &input.range, &input.values)
+                && let (Some(last), Some(_), None, None) = (ints.last_mut(), &input.range, &input.values, &input.format)
             {
                 *last = surveyed.range.nearest_int(surveyed.range.high);
             }

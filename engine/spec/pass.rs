@@ -73,6 +73,8 @@ fn one(
         ("groups", place(groups)),
         ("block", place(block)),
         ("shared", place(shared)),
+        ("subgroup_size", place(kernel.subgroup_size.as_ref())),
+        ("subgroup_layout", kernel.subgroup_layout.as_ref().map(|layout| file.span(layout))),
         ("launcher", kernel.launcher.as_ref().map(|launcher| file.span(launcher))),
         ("setup", kernel.setup.as_ref().map(|setup| file.span(setup))),
         ("returns", place(kernel.returns.as_ref())),
@@ -103,7 +105,12 @@ fn one(
                 let error = place.error(format!("a launcher makes its own launches, so it takes no `{key}`"));
                 return Err(error.help(format!("remove `{key}` or `launcher`")));
             }
-            Some(place) if LAUNCHER_KEYS.contains(&key) && !has_launcher => {
+            Some(place) if key == "returns" && kernel.passes.is_some() && !has_launcher => {
+                return Err(place
+                    .error("several passes cannot return one output")
+                    .help("remove `returns` or `passes`"));
+            }
+            Some(place) if LAUNCHER_KEYS.contains(&key) && !has_launcher && !language.is_host_code => {
                 return Err(place
                     .error(format!("`{key}` is for a launcher"))
                     .help("name one as `launcher`, or remove it"));

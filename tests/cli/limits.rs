@@ -29,7 +29,7 @@ fn a_spec_with_too_many_cases_is_refused() {
         lines(70, |at| format!("p{at} = [1, 2]")),
         lines(5, |at| format!("p{at} = {}", long(1000))),
         format!("p = {}", long(2000)),
-        lines(300, |at| format!("p{at} = 1")),
+        lines(70_000, |at| format!("p{at} = 1")),
     ] {
         project.write("specs/op.toml", format!("[params]\n{params}\n{SCALE_SPEC}"));
         project.test().exits(2).record(&snapshot);

@@ -3,6 +3,7 @@
 mod backends;
 mod bench;
 mod binding;
+mod blocks;
 mod buffers;
 mod cache;
 mod cases;
@@ -25,6 +26,7 @@ mod kills;
 mod large;
 mod launchers;
 mod launches;
+mod libraries;
 mod limits;
 mod manual;
 #[cfg(target_os = "linux")]
@@ -36,6 +38,8 @@ mod processes;
 mod ptx;
 mod python;
 mod quantum;
+#[cfg(feature = "wgpu")]
+mod shaders;
 mod shards;
 mod slices;
 mod soak;

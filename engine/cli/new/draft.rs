@@ -4,8 +4,8 @@ use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Span;
 use kernspec_oracles::syntax;
 
-use super::{launch, operation, roles};
-use crate::language::cuda::candidates::{Candidate, Returned};
+use super::{launch, operation, roles, strides};
+use crate::language::candidate::{Candidate, Returned};
 use crate::language::{Language, Parameter, ParameterType, Place};
 use crate::spec::Spec;
 
@@ -16,6 +16,8 @@ pub struct Draft<'a> {
     /// The parameters that take a tensor, a dim or a param of the spec, each with a name of its own. The outputs that a
     /// launcher returns come last.
     pub parameters: Vec<Parameter>,
+    /// The source's own name for each of those, which `bind` needs.
+    declared_names: Vec<String>,
     /// Every value of `args` and `returns`: its place and its type, and what it always is unless it is in `parameters`.
     values: Vec<(Place, ParameterType, Option<&'static str>)>,
     pub source: String,
@@ -39,7 +41,7 @@ pub fn quoted(text: &str) -> String {
 }
 
 fn key(name: &str) -> String {
-    if name.is_ascii() { name.into() } else { quoted(name) }
+    if name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') { name.into() } else { quoted(name) }
 }
 
 fn is_name(text: &str) -> bool {
@@ -68,7 +70,7 @@ impl<'a> Draft<'a> {
             let is_named_so = parameter.name.starts_with('_') || parameter.name.starts_with("pad");
             parameter.optional && is_named_so && language.accepts("bind")
         };
-        let (mut parameters, mut values) = (Vec::<Parameter>::new(), Vec::new());
+        let (mut parameters, mut declared_names, mut values) = (Vec::<Parameter>::new(), Vec::new(), Vec::new());
         for (parameter, place) in function.signature.parameters.iter().flatten().zip(&function.places) {
             let fixed = language.has_typed_arguments.then(|| roles::fixed_value(parameter)).flatten();
             values.extend((!is_padding(parameter)).then(|| (place.clone(), parameter.takes, fixed)));
@@ -77,10 +79,23 @@ impl<'a> Draft<'a> {
                 |name: &String| name != "T" && is_name(name) && parameters.iter().all(|other| other.name != *name);
             let names = [parameter.name.clone(), format!("{}_", parameter.name)].into_iter().filter(|name| name != "_");
             let name = names.into_iter().find(is_free).unwrap_or(format!("argument{}", values.len()));
-            parameters
-                .extend((fixed.is_none() && !is_padding(parameter)).then(|| Parameter { name, ..parameter.clone() }));
+            if fixed.is_none() && !is_padding(parameter) {
+                parameters.push(Parameter { name, ..parameter.clone() });
+                declared_names.push(parameter.name.clone());
+            }
         }
         let is_output = |parameter: &Parameter| matches!(parameter.takes, ParameterType::Buffer { writable: true, .. });
+        let is_input = |parameter: &Parameter| matches!(parameter.takes, ParameterType::Buffer { writable: false, .. });
+        // BLAS has no `const`, so a function that returns a float probably only reads its pointers.
+        let returns_float =
+            matches!(function.result, Some(Returned::One(ParameterType::Scalar { dtype, .. })) if dtype.is_float());
+        if language.is_host_code && returns_float && !parameters.iter().any(is_input) {
+            for parameter in &mut parameters {
+                if let ParameterType::Buffer { writable, .. } = &mut parameter.takes {
+                    *writable = false;
+                }
+            }
+        }
         let results = match function.result {
             Some(Returned::Tensors(count)) => {
                 Vec::from_iter((0..count).map(|at| (Place::RESULT.member(at.to_string()), None)))
@@ -99,7 +114,7 @@ impl<'a> Draft<'a> {
             parameters.push(Parameter { name, takes, optional: false });
             values.push((place, takes, None));
         }
-        Draft { language, text, function, parameters, values, source }
+        Draft { language, text, function, parameters, declared_names, values, source }
     }
 
     /// The lines for `args` and `returns`, given what each of `parameters` takes.
@@ -125,7 +140,7 @@ impl<'a> Draft<'a> {
     }
 
     /// The element type of the first float buffer, or else of the first buffer.
-    fn dtype(&self) -> Dtype {
+    pub fn dtype(&self) -> Dtype {
         let elements = self.parameters.iter().filter_map(|parameter| {
             if let ParameterType::Buffer { element, .. } = parameter.takes { element } else { None }
         });
@@ -143,11 +158,16 @@ impl<'a> Draft<'a> {
         lines.extend((!guessed.is_empty()).then(|| format!("# A guess at the template's {}.", guessed.join(", "))));
         lines.push(format!("{} = {}", if *is_launcher { "launcher" } else { "entry" }, quoted(&signature.entry)));
         lines.extend(if *is_launcher { Vec::new() } else { launch::guess(self, &operation) });
-        let supplied = self.parameters.iter().zip(&operation.supplies);
+        let has_strides =
+            operation.supplies.iter().any(|supply| supply.starts_with("stride(") || supply.starts_with("offset("));
+        lines.extend(has_strides.then(|| {
+            "# Check each stride's tensor, axis and unit. Then give the tensors `layouts`, to test them.".into()
+        }));
+        let supplied = self.declared_names.iter().zip(&operation.supplies);
         if self.language.accepts("bind") {
             let renamed: Vec<String> = supplied
-                .filter(|(parameter, supply)| parameter.name != **supply)
-                .map(|(parameter, supply)| format!("{} = {}", key(&parameter.name), quoted(supply)))
+                .filter(|(name, supply)| name != supply)
+                .map(|(name, supply)| format!("{} = {}", key(name), quoted(supply)))
                 .collect();
             lines.extend((!renamed.is_empty()).then(|| {
                 format!(
@@ -170,30 +190,37 @@ impl<'a> Draft<'a> {
 
     fn blank_operation(&self, dtypes: &str) -> Operation {
         let is_size = |parameter: &&Parameter| matches!(parameter.takes, ParameterType::Scalar { dtype, lanes: 1 } if !dtype.is_float() && dtype != Dtype::Bool);
-        let mut dims: Vec<String> =
-            self.parameters.iter().filter(is_size).map(|parameter| parameter.name.clone()).collect();
+        let layouts = strides::of(&self.parameters, self.dtype());
+        let sizes =
+            self.parameters.iter().zip(&layouts).filter(|(parameter, layout)| is_size(parameter) && layout.is_none());
+        let mut dims: Vec<String> = sizes.map(|(parameter, _)| parameter.name.clone()).collect();
+        let is_free = |name: &String| self.parameters.iter().all(|parameter| parameter.name != *name);
+        let unused =
+            |stem: &str| (0..).map(|extra| stem.to_owned() + &"_".repeat(extra)).find(is_free).unwrap_or_default();
+        let result = unused("result");
         let has_input = self
             .parameters
             .iter()
             .any(|parameter| matches!(parameter.takes, ParameterType::Buffer { writable: false, .. }));
         let (mut params, mut inputs, mut outputs, mut operation) =
             (String::new(), String::new(), String::new(), Operation::default());
-        let shape = dims.first().cloned().unwrap_or("n".into());
-        for parameter in &self.parameters {
+        let shape = dims.first().cloned().unwrap_or(unused("n"));
+        for (parameter, layout) in self.parameters.iter().zip(&layouts) {
             let (name, mut supply) = (&parameter.name, parameter.name.clone());
             match parameter.takes {
+                _ if layout.is_some() => supply = layout.clone().unwrap_or_default(),
                 ParameterType::Buffer { element, writable } => {
                     let dtype = element
                         .filter(|dtype| *dtype != self.dtype())
                         .map_or(String::new(), |dtype| format!(", dtype = \"{dtype}\""));
                     // A lone buffer is the input too.
-                    let is_in_place = writable && inputs.is_empty() && !has_input;
+                    let is_in_place = writable && inputs.is_empty() && !has_input && !name.starts_with("returned");
                     if !writable || is_in_place {
                         inputs += &format!("{} = {{ shape = [{}]{dtype} }}\n", key(name), quoted(&shape));
                     }
                     if writable {
-                        operation.output = if is_in_place { "result".into() } else { name.clone() };
-                        operation.inplace.extend(is_in_place.then(|| ("result".into(), name.clone())));
+                        operation.output = if is_in_place { result.clone() } else { name.clone() };
+                        operation.inplace.extend(is_in_place.then(|| (result.clone(), name.clone())));
                         let value = if dtype.is_empty() {
                             "\"FORMULA\"".into()
                         } else {
@@ -220,13 +247,18 @@ impl<'a> Draft<'a> {
             operation.supplies.push(supply);
         }
         if outputs.is_empty() && self.language.returns_outputs {
-            outputs += "result = \"FORMULA\"\n";
+            outputs += &format!("{result} = \"FORMULA\"\n");
         }
         if !dims.contains(&shape) {
             dims.push(shape);
         }
         let max = [100_000, 1024, 130].get(dims.len() - 1).unwrap_or(&18);
-        let dims: String = dims.iter().map(|name| format!("{} = {{ min = 1, max = {max} }}\n", key(name))).collect();
+        let max_of = |name: &String| match self.parameters.iter().find(|it| it.name == *name).map(|it| it.takes) {
+            Some(ParameterType::Scalar { dtype, .. }) => dtype.int_range().1.min(*max),
+            _ => *max,
+        };
+        let dims: String =
+            dims.iter().map(|name| format!("{} = {{ min = 1, max = {} }}\n", key(name), max_of(name))).collect();
         let params = if params.is_empty() { params } else { format!("\n# Each value is used.\n[params]\n{params}") };
         operation.tables = format!(
             "{dtypes}\n# The sizes that the kernel must handle. kernspec picks the telling ones.\n[dims]\n{dims}{params}\n\

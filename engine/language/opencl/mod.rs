@@ -26,6 +26,7 @@ pub const OPENCL: Language = Language(&Definition {
     },
     predefined: "#define __OPENCL_VERSION__ 120\n#define cl_khr_fp16 1\n#define cl_khr_fp64 1\n",
     entry_points: |path, text| declarations::signatures(OPENCL, path, text),
+    candidates: Some(declarations::candidates),
     header_places: |source| c_family::search::of_driver(source, type_name),
     ..Definition::new("opencl", "OpenCL")
 });
@@ -47,4 +48,10 @@ pub fn type_name(dtype: Dtype) -> &'static str {
         Dtype::U16 | Dtype::Bf16 => "ushort",
         Dtype::U8 | Dtype::F8e4m3 | Dtype::F8e5m2 | Dtype::I4 | Dtype::Bool => "uchar",
     }
+}
+
+/// Whether a type is an image or a sampler, which no spec can pass.
+pub fn is_image(name: &str) -> bool {
+    name == "sampler_t"
+        || name.ends_with("_t") && ["image1d_", "image2d_", "image3d_"].iter().any(|image| name.contains(image))
 }
