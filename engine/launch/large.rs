@@ -111,7 +111,7 @@ pub struct Scan {
 
 impl Filled<'_> {
     /// Calls `visit` with the offset of each block of `range` that exists, its bytes before the launch, and after it.
-    fn map<R: Send>(&self, range: Range<usize>, visit: &(dyn Fn(usize, &[u8], &[u8]) -> R + Sync)) -> Vec<R> {
+    fn map<R: Send>(&self, range: Range<usize>, visit: &(impl Fn(usize, &[u8], &[u8]) -> R + Sync)) -> Vec<R> {
         let (before, bytes) = (self.before, self.bytes);
         let part = |part: &Range<usize>| {
             let (start, end) = (part.start.max(range.start), part.end.min(range.end));

@@ -94,7 +94,8 @@ impl Instance<'_> {
     pub(super) fn validate_formats(&mut self) -> Result<()> {
         let (generators, fill) = (self.generators()?, self.plan.fills[0]);
         let survey = self.survey_with(&generators);
-        let draft = Draft { fill, draw: 0, key: Key(0), survey, generators, given: Vec::new() };
+        let draft =
+            Draft { fill, draw: 0, key: Key(0), survey, generators, given: Vec::new(), most_elements: usize::MAX };
         for (position, input) in self.plan.spec.inputs.values().enumerate() {
             let Some(format) = &input.format else { continue };
             let request = FillRequest { shape: &[16 * format.values], ..self.request(&draft, position, f64::INFINITY) };

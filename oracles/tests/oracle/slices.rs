@@ -9,7 +9,7 @@ use crate::support::{Case, normal};
 
 #[test]
 fn a_slice_is_that_part_of_the_whole() {
-    let (case, mut compared) = (reference_case().with(|model| model.compute = Format::F32), 0);
+    let (case, mut compared, mut tighter) = (reference_case().with(|model| model.compute = Format::F32), 0, 0);
     let inputs = |number: usize, indices: &[usize]| case.inputs[number].3.at(indices);
     for [formula, ..] in cases() {
         let ((graph, root), whole) = (case.lower(formula).unwrap(), case.evaluate(formula).unwrap());
@@ -24,8 +24,10 @@ fn a_slice_is_that_part_of_the_whole() {
                         let (part, whole) = (part[at], whole[index]);
                         let is_near =
                             |a: f64, b: f64| a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= 1e-9 * b.abs();
-                        // A slice may be exact where the rest of its tensor is not.
-                        is_near(part.value, whole.value) && (part.hard == 0.0 || is_near(part.hard, whole.hard))
+                        // Some allowances come from a tensor's worst element, which a slice may lack.
+                        let is_tighter = part.hard < whole.hard && !is_near(part.hard, whole.hard);
+                        tighter += usize::from(is_tighter);
+                        is_near(part.value, whole.value) && (is_tighter || is_near(part.hard, whole.hard))
                     }
                     (Elements::Whole(part), Elements::Whole(whole)) => part[at].value == whole[index].value,
                     _ => false,
@@ -40,7 +42,7 @@ fn a_slice_is_that_part_of_the_whole() {
             }
         }
     }
-    assert!(compared > 5000, "{compared}");
+    assert!(compared > 5000 && tighter < compared / 50, "{tighter} of {compared}");
 }
 
 #[test]

@@ -32,7 +32,9 @@ FROM_FUNCTIONAL = """
 """
 FLOATS = {
     **{f"f{bits}": getattr(torch, f"float{bits}") for bits in (16, 32, 64)},
-    "bf16": torch.bfloat16, "f8e4m3": torch.float8_e4m3fn, "f8e5m2": torch.float8_e5m2,
+    "bf16": torch.bfloat16,
+    "f8e4m3": torch.float8_e4m3fn,
+    "f8e5m2": torch.float8_e5m2,
 }
 INTEGERS = {f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 

@@ -67,12 +67,12 @@ impl Accessor<'_> {
         earlier >= self.horizon
             && !self.are_both_atomic(earlier)
             && !self.is_ordered_after(earlier, own, is_read)
-            && !(self.is_tiled && self.is_left_to_values(earlier, is_read))
+            && !self.is_left_to_values(earlier, is_read)
     }
 
     fn is_left_to_values(&self, earlier: Stamp, is_read: bool) -> bool {
-        let has_read = is_read || !matches!(self.instruction(earlier).op, Op::Store(_) | Op::Atomic(..));
-        (has_read || self.is_shared()) && self.block_of(earlier) == self.order.block
+        let has_read = || is_read || !matches!(self.instruction(earlier).op, Op::Store(_) | Op::Atomic(..));
+        self.is_tiled && (has_read() || self.is_shared()) && self.block_of(earlier) == self.order.block
     }
 
     fn are_both_atomic(&self, earlier: Stamp) -> bool {
