@@ -34,8 +34,9 @@ ROUNDS = 5
 
 
 def run(kernspec: str, folder: Path, *flags: str) -> tuple[int, float]:
+    """Only C has a sanitizer, whose time would flatter NumPy."""
     report = folder / "report.json"
-    subprocess.run([kernspec, "test", folder, "--report", report, *flags], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([kernspec, "test", folder, "--report", report, "--no-sanitize", *flags], check=True, stdout=subprocess.DEVNULL)
     (trial,) = json.loads(report.read_text())["trials"]
     return trial["cases"], trial["seconds"]
 
