@@ -106,7 +106,9 @@ def test_a_hang_is_stopped_in_another_thread_too():
 
 
 def script(body):
-    text = f"import ctypes, kernspec, numpy, time\ndef kernel(x):\n    print(flush=True)\n    {body}\n"
+    text = f"import ctypes, kernspec, numpy, signal, time\ndef kernel(x):\n    print(flush=True)\n    {body}\n"
+    # A shell's background job inherits an ignored SIGINT.
+    text += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     text += "kernspec.check(kernel, 'x', numpy.ones(3, 'f'), timeout=1 if __debug__ else 600)"
     return [sys.executable, "-c", text]
 
@@ -128,7 +130,10 @@ def test_an_interrupted_check_leaves_no_process(sent):
         process.stdout.readline()
         engines = children(process.pid)
         process.send_signal(sent)
-        assert engines and process.wait() == -sent
+        try:
+            assert engines and process.wait(60) == -sent
+        finally:
+            process.kill()
         assert (b"KeyboardInterrupt" in process.stderr.read()) == (sent == signal.SIGINT)
     wait_for_end(engines)
 
