@@ -34,28 +34,29 @@ ROUNDS = 5
 
 
 def run(kernspec: str, folder: Path, *flags: str) -> tuple[int, float]:
-    """Only C has a sanitizer, whose time would flatter NumPy."""
     report = folder / "report.json"
-    subprocess.run([kernspec, "test", folder, "--report", report, "--no-sanitize", *flags], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([kernspec, "test", folder, "--report", report, *flags], check=True, stdout=subprocess.DEVNULL)
     (trial,) = json.loads(report.read_text())["trials"]
     return trial["cases"], trial["seconds"]
 
 
-def rate(kernspec: str, keys: str, code: str) -> float:
+def rate(kernspec: str, keys: str, code: str, *flags: str) -> float:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "softmax.toml").write_text(SPEC + keys)
         (folder / keys.split('"')[1]).write_text(code)
         # A run of one case measures the start-up time.
-        start = min(run(kernspec, folder, "--case", "rows=1,cols=2,normal")[1] for _ in range(ROUNDS))
-        cases, seconds = sorted(run(kernspec, folder, "--depth", "deep") for _ in range(ROUNDS))[ROUNDS // 2]
+        start = min(run(kernspec, folder, "--case", "rows=1,cols=2,normal", *flags)[1] for _ in range(ROUNDS))
+        cases, seconds = sorted(run(kernspec, folder, "--depth", "deep", *flags) for _ in range(ROUNDS))[ROUNDS // 2]
         return (cases - 1) / (seconds - start)
 
 
 def main() -> None:
     rates = {language: rate(sys.argv[1], *kernel) for language, kernel in KERNELS.items()}
+    # Each has a check that the other lacks: C its sanitizer, and NumPy a third launch, which cannot be turned off.
+    rates["C, no sanitizer"] = rate(sys.argv[1], *KERNELS["C"], "--no-sanitize")
     for language, cases in rates.items():
-        print(f"{language:<6}{cases:>8.0f} cases/s{cases / rates['C']:>8.2f} of C's")
+        print(f"{language:<16}{cases:>8.0f} cases/s; NumPy has {rates['NumPy'] / cases:.2f} of that")
 
 
 if __name__ == "__main__":
