@@ -160,7 +160,7 @@ def catches_everything(x):
     [
         (
             lambda x: torch.special.i0(x),
-            r"`aten.special_i0.default`[^$]*test_tracing.py:\d+: \(lambda x: torch.special",
+            r"`aten.special_i0.default`[^$]*test_tracing.py:\d+: lambda x: torch.special",
         ),
         (lambda x: x[x > 0], "depends on data"),
         (lambda x: x * x.max().item(), "reads a tensor's values"),

@@ -116,4 +116,6 @@ def install(patches: Patches) -> None:
         patches.set(torch.cuda, name, value)
     patches.set(torch.cuda, "current_stream", lambda *_, **__: STREAMS[-1])
     patches.set(torch._C, "_cuda_getCurrentRawStream", lambda *_: STREAMS[-1].cuda_stream)
+    # PyTorch's own operators run on the CPU, and a recurrent layer would hand its weights to cuDNN.
+    patches.set(torch._C, "_get_cudnn_enabled", lambda: False)
     patches.set(torch.version, "cuda", torch.version.cuda or "13.0")
