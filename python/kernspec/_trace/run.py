@@ -45,7 +45,7 @@ def run(tracer: Tracer, reference: Callable[..., Any], args: Any, kwargs: Any, b
         torch._C._set_mkldnn_enabled(False)
         # This one takes the reduction for `size_average`, and so gives an unreduced loss no axis.
         if faulty := decomposition_table.pop(torch.ops.aten.nll_loss.default, None):
-            patches.callback(decomposition_table.update, {torch.ops.aten.nll_loss.default: faulty})
+            patches.callback(decomposition_table.setdefault, torch.ops.aten.nll_loss.default, faulty)
         patches.enter_context(quietly())
         patches.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")

@@ -164,7 +164,7 @@ class Tracer(TorchDispatchMode):
             held.tensor = torch.ops.aten.alias(target)
             func(*args)
         self.held[id(held.tensor)], self.held[id(target)] = held, replace(view, tensor=target)
-        return cast(torch.Tensor, target)
+        return cast(torch.Tensor, target)  # type: ignore[redundant-cast]
 
     def in_place(self, functional: Any, target: torch.Tensor, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
         with self:
