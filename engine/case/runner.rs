@@ -9,7 +9,6 @@ use kernspec_oracles::random::Key;
 use super::relaunches::Relaunches;
 use super::result::{CaseResult, Clues};
 use super::stale_cache_probe;
-use crate::backend::FaultKind;
 use crate::judge::{self, AcceptanceRule, CaseJudge, Defect, Judgement, StrayWrite, Written};
 use crate::language::FastMath;
 use crate::launch::readback::read_back;
@@ -108,8 +107,7 @@ impl<'a> CaseRunner<'a> {
             Ok(found) => found,
             Err(Stop::Spec(error)) => return Err(error),
             Err(Stop::Fault(fault)) => {
-                let is_fatal = matches!(fault.kind, FaultKind::Crash | FaultKind::Timeout);
-                let printed = if is_fatal { self.launcher.discard() } else { String::new() };
+                let printed = self.launcher.discard_if_fatal(&fault);
                 (Defect::Fault(fault, printed).into(), Clues::default())
             }
         };

@@ -9,7 +9,7 @@ use kernspec_oracles::eval::{Elements, NoSlices, SlicedOracle};
 use super::{CaseRunner, PreparedCase};
 use crate::backend::{Fault, FaultKind};
 use crate::judge::slices::{Sample, lattice, runs_among};
-use crate::judge::{AcceptanceRule, least_typical};
+use crate::judge::{AcceptanceRule, index_mistake, least_typical};
 use crate::launch::large::{Coverage, Filled};
 use crate::launch::{Job, Poison, Poisons, Stop, buffers};
 use crate::plan::{Case, Instance};
@@ -97,18 +97,12 @@ impl<'a> CaseRunner<'a> {
             Err(Ended::NoSlices(NoSlices::TooCostly)) => {
                 Sliced::NotRun("one result depends on too many elements".into())
             }
-            Err(Ended::NoSlices(NoSlices::Invalid(message))) => {
-                let error = self.plan.spec.outputs[0].formula().span.error(message);
-                return Err(self
-                    .plan
-                    .locate(error.help("give the index input a `range` or a `prepare`"), &case.settings));
-            }
+            Err(Ended::NoSlices(NoSlices::Invalid(message))) => return Err(index_mistake(&instance, message)),
         })
     }
 
     fn ended_by(&mut self, fault: Fault) -> Ended {
-        let is_fatal = matches!(fault.kind, FaultKind::Crash | FaultKind::Timeout);
-        let printed = if is_fatal { self.launcher.discard() } else { String::new() };
+        let printed = self.launcher.discard_if_fatal(&fault);
         if fault.kind == FaultKind::Limit { Ended::Unjudged(fault.message) } else { Flaw::Fault(fault, printed).into() }
     }
 

@@ -272,4 +272,9 @@ impl Assessment {
         matches!(rule, Rule::Derived { .. }) && self.errors.is_atypical()
             || !rule.is_loosened() && self.store_errors.leans()
     }
+
+    /// The quick estimate of the typical error leaves out costly terms, so it can only raise a suspicion.
+    pub(super) fn needs_careful_reference(&self, rule: &AcceptanceRule) -> bool {
+        rule.is_derived() && (self.errors.rms() > Pool::TYPICAL_LIMIT || self.store_errors.leans())
+    }
 }

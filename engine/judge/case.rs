@@ -3,14 +3,14 @@
 use std::cell::OnceCell;
 
 use kernspec_oracles::dtype::Values;
-use kernspec_oracles::error::Result;
+use kernspec_oracles::error::{Error, Result};
 use kernspec_oracles::eval::{Elements, Real, Whole};
 use kernspec_oracles::graph::Checked;
 
 use super::reference::{oracle, references};
 use super::{
-    AcceptanceRule, Assessment, Defect, Judged, JudgedOutput, Pool, Written, assess, assess_check, assess_tiles,
-    shares, undecided,
+    AcceptanceRule, Assessment, Defect, Judged, JudgedOutput, Written, assess, assess_check, assess_tiles, shares,
+    undecided,
 };
 use crate::plan::{Inputs, Instance};
 use crate::spec::Reference;
@@ -63,22 +63,14 @@ impl<'c> CaseJudge<'c> {
         let assessed = match self.assess(&tensors) {
             Ok(assessed) => assessed,
             Err(message) if self.has_checks() => return Ok(Defect::Unusable(message).into()),
-            Err(message) => {
-                let error = instance.plan.spec.outputs[0].formula().span.error(message);
-                let error = error.help("give the index input a `range` or a `prepare`");
-                return Err(instance.plan.locate(error, &instance.case.settings));
-            }
+            Err(message) => return Err(index_mistake(instance, message)),
         };
         let (mut outputs, mut wrong, mut imprecise) = (Vec::new(), None, None);
         for (output, (mut assessment, reference)) in assessed.into_iter().enumerate() {
             let (rule, result) = (self.rules[output], written[output].values.clone());
             if !assessment.wrong.is_empty() {
                 wrong.get_or_insert(Defect::Wrong { output });
-            } else if self.inputs.is_random
-                && rule.is_derived()
-                && (assessment.errors.rms() > Pool::TYPICAL_LIMIT || assessment.store_errors.leans())
-            {
-                // The quick estimate of the typical error leaves out costly terms, so it can only raise a suspicion.
+            } else if self.inputs.is_random && assessment.needs_careful_reference(&rule) {
                 let careful = oracle(instance, &tensors, rule.model).evaluate_carefully(instance.expected[output]);
                 assessment = careful.map_or(assessment, |careful| assess(&rule, &careful, &result));
                 if assessment.is_imprecise(rule.tolerance) {
@@ -147,6 +139,12 @@ impl<'c> CaseJudge<'c> {
         });
         assessed.collect()
     }
+}
+
+/// The spec's mistake, where the oracle has met an index outside its axis.
+pub fn index_mistake(instance: &Instance, message: String) -> Error {
+    let error = instance.plan.spec.outputs[0].formula().span.error(message);
+    instance.plan.locate(error.help("give the index input a `range` or a `prepare`"), &instance.case.settings)
 }
 
 /// Tied extremes may share a gradient in any way, but their shares must add up to it.

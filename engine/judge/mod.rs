@@ -24,7 +24,7 @@ mod trends;
 mod undecided;
 
 pub use assess::{Assessment, Metrics, Pool, assess, assess_check, assess_tiles, error_in_ulp, least_typical};
-pub use case::{CaseJudge, Judgement};
+pub use case::{CaseJudge, Judgement, index_mistake};
 pub use controls::{Control, Controls};
 pub use defect::{Defect, Influence, StrayWrite, failure_kind};
 pub use judged::{Judged, JudgedOutput, tensors};

@@ -6,7 +6,7 @@ use kernspec_oracles::graph::{Checked, NodeId};
 use kernspec_oracles::random::Key;
 use kernspec_oracles::strided::count;
 
-use super::{AcceptanceRule, Assessment, Pool, assess};
+use super::{AcceptanceRule, Assessment, assess};
 
 /// What the oracle may spend on one output, in elements: a fraction of a second.
 const BUDGET: usize = 1 << 24;
@@ -87,8 +87,7 @@ impl<'a> Sample<'a> {
     pub fn judge(&self, rule: &AcceptanceRule, result: &Values, is_random: bool) -> Checked<(Assessment, Elements)> {
         let mut reference = self.slices.evaluate()?;
         let mut assessment = assess(rule, &reference, result);
-        let is_suspect = assessment.errors.rms() > Pool::TYPICAL_LIMIT || assessment.store_errors.leans();
-        if assessment.wrong.is_empty() && is_random && rule.is_derived() && is_suspect {
+        if assessment.wrong.is_empty() && is_random && assessment.needs_careful_reference(rule) {
             reference = self.slices.evaluate_carefully()?;
             assessment = assess(rule, &reference, result);
         }

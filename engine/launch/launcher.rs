@@ -329,6 +329,11 @@ impl<'a> Launcher<'a> {
         self.worker.take().map_or(String::new(), |mut worker| worker.finish())
     }
 
+    /// As [`Self::discard`], after a crash or a hang. Any other fault leaves the worker fit for use.
+    pub fn discard_if_fatal(&mut self, fault: &Fault) -> String {
+        if matches!(fault.kind, FaultKind::Crash | FaultKind::Timeout) { self.discard() } else { String::new() }
+    }
+
     /// Hands the worker on to the next trial, unless a user's code has run in its own memory.
     pub fn release(self) {
         let wanted = &self.target.wanted;
