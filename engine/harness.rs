@@ -14,7 +14,7 @@ use crate::refusal::Refusal;
 use crate::report::{Report, Selection, Status};
 use crate::spec;
 use crate::trial::provenance;
-use crate::trial::{Front, Listing, Options, Trial, load};
+use crate::trial::{Front, Listing, Options, Trial, load, running};
 use crate::worker;
 
 /// A folder of specs, and the Rust kernels that they name.
@@ -88,6 +88,8 @@ impl Suite {
         };
         let report = Arc::new(Mutex::new(report));
         let tests = listing.trials.iter().map(|trial| test(trial.clone(), &options, &report)).collect();
+        let ended = Arc::downgrade(&report);
+        running::log_progress(move || Some(format!("{} trials have ended", ended.upgrade()?.lock().ok()?.trials.len())));
         let conclusion = libtest_mimic::run(&arguments, tests);
         let mut report = report.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         // nextest never starts an ignored trial, so those go into its report while it lists them.

@@ -1,17 +1,71 @@
-//! A parallel map for work that waits on worker processes.
+//! Threads for work that waits on worker processes. Rayon's pool would starve while they wait.
 
-/// Maps `items` on up to `threads` threads, which take them in order. Rayon's pool would starve while they wait.
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Mutex, PoisonError};
+use std::{panic, thread};
+
+/// Maps `items` on up to `threads` threads, which take them in order.
 pub fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let next = std::sync::atomic::AtomicUsize::new(0);
-    let take = || Some(next.fetch_add(1, std::sync::atomic::Ordering::Relaxed)).filter(|&index| index < items.len());
-    let drain = || std::iter::from_fn(take).map(|index| (index, work(&items[index]))).collect::<Vec<_>>();
-    let mut results: Vec<(usize, R)> = std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..threads.min(items.len())).map(|_| scope.spawn(drain)).collect();
-        threads
-            .into_iter()
-            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+    let mut results = Vec::from_iter(items.iter().map(|_| None));
+    for_each(items.iter().zip(&mut results), threads.min(items.len()), |(item, result)| *result = Some(work(item)));
+    results.into_iter().flatten().collect()
+}
+
+/// Calls `work` on `threads` threads, which take the items in order.
+pub fn for_each<T>(items: impl Iterator<Item = T> + Send, threads: usize, work: impl Fn(T) + Sync) {
+    let items = Mutex::new(items);
+    let drain = || std::iter::from_fn(|| items.lock().unwrap_or_else(PoisonError::into_inner).next()).for_each(&work);
+    thread::scope(|scope| {
+        for thread in Vec::from_iter((0..threads).map(|_| scope.spawn(drain))) {
+            thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
+        }
     });
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// One turn with something that threads must use in a fixed order.
+pub struct Relay<T> {
+    from: Receiver<T>,
+    to: Sender<T>,
+}
+
+/// Endless turns, which go round the `batons`.
+pub fn relays<T>(batons: Vec<T>) -> impl Iterator<Item = Relay<T>> {
+    let waiting = |baton| {
+        let (to, from) = mpsc::channel();
+        to.send(baton).ok();
+        from
+    };
+    let mut next = std::collections::VecDeque::from_iter(batons.into_iter().map(waiting));
+    std::iter::from_fn(move || {
+        let (from, (to, later)) = (next.pop_front()?, mpsc::channel());
+        next.push_back(later);
+        Some(Relay { from, to })
+    })
+}
+
+impl<T> Relay<T> {
+    /// Waits for the baton. `work` also says whether to pass it on. `None` if an earlier turn did not, or was dropped.
+    pub fn take_turn<R>(self, work: impl FnOnce(&mut T) -> (bool, R)) -> Option<R> {
+        let mut baton = self.from.recv().ok()?;
+        let (passes, result) = work(&mut baton);
+        if passes {
+            // The last turn has no one to pass it to.
+            self.to.send(baton).ok();
+        }
+        Some(result)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn turns_come_in_order_and_end_with_the_first_that_keeps_the_baton() {
+        let mut seen = Vec::new();
+        for_each((0..200).zip(relays(vec![&mut seen])), 8, |(number, relay)| {
+            relay.take_turn(|seen| (number < 150, seen.push(number)));
+        });
+        assert_eq!(seen, Vec::from_iter(0..=150));
+    }
 }

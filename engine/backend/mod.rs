@@ -46,6 +46,7 @@ pub use fault::{Fault, FaultKind, Location, Result};
 pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};
 #[cfg(target_os = "linux")]
 pub use host::{FENCE, Fenced};
+pub use host::sanitize::in_one_process;
 pub use host::{cache_folder, prerequisites};
 pub use launch::{Argument, Buffer, Launch, Pass, Role, START_ALIGNMENT, SubgroupShape, Subgroups, TensorView, Value};
 pub use primitives::Primitives;
@@ -82,6 +83,10 @@ pub trait Program {
     fn notes(&self) -> ProgramNotes {
         ProgramNotes::default()
     }
+    /// Whether each launch takes a process of its own, unless it is [`in_one_process`] with others.
+    fn forks_to_launch(&self) -> bool {
+        false
+    }
 }
 
 /// What a backend knows of a built kernel, for the trial's report.
@@ -99,6 +104,9 @@ pub struct ProgramNotes {
     /// Whether the kernel uses subgroups, and the device gives each case those that its launch chose.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub varies_subgroups: bool,
+    /// It runs on one core and keeps nothing from one launch to the next, so several workers may share its cases.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub runs_in_copies: bool,
 }
 
 /// What a Python kernel has launched so far.

@@ -13,7 +13,7 @@ const SHARE_OF_TIMEOUT: f64 = 0.85;
 
 pub fn notes(program: &machine::Program) -> ProgramNotes {
     let lines = program.lines().into_iter().map(|line| (line.location.into(), line.is_reached));
-    ProgramNotes { lines: Some(lines.collect()), ..ProgramNotes::default() }
+    ProgramNotes { lines: Some(lines.collect()), runs_in_copies: !program.has_variables(), ..ProgramNotes::default() }
 }
 
 /// A launch's schedule and poison.

@@ -5,7 +5,7 @@ use kernspec_oracles::syntax::Expr;
 
 use super::runner::{CaseRunner, Launched};
 use crate::judge::disagreement;
-use crate::launch::{LaunchVariant, Poison, Poisons, Stop};
+use crate::launch::{LaunchVariant, Stop};
 use crate::plan::Case;
 use crate::spec::{Input, Reference};
 
@@ -66,7 +66,7 @@ impl CaseRunner<'_> {
         let mut changed = inputs.clone();
         (changed.values[input], changed.unused[input]) =
             (drawn.values.swap_remove(input), drawn.unused.swap_remove(input));
-        let variant = LaunchVariant::first(Poisons::all(Poison::Nan));
+        let variant = LaunchVariant::FIRST;
         let before = self.launch(variant, &instance, &inputs, &prepared, &[])?.written;
         let after = self.launch(variant, &instance, &changed, &prepared, &before)?.written;
         Ok(Some(disagreement(&before, &after).is_some()))

@@ -1,5 +1,6 @@
 //! Runs one case, has it judged, and returns an owned result.
 
+mod batches;
 mod gpu_launches;
 mod ignored_inputs;
 mod reach;
@@ -13,6 +14,7 @@ mod stale_cache_probe;
 mod steps;
 mod thresholds;
 
+pub use batches::Begun;
 pub use record::CaseRecord;
 pub use result::CaseResult;
 pub use runner::{CaseRunner, Launched, PreparedCase};

@@ -6,7 +6,7 @@ use kernspec_oracles::error::Result;
 
 use super::CaseRunner;
 use crate::backend::Location;
-use crate::launch::{LaunchVariant, Poison, Poisons, Stop};
+use crate::launch::{LaunchVariant, Stop};
 use crate::plan::{Case, Depth};
 
 impl CaseRunner<'_> {
@@ -46,6 +46,6 @@ impl CaseRunner<'_> {
     pub fn launch_unjudged(&mut self, case: &Case) -> std::result::Result<(), Stop> {
         let mut instance = self.plan.instance(case)?;
         let (inputs, prepared) = (instance.generate(self.seed)?, self.prepare(&mut instance)?);
-        self.launch(LaunchVariant::first(Poisons::all(Poison::Nan)), &instance, &inputs, &prepared, &[]).map(drop)
+        self.launch(LaunchVariant::FIRST, &instance, &inputs, &prepared, &[]).map(drop)
     }
 }

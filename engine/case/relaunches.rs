@@ -1,5 +1,7 @@
 //! Launches one case under different poisons and thread orders, to find what its results depend on that they must not.
 
+use std::collections::VecDeque;
+
 use super::result::Clues;
 use super::runner::{CaseRunner, LaunchResult, Launched, PreparedCase};
 use crate::judge::{self, CaseJudge, Defect, Influence, Judgement, Written, differ_in_nan, disagreement};
@@ -13,6 +15,21 @@ pub struct Relaunches<'c, 'a> {
     prepared: &'c PreparedCase,
     step: usize,
     judge: CaseJudge<'c>,
+    /// The first launches, where a batch has made them.
+    made: VecDeque<LaunchResult>,
+}
+
+/// The judgement of a case whose two launches are right, and leave nothing for another to find.
+pub fn plainly_right(judge: &CaseJudge, first: &LaunchResult, second: &LaunchResult) -> Option<Judgement> {
+    let right = |launch: &LaunchResult| {
+        judge.judge(&launch.written).ok().filter(|it| it.defect.is_none() && launch.stray_write.is_none())
+    };
+    let judgement = right(first).filter(|_| second.stray_write.is_none())?;
+    let judged = judge.view(&judgement.outputs);
+    let may_vary = || !judged.instance.plan.kernel.is_deterministic();
+    let is_right = judge::unwritten(judged, &first.written, &second.written).is_none()
+        && (disagreement(&first.written, &second.written).is_none() || may_vary() && right(second).is_some());
+    is_right.then_some(judgement)
 }
 
 impl<'c, 'a> Relaunches<'c, 'a> {
@@ -22,22 +39,19 @@ impl<'c, 'a> Relaunches<'c, 'a> {
         inputs: &'c Inputs,
         prepared: &'c PreparedCase,
         step: usize,
+        made: VecDeque<LaunchResult>,
     ) -> Self {
         let judge = CaseJudge::new(instance, inputs, &prepared.rules, step);
-        Relaunches { runner, instance, inputs, prepared, step, judge }
+        Relaunches { runner, instance, inputs, prepared, step, judge, made }
     }
 
     /// The kernel first gets the inputs `stale_cache_probe`, if there are any.
     pub fn find_defect(mut self, stale_cache_probe: Option<Inputs>) -> Launched<(Judgement, Clues)> {
-        let base = Poisons::all(Poison::Nan);
         let earlier = match stale_cache_probe {
-            Some(inputs) => Some((
-                self.runner.launch(LaunchVariant::first(base), self.instance, &inputs, self.prepared, &[])?,
-                inputs,
-            )),
+            Some(inputs) => Some((self.launch_on(LaunchVariant::FIRST, &inputs, &[])?, inputs)),
             None => None,
         };
-        let first = self.launch(base)?;
+        let first = self.launch_on(LaunchVariant::FIRST, self.inputs, &[])?;
         let judgement = self.judge.judge(&first.written)?;
         let repeats_earlier_result = match (&judgement.defect, earlier) {
             (Some(Defect::Wrong { output }), Some((earlier, inputs))) => {
@@ -61,8 +75,7 @@ impl<'c, 'a> Relaunches<'c, 'a> {
         if is_clean && self.step > 1 {
             return settled(judgement);
         }
-        let variant = LaunchVariant { variant: 1, poisons: Poisons::all(Poison::Huge), repeats: None };
-        let second = self.runner.launch(variant, self.instance, self.inputs, self.prepared, &first)?;
+        let second = self.launch_on(LaunchVariant::SECOND, self.inputs, &first)?;
         if let Some(stray_write) = stray_write.or(second.stray_write) {
             return settled(judgement.with_defect(Defect::StrayWrite(stray_write)));
         }
@@ -154,6 +167,11 @@ impl<'c, 'a> Relaunches<'c, 'a> {
     }
 
     fn launch(&mut self, poisons: Poisons) -> Launched<LaunchResult> {
-        self.runner.launch(LaunchVariant::first(poisons), self.instance, self.inputs, self.prepared, &[])
+        self.launch_on(LaunchVariant::first(poisons), self.inputs, &[])
+    }
+
+    fn launch_on(&mut self, variant: LaunchVariant, inputs: &Inputs, expected: &[Written]) -> Launched<LaunchResult> {
+        let made = self.made.pop_front();
+        made.map_or_else(|| self.runner.launch(variant, self.instance, inputs, self.prepared, expected), Ok)
     }
 }

@@ -1,18 +1,19 @@
 //! Runs cases on one device. Each returns an owned result, and leaves nothing behind for the next.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
+use super::batches::Begun;
 use super::relaunches::Relaunches;
 use super::result::{CaseResult, Clues};
 use super::stale_cache_probe;
 use crate::judge::{self, AcceptanceRule, CaseJudge, Defect, Judgement, StrayWrite, Written};
 use crate::language::FastMath;
 use crate::launch::readback::read_back;
-use crate::launch::{Job, LaunchVariant, Launcher, Poison, Poisons, Stop, TimedLaunch, buffers};
+use crate::launch::{Job, LaunchVariant, Launcher, Stop, Target, TimedLaunch, buffers};
 use crate::plan::{Case, Inputs, Instance, Plan};
 
 pub struct CaseRunner<'a> {
@@ -26,6 +27,13 @@ pub struct PreparedCase {
     pub job: Job,
     pub key: Key,
     pub rules: Vec<AcceptanceRule>,
+}
+
+impl PreparedCase {
+    pub(super) fn new(job: Job, target: &Target, instance: &Instance, seed: u64) -> Launched<PreparedCase> {
+        let rules = judge::acceptance_rules(instance, target.flushes_f16(instance)?, job.fast_math());
+        Ok(PreparedCase { job, key: Key(seed).with_text(&instance.plan.id(&instance.case)), rules })
+    }
 }
 
 /// What one launch left in its buffers.
@@ -53,6 +61,14 @@ fn is_varied(values: &Values) -> bool {
     values.iter().any(|value| seen.insert(value.to_bits()) && seen.len() >= DISTINCT)
 }
 
+/// A case with its inputs.
+pub(super) fn drawn<'a>(plan: &'a Plan, case: &Case, seed: u64) -> Result<(Instance<'a>, Inputs)> {
+    let mut instance = plan.instance(case)?;
+    let mut inputs = instance.generate(seed)?;
+    inputs.is_random |= case.is_example() && inputs.values.iter().any(is_varied);
+    Ok((instance, inputs))
+}
+
 impl<'a> CaseRunner<'a> {
     /// Calls `work` with a runner of `plan` that uses `launcher`.
     pub fn borrowing<R>(plan: &Plan, launcher: &mut Launcher, seed: u64, work: impl FnOnce(&mut CaseRunner) -> R) -> R {
@@ -65,19 +81,25 @@ impl<'a> CaseRunner<'a> {
     /// Runs a case in a new worker, with no launch on other inputs before it.
     pub fn run_alone(&mut self, case: &Case) -> Result<CaseResult<'a>> {
         self.launcher.discard();
-        self.run_with(case, false)
+        self.run_with(case, false, Begun::default())
     }
 
     /// Fails only on a mistake in the spec.
     pub fn run(&mut self, case: &Case) -> Result<CaseResult<'a>> {
-        self.run_with(case, true)
+        self.finish(case, Begun::default())
     }
 
-    fn run_with(&mut self, case: &Case, probes_cache: bool) -> Result<CaseResult<'a>> {
-        let mut instance = self.plan.instance(case)?;
-        let mut inputs = instance.generate(self.seed)?;
-        inputs.is_random |= case.is_example() && inputs.values.iter().any(is_varied);
-        let first = self.run_step(instance, inputs, 1, probes_cache)?;
+    /// As [`Self::run`], for a case that a batch has begun.
+    pub fn finish(&mut self, case: &Case, begun: Begun) -> Result<CaseResult<'a>> {
+        self.run_with(case, true, begun)
+    }
+
+    fn run_with(&mut self, case: &Case, probes_cache: bool, begun: Begun) -> Result<CaseResult<'a>> {
+        let (instance, inputs) = drawn(self.plan, case, self.seed)?;
+        let first = match begun {
+            Begun::Launches(made) => self.run_step(instance, inputs, 1, probes_cache, made)?,
+            Begun::Fault(fault, printed) => CaseResult::new(instance, inputs, Defect::Fault(fault, printed).into()),
+        };
         if self.plan.spec.steps.is_some() { self.follow(first) } else { Ok(first) }
     }
 
@@ -87,6 +109,7 @@ impl<'a> CaseRunner<'a> {
         inputs: Inputs,
         step: usize,
         probes_cache: bool,
+        mut made: VecDeque<LaunchResult>,
     ) -> Result<CaseResult<'a>> {
         let found = loop {
             let mut allowed = FastMath::NONE;
@@ -94,7 +117,7 @@ impl<'a> CaseRunner<'a> {
                 let probe =
                     if probes_cache { stale_cache_probe::inputs(&mut instance, &inputs, prepared.key)? } else { None };
                 allowed = prepared.job.fast_math();
-                Relaunches::new(self, &instance, &inputs, &prepared, step).find_defect(probe)
+                Relaunches::new(self, &instance, &inputs, &prepared, step, std::mem::take(&mut made)).find_defect(probe)
             });
             // A Python kernel may have compiled new code for this case, whose instructions have other bounds.
             let is_wrong = found.as_ref().is_ok_and(|(judgement, _)| judgement.defect.is_some());
@@ -125,7 +148,7 @@ impl<'a> CaseRunner<'a> {
         let prepared = self.prepare(&mut instance)?;
         for inputs in inputs {
             let launch =
-                self.launch(LaunchVariant::first(Poisons::all(Poison::Nan)), &instance, &inputs, &prepared, &[])?;
+                self.launch(LaunchVariant::FIRST, &instance, &inputs, &prepared, &[])?;
             let judgement = launch.judge_with(&CaseJudge::new(&instance, &inputs, &prepared.rules, 1))?;
             let result = CaseResult::new(instance, inputs, judgement);
             visit(&result);
@@ -135,9 +158,7 @@ impl<'a> CaseRunner<'a> {
     }
 
     pub fn prepare(&mut self, instance: &mut Instance) -> Launched<PreparedCase> {
-        let (job, key) = (self.launcher.job(instance)?, Key(self.seed).with_text(&self.plan.id(&instance.case)));
-        let rules = judge::acceptance_rules(instance, self.launcher.flushes_f16(instance)?, job.fast_math());
-        Ok(PreparedCase { job, key, rules })
+        PreparedCase::new(self.launcher.job(instance)?, self.launcher.target, instance, self.seed)
     }
 
     /// `expected` are results that this launch is likely to give again. They are shared, not decoded anew.
@@ -150,7 +171,7 @@ impl<'a> CaseRunner<'a> {
         expected: &[Written],
     ) -> Launched<LaunchResult> {
         let before = buffers::contents(instance, inputs, variant.poisons, prepared.key);
-        let read = |after: &[_]| read_back(instance, &before, after, expected);
+        let read = |after: &[&[u8]]| read_back(instance, &before, after, expected);
         let ((written, stray_write), timed) = self.launcher.launch(&prepared.job, variant, &before, read)?;
         Ok(LaunchResult { written, stray_write, timed })
     }

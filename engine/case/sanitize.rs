@@ -5,8 +5,10 @@ use std::time::Duration;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
 
+use super::runner::drawn;
 use crate::backend::{Fault, FaultKind, Sanitizer};
-use crate::launch::{LaunchVariant, Launcher, Poison, Poisons, Stop, Target, buffers};
+use crate::launch::batch::{Batch, Finished};
+use crate::launch::{LaunchVariant, Launcher, Stop, Target, buffers};
 use crate::plan::{Case, Plan};
 
 pub struct SanitizedRunner<'a> {
@@ -35,34 +37,71 @@ impl<'a> SanitizedRunner<'a> {
         SanitizedRunner { plan, launcher: Launcher::new(target, timeout), sanitizer, seed }
     }
 
-    pub fn run(&mut self, case: &Case) -> Result<Finding> {
-        let fault = match self.launch(case) {
-            Ok(()) => return Ok(Finding::Clean),
-            Err(Stop::Spec(error)) => return Err(error),
-            Err(Stop::Fault(fault)) => fault,
+    /// Launches the first of `cases`, and any after it that are small. Returns how many, and what the last one gave.
+    pub fn run(&mut self, cases: &[Case]) -> Result<(usize, Finding)> {
+        let (count, fault) = match self.launch_batch(cases)? {
+            Some(launched) => launched,
+            None => match self.launch(&cases[0]) {
+                Ok(()) => (1, None),
+                Err(Stop::Spec(error)) => return Err(error),
+                Err(Stop::Fault(fault)) => (1, Some(fault)),
+            },
         };
+        Ok((count, fault.map_or(Finding::Clean, |fault| self.finding(fault))))
+    }
+
+    fn finding(&mut self, fault: Fault) -> Finding {
         // A checker that reports one of these has come to no harm.
         if matches!(fault.kind, FaultKind::StrayAccess | FaultKind::Race) {
-            return Ok(Finding::Fault(fault));
+            return Finding::Fault(fault);
         }
         self.launcher.discard();
         // An ordinary launch shows whether the kernel builds, fits and finishes, so here those are the sanitizer's limits.
-        Ok(match fault.kind {
+        match fault.kind {
             FaultKind::Crash if !self.sanitizer.is_interpreter => Finding::Fault(fault),
             _ => {
                 let mut lines = fault.message.lines();
                 let cause = lines.clone().find(|line| line.to_lowercase().contains("error")).or(lines.next());
                 Finding::Inconclusive(format!("the sanitizer cannot run it: {}", cause.unwrap_or_default().trim()))
             }
-        })
+        }
+    }
+
+    /// `None` if the first case must be launched by itself.
+    fn launch_batch(&mut self, cases: &[Case]) -> Result<Option<(usize, Option<Fault>)>> {
+        /// Enough to pay for a fork, and few enough that an abandoned check soon ends.
+        const MOST_CASES: usize = 128;
+        const MOST_COST: usize = 1 << 20;
+        let (plan, mut total) = (self.plan, 0);
+        let fits = |case: &&Case| {
+            total += plan.cost(&case.settings).unwrap_or(usize::MAX).min(MOST_COST);
+            total < MOST_COST && !self.sanitizer.is_interpreter && self.launcher.is_ready_for(plan, &case.settings)
+        };
+        let cases = &cases[..cases.iter().take(MOST_CASES).take_while(fits).count()];
+        let (crew, mut workers) = self.launcher.crew(1);
+        let (mut batch, mut count) = (Batch::new(crew.timeout, false), 0);
+        for case in cases {
+            let (mut instance, inputs) = drawn(plan, case, self.seed)?;
+            let Ok(job) = crew.programs.job(crew.target, &mut instance) else { break };
+            let contents = buffers::contents(&instance, &inputs, LaunchVariant::FIRST.poisons, Key(self.seed));
+            if !Batch::takes(&contents) {
+                break;
+            }
+            batch.push(job, &[(LaunchVariant::FIRST, contents)]);
+            count += 1;
+        }
+        let Some(worker) = workers.pop().filter(|_| count > 0) else { return Ok(None) };
+        let Finished { count, fault, .. } = batch.run(worker);
+        let fault = fault.map(|(fault, _)| fault);
+        self.launcher.after_crew(fault.as_slice());
+        Ok(Some((count + usize::from(fault.is_some()), fault)))
     }
 
     fn launch(&mut self, case: &Case) -> std::result::Result<(), Stop> {
-        let mut instance = self.plan.instance(case)?;
-        let (inputs, poisons) = (instance.generate(self.seed)?, Poisons::all(Poison::Nan));
+        let (mut instance, inputs) = drawn(self.plan, case, self.seed)?;
         let job = self.launcher.job(&mut instance)?;
-        let contents = buffers::contents(&instance, &inputs, poisons, Key(self.seed));
-        self.launcher.launch(&job, LaunchVariant::first(poisons), &contents, |_| ())?;
+        let contents = buffers::contents(&instance, &inputs, LaunchVariant::FIRST.poisons, Key(self.seed));
+        self.launcher.launch(&job, LaunchVariant::FIRST, &contents, |_| ())?;
         Ok(())
     }
 

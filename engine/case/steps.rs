@@ -32,7 +32,7 @@ impl<'a> CaseRunner<'a> {
             let inputs = instance.carried(&now.inputs, |output| &*now.outputs[output].result)?;
             let both = ideal.as_ref().zip(expected.as_ref());
             ideal = both.map(|(inputs, outputs)| instance.carried(inputs, |output| &outputs[output])).transpose()?;
-            let mut next = self.run_step(instance, inputs, now.step + 1, false)?;
+            let mut next = self.run_step(instance, inputs, now.step + 1, false, Default::default())?;
             next.trajectory_error = now.trajectory_error;
             for (judged, earlier) in next.outputs.iter_mut().zip(&now.outputs).filter(|_| next.defect.is_none()) {
                 judged.assessment.absorb(&earlier.assessment);

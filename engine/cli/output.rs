@@ -12,6 +12,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::refusal::Refusal;
 use crate::report::{Status, TrialReport};
+use crate::trial::running;
 
 static FIRST_WRITE_ERROR: OnceLock<io::Error> = OnceLock::new();
 
@@ -53,12 +54,20 @@ pub fn coloured_outcome(trial: &TrialReport) -> String {
     format!("{style}{}{style:#}", trial.outcome())
 }
 
-/// A progress bar that is drawn only if standard output is a terminal, since it would overwrite a pager.
+/// A progress bar that is drawn only if standard output is a terminal, since it would overwrite a pager. A log gets
+/// lines instead.
 pub fn progress_bar(length: usize, noun: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(&format!("{{bar:30}} {{pos}}/{{len}} {noun}  {{elapsed}}  {{wide_msg}}"));
     let target = if io::stdout().is_terminal() { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
     let bar = ProgressBar::with_draw_target(Some(length as u64), target);
     bar.set_style(style.unwrap_or(ProgressStyle::default_bar()));
+    if bar.is_hidden() {
+        let (bar, noun) = (bar.downgrade(), noun.to_owned());
+        running::log_progress(move || {
+            let bar = bar.upgrade().filter(|bar| !bar.is_finished())?;
+            Some(format!("{} of {length} {noun}", bar.position()))
+        });
+    }
     bar.enable_steady_tick(Duration::from_millis(250));
     bar
 }

@@ -7,7 +7,7 @@ use kernspec_oracles::bulk::{map_blocks, map_ranges};
 use kernspec_oracles::dtype::Values;
 
 use super::buffers::{self, BYTES_AT_ONCE, Contents, LEADING_GUARD, places_in};
-use super::{Job, LaunchVariant, Launcher, Poison, Poisons};
+use super::{Job, LaunchVariant, Launcher};
 use crate::backend::{self, FaultKind, Launch};
 use crate::plan::Tensor;
 
@@ -46,7 +46,7 @@ impl Launcher<'_> {
         read: impl FnOnce(&[Filled]) -> R,
     ) -> backend::Result<R> {
         let launch = Launch { timeout: Some(timeout), sampled_blocks: blocks, ..Launch::default() };
-        let task = self.task(job, LaunchVariant::first(Poisons::all(Poison::Nan)), launch);
+        let task = self.task(job, LaunchVariant::FIRST, launch);
         let (worker, lengths) = (self.worker()?, Vec::from_iter(contents.iter().map(|contents| contents.length)));
         let is_sparse = |buffer: usize| sparse[buffer] && lengths[buffer] >= LEAST_SPARSE_BYTES;
         let memory = match worker.lend_sparse(&lengths, &Vec::from_iter((0..lengths.len()).map(is_sparse))) {

@@ -24,7 +24,7 @@ pub struct Poisons {
 }
 
 impl Poisons {
-    pub fn all(poison: Poison) -> Poisons {
+    pub const fn all(poison: Poison) -> Poisons {
         Poisons { outside: poison, unwritten: poison, unused: poison }
     }
 }

@@ -8,6 +8,7 @@ use kernspec_oracles::format::power_of_two;
 use super::target::Target;
 use crate::backend::{Argument, Buffer, FaultKind, Launch, Pass, Result, Value};
 use crate::language::{ArgumentType, Define, Entry, Language, QuirkProbe, Source};
+use crate::plan::Instance;
 use crate::worker::Task;
 
 const START: usize = crate::backend::START_ALIGNMENT;
@@ -42,6 +43,14 @@ impl Target {
 
     pub fn quirks(&self) -> Result<DeviceQuirks> {
         self.quirks.get_or_init(|| self.observe()).clone()
+    }
+
+    /// Whether `instance` has f16 tensors, and the device was seen to flush their subnormals.
+    pub fn flushes_f16(&self, instance: &Instance) -> Result<bool> {
+        if !instance.plan.arithmetic().may_flush_f16 || !instance.tensors().any(|tensor| tensor.stores(Dtype::F16)) {
+            return Ok(false);
+        }
+        Ok(self.quirks()?.flushes_f16)
     }
 
     fn probe(&self) -> Option<(Language, &QuirkProbe)> {

@@ -7,7 +7,6 @@ use kernspec_oracles::dtype::Values;
 use kernspec_oracles::{by_size, vectorised};
 
 use super::buffers::{BYTES_AT_ONCE, Contents, LEADING_GUARD, for_each_element, places_in, position, read};
-use crate::backend::Buffer;
 use crate::judge::{StrayWrite, Written};
 use crate::plan::{Instance, Tensor};
 
@@ -15,12 +14,12 @@ use crate::plan::{Instance, Tensor};
 pub fn read_back(
     instance: &Instance,
     before: &[Contents],
-    after: &[Buffer],
+    after: &[&[u8]],
     earlier: &[Written],
 ) -> (Vec<Written>, Option<StrayWrite>) {
     let written = instance.outputs.iter().enumerate().map(|(output, tensor)| {
         let number = position(instance, tensor.name);
-        written(tensor, &before[number], &after[number].bytes, earlier.get(output))
+        written(tensor, &before[number], after[number], earlier.get(output))
     });
     (written.collect(), stray_write(instance, before, after))
 }
@@ -75,10 +74,10 @@ fn written(output: &Tensor, before: &Contents, after: &[u8], earlier: Option<&Wr
     Written { values: Values::from_bits(bits.into_iter(), dtype).into(), untouched }
 }
 
-fn stray_write(instance: &Instance, before: &[Contents], after: &[Buffer]) -> Option<StrayWrite> {
+fn stray_write(instance: &Instance, before: &[Contents], after: &[&[u8]]) -> Option<StrayWrite> {
     let mut modified = None;
     for (number, (before, after)) in before.iter().zip(after).enumerate() {
-        let (tensor, end, after) = (before.tensor, before.end, &after.bytes[..]);
+        let (tensor, end, after) = (before.tensor, before.end, *after);
         let (layout, dtype, guard) = (&tensor.layout, tensor.dtype, places_in(LEADING_GUARD, tensor.dtype));
         let is_writable = number >= instance.inputs.len() || instance.plan.kernel.overwrites(tensor.name);
         let is_same = |range| all_blocks(after, range, &|start, bytes| before.part(start, bytes), &|a, b| a == b);

@@ -174,6 +174,14 @@ impl Axis {
 }
 
 impl Setting {
+    /// Tells it from the other settings of its axis.
+    pub(super) fn bits(&self) -> u64 {
+        match *self {
+            Setting::Size(number) | Setting::Choice(number) => number as u64,
+            Setting::Number(number) => number.to_int().map_or(number.to_f64().to_bits(), |whole| whole as u64),
+        }
+    }
+
     /// The size of a dim, or zero for any other setting.
     pub fn size(self) -> usize {
         if let Setting::Size(size) = self { size } else { 0 }

@@ -137,11 +137,7 @@ impl<'a> Cover<'a> {
     }
 
     fn seen(&mut self, settings: &[Setting]) -> Result<&mut Seen> {
-        let bits = |setting: &Setting| match *setting {
-            Setting::Size(number) | Setting::Choice(number) => number as u64,
-            Setting::Number(number) => number.to_int().map_or(number.to_f64().to_bits(), |whole| whole as u64),
-        };
-        Ok(match self.seen.entry(settings.iter().map(bits).collect()) {
+        Ok(match self.seen.entry(settings.iter().map(Setting::bits).collect()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Seen { cost: self.plan.cost(settings)?, data: Vec::new() }),
         })

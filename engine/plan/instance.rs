@@ -90,12 +90,17 @@ impl<'a> Plan<'a> {
 
     /// The oracle's work on a case, and the engine's on its buffers.
     pub fn cost(&self, settings: &[Setting]) -> Result<usize> {
+        let key = Vec::from_iter(settings.iter().map(Setting::bits));
+        if let Some(cost) = self.costs.lock().ok().and_then(|costs| costs.get(&key).copied()) {
+            return Ok(cost);
+        }
         let Formulas { scope, inputs, outputs, references, .. } =
             self.formulas(settings, None).map_err(|error| self.locate(error, settings))?;
         let elements = inputs.iter().chain(&outputs).map(|tensor| tensor.layout.count());
-        Ok(elements
-            .fold(scope.graph.cost(&references), usize::saturating_add)
-            .saturating_mul(self.step_count(settings)?))
+        let of_step = elements.fold(scope.graph.cost(&references), usize::saturating_add);
+        let cost = of_step.saturating_mul(self.step_count(settings)?);
+        self.costs.lock().ok().map(|mut costs| costs.insert(key, cost));
+        Ok(cost)
     }
 
     pub fn instance(&self, case: &Case) -> Result<Instance<'_>> {

@@ -27,6 +27,8 @@ mod tensor;
 mod thresholds;
 mod view;
 
+use std::sync::{Arc, Mutex};
+
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::error::Result;
 use kernspec_oracles::format::Format;
@@ -85,6 +87,8 @@ pub struct Plan<'a> {
     sites: Option<Vec<Site>>,
     /// The limit on the size of one tensor, the formulas' intermediates included.
     most_elements: usize,
+    /// Each cost that has been worked out, since that takes the case's whole graph.
+    costs: Arc<Mutex<foldhash::HashMap<Vec<u64>, usize>>>,
 }
 
 /// A trial's cases, cheapest first.
@@ -109,6 +113,7 @@ impl<'a> Plan<'a> {
             facts: DeviceFacts::default(),
             sites: None,
             most_elements: instance::MAX_ELEMENTS,
+            costs: Arc::default(),
         })
     }
 
@@ -116,7 +121,7 @@ impl<'a> Plan<'a> {
     pub fn on(&self, facts: DeviceFacts) -> Plan<'a> {
         let own = self.axes.iter().filter(|axis| axis.role != Role::Config).cloned();
         let axes = own.chain((facts.configs > 1).then(|| Axis::of_configs(facts.configs))).collect();
-        Plan { facts, axes, ..self.clone() }
+        Plan { facts, axes, costs: Arc::default(), ..self.clone() }
     }
 
     /// The arithmetic that the kernel is held to: its language's, or else that of the device's libraries.

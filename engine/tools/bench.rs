@@ -10,7 +10,7 @@ use crate::case::{CaseResult, CaseRunner, Launched, PreparedCase};
 use crate::diagnose::{describe, rounding};
 use crate::judge::{self, CaseJudge, Judgement, Written};
 use crate::launch::target::probe;
-use crate::launch::{LaunchVariant, Launcher, Poison, Poisons, Stop, Target, TimedLaunch, Wanted};
+use crate::launch::{LaunchVariant, Launcher, Stop, Target, TimedLaunch, Wanted};
 use crate::plan::{Case, Plan};
 use crate::report::{Benchmark, Failure};
 use crate::spec::{Bench, FailureKind};
@@ -119,7 +119,7 @@ fn timed_launch(
     let expected = known.outputs.iter().map(Written::from);
     let (expected, variant) = (
         Vec::from_iter(expected),
-        LaunchVariant { repeats: Some(repeats), ..LaunchVariant::first(Poisons::all(Poison::Nan)) },
+        LaunchVariant { repeats: Some(repeats), ..LaunchVariant::FIRST },
     );
     let launch = runner.launch(variant, &known.instance, &known.inputs, prepared, &expected)?;
     let is_same = launch.stray_write.is_none()

@@ -4,9 +4,10 @@ use kernspec_oracles::error::{Error, Result};
 
 use super::known;
 use super::options::Options;
+use super::running::{Activity, Stage};
 use super::tally::Tally;
 use crate::backend::FaultKind;
-use crate::case::CaseRunner;
+use crate::case::{Begun, CaseResult, CaseRunner};
 use crate::diagnose::rounding;
 use crate::judge::Defect;
 use crate::launch::Launcher;
@@ -15,6 +16,13 @@ use crate::spec::{FailureKind, Known};
 
 /// Each hang costs the whole timeout, so the other cases that a `[[known]]` hang covers are then left out.
 const MOST_KNOWN_HANGS: usize = 2;
+
+#[derive(Clone, Copy)]
+pub struct Conditions<'t> {
+    pub known: &'t [&'t Known],
+    pub options: &'t Options,
+    pub activity: &'t Activity,
+}
 
 pub fn select(plan: &Plan, options: &Options) -> Result<Cases> {
     match &options.case {
@@ -32,8 +40,7 @@ pub fn run<'a, 'c>(
     plan: &Plan<'a>,
     launcher: &mut Launcher,
     cases: &'c Cases,
-    known: &[&Known],
-    options: &Options,
+    conditions @ Conditions { options, .. }: Conditions,
 ) -> Result<(Plan<'a>, Tally)> {
     const MOST_SEARCHES: usize = 3;
     const CASES_FOR_EACH_SEARCH: usize = 4;
@@ -48,7 +55,7 @@ pub fn run<'a, 'c>(
                 usual = rising_then_falling(&plan, usual)?;
                 runner.launcher.restarts_host_code = true;
             }
-            run_each(runner, extra(examples).chain(usual), known, options, &mut tally)?;
+            run_each(runner, extra(examples).chain(usual), conditions, &mut tally)?;
             if options.case.is_none()
                 && !cases.core.is_empty()
                 && tally.records.iter().all(|record| record.failure.is_none())
@@ -62,7 +69,7 @@ pub fn run<'a, 'c>(
                 let found = reaching.take().map_or_else(&mut search, Ok)?;
                 // The first call past a threshold may set something up, and should be the smallest.
                 runner.launcher.restarts_host_code = plan.kernel.has_launcher() && !found.is_empty();
-                run_each(runner, reaching.insert(found).iter().map(|case| (case, false)), known, options, &mut tally)?;
+                run_each(runner, reaching.insert(found).iter().map(|case| (case, false)), conditions, &mut tally)?;
             }
             Ok::<_, Error>(tally)
         })?;
@@ -99,23 +106,39 @@ fn rising_then_falling<'c>(plan: &Plan, cases: Vec<(&'c Case, bool)>) -> Result<
 fn run_each<'c>(
     runner: &mut CaseRunner,
     all: impl Iterator<Item = (&'c Case, bool)>,
-    known: &[&Known],
-    options: &Options,
+    Conditions { known, options, activity }: Conditions,
     tally: &mut Tally,
 ) -> Result<()> {
     let (mut skipped, mut hangs): (Vec<&Known>, usize) = Default::default();
-    let measured = runner.plan.measured_case()?;
-    'cases: for (case, is_core) in all {
+    let (measured, (cases, are_core)) = (runner.plan.measured_case()?, all.unzip::<_, _, Vec<_>, Vec<_>>());
+    let mut add = |position: usize, result: &mut CaseResult| {
+        activity.reach(Stage::Cases(position + 1, cases.len()));
+        tally.add(result, are_core[position]);
+        if *cases[position] == measured && result.defect.is_none() {
+            tally.measurement = result.measure()?;
+        }
+        Ok(())
+    };
+    // Most mutants fail at once, and a batch could go on to a case that hangs.
+    let (mut next, mut runs_batches) = (0, !options.stops_at_first_failure);
+    activity.reach(Stage::Cases(0, cases.len()));
+    'cases: loop {
+        let visit = |position, mut result| add(next + position, &mut result);
+        let (right, begun) = match runs_batches {
+            true => runner.run_while_right(&cases[next..], activity.cores(), visit)?,
+            false => (0, Begun::default()),
+        };
+        let position = next + right;
+        let Some(&case) = cases.get(position) else { break };
+        next = position + 1;
         for entry in &skipped {
             if known::covers(entry, runner.plan, case)? {
                 continue 'cases;
             }
         }
-        let mut result = runner.run(case)?;
-        tally.add(&result, is_core);
-        if *case == measured && result.defect.is_none() {
-            tally.measurement = result.measure()?;
-        }
+        let mut result = runner.finish(case, begun)?;
+        add(position, &mut result)?;
+        runs_batches &= result.defect.is_none();
         let is_fatal = matches!(&result.defect, Some(Defect::Fault(fault, _)) if fault.kind != FaultKind::Limit);
         if is_fatal || options.stops_at_first_failure && result.defect.is_some() {
             for entry in known.iter().filter(|entry| Some(entry.kind) == result.kind()) {

@@ -8,6 +8,7 @@ use kernspec_oracles::error::Result;
 use super::budget::Budget;
 use super::definition::Trial;
 use super::options::Options;
+use super::running::{Activity, Stage};
 use super::{known, replay};
 use crate::backend::FaultKind;
 use crate::case::sliced::{Extent, Flaw, Sliced};
@@ -28,6 +29,7 @@ const HUGE_TIMEOUT: Duration = Duration::from_secs(900);
 pub struct LargeCases<'t, 'k> {
     pub trial: &'t Trial,
     pub options: &'t Options,
+    pub activity: &'t Activity,
     pub report: &'t mut TrialReport,
     pub known: &'t [&'k Known],
     /// The entries that have covered a failure.
@@ -210,6 +212,7 @@ impl LargeCases<'_, '_> {
         let (plan, instance) = (runner.plan, runner.plan.instance(case)?);
         let bytes =
             Vec::from_iter(buffers::owners(&instance).map(|tensor| tensor.layout.extent() * tensor.dtype.size()));
+        self.activity.reach(Stage::LargeCase(plan.id(case)));
         let is_exclusive = extent == Extent::Whole && bytes.iter().sum::<usize>() > EXCLUSIVE_BYTES;
         let _turn = is_exclusive.then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner));
         if let Some(shortage) = Budget::of(plan, runner.launcher.target, false).shortage(&bytes, extent) {

@@ -9,6 +9,7 @@ use kernspec_oracles::error::Result;
 
 use super::known;
 use super::options::Options;
+use super::running::Activity;
 use crate::backend::{Check, Fault, FaultKind, Sanitizer};
 use crate::case::sanitize::{Finding, SanitizedRunner};
 use crate::diagnose::describe;
@@ -25,6 +26,7 @@ pub struct MemoryCheck<'a> {
     pub known: &'a [&'a Known],
     /// The trial's own.
     pub cases: &'a Cases,
+    pub activity: &'a Activity,
     pub progress: Progress<'a>,
 }
 
@@ -110,15 +112,19 @@ impl<'a> MemoryCheck<'a> {
         if chosen.is_empty() {
             return gap("its smallest case is too large for the sanitizer");
         }
-        for case in chosen.into_iter().take_while(|_| !self.progress.is_abandoned.load(Ordering::Relaxed)) {
-            let mut covering = Vec::new();
-            for &entry in self.known {
-                covering.extend(known::covers(entry, plan, &case)?.then_some(entry));
+        let mut launchable = Vec::new();
+        for case in chosen {
+            let never_ends = |entry: &&Known| matches!(entry.kind, FailureKind::Build | FailureKind::Timeout);
+            if !self.covering(&case)?.iter().any(never_ends) {
+                launchable.push(case);
             }
-            if covering.iter().any(|entry| matches!(entry.kind, FailureKind::Build | FailureKind::Timeout)) {
-                continue;
-            }
-            let fault = match self.launch(target, sanitizer, &case)? {
+        }
+        let mut rest = &launchable[..];
+        while !rest.is_empty() && !self.progress.is_abandoned.load(Ordering::Relaxed) {
+            let (count, finding) = self.launch(target, sanitizer, rest)?;
+            let case = &rest[count - 1];
+            rest = &rest[count..];
+            let fault = match finding {
                 Finding::Clean => continue,
                 Finding::Inconclusive(reason) => return Ok(Checked { gap: Some(reason), ..checked }),
                 Finding::Fault(fault) => fault,
@@ -128,12 +134,17 @@ impl<'a> MemoryCheck<'a> {
                 entry.kind == failure_kind(&fault)
                     || entry.kind == FailureKind::Crash && fault.kind == FaultKind::StrayAccess
             };
-            match covering.into_iter().find(is_expected) {
+            match self.covering(case)?.into_iter().find(is_expected) {
                 Some(entry) => checked.met.push(entry),
-                None => return Ok(Checked { fault: Some((case, fault)), ..checked }),
+                None => return Ok(Checked { fault: Some((case.clone(), fault)), ..checked }),
             }
         }
         Ok(checked)
+    }
+
+    fn covering(&self, case: &Case) -> Result<Vec<&'a Known>> {
+        let covering = |&entry| known::covers(entry, self.plan, case).map(|covers| covers.then_some(entry)).transpose();
+        self.known.iter().filter_map(covering).collect()
     }
 
     /// What the sanitizer says of a case that an ordinary launch has failed. It often knows the line and the tensor.
@@ -145,8 +156,8 @@ impl<'a> MemoryCheck<'a> {
             return Ok(None);
         };
         let is_affordable = !self.affordable(sanitizer, vec![case.clone()])?.is_empty();
-        Ok(match is_affordable.then(|| self.launch(target, sanitizer, case)).transpose()? {
-            Some(Finding::Fault(fault)) => Some(fault),
+        Ok(match is_affordable.then(|| self.launch(target, sanitizer, std::slice::from_ref(case))).transpose()? {
+            Some((_, Finding::Fault(fault))) => Some(fault),
             _ => None,
         })
     }
@@ -173,10 +184,10 @@ impl<'a> MemoryCheck<'a> {
         Failure { location: fault.location.clone(), ..Failure::at(failure_kind(fault), self.plan, case, message) }
     }
 
-    fn launch(&self, target: &'a Target, sanitizer: &'static Sanitizer, case: &Case) -> Result<Finding> {
+    fn launch(&self, target: &'a Target, sanitizer: &'static Sanitizer, cases: &[Case]) -> Result<(usize, Finding)> {
         let Options { seed, timeout, .. } = *self.options;
         let mut runner = self.progress.runner.lock().unwrap_or_else(PoisonError::into_inner);
-        runner.get_or_insert_with(|| SanitizedRunner::new(self.plan, target, sanitizer, seed, timeout)).run(case)
+        runner.get_or_insert_with(|| SanitizedRunner::new(self.plan, target, sanitizer, seed, timeout)).run(cases)
     }
 
     /// The budgets are in the oracle's steps, and each is worth about a second.

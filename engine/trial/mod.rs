@@ -17,6 +17,7 @@ pub mod options;
 pub mod provenance;
 mod recording;
 pub mod replay;
+pub mod running;
 mod rust_files;
 mod stand_ins;
 mod tally;

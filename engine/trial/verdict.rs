@@ -5,12 +5,14 @@ use std::time::Instant;
 
 use kernspec_oracles::error::{Error, Result};
 
+use super::cases::Conditions;
 use super::definition::Trial;
 use super::gpu_launches::NOTHING_LAUNCHED;
 use super::known::{self, Sorted};
 use super::large::LargeCases;
 use super::memory::{self, MemoryCheck, Pending};
 use super::options::{Front, Options};
+use super::running::{Activity, Stage};
 use super::tally::Tally;
 use super::{cases, golden, replay};
 use crate::backend::{Fault, FaultKind, GpuLaunches};
@@ -66,6 +68,7 @@ impl Trial {
     }
 
     fn verdict(&self, target: &Target, options: &Options, report: &mut TrialReport) -> Result<Option<Failure>> {
+        let activity = Activity::start(&self.name);
         let (draft, known) = (self.draft_plan(target)?, known::entries(self, target));
         report.runtime = draft.kernel.arrays().map(|_| target.device.driver.clone());
         let (mut launcher, sample) = (Launcher::new(target, options.timeout), draft.instance(&draft.sample()?)?);
@@ -107,6 +110,7 @@ impl Trial {
                 options,
                 known: &known,
                 cases: &cases,
+                activity: &activity,
                 progress: Default::default(),
             };
             let failure = memory.beside(|checked| self.judge(&memory, launcher, checked, report))?;
@@ -127,8 +131,8 @@ impl Trial {
         checked: Pending,
         report: &mut TrialReport,
     ) -> Result<Option<Failure>> {
-        let MemoryCheck { plan, target, options, known, cases, .. } = *memory;
-        let (plan, tally) = cases::run(plan, &mut launcher, cases, known, options)?;
+        let MemoryCheck { plan, target, options, known, cases, activity, .. } = *memory;
+        let (plan, tally) = cases::run(plan, &mut launcher, cases, Conditions { known, options, activity })?;
         let mut runner = CaseRunner { plan: &plan, launcher, seed: options.seed };
         report.rounding_sites = plan.sites().iter().map(|site| site.name.clone()).collect();
         (report.cases, report.elements, report.unchecked) =
@@ -157,9 +161,8 @@ impl Trial {
         if !unexpected.is_empty() {
             return self.failure_of_cases(&mut runner, &tally.records, &unexpected, memory).map(Some);
         }
-        if report.launches == Some(0) && options.case.is_none() && !tally.records.is_empty() {
-            let replay = replay::command(self, options, None, false);
-            return Ok(Some(Failure::new(FailureKind::Vacuous, format!("{NOTHING_LAUNCHED}\nreplay: {replay}"))));
+        if let Some(failure) = self.idleness(report, options) {
+            return Ok(Some(failure));
         }
         if report.autotune_configs.is_some_and(|configs| configs > plan.facts.configs) && options.case.is_none() {
             return Ok(None);
@@ -172,9 +175,15 @@ impl Trial {
         met.extend(unmet.extract_if(.., |entry| checked.met.iter().any(|other| std::ptr::eq(*other, *entry))));
         unmet.retain(|entry| checked.gap.is_none() || !memory::can_find(entry.kind));
         (report.checked, report.unsanitized) = (memory.checks(checked.gap.is_none()), checked.gap);
-        let large = LargeCases { trial: self, options, report, known, met: &mut met };
+        let large = LargeCases { trial: self, options, activity, report, known, met: &mut met };
         if let Some(failure) = large.run(&mut runner, cases, &tally.records)? {
             return Ok(Some(failure));
+        }
+        if tally.records.is_empty() {
+            report.launches = runner.launcher.gpu_launches().and_then(|seen| seen.count);
+            if let Some(failure) = self.idleness(report, options) {
+                return Ok(Some(failure));
+            }
         }
         unmet.retain(|entry| !met.iter().any(|other| std::ptr::eq(*other, *entry)));
         if let Some(entry) = unmet.first().filter(|_| options.is_standard()) {
@@ -212,6 +221,13 @@ impl Trial {
         Ok(golden.err().map(|message| Failure::new(FailureKind::Golden, message)))
     }
 
+    /// The failure of a Python kernel whose cases have launched nothing on its GPU.
+    fn idleness(&self, report: &TrialReport, options: &Options) -> Option<Failure> {
+        let is_idle = report.launches == Some(0) && report.cases > 0 && options.case.is_none();
+        let message = || format!("{NOTHING_LAUNCHED}\nreplay: {}", replay::command(self, options, None, false));
+        is_idle.then(|| Failure::new(FailureKind::Vacuous, message()))
+    }
+
     fn failure_of_cases(
         &self,
         runner: &mut CaseRunner,
@@ -225,6 +241,7 @@ impl Trial {
             let message = fault.as_ref().map_or(String::new(), |(fault, printed)| describe::fault(fault, printed));
             return Ok(Failure::at(failure.unwrap_or(FailureKind::Accuracy), runner.plan, case, message));
         }
+        memory.activity.reach(Stage::Explaining);
         let replay = Replay {
             command: &|id| replay::command(self, options, id, false),
             passes_with: &|method| self.passes_with(method, options),

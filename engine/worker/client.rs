@@ -9,7 +9,7 @@ use kernspec_kernels::primitives::Schedule;
 use super::command;
 use super::opened::{Log, Phase};
 use super::process::{self, Process, Socket};
-use super::protocol::{self, Reply, Request};
+use super::protocol::{self, Region, Reply, Request};
 use super::shared::Arena;
 use super::usage::{self, Usage};
 use crate::backend::{
@@ -24,10 +24,10 @@ const SETUP_LIMIT: Duration = Duration::from_secs(300);
 pub struct Worker {
     process: Process,
     socket: BufReader<Socket>,
-    /// The socket's current timeout.
-    limit: Duration,
+    /// The socket's current timeouts, to write and to read.
+    limits: (Duration, Duration),
     /// Memory shared with the worker. `None` where buffers are sent over the socket.
-    arena: Option<Arena>,
+    pub(super) arena: Option<Arena>,
     /// Whether the worker is this same executable, which answers usage and probe requests too.
     is_own: bool,
     /// Whether it builds kernels, and so has notes on them.
@@ -50,6 +50,26 @@ pub enum Task {
     Evaluate { formula: Formula, tensors: Vec<TensorView>, variant: u32 },
 }
 
+impl Task {
+    pub(super) fn request(
+        self,
+        buffers: Vec<Buffer>,
+        sizes: Vec<usize>,
+        repeats: Option<u32>,
+        regions: Vec<Region>,
+    ) -> Request {
+        match self {
+            Task::Launch { program, launch, tensors, fill } => {
+                Request::Launch { program, launch, buffers, sizes, tensors, fill, repeats, regions }
+            }
+            Task::Compose { schedule, variant } => Request::Compose { schedule, variant, buffers, sizes, regions },
+            Task::Evaluate { formula, tensors, variant } => {
+                Request::Evaluate { formula, tensors, variant, sizes, repeats }
+            }
+        }
+    }
+}
+
 /// A worker's description of the device that it opened.
 pub struct Opened {
     pub device: Device,
@@ -68,8 +88,8 @@ impl Worker {
         let has_notes = is_own || setup.arrays.is_some();
         let (arena, memory) = has_notes.then(|| Arena::new().ok()).flatten().unzip();
         let socket = BufReader::with_capacity(1 << 16, socket);
-        let (limit, files_read, read_at_start) = Default::default();
-        let mut worker = Worker { process, socket, limit, arena, is_own, has_notes, files_read, log, read_at_start };
+        let (limits, files_read, read_at_start) = Default::default();
+        let mut worker = Worker { process, socket, limits, arena, is_own, has_notes, files_read, log, read_at_start };
         let request = Request::Open { protocol: protocol::VERSION, backend: backend.name.into(), setup, memory };
         match worker.ask(&request, &[], SETUP_LIMIT) {
             Ok(Reply::Opened { framework: None, .. }) if backend.is_framework() => {
@@ -144,7 +164,7 @@ impl Worker {
 
     pub fn take_back(&mut self, buffers: Vec<Buffer>) {
         if let Some(arena) = &mut self.arena {
-            arena.take_back(buffers);
+            arena.take_back(buffers.into_iter().map(|buffer| buffer.bytes));
         }
     }
 
@@ -165,19 +185,10 @@ impl Worker {
         let (buffers, sizes) = described(after);
         let arena = self.arena.as_ref().filter(|_| !after.iter().all(protocol::travels));
         let regions = arena.map_or(Vec::new(), |arena| arena.regions(after.len()));
-        let request = match task {
-            Task::Launch { program, launch, tensors, fill } => {
-                Request::Launch { program, launch, buffers, sizes, tensors, fill, repeats, regions }
-            }
-            Task::Compose { schedule, variant } => Request::Compose { schedule, variant, buffers, sizes, regions },
-            Task::Evaluate { formula, tensors, variant } => {
-                Request::Evaluate { formula, tensors, variant, sizes, repeats }
-            }
-        };
-        self.exchange(&request, after, limit)
+        self.exchange(&task.request(buffers, sizes, repeats, regions), after, limit)
     }
 
-    fn exchange(&mut self, request: &Request, buffers: &mut [Buffer], limit: Duration) -> Result<Option<Timing>> {
+    pub(super) fn exchange(&mut self, request: &Request, buffers: &mut [Buffer], limit: Duration) -> Result<Option<Timing>> {
         match self.ask(request, buffers, limit)? {
             Reply::Launched { timing: Some(timing) } if timing.seconds < 0.0 => {
                 Err(FaultKind::Crash.because(format!("its worker gave a time of {} s", timing.seconds)))
@@ -200,7 +211,7 @@ impl Worker {
     }
 
     pub fn notes(&mut self, program: usize) -> Result<ProgramNotes> {
-        match self.has_notes.then(|| self.ask(&Request::Notes { program }, &[], self.limit)).transpose()? {
+        match self.has_notes.then(|| self.ask(&Request::Notes { program }, &[], self.limits.0)).transpose()? {
             Some(Reply::Notes(notes)) => Ok(notes),
             Some(other) => Err(unexpected(other)),
             None => Ok(ProgramNotes::default()),
@@ -211,7 +222,7 @@ impl Worker {
         let mut usage = usage::of_process(self.process.id());
         // An error is ignored here: the next launch reports a dead worker.
         if self.is_own
-            && let Ok(Reply::Usage(own)) = self.ask(&Request::Usage {}, &[], self.limit)
+            && let Ok(Reply::Usage(own)) = self.ask(&Request::Usage {}, &[], self.limits.0)
         {
             usage.extend(own);
         }
@@ -233,13 +244,27 @@ impl Worker {
     }
 
     fn ask(&mut self, request: &Request, buffers: &[Buffer], limit: Duration) -> Result<Reply> {
+        self.ask_patiently(request, buffers, limit, None, |_| Ok(()))
+    }
+
+    /// Calls `wait` before each message that it reads. Any read ends after `poll`, or else after `limit`.
+    pub(super) fn ask_patiently(
+        &mut self,
+        request: &Request,
+        buffers: &[Buffer],
+        limit: Duration,
+        poll: Option<Duration>,
+        mut wait: impl FnMut(&mut BufReader<Socket>) -> io::Result<()>,
+    ) -> Result<Reply> {
         let mut exchange = || {
-            if std::mem::replace(&mut self.limit, limit) != limit {
-                self.socket.get_ref().set_read_timeout(Some(limit))?;
+            let poll = poll.filter(|poll| !poll.is_zero()).unwrap_or(limit);
+            if std::mem::replace(&mut self.limits, (limit, poll)) != (limit, poll) {
+                self.socket.get_ref().set_read_timeout(Some(poll))?;
                 self.socket.get_ref().set_write_timeout(Some(limit))?;
             }
             protocol::send(self.socket.get_mut(), request, buffers)?;
             loop {
+                wait(&mut self.socket)?;
                 match protocol::receive(&mut self.socket)? {
                     Reply::Read(paths) => self.files_read.extend(paths),
                     reply => return Ok(reply),
@@ -278,6 +303,6 @@ fn described(buffers: &[Buffer]) -> (Vec<Buffer>, Vec<usize>) {
     buffers.iter().map(|buffer| (buffer.without_bytes(), buffer.bytes.len())).unzip()
 }
 
-fn unexpected(reply: Reply) -> Fault {
+pub(super) fn unexpected(reply: Reply) -> Fault {
     FaultKind::Crash.because(format!("its worker answered out of turn: {reply:?}"))
 }

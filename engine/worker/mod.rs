@@ -3,6 +3,7 @@
 mod allocator;
 pub mod caller;
 mod client;
+mod client_series;
 mod command;
 #[cfg(target_os = "linux")]
 mod keeper;
@@ -13,7 +14,9 @@ mod process_group;
 pub mod protocol;
 #[cfg(target_os = "linux")]
 mod seccomp;
+mod series;
 mod server;
+mod server_series;
 #[cfg_attr(not(target_os = "linux"), path = "unshared.rs")]
 mod shared;
 #[cfg_attr(windows, path = "named_pipe.rs")]
@@ -22,6 +25,7 @@ mod usage;
 
 pub use allocator::keep_freed_memory;
 pub use client::{Opened, Task, Worker};
+pub use series::{Repeat, Series};
 pub use server::serve_if_asked;
 pub use usage::{Resource, Usage};
 

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Usage;
+use super::series::Entry;
 use crate::backend::{
     Buffer, Bytes, Device, Fault, Formula, Framework, Launch, Probe, ProgramNotes, Setup, TensorView, Timing,
 };
@@ -72,6 +73,11 @@ pub enum Request {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         regions: Vec<Region>,
     },
+    /// Runs many launches or composites, and gets one answer. The last of the `regions` is the stage: see `series.rs`.
+    Series {
+        entries: Vec<Entry>,
+        regions: Vec<Region>,
+    },
     /// Asks for the worker's resource usage. Only this executable's workers get `Usage` and `Probe`.
     Usage {},
     Notes {
@@ -81,6 +87,18 @@ pub enum Request {
         probe: Probe,
         is_faulty: bool,
     },
+}
+
+impl Request {
+    /// The buffers of a launch or a composite, with their sizes and regions.
+    pub(super) fn memory(&mut self) -> Option<(&mut Vec<Buffer>, &[usize], &[Region])> {
+        match self {
+            Request::Launch { buffers, sizes, regions, .. } | Request::Compose { buffers, sizes, regions, .. } => {
+                Some((buffers, sizes, regions))
+            }
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

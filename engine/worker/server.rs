@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use super::protocol::{self, Reply, Request};
 use super::shared::Arena;
 use super::{process, usage};
-use crate::backend::{self, Backend, Buffer, FaultKind, Primitives, Program, Result};
+use crate::backend::{self, Backend, Buffer, Fault, FaultKind, Primitives, Program, Result, Timing};
 
 /// Serves as a worker if this process was started as one, and otherwise returns `None`.
 pub fn serve_if_asked() -> Option<ExitCode> {
@@ -34,7 +34,7 @@ fn serve() -> io::Result<()> {
             Ok((reply, buffers)) => {
                 protocol::send(&mut socket, &reply, &buffers)?;
                 if let Some(arena) = &mut state.arena {
-                    arena.take_back(buffers);
+                    arena.take_back(buffers.into_iter().map(|buffer| buffer.bytes));
                 }
             }
             Err(fault) => protocol::send(&mut socket, &Reply::Fault(fault), &[])?,
@@ -54,25 +54,24 @@ fn flush_printed() {
     io::Write::flush(&mut io::stdout()).ok();
 }
 
+pub(super) fn out_of_turn() -> Fault {
+    FaultKind::Crash.because("the worker was asked out of turn")
+}
+
 #[derive(Default)]
-struct ServerState {
-    programs: HashMap<usize, Box<dyn Program>>,
+pub(super) struct ServerState {
+    pub programs: HashMap<usize, Box<dyn Program>>,
     /// The primitives built for `f32` and for `f64`.
     primitives: [Option<Box<dyn Primitives>>; 2],
     backend: Option<Box<dyn Backend>>,
-    arena: Option<Arena>,
+    pub arena: Option<Arena>,
 }
 
 impl ServerState {
     /// Reads the next request, with the bytes of its buffers.
     fn next_request(&mut self, stream: &mut impl io::BufRead) -> io::Result<Request> {
-        let mut request = protocol::receive(stream)?;
-        let (buffers, sizes, regions) = match &mut request {
-            Request::Launch { buffers, sizes, regions, .. } | Request::Compose { buffers, sizes, regions, .. } => {
-                (buffers, sizes, &regions[..])
-            }
-            _ => return Ok(request),
-        };
+        let mut request: Request = protocol::receive(stream)?;
+        let Some((buffers, sizes, regions)) = request.memory() else { return Ok(request) };
         let memory = match self.arena.as_mut().filter(|_| !regions.is_empty()) {
             Some(arena) => {
                 arena.borrow(regions, sizes).inspect_err(|error| eprintln!("cannot map the buffers: {error}"))?
@@ -84,8 +83,25 @@ impl ServerState {
         Ok(request)
     }
 
-    fn answer(&mut self, request: Request) -> Result<(Reply, Vec<Buffer>)> {
-        let out_of_turn = || FaultKind::Crash.because("the worker was asked out of turn");
+    /// Runs a launch or a composite on the request's own buffers.
+    pub(super) fn run(&mut self, request: &mut Request) -> Result<Option<Timing>> {
+        match request {
+            Request::Launch { program, launch, buffers, repeats, .. } => {
+                let program = self.programs.get_mut(program).ok_or_else(out_of_turn)?;
+                match *repeats {
+                    Some(repeats) => program.time(launch, buffers, repeats).map(Some),
+                    None => program.launch(launch, buffers).map(|()| None),
+                }
+            }
+            Request::Compose { schedule, variant, buffers, .. } => {
+                let primitives = self.primitives[usize::from(schedule.is_double)].as_mut().ok_or_else(out_of_turn)?;
+                primitives.run(schedule, *variant, buffers).map(|()| None)
+            }
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    fn answer(&mut self, mut request: Request) -> Result<(Reply, Vec<Buffer>)> {
         match request {
             Request::Open { protocol, backend, setup, memory } => {
                 let registered = backend::all().find(|known| known.name == backend && protocol == protocol::VERSION);
@@ -107,13 +123,12 @@ impl ServerState {
                 self.programs.insert(program, built);
                 Ok((Reply::Built { signatures }, Vec::new()))
             }
-            Request::Launch { program, launch, mut buffers, repeats, .. } => {
-                let program = self.programs.get_mut(&program).ok_or_else(out_of_turn)?;
-                let timing = match repeats {
-                    Some(repeats) => Some(program.time(&launch, &mut buffers, repeats)?),
-                    None => program.launch(&launch, &mut buffers).map(|()| None)?,
-                };
-                Ok((Reply::Launched { timing }, buffers))
+            Request::Launch { .. } | Request::Compose { .. } => {
+                let timing = self.run(&mut request)?;
+                Ok((Reply::Launched { timing }, std::mem::take(request.memory().ok_or_else(out_of_turn)?.0)))
+            }
+            Request::Series { mut entries, regions } => {
+                self.run_series(&mut entries, &regions).map(|()| (Reply::Launched { timing: None }, Vec::new()))
             }
             Request::Usage {} => {
                 let device_bytes = self.backend.as_ref().and_then(|backend| backend.bytes_in_use());
@@ -132,11 +147,6 @@ impl ServerState {
                     *slot = Some(self.backend.as_mut().ok_or_else(out_of_turn)?.primitives(is_double)?);
                 }
                 Ok((Reply::Built { signatures: Vec::new() }, Vec::new()))
-            }
-            Request::Compose { schedule, variant, mut buffers, .. } => {
-                let primitives = self.primitives[usize::from(schedule.is_double)].as_mut().ok_or_else(out_of_turn)?;
-                primitives.run(&schedule, variant, &mut buffers)?;
-                Ok((Reply::Launched { timing: None }, buffers))
             }
         }
     }

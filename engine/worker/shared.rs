@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 
 use super::protocol::Region;
-use crate::backend::{Buffer, Bytes, FENCE, Fenced};
+use crate::backend::{Bytes, FENCE, Fenced};
 
 const MIN_CAPACITY: usize = 1 << 20;
 
@@ -76,17 +76,26 @@ impl Arena {
         self.map(regions, sizes, FENCE)
     }
 
+    /// In a worker: maps all of the region that follows those of so many `buffers`.
+    pub fn borrow_stage(&mut self, buffers: usize, stage: Region) -> io::Result<Bytes> {
+        self.map_slot(buffers, stage, stage.capacity, 0)
+    }
+
     fn map(&mut self, regions: &[Region], sizes: &[usize], fence: usize) -> io::Result<Vec<Bytes>> {
-        self.slots.resize_with(self.slots.len().max(regions.len()), Default::default);
-        let each = self.slots.iter_mut().zip(regions).zip(sizes).map(|(((known, kept), &region), &size)| {
-            let mut pages = match kept.take().filter(|_| *known == region) {
-                Some(pages) => pages,
-                None => Fenced::over(&self.file, region.offset, region.capacity, fence)?,
-            };
-            *known = region;
-            pages.resize(size, region.is_sparse).map(|()| Bytes::Shared(pages))
-        });
-        each.collect()
+        let each = regions.iter().zip(sizes).enumerate();
+        each.map(|(slot, (&region, &size))| self.map_slot(slot, region, size, fence)).collect()
+    }
+
+    fn map_slot(&mut self, slot: usize, region: Region, size: usize, fence: usize) -> io::Result<Bytes> {
+        self.slots.resize_with(self.slots.len().max(slot + 1), Default::default);
+        let (known, kept) = &mut self.slots[slot];
+        let mut pages = match kept.take().filter(|pages| *known == region && pages.fence() == fence) {
+            Some(pages) => pages,
+            None => Fenced::over(&self.file, region.offset, region.capacity, fence)?,
+        };
+        *known = region;
+        // A stage is mapped whole, and gets its pages as they are used.
+        pages.resize(size, region.is_sparse || fence == 0 && size == region.capacity).map(|()| Bytes::Shared(pages))
     }
 
     /// The regions of the first `count` buffers.
@@ -110,11 +119,13 @@ impl Arena {
     }
 
     /// Keeps the mappings for the next launch.
-    pub fn take_back(&mut self, buffers: Vec<Buffer>) {
-        for ((_, kept), buffer) in self.slots.iter_mut().zip(buffers) {
-            if let Bytes::Shared(pages) = buffer.bytes {
-                *kept = Some(pages);
-            }
+    pub fn take_back(&mut self, memory: impl IntoIterator<Item = Bytes>) {
+        memory.into_iter().enumerate().for_each(|(slot, bytes)| self.take_back_at(slot, bytes));
+    }
+
+    pub fn take_back_at(&mut self, slot: usize, bytes: Bytes) {
+        if let (Some((_, kept)), Bytes::Shared(pages)) = (self.slots.get_mut(slot), bytes) {
+            *kept = Some(pages);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::protocol::Region;
-use crate::backend::{Buffer, Bytes};
+use crate::backend::Bytes;
 
 pub enum Arena {}
 
@@ -32,7 +32,13 @@ impl Arena {
         match *self {}
     }
 
-    pub fn take_back(&mut self, _: Vec<Buffer>) {}
+    pub fn borrow_stage(&mut self, _: usize, _: Region) -> io::Result<Bytes> {
+        match *self {}
+    }
+
+    pub fn take_back(&mut self, _: impl IntoIterator<Item = Bytes>) {}
+
+    pub fn take_back_at(&mut self, _: usize, _: Bytes) {}
 
     pub fn shrink(&self) {}
 }

@@ -86,6 +86,11 @@ class Connection(Worker):
     def load(self, source: Json) -> Kernel:
         return Kernel(self.library, loading.fast_math(source, self.library), ["kernel"], [self.host.function])
 
+    def before_launch(self, request: Json) -> None:
+        seconds = self.host.watchdog.seconds
+        request["launch"]["timeout"] = {"secs": int(seconds), "nanos": int(seconds % 1 * 1e9)}
+        self.host.watchdog.start()
+
     def serve_one(self) -> bool:
         """Returns False once the engine has closed it."""
         if not (line := self.incoming.readline()):
@@ -94,12 +99,6 @@ class Connection(Worker):
         try:
             try:
                 host.current = self
-                if verb == "launch":
-                    request["launch"]["timeout"] = {
-                        "secs": int(host.watchdog.seconds),
-                        "nanos": int(host.watchdog.seconds % 1 * 1e9),
-                    }
-                    host.watchdog.start()
                 answer, buffers = self.answer(verb, request)
             finally:
                 host.watchdog.stop()

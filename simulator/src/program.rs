@@ -161,6 +161,11 @@ impl Program {
         self.allocations.iter().filter(|it| it.owner != Owner::Module).map(|it| it.bytes.len())
     }
 
+    /// Whether it has memory that one run can write and a later one read.
+    pub fn has_variables(&self) -> bool {
+        self.allocations.iter().any(|it| it.owner == Owner::Module && it.writable_bytes > 0)
+    }
+
     /// Every kernel of a module. None is decoded, so none has its `shared_bytes`.
     pub fn list_kernels(ptx: &str, path: &str) -> Result<Vec<KernelInfo>> {
         Ok(ptx::Module::read(ptx, path)?.kernels().map(|(_, kernel)| kernel.info(0)).collect())

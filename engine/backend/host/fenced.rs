@@ -37,6 +37,11 @@ impl Fenced {
         map().map_err(|error| FaultKind::Limit.because(format!("cannot allocate {len} bytes: {error}")))
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn fence(&self) -> usize {
+        self.fence
+    }
+
     /// The addresses of the buffer and both fences.
     pub fn addresses(&self) -> std::ops::Range<usize> {
         self.map.as_ptr().addr()..self.map.as_ptr().addr() + self.map.len()

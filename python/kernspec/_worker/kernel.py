@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,24 @@ from .memory import Array, Memory, Place, numpy_dtype
 from .stopwatch import Stopwatch
 
 
+class Binding(NamedTuple):
+    """What all launches of one request share."""
+
+    request: dict[str, Any]
+    # For each pass and argument: a tensor's name, or else None and a scalar.
+    arguments: list[list[tuple[str | None, Any]]]
+    given: set[str]
+    # The outputs that the kernel must return.
+    missing: list[Place]
+
+    @staticmethod
+    def of(request: dict[str, Any], memory: Memory) -> Binding:
+        arguments = [list(map(bound, launch["arguments"])) for launch in request["launch"]["passes"]]
+        given = {name for each in arguments for name, _ in each if name}
+        filled = {place.buffer for place in memory.places if place.name in given}
+        return Binding(request, arguments, given, [place for place in memory.outputs if place.buffer not in filled])
+
+
 @dataclass
 class Kernel:
     library: Library
@@ -22,6 +40,7 @@ class Kernel:
     # Those of its passes.
     names: list[str]
     functions: list[Callable[..., Any]]
+    binding: Binding | None = None
 
     @staticmethod
     def of_source(source: dict[str, Any], library: Library) -> Kernel:
@@ -35,33 +54,29 @@ class Kernel:
         return Kernel(library, fast_math, names, [loading.entry_point(module, *each) for each in zip(names, counts)])
 
     def launch(self, request: dict[str, Any], memory: Memory, stopwatch: Stopwatch) -> None:
-        arrays, conditions = self.library.upload(memory, request), self.library.conditions
-        before = {name: self.library.geometry(array) for name, array in arrays.items()}
-        passes = [launch["arguments"] for launch in request["launch"]["passes"]]
-        given = {argument["name"] for arguments in passes for argument in arguments if "buffer" in argument["value"]}
-        calls = [(function, [value_of(a, arrays) for a in each]) for function, each in zip(self.functions, passes)]
+        library, binding = self.library, self.binding
+        if not (binding and binding.request is request):
+            binding = self.binding = Binding.of(request, memory)
+        arrays, conditions = library.upload(memory, request), library.conditions
+        before = list(map(library.geometry, arrays.values()))
         # An exception may leave them in any state.
         memory.is_reusable = False
-        with self.library.running(request):
+        with library.running(request):
             if stopwatch.repeats is None:
-                returned = [conditions.call(function, arguments, request["fill"]) for function, arguments in calls][-1]
+                for function, bound_arguments in zip(self.functions, binding.arguments):
+                    returned = conditions.call(function, values_of(bound_arguments, arrays), request["fill"])
             else:
+                calls = [(function, values_of(it, arrays)) for function, it in zip(self.functions, binding.arguments)]
                 returned = stopwatch.run(lambda: [function(*arguments) for function, arguments in calls][-1])
-        memory.is_reusable = True
 
-        written = {place.buffer for place in memory.outputs}
-        filled = {place.buffer for place in memory.places if place.name in given}
-        results = self.results(returned, memory.outputs, [p for p in memory.outputs if p.buffer not in filled])
-        for place in memory.places:
-            if self.library.geometry(arrays[place.name]) == before[place.name]:
-                continue
-            memory.is_reusable = False
-            if place.buffer not in written and place.name in given:
-                raise Fault("input-modified", f"the input `{place.name}` was reshaped, donated or given other memory")
-            if place.is_output and place.name not in results:
-                results[place.name] = self.library.checked(arrays[place.name], place)
+        results = self.results(returned, memory.outputs, binding.missing)
+        after = list(map(library.geometry, arrays.values()))
+        memory.is_reusable = after == before
+        if not memory.is_reusable:
+            changed = {name: array for (name, array), old, new in zip(arrays.items(), before, after) if old != new}
+            self.take_changed(changed, memory, binding.given, results)
 
-        self.library.download(memory, results)
+        library.download(memory, results)
         if self.library.finish_other_streams() | conditions.has_other_threads():
             state = memory.snapshot()
             conditions.finish_other_threads()
@@ -71,6 +86,15 @@ class Kernel:
                 raise Fault(
                     "race", f"it returned before its work had finished, and its results changed later: {advice}"
                 )
+
+    def take_changed(self, changed: dict[str, Array], memory: Memory, given: set[str], results: dict[str, Array]) -> None:
+        """The kernel has given these arrays another shape or other memory."""
+        written = {place.buffer for place in memory.outputs}
+        for place in (place for place in memory.places if place.name in changed):
+            if place.buffer not in written and place.name in given:
+                raise Fault("input-modified", f"the input `{place.name}` was reshaped, donated or given other memory")
+            if place.is_output and place.name not in results:
+                results[place.name] = self.library.checked(changed[place.name], place)
 
     def results(self, returned: object, outputs: list[Place], missing: list[Place]) -> dict[str, Array]:
         """Matches `returned` to the outputs.
@@ -93,9 +117,13 @@ class Kernel:
         return {place.name: self.library.checked(value, place) for place, value in zip(wanted, values)}
 
 
-def value_of(argument: dict[str, Any], arrays: dict[str, Array]) -> Any:
-    """A kernel argument's value. A scalar is a plain Python number, so it does not promote an array's dtype."""
+def bound(argument: dict[str, Any]) -> tuple[str | None, Any]:
+    """A scalar is a plain Python number, so it does not promote an array's dtype."""
     scalar = argument["value"].get("scalar")
     if scalar is None:
-        return arrays[argument["name"]]
-    return np.frombuffer(bytes(scalar["bytes"]), numpy_dtype(scalar["dtype"]))[0].item()
+        return argument["name"], None
+    return None, np.frombuffer(bytes(scalar["bytes"]), numpy_dtype(scalar["dtype"]))[0].item()
+
+
+def values_of(arguments: list[tuple[str | None, Any]], arrays: dict[str, Array]) -> list[Any]:
+    return [arrays[name] if name else scalar for name, scalar in arguments]

@@ -63,6 +63,7 @@ class Memory:
     def __init__(self, layout: list[dict[str, Any]], buffers: list[Array]) -> None:
         self.buffers, self.places = buffers, [Place(**tensor) for tensor in layout]
         self.outputs = [place for place in self.places if place.is_output]
+        self.bytes = [buffer.data for buffer in buffers]
         # The library's copy of these buffers on its device.
         self.mirror: Any = None
         # Whether the kernel has left its arrays' metadata alone, so that the next launch can have the same ones.

@@ -24,6 +24,7 @@ Json = dict[str, Any]
 
 # Maps the first word of a backend's name to the framework's module.
 FRAMEWORKS = {"xla": "jax", "torch": "torch"}
+STAGE_HEADER = 64
 
 
 def open_library(backend: str, setup: Json, patches: Patches, on_progress: Callable[[], None]) -> Library:
@@ -81,8 +82,8 @@ class Worker:
         common = {"parameters": None, "block": None, "fast_math": kernel.fast_math}
         return {"signatures": [{"entry": name, **common} for name in kernel.names]}
 
-    def receive(self, request: Json) -> Memory:
-        sizes, regions = request["sizes"], request.get("regions")
+    def memory_for(self, request: Json, regions: list[Json] | None) -> Memory:
+        sizes = request["sizes"]
         # While the layouts are unchanged, reuse the arrays with new values, as a training loop would.
         if not (self.memory and self.memory.is_reusable and self.memory_key == (request["tensors"], sizes, regions)):
             from .memory import Memory, aligned
@@ -92,9 +93,33 @@ class Worker:
             else:
                 buffers = [aligned(size) for size in sizes]
             self.memory, self.memory_key = Memory(request["tensors"], buffers), (request["tensors"], sizes, regions)
-        for buffer in () if regions else self.memory.buffers:
-            self.incoming.readinto(buffer)  # type: ignore[attr-defined]
         return self.memory
+
+    def before_launch(self, request: Json) -> None:
+        """For a worker that times its launches itself."""
+
+    def run_series(self, entries: list[Json], regions: list[Json]) -> None:
+        """As in the engine's `worker/series.rs`."""
+        assert self.shared
+        *regions, last = regions
+        stage = memoryview(self.shared.region(last["offset"], last["capacity"]))
+        finished, start = stage[:8].cast("Q"), STAGE_HEADER
+        for entry in entries:
+            request = entry["request"]["launch"]
+            kernel, memory, stopwatch = self.kernels[request["program"]], None, Stopwatch(request, self.library)
+            for repeat in entry["repeats"]:
+                if not (memory and memory.is_reusable):
+                    memory = self.memory_for(request, regions)
+                request["launch"]["variant"], request["fill"] = repeat["variant"], repeat["fill"]
+                staged = []
+                for buffer in memory.bytes:
+                    buffer[:] = part = stage[start : (start := start + len(buffer))]
+                    staged.append(part)
+                self.before_launch(request)
+                kernel.launch(request, memory, stopwatch)
+                for part, buffer in zip(staged, memory.bytes):
+                    part[:] = buffer
+                finished[0] += 1
 
     def answer(self, verb: str, request: Json) -> tuple[Json, list[Array]]:
         if verb == "open":
@@ -103,7 +128,13 @@ class Worker:
             return {"built": self.build(request)}, []
         if verb == "notes":
             return {"notes": self.library.notes()}, []
-        memory = self.receive(request)
+        if verb == "series":
+            self.run_series(request["entries"], request["regions"])
+            return {"launched": {}}, []
+        memory = self.memory_for(request, request.get("regions"))
+        for buffer in () if "regions" in request else memory.buffers:
+            self.incoming.readinto(buffer)  # type: ignore[attr-defined]
+        self.before_launch(request)
         stopwatch = Stopwatch(request, self.library)
         run = self.evaluate if verb == "evaluate" else self.kernels[request["program"]].launch
         run(request, memory, stopwatch)

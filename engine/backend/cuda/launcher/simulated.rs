@@ -86,6 +86,7 @@ impl Program for Simulated {
     }
 
     fn notes(&self) -> ProgramNotes {
-        ProgramNotes { comparisons: self.built.library.comparisons.clone(), ..simulator::notes(&self.program) }
+        let comparisons = self.built.library.comparisons.clone();
+        ProgramNotes { comparisons, runs_in_copies: false, ..simulator::notes(&self.program) }
     }
 }

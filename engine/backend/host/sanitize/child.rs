@@ -64,7 +64,11 @@ const SIGNALS: [libc::c_int; 6] =
 /// The child's end of the pipe. It gets a [`Cause`], then return addresses or else the launch's outcome as JSON.
 static PARENT: OnceLock<PipeWriter> = OnceLock::new();
 
+/// In such a process, `launch` is simply called.
 pub fn run(launch: impl FnOnce() -> Result<()>) -> Result<Ending> {
+    if PARENT.get().is_some() {
+        return Ok(Ending::Returned(launch()));
+    }
     let failed = |error: io::Error| FaultKind::Limit.because(format!("cannot start a process: {error}"));
     let (mut reader, writer) = io::pipe().map_err(failed)?;
     // The first call loads the unwinder, which a signal handler must not do.

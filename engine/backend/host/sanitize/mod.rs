@@ -23,17 +23,22 @@ use crate::language::{Signature, Source};
 /// A C kernel that was built with [`flags`] and [`HOOKS`].
 pub fn c(program: Box<dyn Program>, library: &Library, source: &Source) -> Result<Box<dyn Program>> {
     let (hooks, lines) = (Some(Hooks::of(library)?), Some(Lines::of(library, source)?.into()));
-    Ok(Box::new(Sanitized { program, hooks, lines, placements: &Placement::ALL }))
+    Ok(Box::new(Sanitized { program, hooks, lines, placements: &Placement::ALL, placed: Vec::new() }))
 }
 
 pub fn rust(program: Box<dyn Program>) -> Result<Box<dyn Program>> {
-    Ok(Box::new(Sanitized { program, hooks: None, lines: None, placements: &Placement::ALL }))
+    Ok(Box::new(Sanitized { program, hooks: None, lines: None, placements: &Placement::ALL, placed: Vec::new() }))
 }
 
 /// An emulator's kernel, which checks its own accesses. This adds the line of a crash.
 pub fn emulated(program: Box<dyn Program>, library: &Library, source: &Source) -> Result<Box<dyn Program>> {
     let lines = Some(Lines::of(library, source)?.into());
-    Ok(Box::new(Sanitized { program, hooks: None, lines, placements: &[Placement::BetweenGuards] }))
+    Ok(Box::new(Sanitized { program, hooks: None, lines, placements: &[Placement::BetweenGuards], placed: Vec::new() }))
+}
+
+/// Runs `launches` in one forked process, for as far as they get. It says nothing of a fault.
+pub fn in_one_process(launches: impl FnOnce() -> Result<()>) -> Result<()> {
+    child::run(launches).map(drop)
 }
 
 thread_local! {
@@ -58,6 +63,8 @@ struct Sanitized {
     hooks: Option<Hooks>,
     lines: Option<Rc<Lines>>,
     placements: &'static [Placement],
+    /// Those of the last launch, whose pages the next may use.
+    placed: Vec<Placed>,
 }
 
 impl Sanitized {
@@ -82,10 +89,14 @@ impl Program for Sanitized {
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
         loop {
-            let placed = self.placements.iter().map(|&placement| Placed::new(placement, buffers));
+            let mut earlier = std::mem::take(&mut self.placed).into_iter();
+            let placed = self.placements.iter().map(|&placement| Placed::new(placement, buffers, earlier.next()));
             let mut placed = placed.collect::<Result<Vec<_>>>()?;
             let Death { cause, return_addresses } = match self.attempt(launch, &mut placed)? {
-                Ending::Returned(outcome) => return outcome,
+                Ending::Returned(outcome) => {
+                    self.placed = placed;
+                    return outcome;
+                }
                 Ending::Died(death) => death,
             };
             let fault = cause.fault(&placed);
@@ -102,5 +113,9 @@ impl Program for Sanitized {
 
     fn time(&mut self, launch: &Launch, buffers: &mut [Buffer], repeats: u32) -> Result<Timing> {
         self.program.time(launch, buffers, repeats)
+    }
+
+    fn forks_to_launch(&self) -> bool {
+        true
     }
 }

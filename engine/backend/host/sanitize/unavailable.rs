@@ -21,6 +21,10 @@ pub fn rust(_: Box<dyn Program>) -> Result<Box<dyn Program>> {
     Err(FaultKind::Build.because("the sanitizer needs Linux"))
 }
 
+pub fn in_one_process(launches: impl FnOnce() -> Result<()>) -> Result<()> {
+    launches()
+}
+
 pub fn fail_at(fault: crate::backend::Fault, _: usize) -> crate::backend::Fault {
     fault
 }

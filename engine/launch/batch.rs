@@ -1,0 +1,78 @@
+//! The launches of several small cases, which a worker runs as one series.
+
+use std::time::Duration;
+
+use super::buffers::Contents;
+use super::{Job, LaunchVariant};
+use crate::backend::{Bytes, Fault, FaultKind, Launch};
+use crate::worker::{Repeat, Series, Worker};
+
+/// A case with more bytes in its buffers is launched by itself, with no copy of them.
+const MOST_BYTES: usize = 32 << 20;
+
+pub struct Batch {
+    series: Series,
+    timeout: Duration,
+    restarts_host_code: bool,
+}
+
+/// What the launches of a batch have left.
+pub struct Finished {
+    bytes: Vec<u8>,
+    /// How far `bytes` have been read.
+    offset: usize,
+    /// The launches that have finished, and have not been read.
+    pub count: usize,
+    /// What stopped the next launch, with the last lines that the worker printed if that has ended it.
+    pub fault: Option<(Fault, String)>,
+}
+
+impl Batch {
+    /// `restarts_host_code` is for its first launch.
+    pub fn new(timeout: Duration, restarts_host_code: bool) -> Batch {
+        Batch { series: Series::default(), timeout, restarts_host_code }
+    }
+
+    pub fn takes(contents: &[Contents]) -> bool {
+        contents.iter().map(|contents| contents.length).sum::<usize>() <= MOST_BYTES
+    }
+
+    /// Adds the `launches` of one case, of which there is at least one.
+    pub fn push(&mut self, job: Job, launches: &[(LaunchVariant, Vec<Contents>)]) {
+        let (variant, first) = &launches[0];
+        let restarts_host_code = std::mem::take(&mut self.restarts_host_code);
+        let task = job.task(*variant, Launch { timeout: Some(self.timeout), restarts_host_code, ..Launch::default() });
+        let (buffers, sizes) = first.iter().map(|contents| (contents.around(Bytes::default()), contents.length)).unzip();
+        let repeat = |(it, _): &(LaunchVariant, _)| Repeat { variant: it.variant, fill: it.poisons.unwritten.byte() };
+        self.series.push(task, buffers, sizes, launches.iter().map(repeat).collect());
+        for contents in launches.iter().flat_map(|(_, contents)| contents) {
+            let start = self.series.bytes.len();
+            self.series.bytes.resize(start + contents.length, 0);
+            contents.part(0, &mut self.series.bytes[start..]);
+        }
+    }
+
+    pub fn run(self, worker: &mut Worker) -> Finished {
+        let (bytes, count, fault) = worker.run_series(self.series, self.timeout);
+        let with_output = |fault: Fault| {
+            let printed = if is_fatal(&fault) { worker.finish() } else { String::new() };
+            (fault, printed)
+        };
+        Finished { bytes, offset: 0, count, fault: fault.map(with_output) }
+    }
+}
+
+/// Any other fault leaves the worker fit for use.
+pub fn is_fatal(fault: &Fault) -> bool {
+    matches!(fault.kind, FaultKind::Crash | FaultKind::Timeout)
+}
+
+impl Finished {
+    /// The buffers of the next launch, which had these `contents`. `None` if it has not finished.
+    pub fn next(&mut self, contents: &[Contents]) -> Option<Vec<&[u8]>> {
+        self.count = self.count.checked_sub(1)?;
+        let mut rest = &self.bytes[self.offset..];
+        self.offset += contents.iter().map(|contents| contents.length).sum::<usize>();
+        contents.iter().map(|contents| rest.split_off(..contents.length)).collect()
+    }
+}

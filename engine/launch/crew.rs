@@ -1,0 +1,75 @@
+//! Lends a launcher's workers to several threads, and starts more of them for a kernel that keeps no state.
+
+use std::time::Duration;
+
+use super::programs::Programs;
+use super::{Launcher, Target};
+use crate::backend::{self, Fault};
+use crate::parallel::in_parallel;
+use crate::plan::{Plan, Setting};
+use crate::worker::Worker;
+
+/// A further worker, which has the first so many of the launcher's programs.
+pub(super) struct Helper {
+    pub worker: Worker,
+    pub programs: usize,
+}
+
+/// What threads need to make their cases' launches.
+#[derive(Clone, Copy)]
+pub struct Crew<'l> {
+    pub target: &'l Target,
+    pub programs: &'l Programs,
+    pub timeout: Duration,
+}
+
+impl Launcher<'_> {
+    /// Whether a case with these settings can be launched with no build.
+    pub fn is_ready_for(&self, plan: &Plan, settings: &[Setting]) -> bool {
+        self.worker.is_some() && (!plan.kernel.is_handwritten() || self.has_program_for(plan, settings))
+    }
+
+    /// Whether copies of the kernel would give the same results, and sooner.
+    pub fn can_be_copied(&mut self) -> bool {
+        // With no cache, each copy would be compiled again.
+        let is_cheap = backend::cache_folder().is_some() && self.target.device.class != backend::Class::Hardware;
+        let notes = if is_cheap && !self.target.wanted.registered.is_cpu { self.notes() } else { Vec::new() };
+        !notes.is_empty() && notes.iter().all(|notes| notes.runs_in_copies)
+    }
+
+    /// With `wanted` workers at most. More than one is only for a kernel that [`Self::can_be_copied`].
+    pub fn crew(&mut self, wanted: usize) -> (Crew<'_>, Vec<&mut Worker>) {
+        let (target, programs) = (self.target, &self.programs);
+        if wanted > 1 {
+            let mut earlier = std::mem::take(&mut self.helpers).into_iter();
+            let places = (1..wanted.max(earlier.len() + 1)).map(|_| std::sync::Mutex::new(earlier.next()));
+            let places = Vec::from_iter(places);
+            // A helper that cannot start only leaves its cases to the others.
+            let ready = in_parallel(&places, places.len(), |place| {
+                let fresh = || target.worker().ok().map(|worker| Helper { worker, programs: 0 });
+                place.lock().ok()?.take().or_else(fresh)?.with_all(programs).ok()
+            });
+            self.helpers = ready.into_iter().flatten().collect();
+        }
+        let helpers = self.helpers.iter_mut().map(|helper| &mut helper.worker).take(wanted - 1);
+        (Crew { target, programs, timeout: self.timeout }, self.worker.iter_mut().chain(helpers).collect())
+    }
+
+    /// Takes note of what the crew's workers have read, and of the `faults` that they met.
+    pub fn after_crew(&mut self, faults: &[Fault]) {
+        self.note_needs(faults.iter());
+        if faults.iter().any(super::batch::is_fatal) {
+            self.discard();
+        }
+    }
+}
+
+impl Helper {
+    fn with_all(mut self, programs: &Programs) -> backend::Result<Helper> {
+        for (number, built) in programs.numbers().zip(&programs.built).skip(self.programs) {
+            self.worker.build(number, &built.source)?;
+        }
+        self.worker.forget_printed();
+        Ok(Helper { programs: programs.built.len(), ..self })
+    }
+}

@@ -1,0 +1,80 @@
+//! Many launches in one message, since waking a worker costs more than a small launch does.
+//!
+//! Their buffers lie end to end in one region of shared memory, the stage. The worker copies each launch's buffers to
+//! the same addresses as ever, so a kernel cannot tell a series from single launches.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde::{Deserialize, Serialize};
+
+use super::Task;
+use super::protocol::Request;
+use crate::backend::Buffer;
+
+/// The stage starts with the number of launches that have finished, which says where a crash or a hang was.
+pub const STAGE_HEADER: usize = 64;
+
+/// How one launch of a request differs from another.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Repeat {
+    pub variant: u32,
+    pub fill: u8,
+}
+
+/// One request of a series, which is run once for each of its `repeats`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub request: Request,
+    pub repeats: Vec<Repeat>,
+}
+
+/// What the engine puts together.
+#[derive(Default)]
+pub struct Series {
+    pub(super) tasks: Vec<Queued>,
+    /// The buffers of each launch in turn. They get its results.
+    pub bytes: Vec<u8>,
+}
+
+pub(super) struct Queued {
+    pub task: Task,
+    pub buffers: Vec<Buffer>,
+    pub sizes: Vec<usize>,
+    pub repeats: Vec<Repeat>,
+}
+
+impl Series {
+    /// The caller appends the buffers' `bytes`, once for each of the `repeats`.
+    pub fn push(&mut self, task: Task, buffers: Vec<Buffer>, sizes: Vec<usize>, repeats: Vec<Repeat>) {
+        self.tasks.push(Queued { task, buffers, sizes, repeats });
+    }
+
+    pub(super) fn launches(&self) -> usize {
+        self.tasks.iter().map(|queued| queued.repeats.len()).sum()
+    }
+}
+
+impl Request {
+    /// Makes it the launch at `position` among its repeats.
+    pub(super) fn vary(&mut self, position: usize, repeat: Repeat) {
+        match self {
+            Request::Launch { launch, fill, .. } => {
+                (launch.variant, *fill) = (repeat.variant, repeat.fill);
+                launch.restarts_host_code &= position == 0;
+            }
+            Request::Compose { variant, .. } | Request::Evaluate { variant, .. } => *variant = repeat.variant,
+            _ => {}
+        }
+    }
+}
+
+/// The count in a stage's header.
+pub(super) fn finished(stage: &mut [u8]) -> &AtomicU64 {
+    let count: &mut u64 = bytemuck::from_bytes_mut(&mut stage[..size_of::<u64>()]);
+    // SAFETY: the reference is aligned, and the other process too writes all eight bytes at once.
+    unsafe { AtomicU64::from_ptr(count) }
+}
+
+pub(super) fn count_finished(stage: &mut [u8]) -> usize {
+    finished(stage).load(Ordering::Acquire) as usize
+}
