@@ -28,9 +28,9 @@ pub struct Launch {
     /// On the virtual GPU, the allocation number of the first buffer. The caller then knows each buffer's address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_allocation: Option<usize>,
-    /// On a device that `samples_blocks`, how many of the grid's to run.
+    /// On a device that `samples_blocks`, the greatest share of the grid's to run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sampled_blocks: Option<u64>,
+    pub sampled_share: Option<f64>,
     /// `Some` for a shader.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subgroups: Option<Subgroups>,

@@ -47,7 +47,7 @@ pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};
 #[cfg(target_os = "linux")]
 pub use host::{FENCE, Fenced};
 pub use host::sanitize::in_one_process;
-pub use host::{cache_folder, prerequisites};
+pub use host::{RUN_VARIABLE, cache_folder, prerequisites};
 pub use launch::{Argument, Buffer, Launch, Pass, Role, START_ALIGNMENT, SubgroupShape, Subgroups, TensorView, Value};
 pub use primitives::Primitives;
 pub use probe::Probe;

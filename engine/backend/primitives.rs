@@ -65,6 +65,7 @@ pub fn source(language: Language, is_double: bool) -> Source {
         options: Vec::new(),
         include: Vec::new(),
         launcher: None,
+        is_tiled: false,
     }
 }
 

@@ -25,7 +25,7 @@ pub fn settings(launch: &Launch, buffers: &[Buffer]) -> machine::Settings {
         },
         poison: stale::word(launch.variant, buffers),
         time_limit: launch.timeout.map_or(NO_TIMEOUT, |timeout| timeout.mul_f64(SHARE_OF_TIMEOUT)),
-        sampled_blocks: launch.sampled_blocks,
+        sampled_share: launch.sampled_share,
     }
 }
 

@@ -3,6 +3,7 @@
 mod batches;
 mod gpu_launches;
 mod ignored_inputs;
+mod large_case;
 mod reach;
 mod record;
 mod relaunches;

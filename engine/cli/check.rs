@@ -101,7 +101,11 @@ fn plan_all(spec: &Spec) -> kernspec_oracles::error::Result<()> {
     for kernel in direct.chain(spec.checked_kernels().iter().find(|kernel| !kernel.is_handwritten())) {
         let plan = Plan::new(spec, kernel, kernel.dtypes[0])?;
         let cases = plan.cases(0, Depth::Standard)?;
-        cases.core.iter().chain(&cases.extra).try_for_each(|case| plan.instance(case)?.validate())?;
+        for case in cases.core.iter().chain(&cases.extra) {
+            let mut instance = plan.instance(case)?;
+            instance.validate()?;
+            instance.given_arrays()?;
+        }
     }
     Ok(())
 }

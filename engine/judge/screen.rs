@@ -1,4 +1,4 @@
-//! Passes a block of floats in vector registers, if every one of them is finite and right, or is unchecked.
+//! Passes a block of floats in vector registers, if every one of them is finite and right, rightly infinite, or unchecked.
 //!
 //! It repeats what `rule.rs` and `assess.rs` do for such elements, and a test holds it to them. It only ever passes
 //! a block: any other goes through those, which alone can fail an element.
@@ -64,6 +64,8 @@ struct Terms {
     /// A result below this size may be zero.
     flushed_below: f64,
     largest: f64,
+    /// From this size on, a store must overflow. NaN if the result is then not simply infinite.
+    infinite_from: f64,
     /// The ULP of 1.
     epsilon: f64,
     measures_stores: bool,
@@ -89,6 +91,7 @@ impl Terms {
             least_normal: format.min_normal(),
             flushed_below: if model.may_flush(format) { format.min_normal() } else { f64::NEG_INFINITY },
             largest: if *has_nonfinite { format.max } else { format.max.min(model.compute.max) },
+            infinite_from: if *has_nonfinite && format.has_infinity() { 2.0 * format.max } else { f64::NAN },
             epsilon: power_of_two(1 - format.precision),
             measures_stores: model.converts_to_nearest(),
         }
@@ -136,7 +139,7 @@ fn totals<S: Simd>(simd: S, terms: Terms, reference: &[Real], result: &[f64]) ->
     (totals.passed.all_true() && squares.is_finite()).then(|| Assessment {
         elements: result.len(),
         unchecked,
-        errors: Pool { count: result.len() - unchecked, sum: 0.0, squares },
+        errors: Pool { count: result.len() - unchecked - totals.infinite.reduce_sum() as usize, sum: 0.0, squares },
         store_errors: Pool {
             count: totals.stores.reduce_sum() as usize,
             sum: totals.leanings.reduce_sum(),
@@ -154,6 +157,7 @@ fn totals<S: Simd>(simd: S, terms: Terms, reference: &[Real], result: &[f64]) ->
 struct Totals<S: Simd> {
     passed: mask64x4<S>,
     unchecked: f64x4<S>,
+    infinite: f64x4<S>,
     squares: f64x4<S>,
     stores: f64x4<S>,
     leanings: f64x4<S>,
@@ -171,6 +175,7 @@ impl<S: Simd> Totals<S> {
         Totals {
             passed: mask64x4::splat(simd, true),
             unchecked: zero,
+            infinite: zero,
             squares: zero,
             stores: zero,
             leanings: zero,
@@ -204,9 +209,12 @@ impl<S: Simd> Totals<S> {
         }
         let is_unchecked = hard.is_nan();
         self.unchecked += only(is_unchecked, f64x4::splat(simd, 1.0));
-        if !is_unchecked.all_true() {
+        let is_infinite = size.simd_ge(terms.infinite_from) & (result * value).simd_eq(f64::INFINITY);
+        let is_infinite = is_infinite & result.abs().simd_eq(f64::INFINITY) & !is_unchecked;
+        self.infinite += only(is_infinite, f64x4::splat(simd, 1.0));
+        if !(is_unchecked | is_infinite).all_true() {
             let is_right = is_moderate & (is_near | lanes.round_to_result(terms));
-            self.passed &= is_right | is_unchecked;
+            self.passed &= is_right | is_unchecked | is_infinite;
             self.measure(terms, lanes, fixed, is_right, is_right & is_normal);
         }
     }
@@ -301,6 +309,7 @@ mod tests {
         };
         let result = match key.below(5, 40) {
             0 => key.pick(6, &[0.0, f64::NAN, f64::INFINITY, -format.max]),
+            1 if size > format.max => f64::INFINITY.copysign(-value),
             _ if size < format.min_normal() && key.below(6, 3) == 0 => 0.0,
             _ => format.round(value + key.sign(6) * key.pick(7, &[0.0, 0.0, hard, hard, hard + ulp / 2.0, 2.0 * ulp])),
         };

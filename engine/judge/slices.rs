@@ -73,12 +73,15 @@ impl<'a> Sample<'a> {
             // Elements that share their operands, as those of one long row do, add little.
             let limit = BUDGET.max(sample.slices.cost + sample.slices.cost / 4).min(LIMIT);
             wanted *= 16;
-            sample = match of(choose(wanted), limit)
-                .or_else(|_: NoSlices| of(choose(std::mem::replace(&mut wanted, MOST_ELEMENTS) / 4), limit))
-            {
-                Err(NoSlices::TooCostly) => break,
-                larger => larger?,
-            };
+            match of(choose(wanted), limit) {
+                Err(NoSlices::TooCostly) => {
+                    return match of(choose(wanted / 4), limit) {
+                        Err(NoSlices::TooCostly) => Ok(sample),
+                        between => between,
+                    };
+                }
+                larger => sample = larger?,
+            }
         }
         Ok(sample)
     }

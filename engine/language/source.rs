@@ -25,6 +25,9 @@ pub struct Source {
     /// `Some` if the entry is a host function: a launcher, or any in C or C++.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launcher: Option<HostCode>,
+    /// It is PTX from a compiler of tiles, such as Triton, which gives one element to several threads.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_tiled: bool,
 }
 
 /// What a host function needs beside its own file.
@@ -63,6 +66,7 @@ impl Source {
             options: Vec::new(),
             include: Vec::new(),
             launcher: None,
+            is_tiled: false,
         }
     }
 }

@@ -87,5 +87,6 @@ fn of_file(kernel: &SourceKernel, instance: &Instance, defines: Vec<(String, Def
         options: kernel.options.clone(),
         include: kernel.include.clone(),
         launcher: kernel.launcher.clone(),
+        is_tiled: false,
     }
 }

@@ -6,6 +6,7 @@ pub mod build_request;
 mod crew;
 pub mod encode_arguments;
 mod files_read;
+pub mod filled;
 pub mod large;
 mod launcher;
 pub mod match_parameters;

@@ -70,6 +70,7 @@ impl Target {
             options: Vec::new(),
             include: Vec::new(),
             launcher: None,
+            is_tiled: false,
         };
         let mut worker = self.worker()?;
         worker.build(0, &source)?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use kernspec_oracles::bulk::map_ranges;
-use kernspec_oracles::dtype::Values;
+use kernspec_oracles::dtype::{Dtype, Values};
 use kernspec_oracles::{by_size, vectorised};
 
 use super::buffers::{BYTES_AT_ONCE, Contents, LEADING_GUARD, for_each_element, places_in, position, read};
@@ -39,6 +39,14 @@ fn all_blocks(
     !map_ranges(range.len(), BYTES_AT_ONCE, &block).contains(&false)
 }
 
+/// Whether no element of whole bytes is the same in both.
+pub(super) fn all_differ(a: &[u8], b: &[u8], dtype: Dtype) -> bool {
+    by_size!(dtype, |SIZE| vectorised!({
+        let pairs = a.as_chunks::<SIZE>().0.iter().zip(b.as_chunks::<SIZE>().0);
+        pairs.fold(true, |all, (a, b)| all & (a != b))
+    }))
+}
+
 fn written(output: &Tensor, before: &Contents, after: &[u8], earlier: Option<&Written>) -> Written {
     let (dtype, body) = (output.dtype, LEADING_GUARD..LEADING_GUARD + output.layout.count() * output.dtype.size());
     if before.is_plain && output.layout.is_packed() {
@@ -50,12 +58,7 @@ fn written(output: &Tensor, before: &Contents, after: &[u8], earlier: Option<&Wr
                 return earlier.clone();
             }
         }
-        let all_differ = |a: &[u8], b: &[u8]| {
-            by_size!(dtype, |SIZE| vectorised!({
-                let pairs = a.as_chunks::<SIZE>().0.iter().zip(b.as_chunks::<SIZE>().0);
-                pairs.fold(true, |all, (a, b)| all & (a != b))
-            }))
-        };
+        let all_differ = |a: &[u8], b: &[u8]| all_differ(a, b, dtype);
         if !before.is_poisoned()
             || all_blocks(after, body.clone(), &|start, bytes| before.part(start, bytes), &all_differ)
         {

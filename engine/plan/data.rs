@@ -12,7 +12,7 @@ use kernspec_oracles::syntax::Expr;
 use super::fill::{self, FillRequest, Fitting, Range};
 use super::survey::{Survey, SurveyedInput};
 use super::{Data, Domain, Fill, Instance, Role, Tensor, blocks, integer_reach, layout};
-use crate::spec::{Allow, Input, Layout};
+use crate::spec::{Allow, Array, Input, Layout};
 
 #[derive(Clone, Default)]
 pub struct Inputs {
@@ -151,6 +151,7 @@ impl Instance<'_> {
             survey: &draft.survey,
             position,
             ceiling,
+            is_sliced: false,
             is_largest: (0..self.inputs.len()).max_by_key(size) == Some(position),
         }
     }
@@ -334,14 +335,26 @@ impl Instance<'_> {
 
     /// The tensors that an example gives, and the inputs that have fixed `values`.
     pub fn given_arrays(&self) -> Result<Given> {
-        let example =
-            if let Data::Example(number) = self.case.data { Some(&self.plan.spec.examples[number]) } else { None };
-        let given = |tensors: &[Tensor], is_input: bool| -> Result<Vec<Option<Values>>> {
-            let arrays = example.map(|example| if is_input { &example.inputs } else { &example.outputs });
-            let fixed = |name| self.plan.spec.inputs.get(name).and_then(|input| input.values.as_ref());
-            let array = |name| arrays.and_then(|arrays| arrays.get(name)).or(fixed(name));
-            tensors.iter().map(|tensor| array(tensor.name).map(|array| tensor.accept(array)).transpose()).collect()
-        };
-        Ok(Given { inputs: given(&self.inputs, true)?, outputs: given(&self.outputs, false)? })
+        let accept = |(tensor, array): (&Tensor, Option<&Array>)| array.map(|array| tensor.accept(array)).transpose();
+        let mut inputs: Vec<_> = self.arrays().map(accept).collect::<Result<_>>()?;
+        Ok(Given { outputs: inputs.split_off(self.inputs.len()), inputs })
+    }
+
+    /// Finds the mistakes in those, but reads no more of a file than its header.
+    pub(super) fn check_arrays(&self) -> Result<()> {
+        self.arrays().try_for_each(|(tensor, array)| match array {
+            Some(array) if array.is_inline() => tensor.accept(array).map(drop),
+            Some(array) => tensor.check_shape(array),
+            None => Ok(()),
+        })
+    }
+
+    /// Each input and then each output, with the array that is given for it.
+    fn arrays(&self) -> impl Iterator<Item = (&Tensor<'_>, Option<&Array>)> {
+        let spec = self.plan.spec;
+        let example = if let Data::Example(number) = self.case.data { Some(&spec.examples[number]) } else { None };
+        let fixed = |name| spec.inputs.get(name).and_then(|input| input.values.as_ref());
+        let inputs = self.inputs.iter().map(move |it| (it, example.and_then(|of| of.inputs.get(it.name)).or(fixed(it.name))));
+        inputs.chain(self.outputs.iter().map(move |it| (it, example.and_then(|of| of.outputs.get(it.name)))))
     }
 }

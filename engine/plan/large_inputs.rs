@@ -64,7 +64,7 @@ impl LargeDraft {
     /// `None` for each input that is held.
     pub fn large<'a>(&'a self, instance: &'a Instance) -> Vec<Option<LargeInput<'a>>> {
         let large = |(position, input)| {
-            let request = instance.request(&self.draft, position, f64::INFINITY);
+            let request = FillRequest { is_sliced: true, ..instance.request(&self.draft, position, f64::INFINITY) };
             is_large(&instance.inputs[position])
                 .then(|| LargeInput { fill: self.draft.fill.within(input, &request), request })
         };

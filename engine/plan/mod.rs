@@ -44,7 +44,7 @@ pub use facts::DeviceFacts;
 pub use fill::{Fill, names as fill_names};
 pub use instance::Instance;
 pub use large_cases::Size;
-pub use large_inputs::LargeInput;
+pub use large_inputs::{LargeDraft, LargeInput};
 pub use tensor::Tensor;
 pub use thresholds::SizeLine;
 
@@ -179,7 +179,7 @@ impl<'a> Plan<'a> {
         for example in self.examples()? {
             let instance = self.instance(&example)?;
             instance.check_size(self.most_elements)?;
-            instance.given_arrays()?;
+            instance.check_arrays()?;
         }
         for bench in self.spec.benches.iter().filter(|bench| bench.dtypes.contains(&self.dtype)) {
             let plan = self.for_benchmarks();

@@ -113,12 +113,14 @@ impl<'a> Tensor<'a> {
         }
     }
 
-    pub(super) fn accept(&self, array: &Array) -> Result<Values> {
-        let (name, dtype) = (self.name, self.dtype);
-        if self.is_complex() && array.shape == self.layout_of_values().shape {
-            return Ok(Values::Float(array.try_map(|real| Ok([real.to_f64(), 0.0]))?.into_flattened()));
-        }
-        if array.shape != self.shape() && (count(&array.shape), self.layout.count()) != (0, 0) {
+    /// Whether `array` gives a complex tensor with no imaginary parts.
+    fn takes_as_real(&self, array: &Array) -> bool {
+        self.is_complex() && array.shape == self.layout_of_values().shape
+    }
+
+    pub(super) fn check_shape(&self, array: &Array) -> Result<()> {
+        let name = self.name;
+        if !self.takes_as_real(array) && array.shape != self.shape() && (count(&array.shape), self.layout.count()) != (0, 0) {
             let error = array.span.error(format!(
                 "`{name}` has the shape {:?} here, but this is {:?}",
                 self.shape(),
@@ -128,6 +130,15 @@ impl<'a> Tensor<'a> {
                 Some(_) => "give a tensor with a `format` as the bytes of its blocks, and make the dims agree",
                 None => "make the example's arrays and dims agree",
             }));
+        }
+        Ok(())
+    }
+
+    pub(super) fn accept(&self, array: &Array) -> Result<Values> {
+        let (name, dtype) = (self.name, self.dtype);
+        self.check_shape(array)?;
+        if self.takes_as_real(array) {
+            return Ok(Values::Float(array.try_map(|real| Ok([real.to_f64(), 0.0]))?.into_flattened()));
         }
         if dtype.is_float() {
             return array.try_map(|value| Ok(value.to_f64())).map(Values::Float);

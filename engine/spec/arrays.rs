@@ -1,16 +1,16 @@
 //! Reads and writes tensors in `.npy` and `.safetensors` files.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
 use kernspec_oracles::dtype::{Dtype, Scalar, Values};
 use kernspec_oracles::error::{Error, Result, Span};
 use kernspec_oracles::strided::{Strided, count};
+use memmap2::Mmap;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype as Stored, SafeTensors};
-
-const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// Each dtype's name in safetensors and in NumPy. Neither has i4, which is stored one element to a byte. Safetensors
 /// has no c128, which is stored as pairs of f64.
@@ -46,18 +46,65 @@ pub struct Array {
 #[derive(Clone, Debug)]
 pub(super) enum Elements {
     Inline(Vec<Scalar>),
-    /// A file's, still encoded, with the offset of each among them.
-    Stored(Arc<[u8]>, Dtype, Strided),
+    /// Still in their file, with the offset of each among them.
+    Stored(FilePart, Dtype, Strided),
+}
+
+/// It is mapped only while it is read: a file that is saved again meanwhile would end the process.
+#[derive(Clone, Debug)]
+pub(super) struct FilePart {
+    path: PathBuf,
+    /// The file's length, and when it was saved.
+    version: (usize, Option<SystemTime>),
+    bytes: Range<usize>,
+}
+
+struct Mapped {
+    bytes: Mmap,
+    whole: FilePart,
+}
+
+impl Mapped {
+    fn new(path: &Path, span: Span) -> Result<Mapped> {
+        let map = || -> io::Result<Mapped> {
+            let file = fs::File::open(path)?;
+            // SAFETY: the bytes are only read, at once, and any bits are valid in them.
+            let (bytes, saved) = (unsafe { Mmap::map(&file)? }, file.metadata()?.modified().ok());
+            let whole = FilePart { path: path.into(), version: (bytes.len(), saved), bytes: 0..bytes.len() };
+            Ok(Mapped { bytes, whole })
+        };
+        map().map_err(|error| unreadable(path, span, error))
+    }
+
+    /// `data` is some of its own bytes.
+    fn part(&self, data: &[u8]) -> FilePart {
+        let start = data.as_ptr().addr() - self.bytes.as_ptr().addr();
+        FilePart { bytes: start..start + data.len(), ..self.whole.clone() }
+    }
+}
+
+impl FilePart {
+    fn decode(&self, dtype: Dtype, span: Span) -> Result<Values> {
+        let file = Mapped::new(&self.path, span)?;
+        if file.whole.version != self.version {
+            return Err(span.error(format!("{} has changed since the run began", self.path.display())).help("run it again"));
+        }
+        Ok(Values::decode(&file.bytes[self.bytes.clone()], dtype))
+    }
 }
 
 impl Array {
+    pub fn is_inline(&self) -> bool {
+        matches!(self.elements, Elements::Inline(_))
+    }
+
     /// Stops at the first error.
     pub fn try_map<T>(&self, convert: impl Fn(Scalar) -> Result<T>) -> Result<Vec<T>> {
-        let (bytes, dtype, layout) = match &self.elements {
+        let (part, dtype, layout) = match &self.elements {
             Elements::Inline(values) => return values.iter().copied().map(convert).collect(),
-            Elements::Stored(bytes, dtype, layout) => (bytes, *dtype, layout),
+            Elements::Stored(part, dtype, layout) => (part, *dtype, layout),
         };
-        let (values, mut converted) = (Values::decode(bytes, dtype), Ok(Vec::with_capacity(layout.count())));
+        let (values, mut converted) = (part.decode(dtype, self.span)?, Ok(Vec::with_capacity(layout.count())));
         layout.for_each(0..layout.count(), |offset| {
             if let Ok(so_far) = &mut converted
                 && let Err(error) = convert(values.get(offset)).map(|value| so_far.push(value))
@@ -74,21 +121,14 @@ fn unreadable(path: &Path, span: Span, cause: impl std::fmt::Display) -> Error {
     span.error(format!("cannot read {}: {cause}", path.display())).help(help)
 }
 
-fn read(path: &Path, span: Span) -> Result<Vec<u8>> {
-    if fs::metadata(path).is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
-        return Err(unreadable(path, span, format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)));
-    }
-    fs::read(path).map_err(|error| unreadable(path, span, error))
-}
-
 /// `shape`, plus a last axis for the real and imaginary parts if `dtype` is complex.
 fn in_parts(shape: &[usize], dtype: Dtype) -> Vec<usize> {
     shape.iter().copied().chain(dtype.is_complex().then_some(2)).collect()
 }
 
 pub fn read_npy(path: &Path, span: Span) -> Result<Array> {
-    let bytes = read(path, span)?;
-    let mut data = bytes.as_slice();
+    let file = Mapped::new(path, span)?;
+    let mut data = &file.bytes[..];
     let header = npyz::NpyHeader::from_reader(&mut data).map_err(|error| unreadable(path, span, error))?;
     let described = header.dtype().descr();
     let known = STORED.into_iter().find(|(_, _, name)| described == format!("'{name}'"));
@@ -100,18 +140,18 @@ pub fn read_npy(path: &Path, span: Span) -> Result<Array> {
     let strides = header.strides().iter().map(|&stride| stride as isize).collect();
     let stored = Strided { shape: shape.clone(), strides, offset: 0 };
     let stored = if dtype.is_complex() { stored.of_parts() } else { stored };
-    Ok(Array { span, shape: stored.shape.clone(), elements: Elements::Stored(data.into(), dtype.part(), stored) })
+    Ok(Array { span, shape: stored.shape.clone(), elements: Elements::Stored(file.part(data), dtype.part(), stored) })
 }
 
 pub fn read_safetensors(path: &Path, span: Span) -> Result<Vec<(String, Array)>> {
-    let bytes = read(path, span)?;
-    let mut tensors = SafeTensors::deserialize(&bytes).map_err(|error| unreadable(path, span, error))?.tensors();
+    let file = Mapped::new(path, span)?;
+    let mut tensors = SafeTensors::deserialize(&file.bytes).map_err(|error| unreadable(path, span, error))?.tensors();
     tensors.sort_by(|a, b| a.0.cmp(&b.0));
     let convert = |(name, view): (String, TensorView)| {
         let known = STORED.into_iter().find(|(_, stored, _)| *stored == view.dtype());
         let (dtype, ..) = known.ok_or_else(|| unreadable(path, span, format!("`{name}` is {}", view.dtype())))?;
         let shape = in_parts(view.shape(), dtype);
-        let elements = Elements::Stored(view.data().into(), dtype.part(), Strided::packed(&shape));
+        let elements = Elements::Stored(file.part(view.data()), dtype.part(), Strided::packed(&shape));
         Ok((name, Array { span, shape, elements }))
     };
     tensors.into_iter().map(convert).collect()

@@ -31,12 +31,12 @@ impl Budget {
             _ => (1 << 27, 1 << 26),
         };
         let (lift, is_direct) = (if is_lifted { 1 << 10 } else { 1 }, !is_python && !plan.kernel.has_launcher());
-        let runs_in_place = is_direct && (registered.samples_blocks || registered.shares_memory);
+        let runs_in_place = registered.samples_blocks || is_direct && registered.shares_memory;
         Budget {
             work: work * lift,
             elements: elements * lift,
             has_sparse_inputs: runs_in_place,
-            samples_blocks: is_direct && registered.samples_blocks,
+            samples_blocks: registered.samples_blocks,
             is_emulated,
             // A driver on the CPU keeps a copy and reads back another. The simulator keeps a shadow.
             copies: if runs_in_place && !registered.samples_blocks || is_gpu && !registered.stages_buffers {

@@ -10,8 +10,7 @@ use super::definition::Trial;
 use super::options::Options;
 use super::running::{Activity, Stage};
 use super::{known, replay};
-use crate::backend::FaultKind;
-use crate::case::sliced::{Extent, Flaw, Sliced};
+use crate::case::sliced::{Extent, Sliced};
 use crate::case::{CaseRecord, CaseRunner};
 use crate::diagnose::{describe, sliced};
 use crate::launch::buffers;
@@ -103,7 +102,7 @@ impl LargeCases<'_, '_> {
         extents.dedup();
         for extent in extents {
             if matches!(outcome, Outcome::NotRun(_)) {
-                outcome = self.judged(runner, case, extent, timeout)?;
+                outcome = self.judged(runner, (case, size), extent, timeout)?;
             }
         }
         let is_inexact = |outcome: &Outcome| matches!(outcome, Outcome::Failed(failure) if matches!(failure.kind, FailureKind::Accuracy | FailureKind::Precision));
@@ -167,7 +166,7 @@ impl LargeCases<'_, '_> {
                 else {
                     continue;
                 };
-                match self.judged(runner, case, extent, timeout)? {
+                match self.judged(runner, (case, size), extent, timeout)? {
                     Outcome::Failed(failure) if failure.kind == FailureKind::Timeout => {
                         *obstacle = Some(format!("a larger one takes over {} s", timeout.as_secs()));
                         return Ok(None);
@@ -195,7 +194,7 @@ impl LargeCases<'_, '_> {
             plan.obstacle_to_slices().unwrap_or("no dim with a range makes a tensor that large").to_string();
         let cases = if plan.obstacle_to_slices().is_none() { plan.huge_cases()? } else { Vec::new() };
         for case in cases.iter().filter(|case| plan.instance(case).is_ok()) {
-            match self.judged(runner, case, extent, HUGE_TIMEOUT)? {
+            match self.judged(runner, (case, plan.size(&case.settings)?), extent, HUGE_TIMEOUT)? {
                 Outcome::Passed => {
                     self.report.huge = Some(HugeReport::Passed(plan.id(case)));
                     return Ok(None);
@@ -208,7 +207,7 @@ impl LargeCases<'_, '_> {
         Ok(None)
     }
 
-    fn judged(&mut self, runner: &mut CaseRunner, case: &Case, extent: Extent, timeout: Duration) -> Result<Outcome> {
+    fn judged(&mut self, runner: &mut CaseRunner, (case, size): (&Case, Size), extent: Extent, timeout: Duration) -> Result<Outcome> {
         let (plan, instance) = (runner.plan, runner.plan.instance(case)?);
         let bytes =
             Vec::from_iter(buffers::owners(&instance).map(|tensor| tensor.layout.extent() * tensor.dtype.size()));
@@ -218,19 +217,13 @@ impl LargeCases<'_, '_> {
         if let Some(shortage) = Budget::of(plan, runner.launcher.target, false).shortage(&bytes, extent) {
             return Ok(Outcome::NotRun(shortage));
         }
-        match runner.run_sliced(case, extent, timeout)? {
+        match runner.run_sliced(instance, size.work, extent, timeout)? {
             Sliced::NotRun(reason) => Ok(Outcome::NotRun(reason)),
             Sliced::Right { elements, unchecked } => {
                 let report = &mut *self.report;
                 (report.cases, report.sliced) = (report.cases + 1, Some(report.sliced.unwrap_or(0) + 1));
                 (report.elements, report.unchecked) = (report.elements + elements, report.unchecked + unchecked);
                 Ok(Outcome::Passed)
-            }
-            // Python says so by an exception.
-            Sliced::Wrong(_, Flaw::Fault(fault, _))
-                if fault.kind == FaultKind::Crash && fault.message.contains("MemoryError") =>
-            {
-                Ok(Outcome::NotRun("Python runs out of memory".into()))
             }
             Sliced::Wrong(instance, flaw) => self.failed(runner, case, sliced::failure(&instance, flaw)),
         }

@@ -103,6 +103,7 @@ impl Listing {
     /// Only the backends of the trials that `keeps` takes by name are looked for, and the required ones.
     pub fn new(specs: &[Arc<Spec>], options: &Options, keeps: impl Fn(&str) -> bool) -> Result<Listing, Refusal> {
         options.validate()?;
+        crate::worker::begin_run();
         let mut wanted = selection::wanted(&options.backends)?;
         wanted.extend(selection::frameworks().filter(|_| options.backends.is_empty()));
         let mut listing = Listing::on(&wanted, specs, options, keeps)?;

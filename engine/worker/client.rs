@@ -1,8 +1,8 @@
 //! The engine's handle on a worker: sends requests, and turns crashes and hangs into faults.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kernspec_kernels::primitives::Schedule;
 
@@ -11,7 +11,7 @@ use super::opened::{Log, Phase};
 use super::process::{self, Process, Socket};
 use super::protocol::{self, Region, Reply, Request};
 use super::shared::Arena;
-use super::usage::{self, Usage};
+use super::usage::{self, Resource, Usage};
 use crate::backend::{
     self, Buffer, Bytes, Class, Device, Fault, FaultKind, Formula, Framework, Launch, Probe, ProgramNotes, Registered,
     Result, Server, Setup, TensorView, Timing,
@@ -188,6 +188,35 @@ impl Worker {
         self.exchange(&task.request(buffers, sizes, repeats, regions), after, limit)
     }
 
+    /// As [`Self::run`], on buffers in shared memory. The worker is ended if it takes over `most_bytes` more of its own.
+    pub fn run_within(&mut self, task: Task, after: &mut [Buffer], limit: Duration, most_bytes: u64) -> Result<()> {
+        const POLL: Duration = Duration::from_millis(50);
+        let ((buffers, sizes), id, start) = (described(after), self.process.id(), Instant::now());
+        let regions = self.arena.as_ref().map_or(Vec::new(), |arena| arena.regions(after.len()));
+        let resident = || usage::of_process(id).get(&Resource::ResidentBytes).copied().unwrap_or(0);
+        let (ceiling, mut is_over, mut since) = (resident() + most_bytes, false, start);
+        let reply = self.ask_patiently(&task.request(buffers, sizes, None, regions), &[], limit, Some(POLL), |socket| {
+            let waited = wait_while(socket, || {
+                is_over = resident() > ceiling;
+                !is_over && since.elapsed() < limit
+            });
+            since = Instant::now();
+            waited
+        });
+        match reply {
+            Err(_) if is_over => {
+                self.finish();
+                Err(FaultKind::Limit.because("its host code takes too much memory"))
+            }
+            Ok(Reply::Launched { .. }) => Ok(()),
+            other => Err(other.map_or_else(|fault| fault, unexpected)),
+        }
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.is_running()
+    }
+
     pub(super) fn exchange(&mut self, request: &Request, buffers: &mut [Buffer], limit: Duration) -> Result<Option<Timing>> {
         match self.ask(request, buffers, limit)? {
             Reply::Launched { timing: Some(timing) } if timing.seconds < 0.0 => {
@@ -295,6 +324,17 @@ impl Worker {
             FaultKind::Crash.because(format!("its worker's answer cannot be read: {error}"))
         } else {
             FaultKind::Crash.because(self.process.cause_of_death())
+        }
+    }
+}
+
+/// Waits for a message. At each timeout of the socket, it gives up unless `goes_on`.
+pub(super) fn wait_while(socket: &mut BufReader<Socket>, mut goes_on: impl FnMut() -> bool) -> io::Result<()> {
+    loop {
+        match socket.fill_buf().map(drop).map_err(|error| (error.kind(), error)) {
+            Err((io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut, _)) if goes_on() => {}
+            Err((io::ErrorKind::Interrupted, _)) => {}
+            filled => return filled.map_err(|(_, error)| error),
         }
     }
 }

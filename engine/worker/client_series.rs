@@ -1,9 +1,8 @@
 //! Has a worker run a series of launches.
 
-use std::io::{self, BufRead};
 use std::time::{Duration, Instant};
 
-use super::client::{Task, Worker, unexpected};
+use super::client::{Task, Worker, unexpected, wait_while};
 use super::protocol::{Reply, Request};
 use super::series::{Entry, Queued, STAGE_HEADER, Series, count_finished};
 use crate::backend::{Buffer, Bytes, Fault, Result};
@@ -49,19 +48,12 @@ impl Worker {
         let request = Request::Series { entries: series.tasks.drain(..).map(entry).collect(), regions };
         let reply = self.ask_patiently(&request, &[], limit, Some(limit / LOOKS), |socket| {
             let (mut seen, mut since) = (count_finished(stage), Instant::now());
-            loop {
-                match socket.fill_buf() {
-                    Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut) => {
-                        if std::mem::replace(&mut seen, count_finished(stage)) != seen {
-                            since = Instant::now();
-                        } else if since.elapsed() >= limit {
-                            return Err(error);
-                        }
-                    }
-                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                    filled => return filled.map(drop),
+            wait_while(socket, || {
+                if std::mem::replace(&mut seen, count_finished(stage)) != seen {
+                    since = Instant::now();
                 }
-            }
+                since.elapsed() < limit
+            })
         });
         // A worker may die after its last launch, and that launch is then to blame.
         let is_done = matches!(reply, Ok(Reply::Launched { .. }));

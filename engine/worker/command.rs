@@ -2,12 +2,14 @@
 //! program.
 
 use std::ffi::OsString;
-use std::process::Command;
+use std::process::{self, Command};
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
 use std::{env, io};
 
 use tempfile::TempDir;
 
-use crate::backend::{Registered, Server, Setup};
+use crate::backend::{RUN_VARIABLE, Registered, Server, Setup};
 use crate::language::python;
 
 /// Names a command, such as an emulator, through which this executable's own workers are started.
@@ -47,7 +49,15 @@ pub fn for_server(server: Server) -> io::Result<(Command, Option<TempDir>)> {
     let (program, arguments) = words.split_first().ok_or_else(|| io::Error::other("no command is given"))?;
     let mut command = Command::new(program);
     command.args(arguments).envs(matches!(server, Server::Own(_)).then_some((super::ROLE_VARIABLE, "1")));
+    command.envs(RUN.lock().ok().and_then(|run| Some((RUN_VARIABLE, run.clone()?))));
     Ok((command, None))
+}
+
+static RUN: Mutex<Option<String>> = Mutex::new(None);
+
+/// The workers that start from now on share what their compilers say, with each other and with no earlier one.
+pub fn begin_run() {
+    *RUN.lock().unwrap_or_else(PoisonError::into_inner) = Some(format!("{} {:?}", process::id(), SystemTime::now()));
 }
 
 /// The message for a worker that does not start, with the fix.

@@ -25,6 +25,7 @@ mod usage;
 
 pub use allocator::keep_freed_memory;
 pub use client::{Opened, Task, Worker};
+pub use command::begin_run;
 pub use series::{Repeat, Series};
 pub use server::serve_if_asked;
 pub use usage::{Resource, Usage};

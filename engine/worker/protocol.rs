@@ -46,7 +46,7 @@ pub enum Request {
         /// Asks for the time of this many runs.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         repeats: Option<u32>,
-        /// Where each buffer is in shared memory. When regions are given, no bytes follow the message.
+        /// Where each buffer is in shared memory. Only the bytes of one with no region, or an empty one, follow.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         regions: Vec<Region>,
     },

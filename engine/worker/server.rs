@@ -72,13 +72,14 @@ impl ServerState {
     fn next_request(&mut self, stream: &mut impl io::BufRead) -> io::Result<Request> {
         let mut request: Request = protocol::receive(stream)?;
         let Some((buffers, sizes, regions)) = request.memory() else { return Ok(request) };
-        let memory = match self.arena.as_mut().filter(|_| !regions.is_empty()) {
-            Some(arena) => {
-                arena.borrow(regions, sizes).inspect_err(|error| eprintln!("cannot map the buffers: {error}"))?
-            }
-            None => sizes.iter().map(|&size| vec![0; size].into()).collect(),
-        };
-        buffers.iter_mut().zip(memory).for_each(|(buffer, bytes)| buffer.bytes = bytes);
+        for (slot, (buffer, &size)) in buffers.iter_mut().zip(sizes).enumerate() {
+            buffer.bytes = match self.arena.as_mut().zip(regions.get(slot).filter(|region| region.capacity > 0)) {
+                Some((arena, &region)) => {
+                    arena.borrow(slot, region, size).inspect_err(|error| eprintln!("cannot map the buffers: {error}"))?
+                }
+                None => vec![0; size].into(),
+            };
+        }
         protocol::receive_bytes(stream, buffers)?;
         Ok(request)
     }

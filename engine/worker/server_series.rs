@@ -51,12 +51,11 @@ impl ServerState {
     }
 
     fn run_staged(&mut self, request: &mut Request, regions: &[Region], sizes: &[usize], staged: &mut [u8]) -> Result<()> {
-        let memory = self.arena.as_mut().ok_or_else(out_of_turn)?.borrow(regions, sizes).map_err(unmapped)?;
-        let mut before = &*staged;
-        for (buffer, mut bytes) in request.memory().ok_or_else(out_of_turn)?.0.iter_mut().zip(memory) {
-            let part = before.split_off(..bytes.len()).ok_or_else(out_of_turn)?;
-            bytes.copy_from_slice(part);
-            buffer.bytes = bytes;
+        let (arena, mut before) = (self.arena.as_mut().ok_or_else(out_of_turn)?, &*staged);
+        let buffers = request.memory().ok_or_else(out_of_turn)?.0;
+        for (slot, (buffer, (&region, &size))) in buffers.iter_mut().zip(regions.iter().zip(sizes)).enumerate() {
+            buffer.bytes = arena.borrow(slot, region, size).map_err(unmapped)?;
+            buffer.bytes.copy_from_slice(before.split_off(..size).ok_or_else(out_of_turn)?);
         }
         self.run(request)?;
         let buffers = request.memory().ok_or_else(out_of_turn)?.0;

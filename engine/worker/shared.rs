@@ -8,7 +8,8 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use super::protocol::Region;
 use crate::backend::{Bytes, FENCE, Fenced};
 
-const MIN_CAPACITY: usize = 1 << 20;
+/// Every region then starts at a huge page.
+const MIN_CAPACITY: usize = 2 << 20;
 
 pub fn memory_file() -> io::Result<File> {
     // SAFETY: the name is NUL-terminated.
@@ -68,25 +69,21 @@ impl Arena {
                 }
             });
         }
-        self.map(&regions, sizes, 0)
+        regions.into_iter().zip(sizes).enumerate().map(|(slot, (region, &size))| self.map(slot, region, size, 0)).collect()
     }
 
-    /// In a worker: maps the regions that the engine has lent, between inaccessible pages.
-    pub fn borrow(&mut self, regions: &[Region], sizes: &[usize]) -> io::Result<Vec<Bytes>> {
-        self.map(regions, sizes, FENCE)
+    /// In a worker: maps the region that the engine has lent for a buffer, between inaccessible pages.
+    pub fn borrow(&mut self, slot: usize, region: Region, size: usize) -> io::Result<Bytes> {
+        self.map(slot, region, size, FENCE)
     }
 
     /// In a worker: maps all of the region that follows those of so many `buffers`.
     pub fn borrow_stage(&mut self, buffers: usize, stage: Region) -> io::Result<Bytes> {
-        self.map_slot(buffers, stage, stage.capacity, 0)
+        // It is mapped whole, and gets its pages as they are used.
+        self.map(buffers, Region { is_sparse: true, ..stage }, stage.capacity, 0)
     }
 
-    fn map(&mut self, regions: &[Region], sizes: &[usize], fence: usize) -> io::Result<Vec<Bytes>> {
-        let each = regions.iter().zip(sizes).enumerate();
-        each.map(|(slot, (&region, &size))| self.map_slot(slot, region, size, fence)).collect()
-    }
-
-    fn map_slot(&mut self, slot: usize, region: Region, size: usize, fence: usize) -> io::Result<Bytes> {
+    fn map(&mut self, slot: usize, region: Region, size: usize, fence: usize) -> io::Result<Bytes> {
         self.slots.resize_with(self.slots.len().max(slot + 1), Default::default);
         let (known, kept) = &mut self.slots[slot];
         let mut pages = match kept.take().filter(|pages| *known == region && pages.fence() == fence) {
@@ -94,8 +91,7 @@ impl Arena {
             None => Fenced::over(&self.file, region.offset, region.capacity, fence)?,
         };
         *known = region;
-        // A stage is mapped whole, and gets its pages as they are used.
-        pages.resize(size, region.is_sparse || fence == 0 && size == region.capacity).map(|()| Bytes::Shared(pages))
+        pages.resize(size, region.is_sparse).map(|()| Bytes::Shared(pages))
     }
 
     /// The regions of the first `count` buffers.
@@ -131,7 +127,7 @@ impl Arena {
 
     /// Gives the pages of large buffers back to the system.
     pub fn shrink(&self) {
-        let large = self.slots.iter().filter(|(region, _)| region.capacity > 4 * MIN_CAPACITY);
+        let large = self.slots.iter().filter(|(region, _)| region.capacity > 2 * MIN_CAPACITY);
         large.for_each(|(region, _)| self.clear(*region));
     }
 

@@ -20,7 +20,7 @@ impl Arena {
         match *self {}
     }
 
-    pub fn borrow(&mut self, _: &[Region], _: &[usize]) -> io::Result<Vec<Bytes>> {
+    pub fn borrow(&mut self, _: usize, _: Region, _: usize) -> io::Result<Bytes> {
         match *self {}
     }
 

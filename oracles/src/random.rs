@@ -86,6 +86,23 @@ impl Key {
         }
     }
 
+    /// Fills `draws` with values of mean 0 and variance 1 that are close to normal, as far out as 4.2. Each takes one hash,
+    /// for inputs of many millions of elements.
+    pub fn bell_shaped(self, first: usize, draws: &mut [f64]) {
+        /// The sum of five bytes and of a uniform number below 256.
+        const MEAN: f64 = 5.0 * 127.5 + 128.0;
+        const FRACTION: f64 = (1 << 16) as f64;
+        const MAGIC: f64 = (1u64 << 52) as f64;
+        let scale = 1.0 / (FRACTION * (6.0 * 256.0 * 256.0 / 12.0f64).sqrt());
+        vectorised!(for (at, draw) in draws.iter_mut().enumerate() {
+            let bits = self.bits((first + at) as u64);
+            let bytes = (3..8).map(|byte| bits >> (8 * byte) & 0xff).sum::<u64>();
+            // This is the sum as a float, which AVX2 has no conversion for.
+            let sum = f64::from_bits(MAGIC.to_bits() | ((bytes << 16) + (bits & 0xff_ffff))) - MAGIC;
+            *draw = (sum - MEAN * FRACTION) * scale;
+        })
+    }
+
     /// A standard normal draw, by Marsaglia's polar method. `libm` gives the same bits on every machine.
     #[inline]
     pub fn normal(self, index: u64) -> f64 {
@@ -104,6 +121,14 @@ impl Key {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn bell_shaped_draws_have_the_moments_of_normal_ones() {
+        let mut draws = vec![0.0; 200_000];
+        Key(5).bell_shaped(77, &mut draws);
+        let moment = |power| draws.iter().map(|draw| draw.powi(power)).sum::<f64>() / draws.len() as f64;
+        assert!(moment(1).abs() < 0.01 && (moment(2) - 1.0).abs() < 0.01 && (moment(4) - 3.0).abs() < 0.3);
+    }
 
     #[test]
     fn normals_in_bulk_are_the_same_draws() {

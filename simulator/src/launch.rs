@@ -67,9 +67,9 @@ pub struct Settings {
     pub poison: u32,
     /// A run that takes longer fails, and names the loop that it was in.
     pub time_limit: Duration,
-    /// Runs only this many blocks of a grid, the first and the last among them. A kernel whose blocks may work together
-    /// is then refused, as past a limit.
-    pub sampled_blocks: Option<u64>,
+    /// Runs at most this share of one grid's blocks, the first and the last among them. A run that needs more is then
+    /// refused, as past a limit.
+    pub sampled_share: Option<f64>,
 }
 
 /// The order in which threads run. Races are found under either, but each exposes other faults by their results.
@@ -102,7 +102,7 @@ impl Default for Settings {
             schedule: Schedule::Ascending,
             poison: u32::MAX,
             time_limit: Duration::from_secs(60),
-            sampled_blocks: None,
+            sampled_share: None,
         }
     }
 }

@@ -41,7 +41,7 @@ fn build_with(source: &Source, is_sanitized: bool) -> Result<Box<dyn Program>> {
         // SAFETY: `shim::passes` defined each of these functions with this type.
         let shims = (0..calls.len()).map(|pass| unsafe { library.function::<Shim>(&shim::name(pass)) });
         let signatures = calls.iter().map(|call| call.signature.clone()).collect();
-        Ok(Box::new(Compiled { calls: shims.collect::<Result<_>>()?, signatures }))
+        Ok(Box::new(Compiled { calls: shims.collect::<Result<_>>()?, signatures, gives_results: !is_sanitized }))
     };
     let compiler = &files.main.compiler;
     if is_sanitized {
@@ -116,6 +116,8 @@ fn calls(unit: &Unit, source: &Source) -> Result<Vec<Call>> {
 struct Compiled {
     calls: Vec<Shim>,
     signatures: Vec<Signature>,
+    /// Otherwise no one looks whether they depend on what the stack held.
+    gives_results: bool,
 }
 
 impl Program for Compiled {
@@ -129,7 +131,9 @@ impl Program for Compiled {
             let call = &self.calls[entry];
             let arguments = memory.arguments(pass, buffers);
             let _mode = FloatMode::keep();
-            dirty_stack(launch.variant);
+            if self.gives_results {
+                dirty_stack(launch.variant);
+            }
             dirty_vector_registers(launch.variant);
             // SAFETY: the shim was generated for these arguments. A faulty kernel can harm only this worker process.
             let status = unsafe { call(arguments.as_ptr()) };

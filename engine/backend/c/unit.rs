@@ -65,7 +65,7 @@ impl Unit {
             let mut command = unit.command(&workspace, InitialValue::Pattern, "")?;
             // `-dD` keeps the macros, which record what `-march=native` means on this CPU.
             command.extend(["-dD", "-w"].map(OsString::from));
-            let preprocessed = workspace.without_folder(&workspace.preprocess(command)?);
+            let preprocessed = workspace.preprocess_once(command, &unit.text)?;
             drop(workspace);
             unit.preprocessed = preprocessed;
         }

@@ -68,8 +68,7 @@ impl Backend for Simulator {
         let path = if source.language.is_precompiled { &source.path } else { &format!("the PTX of {}", source.path) };
         let own_file = |file: &str| compiled.own_files.name_of(file);
         let mut program = machine::Program::load(&compiled.ptx, path, &symbols, &own_file)?;
-        // The Python package says so of Triton's PTX.
-        if source.language.is_precompiled && source.options.iter().any(|option| option == "--tiled") {
+        if source.is_tiled {
             program.set_tiled();
         }
         for (kernel, loaded) in compiled.kernels.iter().zip(program.kernels()) {

@@ -5,9 +5,11 @@ use std::{env, fs, io};
 
 use sha2::{Digest, Sha256};
 
-use crate::backend::Result;
+use crate::backend::{FaultKind, Result};
 
 const FOLDER_VARIABLE: &str = "KERNSPEC_CACHE";
+/// The engine gives its workers a value that no other run has.
+pub const RUN_VARIABLE: &str = "KERNSPEC_RUN";
 /// The number of cache files. A new build overwrites the file that it hashes to, so the cache needs no pruning.
 const SLOTS: u16 = 4096;
 
@@ -22,28 +24,55 @@ pub fn folder() -> Option<PathBuf> {
 /// Writes `output` from the cache, or else by calling `make`, and returns the files that `make` listed. The result must
 /// depend only on `inputs`, and on what is or is not at those paths. `make` must not use the cache itself.
 pub fn build(output: &Path, inputs: &[&str], make: impl FnOnce() -> Result<Vec<PathBuf>>) -> Result<Vec<PathBuf>> {
+    let mut is_made = false;
+    let made = || {
+        is_made = true;
+        let files = make()?;
+        Ok((fs::read(output).ok(), files))
+    };
+    match cached(inputs, "", made)? {
+        (Some(built), files) if !is_made => {
+            let unwritable = |error| FaultKind::Build.because(format!("cannot write {}: {error}", output.display()));
+            fs::write(output, built).map(|()| files).map_err(unwritable)
+        }
+        (_, files) => Ok(files),
+    }
+}
+
+/// As [`build`], for text that also depends on what is installed. So only the workers of one run share it.
+pub fn within_run(
+    inputs: &[&str],
+    make: impl FnOnce() -> Result<(String, Vec<PathBuf>)>,
+) -> Result<(String, Vec<PathBuf>)> {
+    let Ok(run) = env::var(RUN_VARIABLE) else { return make() };
+    let (text, files) = cached(inputs, &run, || make().map(|(text, files)| (Some(text.into()), files)))?;
+    Ok((String::from_utf8_lossy(&text.unwrap_or_default()).into(), files))
+}
+
+/// An output, unless it cannot be kept, and the files that it depends on.
+type Made = (Option<Vec<u8>>, Vec<PathBuf>);
+
+/// An entry with another `validity` is a miss, and is replaced.
+fn cached(inputs: &[&str], validity: &str, make: impl FnOnce() -> Result<Made>) -> Result<Made> {
     let Some(folder) = folder() else { return make() };
     let key = inputs.iter().fold(Sha256::new(), with_part);
-    let name = key.clone().finalize();
+    let (name, key) = (key.clone().finalize(), key.chain_update(validity));
     let slot = folder.join(format!("{:04}", u16::from_le_bytes([name[0], name[1]]) % SLOTS));
     // Trials of one kernel start together. With the lock one compiles, and the others find its result.
     let lock = fs::create_dir_all(&folder).and_then(|()| fs::File::options().create(true).append(true).open(&slot));
     // Windows would keep this process's other handles out too.
     let _lock = lock.ok().filter(|file| cfg!(unix) && file.lock().is_ok());
-    let kept = fs::read(&slot).unwrap_or_default();
-    if let Some((files, built)) = read_entry(&key, &kept)
-        && fs::write(output, built).is_ok()
-    {
-        return Ok(files);
+    if let Some((files, built)) = read_entry(&key, &fs::read(&slot).unwrap_or_default()) {
+        return Ok((Some(built.to_vec()), files));
     }
-    let files = make()?;
-    let keep = |built: Vec<u8>| {
-        let body = [serde_json::to_vec(&files)?, b"\n".into(), built].concat();
+    let (built, files) = make()?;
+    let keep = |built: &Vec<u8>| {
+        let body = [&serde_json::to_vec(&files)?[..], b"\n", built].concat();
         fs::write(&slot, [digest(&key, &files, &body), body].concat())
     };
     // A cache that cannot be written only costs time.
-    let _: io::Result<()> = fs::read(output).and_then(keep);
-    Ok(files)
+    let _: Option<io::Result<()>> = built.as_ref().map(keep);
+    Ok((built, files))
 }
 
 /// An entry is a digest, a line that lists the files, and the output. A damaged one is only a cache miss.

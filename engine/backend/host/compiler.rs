@@ -57,25 +57,31 @@ impl Compiler {
         // The variable may hold a command such as `ccache gcc`, as in `make`, or a path with spaces.
         let words = shlex::split(&named).filter(|words| !words.is_empty() && !PathBuf::from(&named).is_file());
         let command = words.unwrap_or(vec![named.clone()]);
-        let mut probe = Command::new(&command[0]);
-        probe.args(&command[1..]).args(["-dM", "-E", "-v", "-x", &language.to_lowercase(), "-"]).stdin(Stdio::null());
-        // The folders that these variables add are the user's, not the system's.
-        probe.env("LC_ALL", "C").env_remove("CPATH").env_remove("C_INCLUDE_PATH").env_remove("CPLUS_INCLUDE_PATH");
-        let output = probe.output().map_err(|error| absent(&error))?;
-        if !output.status.success() {
-            return Err(absent(&String::from_utf8_lossy(&output.stderr).trim()));
-        }
-        let listing = String::from_utf8_lossy(&output.stdout);
+        let probe = |arguments: &[&str], users_variables: &[&str]| {
+            let mut probe = Command::new(&command[0]);
+            probe.args(&command[1..]).args(arguments).env("LC_ALL", "C").stdin(Stdio::null());
+            // The folders that these variables add are the user's, not the system's.
+            users_variables.iter().for_each(|variable| _ = probe.env_remove(variable));
+            probe.output().map_err(|error| absent(&error))
+        };
+        let (answers, _) = cache::within_run(&["the compiler", language, &named], || {
+            let arguments = ["-dM", "-E", "-v", "-x", &language.to_lowercase(), "-"];
+            let output = probe(&arguments, &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"])?;
+            if !output.status.success() {
+                return Err(absent(&String::from_utf8_lossy(&output.stderr).trim()));
+            }
+            let answers = [output.stdout, output.stderr, probe(&["-print-search-dirs"], &["LIBRARY_PATH"])?.stdout];
+            Ok((String::from_utf8_lossy(&answers.join(&0)).into(), Vec::new()))
+        })?;
+        let mut answers = answers.split('\0');
+        let [listing, log, search_folders] = [(); 3].map(|()| answers.next().unwrap_or_default());
         let macros = listing.lines().filter_map(|line| line.strip_prefix("#define ")?.split_once(' '));
         let predefined = macros.map(|(name, value)| (name.into(), value.into())).collect();
         // The folders that the variable's own options add are the user's too.
         let words = user_files::with_responses(command[1..].iter().cloned());
-        let mut include_folders = dependencies::include_folders(&String::from_utf8_lossy(&output.stderr));
+        let mut include_folders = dependencies::include_folders(log);
         include_folders.retain(|folder| !includes::folders_in(&words).any(|added| added == *folder));
-        let mut probe = Command::new(&command[0]);
-        probe.args(&command[1..]).arg("-print-search-dirs").env("LC_ALL", "C").env_remove("LIBRARY_PATH");
-        let listing = probe.stdin(Stdio::null()).output().map_err(|error| absent(&error))?.stdout;
-        let mut system = dependencies::library_folders(&String::from_utf8_lossy(&listing));
+        let mut system = dependencies::library_folders(search_folders);
         // Clang does not list the libraries of Apple's SDK, which are beside its headers.
         system.extend(include_folders.iter().flat_map(|folder| [folder.clone(), folder.with_file_name("lib")]));
         Ok(Compiler { command, predefined, include_folders, system: SystemFolders::new(system) })
@@ -170,6 +176,19 @@ impl<'a> Workspace<'a> {
 
     /// Runs the preprocessor on the source that `arguments` start with, and notes the user's files that it depends on.
     pub fn preprocess(&self, arguments: Vec<OsString>) -> Result<String> {
+        self.preprocess_listing(arguments).map(|(text, _)| text)
+    }
+
+    /// As [`Self::preprocess`], once in a run, for a `source` that includes nothing from this workspace.
+    pub fn preprocess_once(&self, arguments: Vec<OsString>, source: &str) -> Result<String> {
+        let words = self.without_folder(&format!("{:?} {}", self.compiler.command, self.words(&arguments).join("\0")));
+        let make = || self.preprocess_listing(arguments).map(|(text, files)| (self.without_folder(&text), files));
+        let (text, files) = cache::within_run(&[&words, source], make)?;
+        files_read::note(files);
+        Ok(text)
+    }
+
+    fn preprocess_listing(&self, arguments: Vec<OsString>) -> Result<(String, Vec<PathBuf>)> {
         let (rule, source) = (self.path("dependencies.d"), PathBuf::from(&arguments[0]));
         let with = |flags: &[&OsStr]| Vec::from_iter(arguments.iter().cloned().chain(flags.iter().map(OsString::from)));
         let done =
@@ -184,9 +203,10 @@ impl<'a> Workspace<'a> {
         let mut searched = done.as_ref().map_or(Vec::new(), |(_, log)| dependencies::include_folders(log));
         searched.extend(includes::forced_by(&words).next().map(|_| PathBuf::new()));
         let text = includes::read(&source).map_err(unwritable)?;
-        files_read::note(user_files::headers(&read, &searched, &text, |path| self.is_users(path)));
+        let files = Vec::from_iter(user_files::headers(&read, &searched, &text, |path| self.is_users(path)));
+        files_read::note(files.clone());
         // The errors are wanted without all that `-v` prints.
-        done.map(|(preprocessed, _)| preprocessed).or_else(|_| self.run(with(&["-E".as_ref()])))
+        Ok((done.map(|(preprocessed, _)| preprocessed).or_else(|_| self.run(with(&["-E".as_ref()])))?, files))
     }
 
     /// The whole command, with the contents of its response files.

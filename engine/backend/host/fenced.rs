@@ -70,6 +70,25 @@ impl Fenced {
         self.map.len() - 2 * self.fence
     }
 
+    /// They take a tenth of the time to make, to map again and to free. Linux gives them to shared memory only if it is
+    /// asked like this, from 6.1 on.
+    fn request_huge_pages(&mut self, range: std::ops::Range<usize>) {
+        const HUGE_PAGE: usize = 2 << 20;
+        const MADV_COLLAPSE: libc::c_int = 25;
+        let bytes = &mut self.map[range];
+        let skipped = bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len());
+        for page in bytes[skipped..].chunks_exact_mut(HUGE_PAGE) {
+            // SAFETY: the page is ours, and neither call changes a byte. It cannot be collapsed while it is all a hole.
+            let has_failed = unsafe {
+                page.as_ptr().read_volatile();
+                libc::madvise(page.as_mut_ptr().cast(), HUGE_PAGE, MADV_COLLAPSE) != 0
+            };
+            if has_failed {
+                break;
+            }
+        }
+    }
+
     /// Moves the trailing fence, if there is one, and clears the rest of the page before it.
     pub fn resize(&mut self, len: usize, is_sparse: bool) -> io::Result<()> {
         assert!(len <= self.capacity());
@@ -79,6 +98,7 @@ impl Fenced {
             protect(&mut self.map[old.min(new)..old.max(new)], access)?;
         }
         if new > old + (64 << 10) && !is_sparse {
+            self.request_huge_pages(old..new);
             // Faulting the pages in one by one is several times slower. An older Linux refuses this hint, and does
             // that.
             let _ = self.map.advise_range(memmap2::Advice::PopulateRead, old, new - old);

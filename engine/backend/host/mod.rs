@@ -17,7 +17,7 @@ pub(super) mod uninitialised;
 pub(super) mod user_files;
 
 pub(super) use arguments::{Arguments, Memory, carries};
-pub use cache::folder as cache_folder;
+pub use cache::{RUN_VARIABLE, folder as cache_folder};
 pub(super) use compiler::{Compiler, InitialValue, Library, Workspace};
 pub use dependencies::prerequisites;
 pub(super) use extents::Extents;

@@ -68,6 +68,7 @@ pub fn source(language: Language, text: &str, entry: Option<&str>, arguments: Op
         options: Vec::new(),
         include: Vec::new(),
         launcher: None,
+        is_tiled: false,
     }
 }
 

@@ -23,6 +23,7 @@ fn source(text: &str, entries: &[Option<&str>]) -> Source {
         options: Vec::new(),
         include: Vec::new(),
         launcher: None,
+        is_tiled: false,
     }
 }
 

@@ -73,21 +73,17 @@ pub fn acceptance(
         conditions.push(field_condition(&mut formulas, field, fields[at], &allowed, roundings)?);
     }
 
-    let scales = match format.is_searched {
-        true => Vec::from_iter(expected[0].iter().map(|scale| scale.stored)),
-        false => format.scales().map(|(at, ..)| fields[at]).collect(),
-    };
-    let (error, limit) = (
-        formulas.formula("abs(values - x)", &[("values", values), ("x", x)])?,
-        error_limit(&mut formulas, &scales, x)?,
-    );
-    let text = match format.is_searched {
-        true => &format!(
-            "sum(square(error), axis=[1, 2], keepdims=True) <= {SEARCH_MARGIN} * sum(square(limit), axis=[1, 2], keepdims=True)"
-        ),
-        false => "error <= limit",
-    };
-    let of_values = formulas.formula(text, &[("error", error), ("limit", limit)])?;
+    let error = formulas.formula("abs(values - x)", &[("values", values), ("x", x)])?;
+    let limit = error_limit(&mut formulas, &Vec::from_iter(format.scales().map(|(at, ..)| fields[at])), x)?;
+    let mut of_values = formulas.formula("error <= limit", &[("error", error), ("limit", limit)])?;
+    if format.is_searched {
+        let plain = error_limit(&mut formulas, &Vec::from_iter(expected[0].iter().map(|scale| scale.stored)), x)?;
+        let total = |name| format!("sum(square({name}), axis=[1, 2], keepdims=True)");
+        let is_close = format!("{} <= {SEARCH_MARGIN} * {}", total("error"), total("plain"));
+        // ggml fits the scale of uneven levels to quants that it has already chosen.
+        let text = if has_even_levels(format) { format!("({is_close}) & is_nearest") } else { is_close };
+        of_values = formulas.formula(&text, &[("error", error), ("plain", plain), ("is_nearest", of_values)])?;
+    }
     let of_values = formulas.step(|graph| graph.broadcast_to(of_values, &graph[x].shape.clone()))?;
     conditions.push(formulas.step(|graph| graph.reshape(of_values, &[blocks, format.values]))?);
     formulas.step(|graph| graph.concatenate(&conditions, 1))
@@ -123,6 +119,11 @@ fn field_condition(
     formulas.formula("all(holds, axis=1, keepdims=True)", &[("holds", holds)])
 }
 
+fn has_even_levels(format: &BlockFormat) -> bool {
+    let quants = &format.fields[format.quants];
+    quants.table.is_none() && quants.float().is_none()
+}
+
 /// The largest magnitude among the format's levels.
 fn reach(format: &BlockFormat) -> f64 {
     format.levels.iter().map(|level| level.0.abs()).fold(0.0, f64::max)
@@ -131,8 +132,7 @@ fn reach(format: &BlockFormat) -> f64 {
 /// How far each value of `x` may be from its decoding under `scales`: as far as the nearest level can be, plus what
 /// the rounding of the scales adds, since a quantiser may choose its quants before that.
 fn error_limit(formulas: &mut BlockFormulas, scales: &[NodeId], x: NodeId) -> Result<NodeId> {
-    let (format, quants) = (formulas.format, &formulas.format.fields[formulas.format.quants]);
-    let is_even = quants.table.is_none() && quants.float().is_none();
+    let (format, is_even) = (formulas.format, has_even_levels(formulas.format));
     let levels = match is_even {
         true => vec![format.levels[0].0, format.levels[format.levels.len() - 1].0],
         false => format.levels.iter().map(|level| level.0).collect(),

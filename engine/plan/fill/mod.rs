@@ -287,6 +287,7 @@ mod tests {
             position: 0,
             ceiling: f64::INFINITY,
             is_largest: true,
+            is_sliced: draw % 2 == 1,
         };
         let values = fill.part(&request, 0, request.count());
         let (half, mut joined) = (values.len() / 2, fill.part(&request, 0, values.len() / 2));

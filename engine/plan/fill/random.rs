@@ -2,6 +2,7 @@
 
 use kernspec_oracles::dtype::Dtype;
 use kernspec_oracles::format::Format;
+use kernspec_oracles::vectorised;
 
 use super::{FillRequest, Pattern, each};
 
@@ -12,8 +13,11 @@ fn normal_about<'a>(request: &'a FillRequest, centre: f64, spread: f64) -> Patte
         return each(move |index| place(request.key.normal(index as u64)));
     }
     Box::new(move |first, values| {
-        request.key.nearly_normals(first, values);
-        values.iter_mut().for_each(|value| *value = place(*value));
+        match request.is_sliced {
+            true => request.key.bell_shaped(first, values),
+            false => request.key.nearly_normals(first, values),
+        }
+        vectorised!(values.iter_mut().for_each(|value| *value = place(*value)));
     })
 }
 

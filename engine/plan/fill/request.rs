@@ -110,6 +110,8 @@ pub struct FillRequest<'a> {
     pub ceiling: f64,
     /// True for exactly one input of the case, which has the most elements.
     pub is_largest: bool,
+    /// It is a large input of a case that is judged on slices, so no golden depends on its values.
+    pub is_sliced: bool,
 }
 
 impl FillRequest<'_> {

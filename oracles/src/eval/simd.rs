@@ -59,6 +59,14 @@ impl Batch {
         for at in 0..length.min(BATCH_LEN) {
             values[at] = real::value_of(op, x.value[at], shared[at], model);
         }
+        // A quarter of all floats are past the point where `exp` overflows f64.
+        let overflows = |at: usize| (values[at] == f64::INFINITY) & (x.value[at] <= f64::MAX) & (x.hard[at] == 0.0);
+        if op == Unary::Exp && values[0] == f64::INFINITY {
+            let rule = |at| (Real::overflowed(f64::INFINITY), overflows(at));
+            if self.fill(length, rule) {
+                return true;
+            }
+        }
         self.fill(
             length,
             #[inline(always)]

@@ -18,7 +18,8 @@ from .._patches import Patches
 from .._worker.faults import Fault
 from .._worker.launches import Launches
 from . import cuda_api
-from .simulator import Buffer, Json, Simulator
+from .simulator import Buffer, Json, Shared, Simulator
+from .sparse import SparseCall
 from .tensors import DeviceTensors
 
 PROGRESS_SECONDS = 0.25
@@ -44,12 +45,16 @@ class VirtualGpu:
         # The caller's storages that the kernel should only read.
         self.inputs: weakref.WeakSet[Any] = weakref.WeakSet()
         self.first_fault: Fault | None = None
+        self.sparse_call: SparseCall | None = None
+        # The engine's file of shared memory, and the storages that are in it, by address.
+        self.memory_path: str | None = None
+        self.shared: dict[int, Shared] = {}
 
     @property
     def simulator(self) -> Simulator:
-        if not (self.started and self.started.is_running):
+        if not (self.started and self.started.is_running and self.started.memory_path == self.memory_path):
             self.close()
-            self.started = Simulator()
+            self.started = Simulator(self.memory_path)
         return self.started
 
     def close(self) -> None:
@@ -127,7 +132,8 @@ class VirtualGpu:
 
     def buffer(self, name: str, tensor: torch.Tensor) -> Buffer:
         storage, dtype = tensor.untyped_storage(), SHORT_NAMES.get(str(tensor.dtype).removeprefix("torch."), "u8")
-        return Buffer(name, dtype, storage, "input" if storage in self.inputs else "updated")
+        role = "input" if storage in self.inputs else "updated"
+        return Buffer(name, dtype, storage, role, self.shared.get(storage.data_ptr()))
 
     def build(self, key: object, entry: str, source: Json) -> tuple[int, Json]:
         number, signature = self.simulator.build(key, entry, source)

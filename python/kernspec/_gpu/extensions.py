@@ -113,6 +113,8 @@ class Extension:
                 f"with no GPU, `{self.__name__}` runs only in `kernspec.check` or `kernspec.virtual_gpu()`"
             )
         with gpu.launching(f"{self.__name__}.{function}") as simulator:
+            if gpu.sparse_call:
+                raise gpu.sparse_call.refuse("an extension that Python loads needs all of its tensors")
             if self not in simulator.programs:
                 with gpu.compiling():
                     gpu.build(self, "kernspec_extension", self._source)

@@ -19,6 +19,15 @@ SHARE_OF_TIMEOUT = 0.9
 
 
 @dataclass
+class Shared:
+    """Where a storage is in the engine's memory: at `start` in a buffer of `size` bytes, which has this `region`."""
+
+    region: Json
+    size: int
+    start: int
+
+
+@dataclass
 class Buffer:
     name: str
     dtype: str
@@ -26,6 +35,7 @@ class Buffer:
     storage: Any
     # As in the engine's `backend::Role`.
     role: str = "updated"
+    shared: Shared | None = None
 
     @property
     def size(self) -> int:
@@ -35,7 +45,8 @@ class Buffer:
         return (ctypes.c_char * self.size).from_address(self.storage.data_ptr()) if self.size else bytearray()
 
     def described(self) -> Json:
-        layout = {"shape": [self.size], "strides": [1], "offset": 0, "start": 0, "end": self.size}
+        start = self.shared.start if self.shared else 0
+        layout = {"shape": [self.size], "strides": [1], "offset": 0, "start": start, "end": start + self.size}
         return {"name": self.name, "dtype": self.dtype, "role": self.role, **layout}
 
 
@@ -44,7 +55,8 @@ def scalar(name: str, data: bytes) -> Json:
 
 
 class Simulator:
-    def __init__(self) -> None:
+    def __init__(self, memory_path: str | None) -> None:
+        self.memory_path = memory_path
         ours, theirs = socket.socketpair()
         # nvcc may be among this interpreter's packages.
         environment = {"KERNSPEC_PYTHON": sys.executable, **os.environ, "KERNSPEC_WORKER": "1"}
@@ -55,7 +67,7 @@ class Simulator:
         self.programs: dict[object, tuple[int, Json]] = {}
         self.files_read: list[str] = []
         setup = {"index": 0, "sanitize": False, "precompiled": True}
-        self.ask({"open": {"protocol": 1, "backend": "cuda-sim", "setup": setup}})
+        self.ask({"open": {"protocol": 1, "backend": "cuda-sim", "setup": setup, "memory": memory_path}})
 
     def close(self) -> None:
         self.process.kill()
@@ -103,9 +115,10 @@ class Simulator:
         request = {"program": number, "launch": {**launch, "passes": [one_pass], "timeout": timeout}}
         described = {
             "buffers": [buffer.described() for buffer in buffers],
-            "sizes": [buffer.size for buffer in buffers],
+            "sizes": [(buffer.shared or buffer).size for buffer in buffers],
+            "regions": [buffer.shared.region if buffer.shared else {"offset": 0, "capacity": 0} for buffer in buffers],
         }
-        self.ask({"launch": {**request, **described}}, buffers)
+        self.ask({"launch": {**request, **described}}, [buffer for buffer in buffers if not buffer.shared])
 
     def lines(self) -> list[Any]:
         return [

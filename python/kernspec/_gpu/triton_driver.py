@@ -88,7 +88,7 @@ class Launcher:
         ]
         with gpu.launching(metadata.name) as simulator:
             source = {"language": "ptx", "path": f"the PTX of `{metadata.name}`", "text": with_true_lines(ptx.decode())}
-            number, signature = gpu.build(metadata.hash, metadata.name, {**source, "options": ["--tiled"]})
+            number, signature = gpu.build(metadata.hash, metadata.name, {**source, "is_tiled": True})
             if scratch := getattr(metadata, "global_scratch_size", 0):
                 given.append(
                     ("scratch", "*i8", torch.full((x * y * z * scratch,), gpu.request["fill"], dtype=torch.uint8))
@@ -104,6 +104,8 @@ class Launcher:
             }
             launch = {**gpu.request["launch"], "first_allocation": FIRST_ALLOCATION}
             if math.prod((x, y, z)):
+                if gpu.sparse_call:
+                    gpu.sparse_call.count_launch()
                 simulator.launch(number, {**geometry, "arguments": arguments}, buffers, launch)
 
     @staticmethod

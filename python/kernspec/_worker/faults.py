@@ -41,6 +41,8 @@ def fault_of(error: BaseException, kind: str) -> Fault:
     if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
         remedy = install_line(PACKAGES.get(error.name, error.name))
         return Fault("absent", f"Python has no `{error.name}`: run `{remedy}`, or pick another with KERNSPEC_PYTHON")
+    if isinstance(error, MemoryError) and kind == "crash":
+        return Fault("limit", f"Python runs out of memory: {error}".removesuffix(": "))
     report = traceback.TracebackException.from_exception(error)
     own_files = (os.path.join(os.path.dirname(os.path.dirname(__file__)), ""), contextlib.__file__)
     user_frames = [frame for frame in report.stack if not frame.filename.startswith(own_files)]

@@ -77,7 +77,9 @@ class Kernel:
             self.take_changed(changed, memory, binding.given, results)
 
         library.download(memory, results)
-        if self.library.finish_other_streams() | conditions.has_other_threads():
+        has_other_work = library.finish_other_streams() | conditions.has_other_threads()
+        # A copy of a sparse buffer would make all of its pages.
+        if has_other_work and not any("is_sparse" in region for region in request.get("regions", ())):
             state = memory.snapshot()
             conditions.finish_other_threads()
             self.library.download(memory, results)

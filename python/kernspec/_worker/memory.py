@@ -50,6 +50,7 @@ class SharedFile:
         # In another PID namespace, the path could name another process's file.
         if not os.readlink(path).startswith("/memfd:kernspec"):
             raise FileNotFoundError(path)
+        self.path = path
         self.file = open(path, "r+b", buffering=0)  # noqa: SIM115 - it lasts as long as the worker
         self.bytes: Array = np.zeros(0, np.uint8)
 
@@ -60,7 +61,9 @@ class SharedFile:
 
 
 class Memory:
-    def __init__(self, layout: list[dict[str, Any]], buffers: list[Array]) -> None:
+    def __init__(self, layout: list[dict[str, Any]], buffers: list[Array], path: str | None = None) -> None:
+        """`path` is that of the engine's shared file, if the buffers are in it."""
+        self.path = path
         self.buffers, self.places = buffers, [Place(**tensor) for tensor in layout]
         self.outputs = [place for place in self.places if place.is_output]
         self.bytes = [buffer.data for buffer in buffers]

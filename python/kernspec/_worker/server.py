@@ -90,9 +90,10 @@ class Worker:
 
             if regions and self.shared:
                 buffers = [self.shared.region(region["offset"], size) for region, size in zip(regions, sizes)]
+                self.memory = Memory(request["tensors"], buffers, self.shared.path)
             else:
-                buffers = [aligned(size) for size in sizes]
-            self.memory, self.memory_key = Memory(request["tensors"], buffers), (request["tensors"], sizes, regions)
+                self.memory = Memory(request["tensors"], [aligned(size) for size in sizes])
+            self.memory_key = request["tensors"], sizes, regions
         return self.memory
 
     def before_launch(self, request: Json) -> None:

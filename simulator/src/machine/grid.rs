@@ -77,6 +77,8 @@ impl Grid<'_> {
     }
 }
 
+const MOST_SAMPLED_BLOCKS: u64 = 16;
+
 /// The block at `position` among `sampled` that are spread evenly from the first to the last.
 fn spread(position: u64, sampled: u64, blocks: u64) -> u64 {
     (u128::from(position) * u128::from(blocks - 1) / u128::from(sampled.max(2) - 1)) as u64
@@ -98,8 +100,11 @@ impl Machine<'_, '_> {
         self.allocations.iter_mut().for_each(|allocation| allocation.was_read_unseen = false);
 
         let blocks: u64 = launch.grid.iter().map(|&size| u64::from(size)).product();
-        let mut unstarted = 0..self.sampled_blocks.map_or(blocks, |sampled| sampled.min(blocks));
-        let sampled = unstarted.end;
+        let sampled = self.sampled_share.map_or(blocks, |share| MOST_SAMPLED_BLOCKS.min((share * blocks as f64) as u64));
+        let mut unstarted = 0..sampled;
+        if sampled < blocks.min(2) {
+            return Err(FaultKind::Limit.because("each of its blocks has too much work").into());
+        }
         if sampled < blocks && grid.kernel.instructions.iter().any(may_signal_other_blocks) {
             return Err(FaultKind::Limit.because("its blocks may work together, so all of them must run").into());
         }

@@ -51,6 +51,10 @@ impl Pages {
         page
     }
 
+    pub fn is_untouched(&self, number: usize) -> bool {
+        matches!(self.slots.get(number), None | Some(Slot::Untouched))
+    }
+
     pub fn bytes_in_use(&self) -> usize {
         let bytes = |slot: &Slot| match slot {
             Slot::Untouched => 0,

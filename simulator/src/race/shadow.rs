@@ -168,6 +168,10 @@ impl Shadow {
     pub fn written(&mut self, Range { mut start, end }: Range<usize>) -> Vec<Range<usize>> {
         let mut parts = Vec::new();
         while start < end {
+            if self.pages.is_untouched(start / PAGE_BYTES) {
+                start = (start + 1).next_multiple_of(PAGE_BYTES);
+                continue;
+            }
             let page = self.pages.open(start / PAGE_BYTES, 16);
             let next = (start + 1).next_multiple_of(1 << page.shift).min(end);
             if page.last_write((start % PAGE_BYTES) >> page.shift) != Stamp::NONE {

@@ -28,7 +28,7 @@ impl Run<'_, '_> {
         // Other poison can hide a race, by making its write change nothing. That is no reason to blame the poison.
         let is_final = matches!(attempt.fault, Some(Fault { kind: FaultKind::Timeout | FaultKind::Race, .. }));
         // Blaming copies each result, and those of a sample are too large.
-        let is_final = is_final || self.settings.sampled_blocks.is_some();
+        let is_final = is_final || self.settings.sampled_share.is_some();
         let blamed =
             if attempt.uninitialised_reads.is_empty() || is_final { None } else { self.blame_a_read(&attempt) };
         let mut fault = blamed.or(attempt.fault)?;

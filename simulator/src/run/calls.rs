@@ -49,7 +49,8 @@ impl Run<'_, '_> {
     pub fn allocate(&mut self, call: &Call, bytes: usize, host_address: Option<u64>) -> Result<u64> {
         let in_use: usize =
             self.allocations.iter().filter(|it| it.owner != Owner::Caller).map(|it| it.length(false)).sum();
-        if bytes > HEAP_LIMIT.saturating_sub(in_use) {
+        let is_sparse = self.settings.sampled_share.is_some() && host_address.is_none();
+        if bytes > HEAP_LIMIT.saturating_sub(in_use) && !is_sparse {
             let limit = HEAP_LIMIT >> 30;
             let message = format!("{} asks for {bytes} bytes, and the simulator has {limit} GiB in all", call.what);
             return Err(call.fault(FaultKind::Limit, message));

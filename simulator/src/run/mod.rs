@@ -6,6 +6,7 @@
 mod blame;
 mod calls;
 mod operation;
+mod sampling;
 mod streams;
 
 use std::ops::Range;
@@ -87,6 +88,9 @@ impl<'p, 'a> Run<'p, 'a> {
     }
 
     fn submit(&mut self, call: &Call, operation: Operation) -> Result<()> {
+        if self.settings.sampled_share.is_some() {
+            self.check_sampled(&operation)?;
+        }
         let order = call.stream.map(|stream| self.streams.enqueue(stream));
         let is_after = |clock: &Clock, earlier: &Recorded| earlier.ticket.is_none_or(|ticket| clock.is_after(ticket));
         let last = self.in_flight.last().map(|&position| &self.record[position]);

@@ -6,7 +6,7 @@ use super::Run;
 use crate::machine::{History, Machine, Stop};
 use crate::memory::{Allocation, Footprint, Originals, Storage, Use, address, append};
 use crate::race::Stamp;
-use crate::{Launch, Owner, Role};
+use crate::{FaultKind, Launch, Owner, Role};
 
 /// Bytes within an allocation.
 #[derive(Clone)]
@@ -48,7 +48,12 @@ impl Run<'_, '_> {
             Operation::Launch(launch) => self.run_kernel(launch)?,
             Operation::Allocate { name, bytes, host_address } => {
                 let (index, word) = (self.allocations.len(), self.settings.poison.to_le_bytes());
-                let mut poison = word.repeat(bytes.div_ceil(word.len()));
+                let mut poison = match self.settings.sampled_share {
+                    // Zeros take no memory until they are touched.
+                    Some(_) => bytemuck::try_zeroed_vec(*bytes)
+                        .map_err(|()| FaultKind::Limit.because("there is too little memory for what it allocates"))?,
+                    None => word.repeat(bytes.div_ceil(word.len())),
+                };
                 poison.truncate(*bytes);
                 // The host's writes are seen only where they change a byte, so mapped memory counts as initialised.
                 let (owner, role, base) = match *host_address {
@@ -112,10 +117,11 @@ impl Run<'_, '_> {
         parts.sort_by_key(|part| part.start);
         let mut joined = Vec::new();
         parts.into_iter().for_each(|part| append(&mut joined, part));
-        let bytes = self.allocations[from.allocation].bytes[from.range.clone()].to_vec();
-        for part in joined {
+        let source = &self.allocations[from.allocation].bytes[from.range.clone()];
+        let copies = Vec::from_iter(joined.iter().map(|part| source[part.clone()].to_vec()));
+        for (part, bytes) in joined.into_iter().zip(copies) {
             let target = to.range.start + part.start..to.range.start + part.end;
-            self.allocations[to.allocation].overwrite(target, stamp).copy_from_slice(&bytes[part]);
+            self.allocations[to.allocation].overwrite(target, stamp).copy_from_slice(&bytes);
         }
     }
 }

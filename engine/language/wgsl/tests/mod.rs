@@ -19,6 +19,7 @@ pub fn source(text: &str, defines: &[(&str, Define)]) -> Source {
         options: Vec::new(),
         include: Vec::new(),
         launcher: None,
+        is_tiled: false,
     }
 }
 

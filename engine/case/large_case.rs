@@ -1,0 +1,136 @@
+//! Judges the buffers that a large case has left: every element by a scan, and some against the oracle.
+
+use kernspec_oracles::dtype::Values;
+use kernspec_oracles::eval::{NoSlices, SlicedOracle};
+use kernspec_oracles::random::Key;
+
+use super::sliced::Flaw;
+use crate::judge::slices::{Sample, lattice, runs_among};
+use crate::judge::{AcceptanceRule, Assessment, least_typical};
+use crate::launch::buffers;
+use crate::launch::filled::{Filled, Scan};
+use crate::plan::{Inputs, Instance, LargeInput};
+
+/// Offsets overflow here, or stop being exact in an f32.
+const OFFSETS: [usize; 4] = [1 << 16, 1 << 24, 1 << 31, 1 << 32];
+/// Of the elements that a scan finds.
+const MOST_SUSPECTS: usize = 16;
+
+pub(super) struct LargeCase<'c> {
+    pub instance: &'c Instance<'c>,
+    pub held: &'c Inputs,
+    /// `None` for each input that is held.
+    pub large: &'c [Option<LargeInput<'c>>],
+    pub rules: &'c [AcceptanceRule],
+    pub key: Key,
+    /// Of the blocks that run, unless all do.
+    pub share: Option<f64>,
+}
+
+pub(super) type Judging<T> = Result<T, Ended>;
+
+/// Why judging ended early.
+pub(super) enum Ended {
+    Flaw(Box<Flaw>),
+    NoSlices(NoSlices),
+    Unjudged(String),
+}
+
+impl From<Flaw> for Ended {
+    fn from(flaw: Flaw) -> Ended {
+        Ended::Flaw(flaw.into())
+    }
+}
+
+impl From<NoSlices> for Ended {
+    fn from(reason: NoSlices) -> Ended {
+        Ended::NoSlices(reason)
+    }
+}
+
+impl LargeCase<'_> {
+    /// Whether even one element of each output can be judged.
+    pub fn check_affordable(&self) -> Judging<()> {
+        let inputs = |number: usize, indices: &[usize]| self.input(number, indices, &[]);
+        for (output, tensor) in self.instance.outputs.iter().enumerate() {
+            Sample::of_last(&self.oracle(output, &inputs), self.instance.expected[output], tensor.layout.count())?;
+        }
+        Ok(())
+    }
+
+    /// Returns the elements that were judged, and those of them that have no bound.
+    pub fn judge(&self, after: &[Filled]) -> Judging<(usize, usize)> {
+        for (buffer, filled) in after.iter().enumerate() {
+            if let Some((place, is_outside)) = filled.stray_write() {
+                return Err(Flaw::StrayWrite { buffer, place, is_outside }.into());
+            }
+        }
+        let (mut elements, mut unchecked) = (0, 0);
+        for output in 0..self.instance.outputs.len() {
+            let assessment = self.judge_output(output, after)?;
+            (elements, unchecked) = (elements + assessment.elements, unchecked + assessment.unchecked);
+        }
+        if elements == 0 && self.share.is_some() {
+            return Err(Ended::Unjudged("its first and last blocks write nothing".into()));
+        }
+        Ok((elements, unchecked))
+    }
+
+    /// Reading an input from its buffer, which has been found unchanged, is far quicker than making it again.
+    fn input(&self, number: usize, indices: &[usize], after: &[Filled]) -> Values {
+        match (&self.large[number], after.get(number).filter(|filled| filled.is_whole_input())) {
+            (None, _) => self.held.values[number].at(indices),
+            (Some(_), Some(filled)) => filled.values(indices),
+            (Some(input), None) => input.at(indices),
+        }
+    }
+
+    fn oracle<'o>(&'o self, output: usize, inputs: &'o (dyn Fn(usize, &[usize]) -> Values + Sync)) -> SlicedOracle<'o> {
+        SlicedOracle { graph: &self.instance.scope.graph, inputs, model: self.rules[output].model }
+    }
+
+    fn judge_output(&self, output: usize, after: &[Filled]) -> Judging<Assessment> {
+        let (tensor, is_whole) = (&self.instance.outputs[output], self.share.is_none());
+        let filled = &after[buffers::position(self.instance, tensor.name)];
+        let inputs = |number: usize, indices: &[usize]| self.input(number, indices, after);
+        let (scan, oracle) = (filled.scan(tensor, !is_whole), self.oracle(output, &inputs));
+        let judge = |choose: &dyn Fn(usize) -> Vec<usize>, is_random| {
+            let sample = Sample::within_budget(&oracle, self.instance.expected[output], choose)?;
+            self.judge_sample(output, &sample, &filled.values_of(tensor, &sample.indices), &scan, is_random)
+        };
+        // Poison may be the right value, and so may a NaN. The blocks that did not run have left theirs.
+        for suspects in [if is_whole { &scan.unwritten[..] } else { &[] }, &scan.nonfinite] {
+            if !suspects.is_empty() {
+                judge(&|wanted| runs_among(suspects, wanted.min(MOST_SUSPECTS)), false)?;
+            }
+        }
+        let choose = |wanted: usize| match is_whole {
+            true => lattice(tensor.shape(), wanted, &OFFSETS, self.key.with_text(tensor.name)),
+            false => runs_among(&scan.changed, wanted),
+        };
+        judge(&choose, self.held.is_random)
+    }
+
+    fn judge_sample(
+        &self,
+        output: usize,
+        sample: &Sample,
+        result: &Values,
+        scan: &Scan,
+        is_random: bool,
+    ) -> Judging<Assessment> {
+        let rule = self.rules[output];
+        let (assessment, reference) = sample.judge(&rule, result, is_random).map_err(Ended::Unjudged)?;
+        let is_imprecise = is_random && assessment.is_imprecise(rule.tolerance);
+        let least_typical = || is_imprecise.then(|| least_typical(&rule, &reference, result)).flatten();
+        let Some(at) = assessment.worst.map(|mistake| mistake.index).or_else(least_typical) else {
+            return Ok(assessment);
+        };
+        let (index, wrong, judged) = (sample.indices[at], assessment.wrong.len(), sample.indices.len());
+        if self.share.is_none() && scan.unwritten.contains(&index) {
+            return Err(Flaw::Unwritten { output, index, count: scan.unwritten_count }.into());
+        }
+        let (result, reference) = (result.get(at), reference.part(at..at + 1));
+        Err(Flaw::Inexact { output, rule, index, result, reference, wrong, judged }.into())
+    }
+}
