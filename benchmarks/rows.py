@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,10 +66,10 @@ def run(*command: object, variables: Variables = None, allowed: tuple[int, ...] 
     return Run(time.perf_counter() - start, usage.ru_maxrss << 10, output)
 
 
-def best(*works: Callable[[], Run]) -> list[Run]:
+def best(*works: Callable[[], Run], rounds: int = ROUNDS) -> list[Run]:
     """The fastest run of each workload. The runs are interleaved, so that a noisy period affects all alike."""
-    rounds = [[work() for work in works] for _ in range(ROUNDS)]
-    return [min(runs, key=lambda each: each.seconds) for runs in zip(*rounds)]
+    done = [[work() for work in works] for _ in range(rounds)]
+    return [min(runs, key=lambda each: each.seconds) for runs in zip(*done)]
 
 
 def figures(ours: str, peer: str) -> list[dict[str, float]]:
@@ -112,17 +113,18 @@ def copies(count: int) -> Path:
 
 
 def small() -> Iterator[Row]:
-    def row(specs: int, work: str) -> Row:
-        cases, folder = specs * cases_at("deep"), copies(specs)
+    def row(specs: int, depth: str, work: str, target: float) -> Row:
+        cases, folder = specs * cases_at(depth), copies(specs)
         ours, peer = best(
-            lambda: run(KERNSPEC, "test", folder, "--depth", "deep"),
+            lambda: run(KERNSPEC, "test", folder, "--depth", depth),
             lambda: pytest(sys.executable, "test_numpy.py", CASES=cases),
         )
         rates = [f"{cases / each.seconds:,.0f} cases/s" for each in (ours, peer)]
-        return Row(work.format(cases), rates[0], rates[1], peer.seconds / ours.seconds, 10)
+        return Row(work.format(cases), rates[0], rates[1], peer.seconds / ours.seconds, target)
 
-    yield row(4, "{:,} small softmax cases in four trials, beside pytest")
-    yield row(1, "{:,} of them in one trial")
+    yield row(1, "deep", "{:,} small softmax cases in one trial, beside pytest", 10)
+    yield row(4, "deep", "{:,} in four trials", 15)
+    yield row(40, "standard", "{:,} in 40 specs", 10)
 
 
 def judge() -> Iterator[Row]:
@@ -139,6 +141,28 @@ def gelu() -> Iterator[Row]:
         lambda: Run(json.loads(numpy("gelu").output)["seconds"], 0, ""),
     )
     yield Row("A GELU case of 16M, beside SciPy", ms(ours.seconds), ms(peer.seconds), peer.seconds / ours.seconds, 3)
+
+
+def large() -> Iterator[Row]:
+    def judged(spec: str, case: str) -> Run:
+        whole = test(spec, "--case", case, KERNEL_SECONDS=FOLDER / "seconds")
+        return Run(whole.seconds - float((FOLDER / "seconds").read_text()), whole.bytes, "")
+
+    def by_peer(done: Run) -> Run:
+        return Run(json.loads(done.output)["seconds"], 0, "")
+
+    ours, peer = best(lambda: judged("product", "normal"), lambda: by_peer(numpy("large_product")), rounds=3)
+    work = "A case of a 4096³ product, less the kernel's time, beside NumPy"
+    yield Row(work, ms(ours.seconds), ms(peer.seconds), peer.seconds / ours.seconds, 10)
+    for heads in (1, 8):
+        ours, peer = best(
+            partial(judged, "attention", f"heads={heads},normal"),
+            partial(lambda count: by_peer(run(os.environ["TORCH_PYTHON"], HERE / "peers/attention.py", count)), heads),
+            rounds=3,
+        )
+        work = f"The same of attention over 8,192 tokens with heads={heads}, beside PyTorch"
+        yield Row(work, ms(ours.seconds), ms(peer.seconds), peer.seconds / ours.seconds, 10)
+        yield Row("Its peak memory", f"{ours.bytes / MEBIBYTE:.0f} MiB", "1 GiB", ours.bytes / (1 << 30), 1, True)
 
 
 def products() -> Iterator[Row]:
@@ -166,7 +190,7 @@ def start() -> Iterator[Row]:
 def sweep() -> Iterator[Row]:
     ours = run(KERNSPEC, "sweep", HERE / "specs/exp.toml", "--plot", FOLDER / "sweep.svg").seconds
     peer = json.loads(numpy("sweep").output)["seconds"]
-    yield Row("Every f32 through `exp`, beside NumPy", f"{ours:.1f} s", f"{peer:.1f} s", peer / ours, 4)
+    yield Row("Every f32 through `exp`, beside NumPy", f"{ours:.1f} s", f"{peer:.1f} s", peer / ours, 5)
 
 
 def scaling() -> Iterator[Row]:
@@ -183,7 +207,13 @@ def scaling() -> Iterator[Row]:
     def with_elements(count: int) -> Callable[[], Run]:
         return lambda: test("gelu", "--case", f"n={16_000 * count},normal")
 
-    for what, work in (("1,000 specs listed", listed), ("10,000 cases", with_cases), ("16M elements", with_elements)):
+    def with_slices(count: int) -> Callable[[], Run]:
+        spec = copies(0) / "slices.toml"
+        spec.write_text((HERE / "specs/gelu.toml").read_text().replace("2 ** 24", "2 ** 30"))
+        return lambda: run(KERNSPEC, "test", spec, "--case", f"n={200_000 * count},normal.1000")
+
+    works = {"1,000 specs listed": listed, "10,000 cases": with_cases, "16M elements": with_elements}
+    for what, work in (works | {"200M elements on slices": with_slices}).items():
         many, few = best(work(1000), work(100))
         yield Row(f"{what}, beside a tenth", ms(many.seconds), ms(few.seconds), many.seconds / few.seconds, 11, True)
         sizes = [f"{each.bytes / MEBIBYTE:.0f} MiB" for each in (many, few)]
@@ -204,10 +234,21 @@ def kernels() -> Iterator[Row]:
             yield Row("Its rate, beside OpenBLAS's in f32", ms(ours["seconds"]), ms(blas), blas / ours["seconds"], 0.7)
 
 
-def simulator() -> Iterator[Row]:
-    def trial(spec: Path, backend: str) -> Callable[[], Run]:
-        return lambda: run(KERNSPEC, "test", spec, "--backend", backend)
+def trial(spec: Path, backend: str) -> Callable[[], Run]:
+    return lambda: run(KERNSPEC, "test", spec, "--backend", backend)
 
+
+def shaders() -> Iterator[Row]:
+    """The first round fills lavapipe's cache."""
+    rows = []
+    for spec in sorted(HERE.parent.glob("tests/zoo/wgsl-*/spec.toml")):
+        ours, peer = best(trial(spec, "spirv-sim"), trial(spec, "wgpu-cpu"), rounds=2)
+        work = f"`{spec.parent.name}` on `spirv-sim`, beside lavapipe"
+        rows.append(Row(work, ms(ours.seconds), ms(peer.seconds), ours.seconds / peer.seconds, 3, is_ceiling=True))
+    yield from sorted(rows, key=lambda row: row.ratio)
+
+
+def simulator() -> Iterator[Row]:
     # The first round fills the build cache, so the best time is that of a cached build.
     for name in ("cumsum-block", "flashattn-f16", "geglu-bf16", "linear-regtile", "rmsnorm-bf16", "softmax-online"):
         spec = HERE.parent / f"tests/zoo/cu-{name}/spec.toml"
@@ -217,7 +258,8 @@ def simulator() -> Iterator[Row]:
 
 
 def main() -> None:
-    works = {work.__name__: work for work in (small, judge, gelu, products, start, sweep, scaling, kernels, simulator)}
+    groups = (small, judge, gelu, large, products, start, sweep, scaling, kernels, simulator, shaders)
+    works = {work.__name__: work for work in groups}
     options = ["-O3", "-march=native", "-fno-trapping-math", "-fPIC", "-shared"]
     run("cc", *options, HERE / "specs/fast.c", "-o", FOLDER / "libfast.so", "-lm")
     print("| Work | kernspec | Peer | Ratio | Target |\n|---|---|---|---|---|")

@@ -89,7 +89,9 @@ impl Suite {
         let report = Arc::new(Mutex::new(report));
         let tests = listing.trials.iter().map(|trial| test(trial.clone(), &options, &report)).collect();
         let ended = Arc::downgrade(&report);
-        running::log_progress(move || Some(format!("{} trials have ended", ended.upgrade()?.lock().ok()?.trials.len())));
+        running::log_progress(move || {
+            Some(format!("{} trials have ended", ended.upgrade()?.lock().ok()?.trials.len()))
+        });
         let conclusion = libtest_mimic::run(&arguments, tests);
         let mut report = report.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         // nextest never starts an ignored trial, so those go into its report while it lists them.

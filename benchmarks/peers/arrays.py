@@ -43,6 +43,15 @@ def gelu() -> dict[str, float]:
     return {"seconds": min(seconds_of(case, 1))}
 
 
+def large_product() -> dict[str, float]:
+    """The inputs are made on the clock, as kernspec's are. The kernel's result is made off it."""
+    start = time.perf_counter()
+    a, b = np.random.default_rng(0).standard_normal((2, 4 * SIDE, 4 * SIDE), np.float32)
+    to_make, y = time.perf_counter() - start, a @ b
+    (to_judge,) = seconds_of(lambda: np.testing.assert_allclose(y, a.astype(float) @ b.astype(float), atol=1e-2), 1)
+    return {"seconds": to_make + to_judge}
+
+
 def products() -> dict[str, float]:
     wide = np.random.default_rng(0).standard_normal((2, SIDE, SIDE))
     narrow = wide.astype(np.float32)
@@ -66,4 +75,4 @@ def sweep() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    print(json.dumps({work.__name__: work for work in (judge, gelu, products, sweep)}[sys.argv[1]]()))
+    print(json.dumps({work.__name__: work for work in (judge, gelu, large_product, products, sweep)}[sys.argv[1]]()))

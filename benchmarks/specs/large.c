@@ -1,4 +1,4 @@
-// Kernels for the largest cases. Each prints the seconds that it took to the file that KERNEL_SECONDS names.
+// Kernels for the largest cases. Each writes the seconds that it took to the file that KERNEL_SECONDS names.
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,9 +46,8 @@ void product(const float *a, const float *b, float *y, int n) {
     report(start);
 }
 
-void attention(const float *q, const float *k, const float *v, float *y, int tokens, int width) {
+static void one_head(const float *q, const float *k, const float *v, float *y, int tokens, int width) {
     enum { TILE = 64 };
-    const double start = now();
     float *keys = malloc(sizeof(float) * width * tokens), *scores = malloc(sizeof(float) * TILE * tokens);
     for (int i = 0; i < tokens * width; i++) keys[i % width * tokens + i / width] = k[i];
     for (int first = 0; first < tokens; first += TILE) {
@@ -62,5 +61,10 @@ void attention(const float *q, const float *k, const float *v, float *y, int tok
         multiply(scores, v, y + first * width, TILE, tokens, width);
     }
     free(keys), free(scores);
+}
+
+void attention(const float *q, const float *k, const float *v, float *y, int heads, int tokens, int width) {
+    const double start = now();
+    for (int at = 0; at < heads * tokens * width; at += tokens * width) one_head(q + at, k + at, v + at, y + at, tokens, width);
     report(start);
 }

@@ -154,14 +154,20 @@ impl<'a> Queued<'a> {
         let launch = |(variant, inputs): (LaunchVariant, _)| {
             (variant, buffers::contents(&self.instance, inputs, variant.poisons, self.prepared.key))
         };
-        probe.chain([LaunchVariant::FIRST, LaunchVariant::SECOND].map(|variant| (variant, &self.inputs))).map(launch).collect()
+        probe
+            .chain([LaunchVariant::FIRST, LaunchVariant::SECOND].map(|variant| (variant, &self.inputs)))
+            .map(launch)
+            .collect()
     }
 
     fn judge(self, finished: &mut Finished) -> std::result::Result<CaseResult<'a>, Begun> {
         let mut launched = Vec::<LaunchResult>::new();
         for (variant, before) in self.launches() {
             let Some(after) = finished.next(&before) else {
-                return Err(finished.fault.take().map_or_else(Begun::default, |(fault, text)| Begun::Fault(fault, text)));
+                return Err(finished
+                    .fault
+                    .take()
+                    .map_or_else(Begun::default, |(fault, text)| Begun::Fault(fault, text)));
             };
             let expected = launched.last().filter(|_| variant.variant > 0).map_or(&[][..], |first| &first.written);
             let (written, stray_write) = read_back(&self.instance, &before, &after, expected);

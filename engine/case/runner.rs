@@ -147,8 +147,7 @@ impl<'a> CaseRunner<'a> {
         let mut instance = self.plan.instance(case)?;
         let prepared = self.prepare(&mut instance)?;
         for inputs in inputs {
-            let launch =
-                self.launch(LaunchVariant::FIRST, &instance, &inputs, &prepared, &[])?;
+            let launch = self.launch(LaunchVariant::FIRST, &instance, &inputs, &prepared, &[])?;
             let judgement = launch.judge_with(&CaseJudge::new(&instance, &inputs, &prepared.rules, 1))?;
             let result = CaseResult::new(instance, inputs, judgement);
             visit(&result);

@@ -47,11 +47,12 @@ pub fn misquantised(case_result: &CaseResult, output: usize, index: usize, resul
         }
         BlockFault::Value(mut at) => {
             let mut problem = "another quant is nearer";
-            if format.is_searched {
+            // Too large an error in a block fails it from its first value on.
+            if format.is_searched && at.is_multiple_of(format.values) {
                 let error = |at: &usize| (decoded[*at] - wanted[*at]).abs();
-                let block = (at - at % format.values..).take(format.values);
+                let block = (at..).take(format.values);
                 at = block.max_by(|a, b| error(a).total_cmp(&error(b)))?;
-                problem = "its block's error is too large";
+                problem = "its block's scales or quants leave too large an error";
             }
             format!(
                 "{name}{:?} decodes to {:?}, expected {:?}: {problem}",

@@ -10,6 +10,8 @@ use crate::worker::{Repeat, Series, Worker};
 /// A case with more bytes in its buffers is launched by itself, with no copy of them.
 const MOST_BYTES: usize = 32 << 20;
 
+const USUAL_BYTES: usize = 2 << 20;
+
 pub struct Batch {
     series: Series,
     timeout: Duration,
@@ -30,7 +32,9 @@ pub struct Finished {
 impl Batch {
     /// `restarts_host_code` is for its first launch.
     pub fn new(timeout: Duration, restarts_host_code: bool) -> Batch {
-        Batch { series: Series::default(), timeout, restarts_host_code }
+        let mut series = Series::default();
+        series.bytes.reserve(USUAL_BYTES);
+        Batch { series, timeout, restarts_host_code }
     }
 
     pub fn takes(contents: &[Contents]) -> bool {
@@ -42,7 +46,8 @@ impl Batch {
         let (variant, first) = &launches[0];
         let restarts_host_code = std::mem::take(&mut self.restarts_host_code);
         let task = job.task(*variant, Launch { timeout: Some(self.timeout), restarts_host_code, ..Launch::default() });
-        let (buffers, sizes) = first.iter().map(|contents| (contents.around(Bytes::default()), contents.length)).unzip();
+        let (buffers, sizes) =
+            first.iter().map(|contents| (contents.around(Bytes::default()), contents.length)).unzip();
         let repeat = |(it, _): &(LaunchVariant, _)| Repeat { variant: it.variant, fill: it.poisons.unwritten.byte() };
         self.series.push(task, buffers, sizes, launches.iter().map(repeat).collect());
         for contents in launches.iter().flat_map(|(_, contents)| contents) {

@@ -81,9 +81,8 @@ impl Filled<'_> {
     }
 
     fn has_its_digests(&self) -> bool {
-        let of_part = |part: &Range<usize>| {
-            map_ranges(part.len(), BYTES_AT_ONCE, &|at| digest(&self.bytes[part.clone()][at]))
-        };
+        let of_part =
+            |part: &Range<usize>| map_ranges(part.len(), BYTES_AT_ONCE, &|at| digest(&self.bytes[part.clone()][at]));
         self.parts.iter().flat_map(of_part).eq(self.digests.iter().copied())
     }
 

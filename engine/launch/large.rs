@@ -79,7 +79,8 @@ impl Launcher<'_> {
         };
         let launched = settle().map(|digests| {
             let each = contents.iter().zip(&buffers).zip(parts.into_iter().zip(digests));
-            let filled = each.map(|((before, it), (parts, digests))| Filled { before, bytes: &it.bytes, parts, digests });
+            let filled =
+                each.map(|((before, it), (parts, digests))| Filled { before, bytes: &it.bytes, parts, digests });
             read(&Vec::from_iter(filled))
         });
         worker.take_back(buffers);

@@ -122,7 +122,11 @@ impl<'a> Launcher<'a> {
         if instance.plan.kernel.is_handwritten() {
             let program = self.build(instance)?;
             let param_formats = self.programs.built[program].matched.received.clone();
-            return Ok(DeviceFacts { param_formats, flushes_f16: self.target.flushes_f16(instance)?, ..self.target.facts() });
+            return Ok(DeviceFacts {
+                param_formats,
+                flushes_f16: self.target.flushes_f16(instance)?,
+                ..self.target.facts()
+            });
         }
         let is_double = instance.is_double();
         if self.target.framework.is_none() {
@@ -264,7 +268,9 @@ impl<'a> Launcher<'a> {
     pub fn release(self) {
         let wanted = &self.target.wanted;
         let is_pristine = self.programs.built.is_empty()
-            || !wanted.registered.runs_users_code(wanted.setup) && wanted.setup.arrays.is_none();
+            || !wanted.registered.runs_users_code(wanted.setup) && wanted.setup.arrays.is_none()
+            // The CPU's sanitizer runs kernels only in forked processes.
+            || wanted.setup.sanitize && wanted.registered.is_cpu;
         let workers = self.worker.into_iter().chain(self.helpers.into_iter().map(|helper| helper.worker));
         for mut worker in workers.filter(|_| is_pristine) {
             worker.free_memory();

@@ -63,6 +63,8 @@ pub struct Cover<'a> {
     pairs: HashSet<(Feature, Feature)>,
     /// The (axis, size) pairs that have a case with dense random data, where every misplaced element shows.
     exercised: HashSet<(usize, usize)>,
+    /// For each axis, the `values` that have none yet.
+    fresh: Vec<Vec<Setting>>,
     draws: HashMap<&'static str, usize>,
     seen: HashMap<Vec<u64>, Seen>,
     pub cases: Vec<(usize, Case)>,
@@ -77,7 +79,8 @@ struct Seen {
 
 impl<'a> Cover<'a> {
     pub fn new(plan: &'a Plan<'a>, key: Key, depth: Depth) -> Cover<'a> {
-        let values = plan.axes.iter().map(|axis| sizes::test_values(axis, depth, key.with_text(&axis.name))).collect();
+        let values = plan.axes.iter().map(|axis| sizes::test_values(axis, depth, key.with_text(&axis.name)));
+        let values = Vec::from_iter(values);
         let mut is_row = vec![false; plan.axes.len()];
         for length in plan.spec.inputs.values().filter_map(|input| input.shape.last()) {
             length.walk(&mut |expr| {
@@ -87,6 +90,7 @@ impl<'a> Cover<'a> {
         }
         Cover {
             plan,
+            fresh: values.clone(),
             values,
             is_row,
             key,
@@ -202,11 +206,12 @@ impl<'a> Cover<'a> {
         }
         let allowed = &values[values.partition_point(|value| value.size() < least).min(end - 1)..end];
         let largest = allowed[allowed.len() - 1];
-        let fresh = || allowed.iter().copied().filter(|value| !self.is_exercised(axis, value.size()));
+        let fresh = &self.fresh[axis][..self.fresh[axis].partition_point(|value| value.size() <= largest.size())];
+        let fresh = &fresh[fresh.partition_point(|value| value.size() < allowed[0].size())..];
         if is_largest {
             largest
         } else if key.below(1, 2) == 0
-            && let Some(size) = fresh().nth(key.below(2, fresh().count()))
+            && let Some(&size) = fresh.get(key.below(2, fresh.len()))
         {
             size
         } else {
@@ -214,7 +219,7 @@ impl<'a> Cover<'a> {
             let octaves = largest.size().max(1).ilog2() as usize + 1;
             let octave = key.below(3, octaves).max(key.below(5, octaves));
             let wanted = (1 << octave) + key.below(4, 1 << octave);
-            allowed.iter().copied().find(|value| value.size() >= wanted).unwrap_or(largest)
+            allowed.get(allowed.partition_point(|value| value.size() < wanted)).copied().unwrap_or(largest)
         }
     }
 
@@ -254,6 +259,9 @@ impl<'a> Cover<'a> {
         self.pairs.extend(self.pairs_of(&settings, fill));
         if fill.is_random && !settings.contains(&Setting::Size(0)) {
             self.exercised.extend(settings.iter().map(|setting| setting.size()).enumerate());
+            for (fresh, setting) in self.fresh.iter_mut().zip(&settings) {
+                fresh.retain(|value| value.size() != setting.size());
+            }
         }
         let draw = *self.draws.entry(fill.name).and_modify(|last| *last += 1).or_default();
         let (earlier, usual) = (&mut self.seen(&settings)?.data, goal.draw.unwrap_or(draw % DRAWS));

@@ -354,7 +354,8 @@ impl Instance<'_> {
         let spec = self.plan.spec;
         let example = if let Data::Example(number) = self.case.data { Some(&spec.examples[number]) } else { None };
         let fixed = |name| spec.inputs.get(name).and_then(|input| input.values.as_ref());
-        let inputs = self.inputs.iter().map(move |it| (it, example.and_then(|of| of.inputs.get(it.name)).or(fixed(it.name))));
+        let inputs =
+            self.inputs.iter().map(move |it| (it, example.and_then(|of| of.inputs.get(it.name)).or(fixed(it.name))));
         inputs.chain(self.outputs.iter().map(move |it| (it, example.and_then(|of| of.outputs.get(it.name)))))
     }
 }

@@ -120,7 +120,10 @@ impl<'a> Tensor<'a> {
 
     pub(super) fn check_shape(&self, array: &Array) -> Result<()> {
         let name = self.name;
-        if !self.takes_as_real(array) && array.shape != self.shape() && (count(&array.shape), self.layout.count()) != (0, 0) {
+        if !self.takes_as_real(array)
+            && array.shape != self.shape()
+            && (count(&array.shape), self.layout.count()) != (0, 0)
+        {
             let error = array.span.error(format!(
                 "`{name}` has the shape {:?} here, but this is {:?}",
                 self.shape(),

@@ -87,7 +87,9 @@ impl FilePart {
     fn decode(&self, dtype: Dtype, span: Span) -> Result<Values> {
         let file = Mapped::new(&self.path, span)?;
         if file.whole.version != self.version {
-            return Err(span.error(format!("{} has changed since the run began", self.path.display())).help("run it again"));
+            return Err(span
+                .error(format!("{} has changed since the run began", self.path.display()))
+                .help("run it again"));
         }
         Ok(Values::decode(&file.bytes[self.bytes.clone()], dtype))
     }

@@ -117,10 +117,8 @@ fn timed_launch(
     repeats: u32,
 ) -> Launched<(Option<TimedLaunch>, Option<Judgement>)> {
     let expected = known.outputs.iter().map(Written::from);
-    let (expected, variant) = (
-        Vec::from_iter(expected),
-        LaunchVariant { repeats: Some(repeats), ..LaunchVariant::FIRST },
-    );
+    let (expected, variant) =
+        (Vec::from_iter(expected), LaunchVariant { repeats: Some(repeats), ..LaunchVariant::FIRST });
     let launch = runner.launch(variant, &known.instance, &known.inputs, prepared, &expected)?;
     let is_same = launch.stray_write.is_none()
         && expected.iter().zip(&launch.written).all(|(known, new)| Arc::ptr_eq(&known.values, &new.values));

@@ -207,7 +207,13 @@ impl LargeCases<'_, '_> {
         Ok(None)
     }
 
-    fn judged(&mut self, runner: &mut CaseRunner, (case, size): (&Case, Size), extent: Extent, timeout: Duration) -> Result<Outcome> {
+    fn judged(
+        &mut self,
+        runner: &mut CaseRunner,
+        (case, size): (&Case, Size),
+        extent: Extent,
+        timeout: Duration,
+    ) -> Result<Outcome> {
         let (plan, instance) = (runner.plan, runner.plan.instance(case)?);
         let bytes =
             Vec::from_iter(buffers::owners(&instance).map(|tensor| tensor.layout.extent() * tensor.dtype.size()));

@@ -82,7 +82,8 @@ mod tests {
 
     #[test]
     fn a_line_of_progress_has_a_trial_only_while_it_runs() {
-        let (activity, line) = (Activity::start("slow::f32::cpu"), || progress_line(LOG_PERIOD, "1 of 3 trials".into()));
+        let (activity, line) =
+            (Activity::start("slow::f32::cpu"), || progress_line(LOG_PERIOD, "1 of 3 trials".into()));
         activity.reach(Stage::Cases(40, 270));
         assert!(line().starts_with("after 30 s: 1 of 3 trials; "));
         assert!(line().contains("slow::f32::cpu has run 40 of 270 cases"));

@@ -195,14 +195,15 @@ impl Worker {
         let regions = self.arena.as_ref().map_or(Vec::new(), |arena| arena.regions(after.len()));
         let resident = || usage::of_process(id).get(&Resource::ResidentBytes).copied().unwrap_or(0);
         let (ceiling, mut is_over, mut since) = (resident() + most_bytes, false, start);
-        let reply = self.ask_patiently(&task.request(buffers, sizes, None, regions), &[], limit, Some(POLL), |socket| {
-            let waited = wait_while(socket, || {
-                is_over = resident() > ceiling;
-                !is_over && since.elapsed() < limit
+        let reply =
+            self.ask_patiently(&task.request(buffers, sizes, None, regions), &[], limit, Some(POLL), |socket| {
+                let waited = wait_while(socket, || {
+                    is_over = resident() > ceiling;
+                    !is_over && since.elapsed() < limit
+                });
+                since = Instant::now();
+                waited
             });
-            since = Instant::now();
-            waited
-        });
         match reply {
             Err(_) if is_over => {
                 self.finish();
@@ -217,7 +218,12 @@ impl Worker {
         self.process.is_running()
     }
 
-    pub(super) fn exchange(&mut self, request: &Request, buffers: &mut [Buffer], limit: Duration) -> Result<Option<Timing>> {
+    pub(super) fn exchange(
+        &mut self,
+        request: &Request,
+        buffers: &mut [Buffer],
+        limit: Duration,
+    ) -> Result<Option<Timing>> {
         match self.ask(request, buffers, limit)? {
             Reply::Launched { timing: Some(timing) } if timing.seconds < 0.0 => {
                 Err(FaultKind::Crash.because(format!("its worker gave a time of {} s", timing.seconds)))

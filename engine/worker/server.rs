@@ -74,9 +74,9 @@ impl ServerState {
         let Some((buffers, sizes, regions)) = request.memory() else { return Ok(request) };
         for (slot, (buffer, &size)) in buffers.iter_mut().zip(sizes).enumerate() {
             buffer.bytes = match self.arena.as_mut().zip(regions.get(slot).filter(|region| region.capacity > 0)) {
-                Some((arena, &region)) => {
-                    arena.borrow(slot, region, size).inspect_err(|error| eprintln!("cannot map the buffers: {error}"))?
-                }
+                Some((arena, &region)) => arena
+                    .borrow(slot, region, size)
+                    .inspect_err(|error| eprintln!("cannot map the buffers: {error}"))?,
                 None => vec![0; size].into(),
             };
         }

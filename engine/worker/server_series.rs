@@ -50,7 +50,13 @@ impl ServerState {
         Ok(())
     }
 
-    fn run_staged(&mut self, request: &mut Request, regions: &[Region], sizes: &[usize], staged: &mut [u8]) -> Result<()> {
+    fn run_staged(
+        &mut self,
+        request: &mut Request,
+        regions: &[Region],
+        sizes: &[usize],
+        staged: &mut [u8],
+    ) -> Result<()> {
         let (arena, mut before) = (self.arena.as_mut().ok_or_else(out_of_turn)?, &*staged);
         let buffers = request.memory().ok_or_else(out_of_turn)?.0;
         for (slot, (buffer, (&region, &size))) in buffers.iter_mut().zip(regions.iter().zip(sizes)).enumerate() {

@@ -69,7 +69,12 @@ impl Arena {
                 }
             });
         }
-        regions.into_iter().zip(sizes).enumerate().map(|(slot, (region, &size))| self.map(slot, region, size, 0)).collect()
+        regions
+            .into_iter()
+            .zip(sizes)
+            .enumerate()
+            .map(|(slot, (region, &size))| self.map(slot, region, size, 0))
+            .collect()
     }
 
     /// In a worker: maps the region that the engine has lent for a buffer, between inaccessible pages.

@@ -64,6 +64,14 @@ fn a_nibble_that_is_read_with_no_sign_or_from_another_block_fails() {
 }
 
 #[test]
+fn int4_has_three_sizes_of_group() {
+    let statement = "y[i] = half(b) * (((b[2 + j / 2] >> j % 2 * 4 & 15) ^ 8) - 8);";
+    for values in [32, 128] {
+        quick(&decoder(&format!("int4_g{values}"), (values, 2 + values / 2), "", statement), "passed");
+    }
+}
+
+#[test]
 fn strides_and_offsets_count_values() {
     let spec = "dims = { rows = [1, 3], n = [32, 96] }
         inputs.x = { shape = ['rows', 'n'], format = 'q8_0', layouts = ['padded', 'offset', 'any'] }
@@ -152,6 +160,21 @@ fn a_quantiser_is_held_to_its_scale_its_rounding_and_its_sums() {
             .gives(&["accuracy"])
             .says(&[phrase]);
     }
+}
+
+#[test]
+fn a_quantiser_that_may_search_must_still_pick_the_nearest_quants() {
+    let format = "inputs.x.shape = 'n'\noutputs.y = { value = 'x', format = 'own' }
+        formats.own = { values = 32, bytes = 36, searched = true, decode = 'd * q', fields = { \
+        d = { dtype = 'f32', byte = 0, from = 'peak / 127' }, q = { count = 32, dtype = 'i8', byte = '4 + i' } } }";
+    let body = "void quantise(const float* x, uint8_t* y, int n) { for (; n > 0; n -= 32, x += 32, y += 36) {
+        float d = 0;
+        for (int j = 0; j < 32; j++) d = fmaxf(d, fabsf(x[j]) / 120);
+        for (int j = 0; j < 32; j++) y[4 + j] = (int8_t)(d ? rintf(x[j] / d) : 0);
+        memcpy(y, &d, 4); } }";
+    quick(&project(32, format, body), "passed");
+    let one_bit = project(32, format, &body.replace("memcpy", "y[9] ^= 1; memcpy"));
+    one_bit.kernspec("test --depth quick").gives(&["accuracy"]).says(&["y[5] decodes to", "another quant is nearer"]);
 }
 
 #[test]

@@ -22,6 +22,19 @@ fn an_inline_example_runs_beside_the_generated_cases() {
 }
 
 #[test]
+fn listing_a_spec_reads_only_the_header_of_an_array() {
+    let spec = "dims.n = 2\ninputs.x = { shape = 'n', dtype = 'i32' }\noutputs.y = 'f32(x)'
+        kernel = [{ source = 'kernel.c', args = ['x', 'y'] }]\nexample = [{ inputs.x = 'x.npy' }]";
+    let project = Project::of(spec, "void f(int *x, float *y) { y[0] = x[0], y[1] = x[1]; }");
+    let header = "{'descr': '<f4', 'fortran_order': False, 'shape': (2,), }";
+    project.write("specs/x.npy", npy(header, [1.0f32, 1.5].map(f32::to_le_bytes).as_flattened()));
+    project.kernspec("list").exits(0);
+    for command in ["check", "test"] {
+        project.kernspec(command).exits(2).says(&["`x` is i32, which cannot hold 1.5"]);
+    }
+}
+
+#[test]
 fn an_example_can_be_an_npy_file() {
     let snapshot = snapshot!();
     let (project, header) = (rare_fault(), "{'descr': '<f8', 'fortran_order': False, 'shape': (2,), }");

@@ -1,6 +1,7 @@
 //! Tests of the command line, run on temporary projects. Most kernels here are C, which needs no device.
 
 mod backends;
+mod batches;
 mod bench;
 mod binding;
 mod blocks;

@@ -153,6 +153,26 @@ fn a_software_adapter_leaves_a_clustered_reduction_to_the_simulator() {
 }
 
 #[test]
+#[ignore = "needs glslc and lavapipe"]
+fn a_software_adapter_does_not_time_out_compiling_a_long_unrolled_loop() {
+    let source = "#version 450
+        #extension GL_EXT_control_flow_attributes : require
+        layout(local_size_x = 1) in;
+        layout(binding = 0) buffer X { float x[]; };
+        layout(binding = 1) buffer Y { float y[]; };
+        layout(push_constant) uniform Sizes { uint n; };
+        void main() {
+            [[unroll]] for (uint row = 0; row < 256; row++) {
+                if (row * 16 >= n) return;
+                [[unroll]] for (uint i = row * 16; i < row * 16 + 16; i++) if (i < n) y[i] = 2 * x[i];
+            } }";
+    let spec =
+        "dims.n = [1, 100]\ninputs.x.shape = 'n'\noutputs.y = '2 * x'\nkernel = [{ source = 'k.comp', groups = [1] }]";
+    let project = Project::new(&[("specs/op.toml", spec), ("specs/k.comp", source)]);
+    project.kernspec("test --backend wgpu-cpu --depth quick --timeout 10").gives(&["passed"]);
+}
+
+#[test]
 #[cfg(unix)]
 #[ignore = "needs glslc and lavapipe"]
 fn a_module_with_no_names_is_bound_by_number() {

@@ -109,3 +109,59 @@ fn the_simulator_runs_a_few_blocks_of_a_corner_past_32_bits() {
         project.kernspec(case).gives(&[verdict]);
     }
 }
+
+const LAUNCHER_SPEC: &str = r#"dims = { rows = { min = 1, max = 1048576 }, cols = { min = 1, max = 8192 } }
+    inputs.x.shape = ["rows", "cols"]
+    outputs.y = "2 * x"
+    kernel = [{ source = "k.cu", launcher = "twice", args = ["x"], returns = "y" }]"#;
+
+const EXTENSION: &str = "#include <torch/extension.h>
+    __global__ void kernel(const float* x, float* y, int cols) {
+        size_t row = blockIdx.x;
+        for (int i = threadIdx.x; i < cols; i += 64) y[size_t(row) * cols + i] = 2 * x[row * cols + i]; }
+    torch::Tensor twice(torch::Tensor x) {
+        auto y = torch::empty_like(x);
+        kernel<<<x.size(0), 64>>>(x.data_ptr<float>(), y.data_ptr<float>(), x.size(1));
+        return y; }";
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_launcher_gets_its_corner_unless_its_other_steps_need_every_block() {
+    let case = "test --backend cuda-sim --case rows=1048576,cols=8192,normal.1000";
+    let run = |old, new| {
+        Project::new(&[("specs/op.toml", LAUNCHER_SPEC), ("specs/k.cu", &EXTENSION.replace(old, new))]).kernspec(case)
+    };
+    run("", "").gives(&["passed"]);
+    run("size_t row", "unsigned row").gives(&["accuracy"]).says(&["--case rows=1048576,cols=8192"]);
+    // With the only case too large, a trial has nothing to judge.
+    let fill = "cudaMemset(y.data_ptr(), 0, y.nbytes()); kernel<<<";
+    run("kernel<<<", fill).gives(&["vacuous"]).says(&["its host code fills or copies a whole tensor"]);
+    run("kernel<<<", "for (int pass : {1, 2}) kernel<<<").gives(&["vacuous"]).says(&["needs every block"]);
+    run("empty_like", "zeros_like").gives(&["vacuous"]).says(&["it is too large to judge: its host code"]);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn slices_catch_a_tile_an_element_and_tf32_at_20_seeds() {
+    let spec = r#"dims = { n = 4096, k = 16 }
+        inputs = { a.shape = ["n", "k"], b.shape = ["k", "n"] }
+        outputs.y = "a @ b"
+        kernel = [{ source = "kernel.c", args = ["a", "b", "y"], options = ["-O3"] }]"#;
+    let product = |load: &str, fault: &str| {
+        let kernel = format!(
+            "static float load(float x) {{ union {{ float x; uint32_t bits; }} u = {{ x }}; {load}; return u.x; }}
+            void f(const float *a, const float *b, float *y) {{ for (int i = 0; i < 4096; i++) {{ float row[4096] = {{0}};
+                for (int k = 0; k < 16; k++) for (int j = 0; j < 4096; j++) row[j] += load(a[i * 16 + k]) * load(b[k * 4096 + j]);
+                for (int j = 0; j < 4096; j++) {{ {fault}; y[i * 4096 + j] = row[j]; }} }} }}"
+        );
+        Project::of(spec, &kernel)
+    };
+    for seed in 1..=20 {
+        let (line, at) = (format!("test --no-sanitize --seed {seed} --case normal.1000"), seed * 197);
+        let tile = format!("if (i / 16 == {} && j >= 4080) row[j] *= 1.001f", at / 16);
+        product("", "").kernspec(&line).gives(&["passed"]).says(&["judged on slices"]);
+        product("", &tile).kernspec(&line).gives(&["accuracy"]);
+        product("", &format!("if (i == {at} && j == 4096 - {at}) continue")).kernspec(&line).gives(&["unwritten"]);
+        product("u.bits = (u.bits + 0x1000) & ~0x1fff", "").kernspec(&line).gives(&["accuracy"]);
+    }
+}

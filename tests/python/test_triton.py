@@ -257,3 +257,28 @@ def test_a_check_inside_virtual_gpu_does_not_take_it_for_a_real_one():
         assert check(double, lambda x: 2 * x, X.cuda(), depth="quick").backend == "cuda-sim"
         assert torch.cuda.is_available() and double(X.cuda()).is_cuda
     assert not torch.cuda.is_available()
+
+
+@triton.jit
+def scaling_rows(x, y, totals, cols, BLOCK: tl.constexpr, ROW: tl.constexpr):
+    row, at = tl.program_id(0).to(ROW), tl.arange(0, BLOCK)
+    values = tl.load(x + row * cols + at, at < cols, 0.0)
+    tl.store(y + row * cols + at, 2 * values, at < cols)
+    tl.store(totals + row, tl.sum(values))
+
+
+def scale_rows(x, row=tl.int64, allocate=torch.empty_like):
+    y, totals = allocate(x), torch.empty(len(x), device=x.device)
+    scaling_rows[(len(x),)](x, y, totals, x.shape[1], 2048, row)
+    return y
+
+
+def test_a_few_programs_run_at_the_corner_and_show_a_32_bit_offset():
+    sizes = {"shapes": {"x": ["rows", "cols"]}, "dims": {"rows": [1, 3, 1 << 21], "cols": [5, 2048]}}
+    x, corner = torch.randn(3, 5), "rows=2097152,cols=2048,normal.1000"
+    assert "1 judged on slices" in str(check(scale_rows, lambda x: 2 * x, x, **sizes, case=corner))
+    with pytest.raises(Failure, match="out of bounds"):
+        check(lambda x: scale_rows(x, tl.int32), lambda x: 2 * x, x, **sizes, case=corner)
+    for wrapper in (lambda x: scale_rows(x, allocate=torch.zeros_like), lambda x: scale_rows(x).mul_(1)):
+        with pytest.raises(Failure, match="too large to judge: its wrapper uses"):
+            check(wrapper, lambda x: 2 * x, x, **sizes, case=corner)

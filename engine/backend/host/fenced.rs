@@ -73,20 +73,16 @@ impl Fenced {
     /// They take a tenth of the time to make, to map again and to free. Linux gives them to shared memory only if it is
     /// asked like this, from 6.1 on.
     fn request_huge_pages(&mut self, range: std::ops::Range<usize>) {
+        use rayon::prelude::*;
         const HUGE_PAGE: usize = 2 << 20;
         const MADV_COLLAPSE: libc::c_int = 25;
         let bytes = &mut self.map[range];
         let skipped = bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len());
-        for page in bytes[skipped..].chunks_exact_mut(HUGE_PAGE) {
-            // SAFETY: the page is ours, and neither call changes a byte. It cannot be collapsed while it is all a hole.
-            let has_failed = unsafe {
-                page.as_ptr().read_volatile();
-                libc::madvise(page.as_mut_ptr().cast(), HUGE_PAGE, MADV_COLLAPSE) != 0
-            };
-            if has_failed {
-                break;
-            }
-        }
+        // SAFETY: the page is ours, and neither call changes a byte. It cannot be collapsed while it is all a hole.
+        bytes[skipped..].par_chunks_exact_mut(HUGE_PAGE).all(|page| unsafe {
+            page.as_ptr().read_volatile();
+            libc::madvise(page.as_mut_ptr().cast(), HUGE_PAGE, MADV_COLLAPSE) == 0
+        });
     }
 
     /// Moves the trailing fence, if there is one, and clears the rest of the page before it.
@@ -98,7 +94,10 @@ impl Fenced {
             protect(&mut self.map[old.min(new)..old.max(new)], access)?;
         }
         if new > old + (64 << 10) && !is_sparse {
-            self.request_huge_pages(old..new);
+            // The engine's mapping, which has no fences, comes first.
+            if self.fence == 0 {
+                self.request_huge_pages(old..new);
+            }
             // Faulting the pages in one by one is several times slower. An older Linux refuses this hint, and does
             // that.
             let _ = self.map.advise_range(memmap2::Advice::PopulateRead, old, new - old);

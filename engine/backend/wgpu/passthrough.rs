@@ -64,13 +64,18 @@ impl Passthrough {
             let (name, block) = (&entry.declared.name, entry.declared.block);
             gpu.check_block(name, block.map(u64::from))?;
             let slots = Vec::from_iter(entry.resources.iter().map(|resource| resource.slot));
+            let mut words = module.with_binding_numbers(|binding| position_in_set(binding, &slots));
+            // lavapipe compiles at the first launch, and takes minutes over a loop of 256 steps that is unrolled.
+            if device_type == wgpu::DeviceType::Cpu {
+                module.keep_loops_rolled(&mut words);
+            }
             let descriptor = wgpu::ShaderModuleDescriptorPassthrough {
                 label: Some(name),
                 entry_points: Cow::Owned(vec![wgpu::PassthroughShaderEntryPoint {
                     name: name.into(),
                     workgroup_size: block.into(),
                 }]),
-                spirv: Some(module.with_binding_numbers(|binding| position_in_set(binding, &slots)).into()),
+                spirv: Some(words.into()),
                 ..Default::default()
             };
             // SAFETY: the kernel is unvalidated by design, and can corrupt only this worker process.

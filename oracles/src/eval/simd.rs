@@ -27,6 +27,7 @@ pub struct Batch {
 }
 
 impl Batch {
+    #[inline(always)]
     pub fn repeating(x: Real) -> Batch {
         Batch { value: [x.value; BATCH_LEN], hard: [x.hard; BATCH_LEN], typical: [x.typical; BATCH_LEN] }
     }
@@ -175,7 +176,9 @@ impl SimdOp {
         }
         generate(a.1.count(), &|at, out| {
             let (a, b) = (a.read(at.clone()), b.read(at));
-            let [mut left, mut right, mut result] = [(); 3].map(|()| Batch::repeating(Real::default()));
+            // `array::map` would copy each batch twice.
+            let blank = || Batch::repeating(Real::default());
+            let (mut left, mut right, mut result) = (blank(), blank(), blank());
             for (out, (a, b)) in out.chunks_mut(BATCH_LEN).zip(a.chunks(BATCH_LEN).zip(b.chunks(BATCH_LEN))) {
                 left.read(a);
                 if let SimdOp::Binary(..) = self {

@@ -60,9 +60,23 @@ pub enum NoSlices {
 
 fn ascending(mut indices: Vec<usize>) -> Vec<usize> {
     indices.dedup();
-    if !indices.is_sorted() {
+    if indices.is_sorted() {
+        return indices;
+    }
+    let (low, high) = indices.iter().fold((usize::MAX, 0), |(low, high), &index| (low.min(index), high.max(index)));
+    if (high - low) / 64 > indices.len() {
         indices.par_sort_unstable();
         indices.dedup();
+        return indices;
+    }
+    // They are dense, as those of a transposed operand are, so a bitmap is quicker than a sort.
+    let mut words = vec![0u64; (high - low) / 64 + 1];
+    indices.drain(..).for_each(|index| words[(index - low) / 64] |= 1 << ((index - low) % 64));
+    for (mut word, first) in words.into_iter().zip((low..).step_by(64)) {
+        while word != 0 {
+            indices.push(first + word.trailing_zeros() as usize);
+            word &= word - 1;
+        }
     }
     indices
 }
@@ -71,7 +85,7 @@ fn union(mut lists: Vec<Indices>) -> Indices {
     lists.dedup_by(|a, b| Arc::ptr_eq(a, b) || a == b);
     match &lists[..] {
         [only] if only.is_sorted_by(|a, b| a < b) => only.clone(),
-        _ => ascending(lists.iter().flat_map(|list| list.iter().copied()).collect()).into(),
+        _ => ascending(Vec::from_iter(lists.iter().map(|list| &list[..])).concat()).into(),
     }
 }
 
@@ -88,13 +102,30 @@ fn through(layout: &Strided, indices: &Indices) -> Indices {
 }
 
 fn whole_rows(rows: &[usize], length: usize) -> Indices {
-    Vec::from_iter(rows.iter().flat_map(|row| row * length..(row + 1) * length)).into()
+    let mut indices = Vec::with_capacity(rows.len() * length);
+    rows.iter().for_each(|row| indices.extend(row * length..(row + 1) * length));
+    indices.into()
+}
+
+/// The batches, the rows and the columns that ascending `indices` are in. A division for each would cost more than the rest.
+fn coordinates_of(mut indices: &[usize], height: usize, width: usize) -> [Vec<usize>; 3] {
+    let (mut batches, mut rows, mut columns) = (Vec::new(), Vec::new(), Vec::with_capacity(indices.len()));
+    while let Some(line) = indices.first().map(|first| first / width) {
+        let (within, later) = indices.split_at(indices.partition_point(|&index| index < (line + 1) * width));
+        batches.push(line / height);
+        rows.push(line % height);
+        columns.extend(within.iter().map(|index| index - line * width));
+        indices = later;
+    }
+    [batches, rows, columns].map(ascending)
 }
 
 /// The elements at each combination of `batches`, `rows` and `columns`, in a tensor whose last axes are `height` by `width`.
 fn crossed([batches, rows, columns]: [&[usize]; 3], height: usize, width: usize) -> Indices {
     let starts = batches.iter().flat_map(|batch| rows.iter().map(move |row| (batch * height + row) * width));
-    Vec::from_iter(starts.flat_map(|start| columns.iter().map(move |column| start + column))).into()
+    let mut indices = Vec::with_capacity(batches.len() * rows.len() * columns.len());
+    starts.for_each(|start| indices.extend(columns.iter().map(|column| start + column)));
+    indices.into()
 }
 
 /// The operand of a concatenation that an element comes from, and its index there.
@@ -156,9 +187,7 @@ impl<'a> SlicedOracle<'a> {
             }
             Op::Contract => {
                 let (m, n, k) = (node.shape[1], node.shape[2], shape_of(0)[2]);
-                let along =
-                    |stride: usize, length: usize| ascending(wanted.iter().map(|at| at / stride % length).collect());
-                let (batches, rows, columns) = (along(m * n, node.shape[0]), along(n, m), along(1, n));
+                let [batches, rows, columns] = coordinates_of(&wanted, m, n);
                 shape = vec![batches.len(), rows.len(), columns.len()];
                 spend((shape[0] * (shape[1] + shape[2])).saturating_mul(k))?;
                 spend(count(&shape).saturating_mul(1 + k / PRODUCTS_PER_ELEMENT))?;
@@ -233,7 +262,11 @@ impl Tensor {
         if Arc::ptr_eq(held, read) || held == read {
             return self.clone();
         }
+        let is_one_run = held.first().zip(held.last()).is_some_and(|(first, last)| last - first + 1 == held.len());
         let positions = |at: std::ops::Range<usize>| {
+            if is_one_run {
+                return read[at].iter().map(|index| index - held[0]).collect();
+            }
             let mut last = 0;
             let position = |index: &usize| {
                 let near = [last + 1, last].into_iter().find(|&near| held.get(near) == Some(index));

@@ -228,7 +228,9 @@ impl Graph {
                 node.operands.iter().for_each(|operand| needed[operand.0] = true);
             }
         }
-        (0..needed.len()).filter(|&index| needed[index]).map(NodeId).collect()
+        let mut order = Vec::with_capacity(needed.len());
+        order.extend((0..needed.len()).filter(|&index| needed[index]).map(NodeId));
+        order
     }
 
     /// The work of evaluating `roots`, in units of one elementwise step on one element.

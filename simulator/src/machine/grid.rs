@@ -100,7 +100,8 @@ impl Machine<'_, '_> {
         self.allocations.iter_mut().for_each(|allocation| allocation.was_read_unseen = false);
 
         let blocks: u64 = launch.grid.iter().map(|&size| u64::from(size)).product();
-        let sampled = self.sampled_share.map_or(blocks, |share| MOST_SAMPLED_BLOCKS.min((share * blocks as f64) as u64));
+        let sampled =
+            self.sampled_share.map_or(blocks, |share| MOST_SAMPLED_BLOCKS.min((share * blocks as f64) as u64));
         let mut unstarted = 0..sampled;
         if sampled < blocks.min(2) {
             return Err(FaultKind::Limit.because("each of its blocks has too much work").into());

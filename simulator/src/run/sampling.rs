@@ -14,7 +14,9 @@ impl Run<'_, '_> {
         let is_results = |allocation: usize| self.allocations[allocation].owner == Owner::Caller;
         let is_blank = |allocation: usize| {
             let writes = |done: &Operation| match done {
-                Operation::Write(to, _) | Operation::Fill(to, _) | Operation::Copy { to, .. } => to.allocation == allocation,
+                Operation::Write(to, _) | Operation::Fill(to, _) | Operation::Copy { to, .. } => {
+                    to.allocation == allocation
+                }
                 _ => false,
             };
             !self.allocations[allocation].is_initialised() && !self.record.iter().any(|done| writes(&done.operation))

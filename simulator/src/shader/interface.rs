@@ -128,6 +128,12 @@ impl Module<'_> {
         words
     }
 
+    /// Takes from a copy of its `words` each request to unroll a loop, which changes no result.
+    pub fn keep_loops_rolled(&self, words: &mut [u32]) {
+        let loops = self.instructions.iter().filter(|it| it.op == Op::LoopMerge && it.operands.len() > 2);
+        loops.for_each(|merge| words[merge.start + 2] &= !spirv::LoopControl::UNROLL.bits());
+    }
+
     pub(super) fn binding(&self, variable: Id) -> Option<Binding> {
         let set = self.decoration(variable, None, Decoration::DescriptorSet).unwrap_or(0);
         Some(Binding { set, number: self.decoration(variable, None, Decoration::Binding)? })
