@@ -27,6 +27,8 @@ pub enum FaultKind {
     Unsupported,
     /// The launch asks for more than the device has.
     Limit,
+    /// It has more threads than its own `most_threads`, so only some of its blocks should run.
+    TooManyThreads,
     Crash,
     /// The kernel did not finish: it hung, or the device cut it short.
     Timeout,

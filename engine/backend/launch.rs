@@ -31,6 +31,9 @@ pub struct Launch {
     /// On a device that `samples_blocks`, the greatest share of the grid's to run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sampled_share: Option<f64>,
+    /// On such a device, a launch that would run more is refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub most_threads: Option<u64>,
     /// `Some` for a shader.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subgroups: Option<Subgroups>,

@@ -26,6 +26,7 @@ pub fn settings(launch: &Launch, buffers: &[Buffer]) -> machine::Settings {
         poison: stale::word(launch.variant, buffers),
         time_limit: launch.timeout.map_or(NO_TIMEOUT, |timeout| timeout.mul_f64(SHARE_OF_TIMEOUT)),
         sampled_share: launch.sampled_share,
+        most_threads: launch.most_threads,
     }
 }
 
@@ -63,6 +64,7 @@ impl From<machine::Fault> for Fault {
             machine::FaultKind::Invalid => FaultKind::Build,
             machine::FaultKind::Unsupported => FaultKind::Unsupported,
             machine::FaultKind::Limit => FaultKind::Limit,
+            machine::FaultKind::TooManyThreads => FaultKind::TooManyThreads,
             machine::FaultKind::OutOfBounds => FaultKind::StrayAccess,
             machine::FaultKind::Misaligned | machine::FaultKind::Trap => FaultKind::Crash,
             machine::FaultKind::Race | machine::FaultKind::Deadlock => FaultKind::Race,

@@ -12,7 +12,7 @@ use kernspec_oracles::error::Result;
 
 use super::runner::{CaseRunner, LaunchResult, PreparedCase, drawn};
 use super::{CaseResult, relaunches, stale_cache_probe};
-use crate::backend::Fault;
+use crate::backend::{Fault, Launch};
 use crate::judge::CaseJudge;
 use crate::launch::batch::{Batch, Finished};
 use crate::launch::readback::read_back;
@@ -68,14 +68,15 @@ impl<'a> CaseRunner<'a> {
             return Ok((0, Begun::default()));
         }
         let copies = if has_copies { cores.min(1 + costs.iter().sum::<usize>() / COST_OF_A_COPY) } else { 1 };
-        let restarts_host_code = std::mem::take(&mut self.launcher.restarts_host_code);
+        let launch = self.launcher.next_launch();
         let (crew, workers) = self.launcher.crew(copies);
         let (faults, has_ended) = (Mutex::new(Vec::new()), AtomicBool::new(false));
         let mut progress = Ok((0, Begun::default()));
 
         let turns = batches(&costs).into_iter().zip(relays(workers)).zip(relays(vec![(&mut progress, &mut visit)]));
         for_each(turns.take_while(|_| !has_ended.load(Ordering::Relaxed)), cores, |((at, worker), fold)| {
-            let mut batch = Batch::new(crew.timeout, restarts_host_code && at.start == 0);
+            let restarts_host_code = launch.restarts_host_code && at.start == 0;
+            let mut batch = Batch::new(Launch { restarts_host_code, ..launch.clone() });
             let queued = cases[at.clone()].iter().map_while(|case| Queued::onto(&mut batch, plan, case, seed, crew));
             let queued = Vec::from_iter(queued);
             let is_whole = queued.len() == at.len();

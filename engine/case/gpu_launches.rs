@@ -13,6 +13,7 @@ impl CaseRunner<'_> {
         let (usual, mut seen) = (self.plan.cases(0, Depth::Quick)?.core, GpuLaunches::default());
         let small =
             if self.plan.spec.only_examples.is_some() { usual.first().cloned() } else { Some(self.plan.sample()?) };
+        self.launcher.limits_threads = true;
         for case in small.iter().chain(usual.last()) {
             let fault = self.fault_in(case)?;
             seen = self.launcher.gpu_launches().unwrap_or(seen);
@@ -34,6 +35,7 @@ impl CaseRunner<'_> {
         match self.launch_unjudged(case) {
             Ok(()) => Ok(None),
             Err(Stop::Spec(error)) => Err(error),
+            Err(Stop::Fault(fault)) if fault.kind == FaultKind::TooManyThreads => Ok(None),
             Err(Stop::Fault(fault)) => {
                 // A worker that hangs would answer the next request with this one's reply.
                 if fault.kind == FaultKind::Timeout {

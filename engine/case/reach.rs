@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kernspec_oracles::error::Result;
 
 use super::CaseRunner;
-use crate::backend::Location;
+use crate::backend::{FaultKind, Location};
 use crate::launch::{LaunchVariant, Stop};
 use crate::plan::{Case, Depth};
 
@@ -32,6 +32,7 @@ impl CaseRunner<'_> {
             match self.launch_unjudged(&case) {
                 Ok(()) => {}
                 Err(Stop::Spec(error)) => return Err(error),
+                Err(Stop::Fault(fault)) if fault.kind == FaultKind::TooManyThreads => continue,
                 Err(Stop::Fault(_)) => return Ok([found, vec![case]].concat()),
             }
             let before = std::mem::replace(&mut remaining, self.unreached().map_or(0, |lines| lines.len()));

@@ -2,6 +2,7 @@
 
 use kernspec_oracles::error::Result;
 
+use crate::backend::FaultKind;
 use crate::judge::{self, Defect, Judged, JudgedOutput, Judgement, Measurement};
 use crate::plan::{Inputs, Instance};
 use crate::spec::FailureKind;
@@ -44,6 +45,11 @@ impl<'a> CaseResult<'a> {
 
     pub fn kind(&self) -> Option<FailureKind> {
         self.defect.as_ref().map(|defect| defect.kind(&self.outputs))
+    }
+
+    /// The simulator has refused it, which says nothing against the kernel.
+    pub fn has_too_many_threads(&self) -> bool {
+        matches!(&self.defect, Some(Defect::Fault(fault, _)) if fault.kind == FaultKind::TooManyThreads)
     }
 
     /// The output whose values are wrong or imprecise, if that is the defect.

@@ -78,8 +78,8 @@ impl<'a> SanitizedRunner<'a> {
             total < MOST_COST && !self.sanitizer.is_interpreter && self.launcher.is_ready_for(plan, &case.settings)
         };
         let cases = &cases[..cases.iter().take(MOST_CASES).take_while(fits).count()];
+        let (mut batch, mut count) = (Batch::new(self.launcher.next_launch()), 0);
         let (crew, mut workers) = self.launcher.crew(1);
-        let (mut batch, mut count) = (Batch::new(crew.timeout, false), 0);
         for case in cases {
             let (mut instance, inputs) = drawn(plan, case, self.seed)?;
             let Ok(job) = crew.programs.job(crew.target, &mut instance) else { break };

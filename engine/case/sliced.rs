@@ -67,7 +67,7 @@ impl<'a> CaseRunner<'a> {
         timeout: Duration,
     ) -> Result<Sliced<'a>> {
         let share = match extent {
-            Extent::SomeBlocks { work: affordable } if affordable < work => Some(affordable as f64 / work as f64),
+            Extent::SomeBlocks { work: affordable } => Some((affordable as f64 / work as f64).min(1.0)),
             _ => None,
         };
         let judged = match self.prepare(&mut instance) {
@@ -92,7 +92,11 @@ impl<'a> CaseRunner<'a> {
 
     fn ended_by(&mut self, fault: Fault) -> Ended {
         let printed = self.launcher.discard_if_fatal(&fault);
-        if fault.kind == FaultKind::Limit { Ended::Unjudged(fault.message) } else { Flaw::Fault(fault, printed).into() }
+        if matches!(fault.kind, FaultKind::Limit | FaultKind::TooManyThreads) {
+            Ended::Unjudged(fault.message)
+        } else {
+            Flaw::Fault(fault, printed).into()
+        }
     }
 
     /// Returns the elements that were judged, and those of them that have no bound.

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kernspec_oracles::error::Result;
 
 use super::CaseRunner;
+use crate::backend::FaultKind;
 use crate::launch::Stop;
 use crate::plan::{Case, Depth, SizeLine};
 
@@ -103,6 +104,7 @@ impl Search<'_, '_> {
                 Ok(true)
             }
             Err(Stop::Spec(error)) => Err(error),
+            Err(Stop::Fault(fault)) if fault.kind == FaultKind::TooManyThreads => Ok(false),
             Err(Stop::Fault(_)) => {
                 self.launches_left = 0;
                 self.found.insert(0, case);

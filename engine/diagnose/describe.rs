@@ -19,7 +19,9 @@ pub fn fault(fault: &Fault, output: &str) -> String {
     let message = match fault.kind {
         FaultKind::Crash => format!("the kernel crashed: {}", fault.message),
         FaultKind::Timeout => format!("the kernel was stopped: {}", fault.message),
-        FaultKind::Limit => format!("the launch is past a limit of the device: {}", fault.message),
+        FaultKind::Limit | FaultKind::TooManyThreads => {
+            format!("the launch is past a limit of the device: {}", fault.message)
+        }
         _ => fault.message.clone(),
     };
     with_printed(&message, output)

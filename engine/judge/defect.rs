@@ -101,7 +101,8 @@ impl Defect {
 
 pub fn failure_kind(fault: &Fault) -> FailureKind {
     match fault.kind {
-        FaultKind::Absent | FaultKind::Build | FaultKind::Unsupported | FaultKind::Limit => FailureKind::Build,
+        FaultKind::Absent | FaultKind::Build | FaultKind::Unsupported => FailureKind::Build,
+        FaultKind::Limit | FaultKind::TooManyThreads => FailureKind::Build,
         FaultKind::Crash => FailureKind::Crash,
         FaultKind::Timeout => FailureKind::Timeout,
         FaultKind::StrayAccess => FailureKind::Overrun,

@@ -26,7 +26,9 @@ pub fn acceptance_rules(instance: &Instance, flushes_f16: bool, fast_math: FastM
         model.has_tensor_cores = plan.facts.has_tensor_cores || fast_math.tensor_cores == TensorCores::UsedFor8Bits;
         model.flushes = !takes_subnormals;
         model.flushes_f16 = flushes_f16 && !takes_subnormals;
-        let has_nonfinite = !arithmetic.assumes_finite || allows().any(|allow| allow.is_nonfinite());
+        let has_nonfinite = !arithmetic.assumes_finite
+            || allows().any(|allow| allow.is_nonfinite())
+            || instance.scope.graph.writes_nonfinite(root);
         // Fast math ignores the sign of zero, and is the default in WGSL and Metal.
         let keeps_sign_of_zero = allows().any(|allow| allow.negative_zero)
             && !(model.fast_math || matches!(model.library, MathLibrary::Wgsl | MathLibrary::Metal))

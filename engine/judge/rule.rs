@@ -13,7 +13,7 @@ pub struct AcceptanceRule {
     pub dtype: Dtype,
     pub tolerance: Rule,
     pub model: Model,
-    /// False for a language that may assume that NaN and infinity never occur, unless the spec feeds it some.
+    /// False for a language that may assume that NaN and infinity never occur, unless the spec feeds it some or asks for some.
     pub has_nonfinite: bool,
     /// An exact zero must have the reference's sign.
     pub keeps_sign_of_zero: bool,

@@ -14,8 +14,8 @@ const USUAL_BYTES: usize = 2 << 20;
 
 pub struct Batch {
     series: Series,
-    timeout: Duration,
-    restarts_host_code: bool,
+    /// What its launches share.
+    launch: Launch,
 }
 
 /// What the launches of a batch have left.
@@ -30,11 +30,11 @@ pub struct Finished {
 }
 
 impl Batch {
-    /// `restarts_host_code` is for its first launch.
-    pub fn new(timeout: Duration, restarts_host_code: bool) -> Batch {
+    /// Only its first launch `restarts_host_code`.
+    pub fn new(launch: Launch) -> Batch {
         let mut series = Series::default();
         series.bytes.reserve(USUAL_BYTES);
-        Batch { series, timeout, restarts_host_code }
+        Batch { series, launch }
     }
 
     pub fn takes(contents: &[Contents]) -> bool {
@@ -44,8 +44,8 @@ impl Batch {
     /// Adds the `launches` of one case, of which there is at least one.
     pub fn push(&mut self, job: Job, launches: &[(LaunchVariant, Vec<Contents>)]) {
         let (variant, first) = &launches[0];
-        let restarts_host_code = std::mem::take(&mut self.restarts_host_code);
-        let task = job.task(*variant, Launch { timeout: Some(self.timeout), restarts_host_code, ..Launch::default() });
+        let task = job.task(*variant, self.launch.clone());
+        self.launch.restarts_host_code = false;
         let (buffers, sizes) =
             first.iter().map(|contents| (contents.around(Bytes::default()), contents.length)).unzip();
         let repeat = |(it, _): &(LaunchVariant, _)| Repeat { variant: it.variant, fill: it.poisons.unwritten.byte() };
@@ -58,7 +58,7 @@ impl Batch {
     }
 
     pub fn run(self, worker: &mut Worker) -> Finished {
-        let (bytes, count, fault) = worker.run_series(self.series, self.timeout);
+        let (bytes, count, fault) = worker.run_series(self.series, self.launch.timeout.unwrap_or(Duration::MAX));
         let with_output = |fault: Fault| {
             let printed = if is_fatal(&fault) { worker.finish() } else { String::new() };
             (fault, printed)

@@ -1,7 +1,5 @@
 //! Lends a launcher's workers to several threads, and starts more of them for a kernel that keeps no state.
 
-use std::time::Duration;
-
 use super::programs::Programs;
 use super::{Launcher, Target};
 use crate::backend::{self, Fault};
@@ -20,7 +18,6 @@ pub(super) struct Helper {
 pub struct Crew<'l> {
     pub target: &'l Target,
     pub programs: &'l Programs,
-    pub timeout: Duration,
 }
 
 impl Launcher<'_> {
@@ -52,7 +49,7 @@ impl Launcher<'_> {
             self.helpers = ready.into_iter().flatten().collect();
         }
         let helpers = self.helpers.iter_mut().map(|helper| &mut helper.worker).take(wanted - 1);
-        (Crew { target, programs, timeout: self.timeout }, self.worker.iter_mut().chain(helpers).collect())
+        (Crew { target, programs }, self.worker.iter_mut().chain(helpers).collect())
     }
 
     /// Takes note of what the crew's workers have read, and of the `faults` that they met.

@@ -36,8 +36,8 @@ impl Launcher<'_> {
         Coverage { sparse, share, timeout }: Coverage,
         read: impl FnOnce(&[Filled]) -> R,
     ) -> backend::Result<R> {
-        let launch = Launch { timeout: Some(timeout), sampled_share: share, ..Launch::default() };
-        let task = self.task(job, LaunchVariant::FIRST, launch);
+        let launch = Launch { timeout: Some(timeout), sampled_share: share, ..self.next_launch() };
+        let task = job.clone().task(LaunchVariant::FIRST, launch);
         let (worker, lengths) = (self.worker()?, Vec::from_iter(contents.iter().map(|contents| contents.length)));
         let is_sparse = |buffer: usize| sparse[buffer] && lengths[buffer] >= LEAST_SPARSE_BYTES;
         let memory = match worker.lend_sparse(&lengths, &Vec::from_iter((0..lengths.len()).map(is_sparse))) {

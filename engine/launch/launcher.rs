@@ -17,7 +17,7 @@ use crate::backend::{self, Fault, FaultKind, GpuLaunches, Launch, ProgramNotes, 
 use crate::language::FastMath;
 use crate::plan::{DeviceFacts, Instance, Plan, Setting};
 use crate::spec::Implementation;
-use crate::worker::{Task, Worker};
+use crate::worker::Worker;
 
 /// Why a case has no result.
 #[derive(Debug)]
@@ -70,7 +70,7 @@ pub struct TimedLaunch {
 
 pub struct Launcher<'a> {
     pub target: &'a Target,
-    pub(super) timeout: Duration,
+    timeout: Duration,
     pub(super) worker: Option<Worker>,
     pub(super) helpers: Vec<Helper>,
     pub(super) programs: Programs,
@@ -78,6 +78,8 @@ pub struct Launcher<'a> {
     source_path: String,
     /// For the next launch only.
     pub restarts_host_code: bool,
+    /// Whether a simulator refuses a launch that would take it many seconds.
+    pub limits_threads: bool,
 }
 
 impl<'a> Launcher<'a> {
@@ -90,6 +92,7 @@ impl<'a> Launcher<'a> {
             programs: Programs::default(),
             source_path: String::new(),
             restarts_host_code: false,
+            limits_threads: false,
         }
     }
 
@@ -220,7 +223,7 @@ impl<'a> Launcher<'a> {
         read: impl FnOnce(&[&[u8]]) -> R,
     ) -> backend::Result<(R, Option<TimedLaunch>)> {
         let (timeout, repeats) = (self.timeout, variant.repeats);
-        let task = self.task(job, variant, Launch { timeout: Some(timeout), ..Launch::default() });
+        let task = job.clone().task(variant, self.next_launch());
         let worker = self.worker()?;
         let memory = worker.lend(contents.iter().map(|contents| contents.length));
         let mut buffers = Vec::from_iter(contents.iter().zip(memory).map(|(contents, bytes)| contents.buffer(bytes)));
@@ -233,8 +236,16 @@ impl<'a> Launcher<'a> {
         self.noting_needs(launched)
     }
 
-    pub(super) fn task(&mut self, job: &Job, variant: LaunchVariant, launch: Launch) -> Task {
-        job.clone().task(variant, Launch { restarts_host_code: std::mem::take(&mut self.restarts_host_code), ..launch })
+    /// What neither a job nor a variant decides.
+    pub fn next_launch(&mut self) -> Launch {
+        const MOST_THREADS: u64 = 1 << 25;
+        let is_limited = self.limits_threads && self.target.wanted.registered.samples_blocks;
+        Launch {
+            timeout: Some(self.timeout),
+            restarts_host_code: std::mem::take(&mut self.restarts_host_code),
+            most_threads: is_limited.then_some(MOST_THREADS),
+            ..Launch::default()
+        }
     }
 
     pub(super) fn noting_needs<T>(&mut self, answer: backend::Result<T>) -> backend::Result<T> {

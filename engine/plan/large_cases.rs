@@ -54,7 +54,7 @@ impl Plan<'_> {
     }
 
     /// Those of the `large` cases that cover every value and each dim's largest size among them, and a few more fills.
-    pub(super) fn few_of(&self, large: Vec<Case>, depth: Depth) -> Vec<Case> {
+    pub fn few_of(&self, large: Vec<Case>, depth: Depth) -> Vec<Case> {
         let mut spare = match depth {
             Depth::Quick => 1,
             Depth::Standard => 4,

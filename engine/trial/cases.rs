@@ -51,6 +51,7 @@ pub fn run<'a, 'c>(
             let (mut tally, (examples, edges)) = (Tally::default(), cases.extra.iter().partition(|it| it.is_example()));
             let extra = |cases: Vec<&'c Case>| cases.into_iter().map(|case| (case, false));
             let mut usual = Vec::from_iter(cases.core.iter().map(|case| (case, true)).chain(extra(edges)));
+            runner.launcher.limits_threads = plan.obstacle_to_slices().is_none() && !options.huge;
             if plan.kernel.has_launcher() {
                 usual = rising_then_falling(&plan, usual)?;
                 runner.launcher.restarts_host_code = true;
@@ -111,7 +112,7 @@ fn run_each<'c>(
 ) -> Result<()> {
     let (mut skipped, mut hangs): (Vec<&Known>, usize) = Default::default();
     let (measured, (cases, are_core)) = (runner.plan.measured_case()?, all.unzip::<_, _, Vec<_>, Vec<_>>());
-    let mut add = |position: usize, result: &mut CaseResult| {
+    let add = |tally: &mut Tally, position: usize, result: &mut CaseResult| {
         activity.reach(Stage::Cases(position + 1, cases.len()));
         tally.add(result, are_core[position]);
         if *cases[position] == measured && result.defect.is_none() {
@@ -123,7 +124,7 @@ fn run_each<'c>(
     let (mut next, mut runs_batches) = (0, !options.stops_at_first_failure);
     activity.reach(Stage::Cases(0, cases.len()));
     'cases: loop {
-        let visit = |position, mut result| add(next + position, &mut result);
+        let visit = |position, mut result| add(tally, next + position, &mut result);
         let (right, begun) = match runs_batches {
             true => runner.run_while_right(&cases[next..], activity.cores(), visit)?,
             false => (0, Begun::default()),
@@ -137,7 +138,16 @@ fn run_each<'c>(
             }
         }
         let mut result = runner.finish(case, begun)?;
-        add(position, &mut result)?;
+        if result.has_too_many_threads() {
+            if !case.is_example() {
+                tally.crowded.push(case.clone());
+                continue;
+            }
+            runner.launcher.limits_threads = false;
+            result = runner.run(case)?;
+            runner.launcher.limits_threads = true;
+        }
+        add(tally, position, &mut result)?;
         runs_batches &= result.defect.is_none();
         let is_fatal = matches!(&result.defect, Some(Defect::Fault(fault, _)) if fault.kind != FaultKind::Limit);
         if is_fatal || options.stops_at_first_failure && result.defect.is_some() {

@@ -9,12 +9,13 @@ use super::budget::Budget;
 use super::definition::Trial;
 use super::options::Options;
 use super::running::{Activity, Stage};
+use super::tally::Tally;
 use super::{known, replay};
+use crate::case::CaseRunner;
 use crate::case::sliced::{Extent, Sliced};
-use crate::case::{CaseRecord, CaseRunner};
 use crate::diagnose::{describe, sliced};
 use crate::launch::buffers;
-use crate::plan::{Case, Cases, Depth, Size};
+use crate::plan::{Case, Cases, Depth, Plan, Size};
 use crate::report::{Failure, HugeReport, TrialReport};
 use crate::spec::{FailureKind, Known};
 
@@ -46,11 +47,24 @@ fn volume(case: &Case) -> f64 {
     case.settings.iter().map(|setting| setting.size().max(1) as f64).product()
 }
 
+/// With no small case to find them in, a kernel that is inexact gets every rounding site, unless it has had them.
+fn with_every_site<'a>(plan: &Plan<'a>, case: &Case, outcome: &Outcome) -> Result<Option<Plan<'a>>> {
+    let Outcome::Failed(failure) = outcome else { return Ok(None) };
+    let is_inexact = matches!(failure.kind, FailureKind::Accuracy | FailureKind::Precision);
+    if !(is_inexact && plan.narrow_format().is_some() && plan.sites().is_empty() && plan.is_sliced(&plan.sample()?)) {
+        return Ok(None);
+    }
+    let sites = plan.rounding_at(&[]).instance(case)?.possible_sites();
+    Ok((!sites.is_empty()).then(|| plan.rounding_at(&sites)))
+}
+
 impl LargeCases<'_, '_> {
-    pub fn run(mut self, runner: &mut CaseRunner, cases: &Cases, records: &[CaseRecord]) -> Result<Option<Failure>> {
-        let (plan, mut ran) = (runner.plan, Vec::from_iter(records.iter().map(|record| record.case.clone())));
+    pub fn run(mut self, runner: &mut CaseRunner, cases: &Cases, tally: &Tally) -> Result<Option<Failure>> {
+        let (plan, records) = (runner.plan, &tally.records);
+        let mut ran = Vec::from_iter(records.iter().map(|record| record.case.clone()));
         let (mut failure, mut obstacle) = (None, None);
-        for case in &cases.sliced {
+        runner.launcher.limits_threads = !self.options.huge;
+        for case in plan.few_of(tally.crowded.clone(), self.options.depth).iter().chain(&cases.sliced) {
             match self.forced(runner, case, records.is_empty())? {
                 Outcome::Passed => ran.push(case.clone()),
                 Outcome::Failed(found) => failure = Some(*found),
@@ -93,45 +107,56 @@ impl LargeCases<'_, '_> {
 
     /// A case that the spec or `--case` asks for, whatever it costs.
     fn forced(&mut self, runner: &mut CaseRunner, case: &Case, is_only_kind: bool) -> Result<Outcome> {
-        let (plan, timeout) = (runner.plan, self.options.timeout);
+        let plan = runner.plan;
         let (budget, size) = (Budget::of(plan, runner.launcher.target, self.options.huge), plan.size(&case.settings)?);
-        let mut outcome = Outcome::NotRun(String::new());
-        let mut extents = Vec::from_iter(
-            budget.for_all_blocks(&size).or(budget.for_some_blocks()).into_iter().chain([Extent::Whole]),
-        );
-        extents.dedup();
-        for extent in extents {
-            if matches!(outcome, Outcome::NotRun(_)) {
-                outcome = self.judged(runner, (case, size), extent, timeout)?;
-            }
-        }
-        let is_inexact = |outcome: &Outcome| matches!(outcome, Outcome::Failed(failure) if matches!(failure.kind, FailureKind::Accuracy | FailureKind::Precision));
-        // With no small case to find them in, every rounding site is allowed.
-        let has_no_small_case = || plan.sample().map(|sample| plan.is_sliced(&sample));
-        if is_inexact(&outcome)
-            && is_only_kind
-            && plan.narrow_format().is_some()
-            && plan.sites().is_empty()
-            && has_no_small_case()?
-        {
-            let plan = plan.rounding_at(&plan.rounding_at(&[]).instance(case)?.possible_sites());
-            if !plan.sites().is_empty() {
-                self.report.rounding_sites = plan.sites().iter().map(|site| site.name.clone()).collect();
-                return CaseRunner::borrowing(&plan, &mut runner.launcher, runner.seed, |runner| {
-                    self.forced(runner, case, true)
-                });
-            }
+        let outcome = self.cheapest_way(runner, (case, size), budget)?;
+        if is_only_kind && let Some(plan) = with_every_site(plan, case, &outcome)? {
+            self.report.rounding_sites = plan.sites().iter().map(|site| site.name.clone()).collect();
+            let again = |runner: &mut CaseRunner| self.forced(runner, case, true);
+            return CaseRunner::borrowing(&plan, &mut runner.launcher, runner.seed, again);
         }
         if matches!(outcome, Outcome::NotRun(_))
             && size.can_be_judged_whole()
             && budget.shortage(&[size.largest_step << 7], Extent::Whole).is_none()
         {
             let result = runner.run(case)?;
+            if result.has_too_many_threads() {
+                return Ok(outcome);
+            }
             self.report.cases += 1;
             let failure = |kind| Failure::at(kind, plan, case, describe::defect(&result).join("\n"));
             return result.kind().map_or(Ok(Outcome::Passed), |kind| self.failed(runner, case, failure(kind)));
         }
         Ok(outcome)
+    }
+
+    /// Runs all of a case if the budget allows, or else some blocks, or else all of it after all.
+    fn cheapest_way(&mut self, runner: &mut CaseRunner, sized: (&Case, Size), budget: Budget) -> Result<Outcome> {
+        let (timeout, mut reason) = (self.options.timeout, None);
+        for extent in budget.for_all_blocks(&sized.1).into_iter().chain(budget.for_some_blocks()) {
+            match self.judged(runner, sized, extent, timeout)? {
+                Outcome::NotRun(found) if extent == Extent::Whole && budget.for_some_blocks().is_none() => {
+                    return Ok(Outcome::NotRun(found));
+                }
+                Outcome::NotRun(found) => reason = Some(found),
+                outcome => return Ok(outcome),
+            }
+        }
+        let is_limited = std::mem::replace(&mut runner.launcher.limits_threads, false);
+        let outcome = self.judged(runner, sized, Extent::Whole, timeout);
+        runner.launcher.limits_threads = is_limited;
+        let after = |problem: String| match &reason {
+            Some(reason) => format!("{reason}, and to run all of it, {problem}"),
+            None => problem,
+        };
+        Ok(match outcome? {
+            Outcome::NotRun(problem) => Outcome::NotRun(after(problem)),
+            // The simulator was not expected to finish.
+            Outcome::Failed(failure) if failure.kind == FailureKind::Timeout && budget.for_some_blocks().is_some() => {
+                Outcome::NotRun(after(format!("it takes over {} s", timeout.as_secs())))
+            }
+            outcome => outcome,
+        })
     }
 
     /// The largest case that runs whole, the one with the most results, and on the simulator a few blocks of the largest of all.

@@ -2,12 +2,15 @@
 
 use crate::case::{CaseRecord, CaseResult};
 use crate::judge::{Measurement, Totals};
+use crate::plan::Case;
 
 #[derive(Default)]
 pub struct Tally {
     pub records: Vec<CaseRecord>,
     pub totals: Totals,
     pub measurement: Measurement,
+    /// The cases that have too many threads for a simulator to run them all.
+    pub crowded: Vec<Case>,
 }
 
 impl Tally {

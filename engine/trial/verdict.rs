@@ -176,7 +176,7 @@ impl Trial {
         unmet.retain(|entry| checked.gap.is_none() || !memory::can_find(entry.kind));
         (report.checked, report.unsanitized) = (memory.checks(checked.gap.is_none()), checked.gap);
         let large = LargeCases { trial: self, options, activity, report, known, met: &mut met };
-        if let Some(failure) = large.run(&mut runner, cases, &tally.records)? {
+        if let Some(failure) = large.run(&mut runner, cases, &tally)? {
             return Ok(Some(failure));
         }
         if tally.records.is_empty() {

@@ -19,6 +19,8 @@ pub enum FaultKind {
     Unsupported,
     /// The launch needs more than the simulator can give.
     Limit,
+    /// The launch has more threads than [`crate::Settings::most_threads`].
+    TooManyThreads,
     OutOfBounds,
     Misaligned,
     /// A trap, a failed `assert`, or a stack overflow.

@@ -70,6 +70,8 @@ pub struct Settings {
     /// Runs at most this share of one grid's blocks, the first and the last among them. A run that needs more is then
     /// refused, as past a limit.
     pub sampled_share: Option<f64>,
+    /// A launch that would run more is refused before it starts.
+    pub most_threads: Option<u64>,
 }
 
 /// The order in which threads run. Races are found under either, but each exposes other faults by their results.
@@ -103,6 +105,7 @@ impl Default for Settings {
             poison: u32::MAX,
             time_limit: Duration::from_secs(60),
             sampled_share: None,
+            most_threads: None,
         }
     }
 }

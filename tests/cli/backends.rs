@@ -162,3 +162,21 @@ fn a_dtype_that_the_device_lacks_is_ignored_with_the_reason() {
     let run = project.kernspec("'KERNSPEC_RUNNER=sh worker.sh' test");
     run.exits(3).gives(&["ignored"]).record(&snapshot!());
 }
+
+#[test]
+#[cfg(feature = "opencl")]
+#[ignore = "needs Intel's OpenCL driver"]
+fn intels_driver_runs_fp16_and_sub_groups() {
+    let spec =
+        "dtypes = 'f16'\ndims.rows = { min = 1, max = 40 }\ninputs.x.shape = ['rows', 16]\noutputs.y = 'max(x, axis=1)'
+        kernel = [{ source = 'k.cl', groups = ['rows'], block = [16] }]";
+    let kernel = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+        __attribute__((intel_reqd_sub_group_size(16))) __kernel void largest(__global const half* x, __global half* y) {
+            const float top = sub_group_reduce_max((float)x[get_global_id(0)]);
+            if (get_sub_group_local_id() == 0) y[get_group_id(0)] = top;
+        }";
+    let project = Project::new(&[("specs/op.toml", spec), ("specs/k.cl", kernel)]);
+    project.kernspec("test --backend opencl-cpu --depth quick").gives(&["passed"]).says(&["no check of bounds"]);
+    project.edit("specs/k.cl", "reduce_max", "reduce_min");
+    project.kernspec("test --backend opencl-cpu --depth quick").gives(&["accuracy"]);
+}

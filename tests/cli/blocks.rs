@@ -163,21 +163,6 @@ fn a_quantiser_is_held_to_its_scale_its_rounding_and_its_sums() {
 }
 
 #[test]
-fn a_quantiser_that_may_search_must_still_pick_the_nearest_quants() {
-    let format = "inputs.x.shape = 'n'\noutputs.y = { value = 'x', format = 'own' }
-        formats.own = { values = 32, bytes = 36, searched = true, decode = 'd * q', fields = { \
-        d = { dtype = 'f32', byte = 0, from = 'peak / 127' }, q = { count = 32, dtype = 'i8', byte = '4 + i' } } }";
-    let body = "void quantise(const float* x, uint8_t* y, int n) { for (; n > 0; n -= 32, x += 32, y += 36) {
-        float d = 0;
-        for (int j = 0; j < 32; j++) d = fmaxf(d, fabsf(x[j]) / 120);
-        for (int j = 0; j < 32; j++) y[4 + j] = (int8_t)(d ? rintf(x[j] / d) : 0);
-        memcpy(y, &d, 4); } }";
-    quick(&project(32, format, body), "passed");
-    let one_bit = project(32, format, &body.replace("memcpy", "y[9] ^= 1; memcpy"));
-    one_bit.kernspec("test --depth quick").gives(&["accuracy"]).says(&["y[5] decodes to", "another quant is nearer"]);
-}
-
-#[test]
 fn a_16_bit_kernel_may_round_what_it_decodes() {
     let body = "static float narrow(float x) {
             uint32_t bits; memcpy(&bits, &x, 4); bits = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000; memcpy(&x, &bits, 4); return x;
@@ -208,5 +193,7 @@ fn a_searched_format_takes_any_scale_whose_error_is_small() {
         from = 'abs(peak) / 127' }, q = { count = 16, dtype = 'i8', byte = '4 + i' } } }";
     quick(&project(16, tensors, body), "passed");
     let coarse = project(16, tensors, &body.replace("120", "30"));
-    coarse.kernspec("test --depth quick").gives(&["accuracy"]).says(&["its block's error is too large"]);
+    coarse.kernspec("test --depth quick").gives(&["accuracy"]).says(&["leave too large an error"]);
+    let one_bit = project(16, tensors, &body.replace("memcpy", "y[9] ^= 1; memcpy"));
+    one_bit.kernspec("test --depth quick").gives(&["accuracy"]).says(&["y[5] decodes to", "another quant is nearer"]);
 }

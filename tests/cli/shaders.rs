@@ -111,6 +111,22 @@ fn a_composite_runs_on_the_simulator_only_if_it_is_asked_for() {
 }
 
 #[test]
+fn an_infinity_that_the_formula_writes_out_is_checked() {
+    let spec = "dims.n = { min = 1, max = 60 }\ninputs.x.shape = 'n'\noutputs.y = 'where(arange(n) % 2 == 0, x, -inf)'
+        kernel = [{ source = 'k.wgsl', groups = ['n'] }]";
+    let shader = "@group(0) @binding(0) var<storage, read> x: array<f32>;
+        @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+        @compute @workgroup_size(1) fn main(@builtin(workgroup_id) id: vec3<u32>) {
+            var bits = 0xff800000u;
+            y[id.x] = select(bitcast<f32>(bits), x[id.x], id.x % 2u == 0u);
+        }";
+    let project = Project::new(&[("specs/op.toml", spec), ("specs/k.wgsl", shader)]);
+    simulate(&project).gives(&["passed"]);
+    project.edit("specs/k.wgsl", "0xff800000u", "0u");
+    simulate(&project).gives(&["nonfinite"]);
+}
+
+#[test]
 fn a_file_that_is_not_spirv_is_refused() {
     simulate(&project(("k.spv", GLSL), ("parts.glsl", ""), ""))
         .gives(&["build"])

@@ -165,3 +165,20 @@ fn slices_catch_a_tile_an_element_and_tf32_at_20_seeds() {
         product("u.bits = (u.bits + 0x1000) & ~0x1fff", "").kernspec(&line).gives(&["accuracy"]);
     }
 }
+
+#[test]
+#[cfg(all(target_os = "linux", feature = "wgpu"))]
+fn the_simulator_runs_a_few_blocks_of_a_case_with_too_many_threads() {
+    let spec = "dims.n = [3, 200000]\ninputs.x.shape = 'n'\noutputs.y = '2 * x'
+        kernel = [{ source = 'k.wgsl', groups = ['min(n, 50000)', 'cdiv(n, 50000)'] }]";
+    let shader = "@group(0) @binding(0) var<storage, read> x: array<f32>;
+        @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+        @compute @workgroup_size(256) fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t: u32) {
+            if (t == 0u) { y[id.y * 50000u + id.x] = 2.0 * x[id.y * 50000u + id.x]; }
+        }";
+    let project = Project::new(&[("specs/op.toml", spec), ("specs/k.wgsl", shader)]);
+    let run = project.kernspec("test --backend spirv-sim");
+    assert_eq!(run.gives(&["passed"]).says(&["judged on slices"]).report["trials"][0]["largest"]["n"], 200_000);
+    project.edit("specs/k.wgsl", "x[id.y * 50000u + id.x]", "x[(id.y * 50000u + id.x) & 0xffffu]");
+    project.kernspec("test --backend spirv-sim").gives(&["accuracy"]).says(&["large case: n=200000,"]);
+}

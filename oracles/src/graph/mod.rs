@@ -267,6 +267,18 @@ impl Graph {
         values.map(Scalar::to_f64).filter(|value| value.is_finite()).collect()
     }
 
+    /// Whether some elements of `root` are an infinity or a NaN that the formula writes out, as a mask does.
+    pub fn writes_nonfinite(&self, root: NodeId) -> bool {
+        let mut is_written = vec![false; self.nodes.len()];
+        for id in self.needed(&[root]) {
+            let node = &self[id];
+            let is_moved = matches!(node.op, Op::Select | Op::View(_) | Op::Concatenate { .. } | Op::Hint(_));
+            is_written[id.0] = node.facts.constant.is_some_and(|constant| !constant.to_f64().is_finite())
+                || is_moved && node.operands.iter().any(|operand| is_written[operand.0]);
+        }
+        is_written[root.0]
+    }
+
     /// Whether `roots` only compare, select and move the elements of `input`, so that no value of it overflows.
     pub fn only_moves(&self, input: NodeId, roots: &[NodeId]) -> bool {
         use op::{Binary, Reduction, Scan};

@@ -103,6 +103,10 @@ impl Machine<'_, '_> {
         let sampled =
             self.sampled_share.map_or(blocks, |share| MOST_SAMPLED_BLOCKS.min((share * blocks as f64) as u64));
         let mut unstarted = 0..sampled;
+        let threads = launch.block.iter().fold(sampled, |threads, &size| threads.saturating_mul(size.into()));
+        if self.most_threads.is_some_and(|most| threads > most) {
+            return Err(FaultKind::TooManyThreads.because(format!("it has {threads} threads to simulate")).into());
+        }
         if sampled < blocks.min(2) {
             return Err(FaultKind::Limit.because("each of its blocks has too much work").into());
         }
