@@ -46,9 +46,15 @@ class Report(Mapping[str, Any]):
         return self._trial[field]
 
     def __repr__(self) -> str:
-        launches = f", {self['launches']} launches" if "launches" in self else ""
-        caveat = ", diagnostic: in Triton's interpreter" if self.get("interpreted") else ""
-        return f"{self.name}  {self.status} ({self.cases} cases{launches}{caveat})"
+        largest = ",".join(f"{name}={size}" for name, size in self.get("largest", {}).items())
+        facts = {
+            "cases": f"{self.cases} case{'s' * (self.cases != 1)}",
+            "launches": f"{self.get('launches')} launches",
+            "sliced": f"{self.get('sliced')} judged on slices",
+            "short_of_spec": f"the largest is {largest}: {self.get('short_of_spec')}",
+            "interpreted": "diagnostic: in Triton's interpreter",
+        }
+        return f"{self.name}  {self.status} ({', '.join(text for key, text in facts.items() if key in self)})"
 
     def write_spec(self, path: str | os.PathLike[str]) -> None:
         """Writes the check as a TOML spec, with its example and any fixed tensors in files beside it.

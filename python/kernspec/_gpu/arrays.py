@@ -85,8 +85,11 @@ class SimulatedArrays(Arrays):
                 raise Fault("limit", f"`{name}` is not the first tensor of its size that the wrapper allocates")
 
     def fill(self, array: Array, byte: int) -> None:
-        if not self.gpu.sparse_call or array.untyped_storage().data_ptr() not in self.gpu.shared:
+        if not self.gpu.sparse_call:
             super().fill(array, byte)
+        elif array.untyped_storage().data_ptr() not in self.gpu.shared:
+            with torch._C._DisableTorchDispatch():
+                super().fill(array, byte)
 
     def lent(self, memory: Memory) -> list[Array]:
         return [buffer[extent] for buffer, extent in zip(memory.buffers, self.extents)]
