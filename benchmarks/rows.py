@@ -21,6 +21,7 @@ KERNSPEC, PARTS = (Path(sys.argv[1]).resolve() / name for name in ("kernspec", "
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
 REPORT = FOLDER / "report.json"
+SOFTMAX = (HERE / "specs/softmax.toml").read_text()
 ROUNDS = 5
 MEBIBYTE = 1 << 20
 Variables = dict[str, object] | None
@@ -108,7 +109,7 @@ def copies(count: int) -> Path:
     folder = Path(tempfile.mkdtemp(dir=FOLDER))
     (folder / "fast.c").write_text((HERE / "specs/fast.c").read_text())
     for number in range(count):
-        (folder / f"{number}.toml").write_text((HERE / "specs/softmax.toml").read_text())
+        (folder / f"{number}.toml").write_text(SOFTMAX)
     return folder
 
 
@@ -199,10 +200,11 @@ def scaling() -> Iterator[Row]:
         return lambda: run(KERNSPEC, "list", folder)
 
     def with_cases(count: int) -> Callable[[], Run]:
-        spec = copies(0) / "cases.toml"
-        examples = "".join(f"[[example]]\ndims = {{ rows = 2, cols = {1 + at % 256} }}\n" for at in range(10 * count))
-        spec.write_text(f"only_examples = true\n{(HERE / 'specs/softmax.toml').read_text()}{examples}")
-        return lambda: run(KERNSPEC, "test", spec)
+        folder = copies(0)
+        examples = "".join(f"[[example]]\ndims = {{ rows = 2, cols = {1 + at % 256} }}\n" for at in range(1000))
+        for number in range(count // 100):
+            (folder / f"{number}.toml").write_text(f"only_examples = true\n{SOFTMAX}{examples}")
+        return lambda: run(KERNSPEC, "test", folder)
 
     def with_elements(count: int) -> Callable[[], Run]:
         return lambda: test("gelu", "--case", f"n={16_000 * count},normal")

@@ -3,6 +3,7 @@
 use kernspec_oracles::error::Result;
 
 use super::CaseRunner;
+use super::sliced::Extent;
 use crate::backend::{Fault, FaultKind, GpuLaunches};
 use crate::launch::Stop;
 use crate::plan::{Case, Depth};
@@ -32,6 +33,14 @@ impl CaseRunner<'_> {
     }
 
     fn fault_in(&mut self, case: &Case) -> Result<Option<Fault>> {
+        if self.plan.is_sliced(case) {
+            // No block need run, for the launch to be seen.
+            let (extent, timeout) = (Extent::SomeBlocks { work: 0 }, self.launcher.next_launch().timeout);
+            if self.launcher.target.wanted.registered.samples_blocks {
+                self.run_sliced(self.plan.instance(case)?, 1, extent, timeout.unwrap_or_default())?;
+            }
+            return Ok(None);
+        }
         match self.launch_unjudged(case) {
             Ok(()) => Ok(None),
             Err(Stop::Spec(error)) => Err(error),

@@ -73,7 +73,25 @@ impl LargeCase<'_> {
         if elements == 0 && self.share.is_some() {
             return Err(Ended::Unjudged("its first and last blocks write nothing".into()));
         }
+        if self.share.is_some() {
+            self.check_ends(after)?;
+        }
         Ok((elements, unchecked))
+    }
+
+    /// A grid that is too small leaves the end of an output unwritten. So may blocks in an unusual order, and only a run of
+    /// all of them can tell.
+    fn check_ends(&self, after: &[Filled]) -> Judging<()> {
+        let inputs = |number: usize, indices: &[usize]| self.input(number, indices, after);
+        for (output, tensor) in self.instance.outputs.iter().enumerate() {
+            let last =
+                Sample::of_last(&self.oracle(output, &inputs), self.instance.expected[output], tensor.layout.count())?;
+            let result = after[buffers::position(self.instance, tensor.name)].values_of(tensor, &last.indices);
+            if !last.judge(&self.rules[output], &result, false).map_err(Ended::Unjudged)?.0.wrong.is_empty() {
+                return Err(Ended::Unjudged(format!("its last block does not write the end of `{}`", tensor.name)));
+            }
+        }
+        Ok(())
     }
 
     /// Reading an input from its buffer, which has been found unchanged, is far quicker than making it again.

@@ -12,7 +12,7 @@ use crate::backend::{Fault, FaultKind};
 use crate::judge::{AcceptanceRule, index_mistake};
 use crate::launch::buffers::{self, Contents};
 use crate::launch::large::Coverage;
-use crate::launch::{Job, LaunchVariant, Stop};
+use crate::launch::{LaunchVariant, Stop};
 use crate::plan::{Instance, LargeDraft};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -108,10 +108,9 @@ impl<'a> CaseRunner<'a> {
         (extent, timeout): (Extent, Duration),
     ) -> Judging<(usize, usize)> {
         let case = LargeCase { instance, held: &draft.held, large: &draft.large(instance), rules, key: *key, share };
-        // This is cheap, and a launch is not.
-        case.check_affordable()?;
-        if share.is_some() && matches!(job, Job::Direct { passes, .. } if passes.len() > 1) {
-            return Err(Ended::Unjudged("a later pass needs every block of an earlier one".into()));
+        // A few blocks cost little, and may fault even where their results cannot be judged.
+        if share.is_none() {
+            case.check_affordable()?;
         }
         let mut contents = buffers::contents(instance, case.held, LaunchVariant::FIRST.poisons, *key);
         for (contents, input) in contents.iter_mut().zip(case.large) {

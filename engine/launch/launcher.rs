@@ -238,7 +238,7 @@ impl<'a> Launcher<'a> {
 
     /// What neither a job nor a variant decides.
     pub fn next_launch(&mut self) -> Launch {
-        const MOST_THREADS: u64 = 1 << 25;
+        const MOST_THREADS: u64 = 1 << 24;
         let is_limited = self.limits_threads && self.target.wanted.registered.samples_blocks;
         Launch {
             timeout: Some(self.timeout),
@@ -279,9 +279,7 @@ impl<'a> Launcher<'a> {
     pub fn release(self) {
         let wanted = &self.target.wanted;
         let is_pristine = self.programs.built.is_empty()
-            || !wanted.registered.runs_users_code(wanted.setup) && wanted.setup.arrays.is_none()
-            // The CPU's sanitizer runs kernels only in forked processes.
-            || wanted.setup.sanitize && wanted.registered.is_cpu;
+            || !wanted.registered.runs_users_code(wanted.setup) && wanted.setup.arrays.is_none();
         let workers = self.worker.into_iter().chain(self.helpers.into_iter().map(|helper| helper.worker));
         for mut worker in workers.filter(|_| is_pristine) {
             worker.free_memory();

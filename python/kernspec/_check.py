@@ -156,9 +156,8 @@ def judged(
         else (failure["message"], "", "")
     )
     if failure["kind"] == "oracle" or failure["kind"] == "vacuous" and trial.get("launches") != 0:
-        raise Error(
-            f"{trial['name']} cannot be judged: {message}\ngive `ranges` in which the reference is well behaved"
-        )
+        advice = "" if "too large to judge" in message else "\ngive `ranges` in which the reference is well behaved"
+        raise Error(f"{trial['name']} cannot be judged: {message}{advice}")
     case = failure["case"] and start + failure["case"]
     if failure.get("tolerance"):
         message += f"\nin a check, that is  tolerance={failure['tolerance']!r}"

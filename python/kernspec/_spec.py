@@ -171,7 +171,9 @@ def add_gradients(problem: Problem, operation: Operation, inputs: dict[str, Any]
     seeds = {}
     for result in (it for it in operation.outputs if is_float(it.dtype or "")):
         seeds[result.formula, result.name] = seed = fresh_name(f"grad_{result.name}", [*inputs, *operation.lets])
-        inputs[seed] = {"shape": result.shape, "dtype": result.dtype}
+        # Autograd picks its strides: after a sum they are zero, and after a transpose they are swapped.
+        layouts = ["packed", "any"] if result.shape else None
+        inputs[seed] = {"shape": result.shape, "dtype": result.dtype, "layouts": layouts}
     for each in (it for it in problem.inputs if it.has_gradient):
         total = " + ".join(f"vjp({formula}, {each.name}, {seed})" for (formula, _), seed in seeds.items())
         outputs[fresh_name(f"grad_{each.name}", [*inputs, *outputs, *operation.lets])] = {

@@ -181,4 +181,9 @@ fn the_simulator_runs_a_few_blocks_of_a_case_with_too_many_threads() {
     assert_eq!(run.gives(&["passed"]).says(&["judged on slices"]).report["trials"][0]["largest"]["n"], 200_000);
     project.edit("specs/k.wgsl", "x[id.y * 50000u + id.x]", "x[(id.y * 50000u + id.x) & 0xffffu]");
     project.kernspec("test --backend spirv-sim").gives(&["accuracy"]).says(&["large case: n=200000,"]);
+
+    // All blocks run after all, if the last does not reach the end.
+    project.write("specs/k.wgsl", shader);
+    project.edit("specs/op.toml", "cdiv(n, 50000)", "min(2, cdiv(n, 50000))");
+    project.kernspec("test --backend spirv-sim --case n=200000,normal").gives(&["unwritten"]);
 }

@@ -151,9 +151,15 @@ def test_a_fault_of_the_wrapper_is_found(kernel, kind, words):
 
 
 def test_a_backward_pass_runs_on_the_virtual_gpu():
-    assert check(lambda x: Double.apply(x, double), lambda x: 2 * x, X, backward=True, depth="quick").launches
+    def through(launch, **options):
+        return check(lambda x: Double.apply(x, launch), lambda x: 2 * x, X, backward=True, depth="quick", **options)
+
+    assert through(lambda dy: double(dy.contiguous())).launches
+    assert through(double, layouts={"grad_y": ["packed"]})
+    with pytest.raises(Failure, match="grad_y"):
+        through(double)
     with pytest.raises(Failure, match="overrun"):
-        check(lambda x: Double.apply(x, falls_back), lambda x: 2 * x, X, backward=True, depth="quick")
+        through(falls_back, layouts={"grad_y": ["packed"]})
 
 
 def test_a_kernel_that_launches_nothing_fails_on_a_gpu():
@@ -279,6 +285,15 @@ def test_a_few_programs_run_at_the_corner_and_show_a_32_bit_offset():
     assert "1 judged on slices" in str(check(scale_rows, lambda x: 2 * x, x, **sizes, case=corner))
     with pytest.raises(Failure, match="out of bounds"):
         check(lambda x: scale_rows(x, tl.int32), lambda x: 2 * x, x, **sizes, case=corner)
+    with pytest.raises(Failure, match="out of bounds"):
+        check(lambda x: scale_rows(x, tl.int32).mean(), lambda x: (2 * x).mean(), x, **sizes, case=corner)
     for wrapper in (lambda x: scale_rows(x, allocate=torch.zeros_like), lambda x: scale_rows(x).mul_(1)):
-        with pytest.raises(Failure, match="too large to judge: its wrapper uses"):
+        with pytest.raises(Error, match="too large to judge: its wrapper"):
             check(wrapper, lambda x: 2 * x, x, **sizes, case=corner)
+
+
+def test_a_check_may_have_only_a_models_own_size():
+    sizes = {"shapes": ["rows cols"], "dims": {"rows": 1 << 21, "cols": 2048}}
+    assert check(scale_rows, lambda x: 2 * x, torch.randn(3, 5), **sizes).largest["rows"] == 1 << 21
+    with pytest.raises(Failure, match="out of bounds"):
+        check(lambda x: scale_rows(x, tl.int32), lambda x: 2 * x, torch.randn(3, 5), **sizes)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -105,7 +104,12 @@ class Extension:
     def __getattr__(self, function: str) -> Any:
         if function.startswith("__"):
             raise AttributeError(function)
-        return partial(self._call, function)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return self._call(function, *args, **kwargs)
+
+        call.__name__ = function
+        return call
 
     def _call(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
         if not (gpu := VirtualGpu.active):

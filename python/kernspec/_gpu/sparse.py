@@ -44,12 +44,17 @@ class SparseCall(TorchDispatchMode):
             given = [func(*args, **{**kwargs, "device": torch.device("meta")})]
             if name in ALLOCATORS and (output := self.claim(given[0])) is not None:
                 return output
+        # What the kernel wrote is incomplete, whichever tensor it is in.
+        if self.launches and not func.is_view and name not in ALLOCATORS:
+            raise self.refuse(f"its wrapper goes on to `{name}`, which needs every block of the kernel")
         if not func.is_view and any(self.is_out_of_reach(tensor) for tensor in given):
             raise self.refuse(f"its wrapper uses `{name}` on a large tensor or on a result")
         return func(*args, **kwargs)
 
     def is_out_of_reach(self, tensor: torch.Tensor) -> bool:
-        return tensor.numel() > MOST_ELEMENTS or not tensor.is_meta and tensor.untyped_storage().data_ptr() in self.written
+        return (
+            tensor.numel() > MOST_ELEMENTS or not tensor.is_meta and tensor.untyped_storage().data_ptr() in self.written
+        )
 
     def claim(self, wanted: torch.Tensor) -> torch.Tensor | None:
         for position, output in enumerate(self.unclaimed):

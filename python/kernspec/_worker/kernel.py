@@ -89,7 +89,9 @@ class Kernel:
                     "race", f"it returned before its work had finished, and its results changed later: {advice}"
                 )
 
-    def take_changed(self, changed: dict[str, Array], memory: Memory, given: set[str], results: dict[str, Array]) -> None:
+    def take_changed(
+        self, changed: dict[str, Array], memory: Memory, given: set[str], results: dict[str, Array]
+    ) -> None:
         """The kernel has given these arrays another shape or other memory."""
         written = {place.buffer for place in memory.outputs}
         for place in (place for place in memory.places if place.name in changed):
