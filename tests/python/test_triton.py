@@ -286,7 +286,7 @@ def test_a_few_programs_run_at_the_corner_and_show_a_32_bit_offset():
     with pytest.raises(Failure, match="out of bounds"):
         check(lambda x: scale_rows(x, tl.int32), lambda x: 2 * x, x, **sizes, case=corner)
     with pytest.raises(Failure, match="out of bounds"):
-        check(lambda x: scale_rows(x, tl.int32).mean(), lambda x: (2 * x).mean(), x, **sizes, case=corner)
+        check(lambda x: (scale_rows(x, tl.int32), x.mean()), lambda x: (2 * x, x.mean()), x, **sizes, case=corner)
     for wrapper in (lambda x: scale_rows(x, allocate=torch.zeros_like), lambda x: scale_rows(x).mul_(1)):
         with pytest.raises(Error, match="too large to judge: its wrapper"):
             check(wrapper, lambda x: 2 * x, x, **sizes, case=corner)
