@@ -122,7 +122,9 @@ def test_parameters_get_other_values_and_the_modules_keep_their_own():
 
     with pytest.raises(Failure):
         check(kernel := IgnoresWeight(6), nn.LayerNorm(6), M)
-    check(norm := nn.BatchNorm2d(4), reference := nn.BatchNorm2d(4), IMAGE, backward=True, depth="quick")
+    # PyTorch 2.13's own backward is wrong on the CPU for a channels-last gradient of height 1.
+    norm, reference = nn.BatchNorm2d(4), nn.BatchNorm2d(4)
+    check(norm, reference, IMAGE, backward=True, layouts={"grad_y": ["packed"]}, depth="quick")
     assert kernel.weight.eq(1).all() and norm.running_mean.eq(0).all() and reference.num_batches_tracked == 0
     with pytest.raises(Error, match="the reference has the parameter `bias`"):
         check(nn.RMSNorm(6), nn.LayerNorm(6), M)
