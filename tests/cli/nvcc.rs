@@ -117,3 +117,17 @@ fn a_launch_past_one_device_s_limit_is_ignored_there_unless_it_is_past_every_one
     project.edit("specs/op.toml", "200 * 1024", "300 * 1024");
     project.kernspec("test").gives(&["build", "build"]);
 }
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_header_that_a_macro_names_is_found_beside_the_source_first() {
+    let spec = "dims.n = 5\ninputs.x.shape = 'n'\noutputs.y = '2.5 * x'
+        kernel = [{ source = 'k.cu', groups = [1], block = [5], args = ['x', 'y'], include = ['../far'] }]";
+    let source = "#define NAME \"factor.h\"\n#include NAME
+        __global__ void f(float* x, float* y) { y[threadIdx.x] = FACTOR * x[threadIdx.x]; }";
+    let files = [("specs/op.toml", spec), ("specs/k.cu", source), ("far/factor.h", "#define FACTOR 2.5f\n")];
+    let project = Project::new(&files);
+    project.kernspec("test --backend cuda-sim --depth quick").gives(&["passed"]);
+    project.write("specs/factor.h", "#define FACTOR 3.5f\n");
+    project.kernspec("test --backend cuda-sim --depth quick").gives(&["accuracy"]);
+}

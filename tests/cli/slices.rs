@@ -137,7 +137,7 @@ fn a_launcher_gets_its_corner_unless_its_other_steps_need_every_block() {
     let fill = "cudaMemset(y.data_ptr(), 0, y.nbytes()); kernel<<<";
     run("kernel<<<", fill).gives(&["vacuous"]).says(&["its host code fills or copies a whole tensor"]);
     run("kernel<<<", "for (int pass : {1, 2}) kernel<<<").gives(&["vacuous"]).says(&["needs every block"]);
-    run("empty_like", "zeros_like").gives(&["vacuous"]).says(&["it is too large to judge: its host code"]);
+    run("empty_like", "zeros_like").gives(&["vacuous"]).says(&["it is too large to judge: ", "memory"]);
 }
 
 #[test]
@@ -167,23 +167,20 @@ fn slices_catch_a_tile_an_element_and_tf32_at_20_seeds() {
 }
 
 #[test]
-#[cfg(all(target_os = "linux", feature = "wgpu"))]
+#[ignore = "needs nvcc"]
 fn the_simulator_runs_a_few_blocks_of_a_case_with_too_many_threads() {
-    let spec = "dims.n = [3, 200000]\ninputs.x.shape = 'n'\noutputs.y = '2 * x'
-        kernel = [{ source = 'k.wgsl', groups = ['min(n, 50000)', 'cdiv(n, 50000)'] }]";
-    let shader = "@group(0) @binding(0) var<storage, read> x: array<f32>;
-        @group(0) @binding(1) var<storage, read_write> y: array<f32>;
-        @compute @workgroup_size(256) fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t: u32) {
-            if (t == 0u) { y[id.y * 50000u + id.x] = 2.0 * x[id.y * 50000u + id.x]; }
-        }";
-    let project = Project::new(&[("specs/op.toml", spec), ("specs/k.wgsl", shader)]);
-    let run = project.kernspec("test --backend spirv-sim");
-    assert_eq!(run.gives(&["passed"]).says(&["judged on slices"]).report["trials"][0]["largest"]["n"], 200_000);
-    project.edit("specs/k.wgsl", "x[id.y * 50000u + id.x]", "x[(id.y * 50000u + id.x) & 0xffffu]");
-    project.kernspec("test --backend spirv-sim").gives(&["accuracy"]).says(&["large case: n=200000,"]);
+    let spec = "dims.n = [3, 70000]\ninputs.x.shape = 'n'\noutputs.y = '2 * x'
+        kernel = [{ source = 'k.cu', groups = ['n'], block = [256], args = ['x', 'y'] }]";
+    let kernel =
+        "__global__ void f(const float* x, float* y) { if (threadIdx.x == 0) y[blockIdx.x] = 2 * x[blockIdx.x]; }";
+    let project = Project::new(&[("specs/op.toml", spec), ("specs/k.cu", kernel)]);
+    let run = project.kernspec("test --backend cuda-sim");
+    assert_eq!(run.gives(&["passed"]).says(&["judged on slices"]).report["trials"][0]["largest"]["n"], 70_000);
+    project.edit("specs/k.cu", "x[blockIdx.x]", "x[blockIdx.x & 0xffff]");
+    project.kernspec("test --backend cuda-sim").gives(&["accuracy"]).says(&["large case: n=70000,"]);
 
     // All blocks run after all, if the last does not reach the end.
-    project.write("specs/k.wgsl", shader);
-    project.edit("specs/op.toml", "cdiv(n, 50000)", "min(2, cdiv(n, 50000))");
-    project.kernspec("test --backend spirv-sim --case n=200000,normal").gives(&["unwritten"]);
+    project.write("specs/k.cu", kernel);
+    project.edit("specs/op.toml", "['n']", "['min(n, 66000)']");
+    project.kernspec("test --backend cuda-sim --case n=70000,normal").gives(&["unwritten"]);
 }

@@ -32,6 +32,13 @@ pub fn directives(text: &str) -> Vec<Directive<'_>> {
     named.collect()
 }
 
+/// Whether a macro names the header of some `#include`.
+pub fn has_computed(text: &str) -> bool {
+    let tokens = tokens(text, Dialect::CWithDirectives);
+    let mut includes = tokens.windows(3).filter(|words| words[0].text == "#" && words[1].text == "include");
+    includes.any(|words| !words[2].text.starts_with(['"', '<']))
+}
+
 impl Directive<'_> {
     /// The header's file. `None` for a system header, or a missing one, which the compiler will report.
     pub fn find(&self, includer: Option<&Path>, folders: &[PathBuf]) -> Option<PathBuf> {

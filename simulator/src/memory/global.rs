@@ -39,6 +39,8 @@ pub struct Allocation<'a> {
 pub enum Storage<'a> {
     Lent(&'a mut [u8]),
     Own(Vec<u8>),
+    /// Zeros that take no memory until they are touched.
+    Sparse(memmap2::MmapMut),
 }
 
 /// Each page that has been written, as it was before.
@@ -87,11 +89,12 @@ impl<'a> Allocation<'a> {
     /// What is left of it for later runs: its bytes, with no history.
     pub fn after_run(self) -> Allocation<'static> {
         let (bytes, freed_by) = match (self.bytes, self.freed_by) {
-            (Storage::Own(bytes), None) => (bytes, None),
-            (_, freed_by) => (Vec::new(), freed_by.or(Some("the caller, after an earlier call".into()))),
+            (Storage::Own(bytes), None) => (Storage::Own(bytes), None),
+            (Storage::Sparse(bytes), None) => (Storage::Sparse(bytes), None),
+            (_, freed_by) => (Storage::Own(Vec::new()), freed_by.or(Some("the caller, after an earlier call".into()))),
         };
         let role = if self.owner == Owner::Module { Role::Input } else { Role::InitialisedScratch };
-        let allocation = Allocation::new(self.name, self.owner, role, Storage::Own(bytes), self.base);
+        let allocation = Allocation::new(self.name, self.owner, role, bytes, self.base);
         Allocation { writable_bytes: self.writable_bytes, freed_by, ..allocation }
     }
 
@@ -184,6 +187,7 @@ impl Deref for Storage<'_> {
         match self {
             Storage::Lent(bytes) => bytes,
             Storage::Own(bytes) => bytes,
+            Storage::Sparse(bytes) => bytes,
         }
     }
 }
@@ -194,6 +198,7 @@ impl DerefMut for Storage<'_> {
         match self {
             Storage::Lent(bytes) => bytes,
             Storage::Own(bytes) => bytes,
+            Storage::Sparse(bytes) => bytes,
         }
     }
 }

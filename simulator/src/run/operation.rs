@@ -8,6 +8,8 @@ use crate::memory::{Allocation, Footprint, Originals, Storage, Use, address, app
 use crate::race::Stamp;
 use crate::{FaultKind, Launch, Owner, Role};
 
+const LEAST_SPARSE_BYTES: usize = 4 << 20;
+
 /// Bytes within an allocation.
 #[derive(Clone)]
 pub struct Region {
@@ -48,20 +50,21 @@ impl Run<'_, '_> {
             Operation::Launch(launch) => self.run_kernel(launch)?,
             Operation::Allocate { name, bytes, host_address } => {
                 let (index, word) = (self.allocations.len(), self.settings.poison.to_le_bytes());
-                let mut poison = match self.settings.sampled_share {
-                    // Zeros take no memory until they are touched.
-                    Some(_) => bytemuck::try_zeroed_vec(*bytes)
-                        .map_err(|()| FaultKind::Limit.because("there is too little memory for what it allocates"))?,
-                    None => word.repeat(bytes.div_ceil(word.len())),
+                let storage = if self.settings.sampled_share.is_some() && *bytes >= LEAST_SPARSE_BYTES {
+                    let mapped = memmap2::MmapOptions::new().len(*bytes).no_reserve_swap().map_anon();
+                    Storage::Sparse(mapped.map_err(|_| FaultKind::Limit.because("what it allocates cannot be mapped"))?)
+                } else {
+                    let mut poison = word.repeat(bytes.div_ceil(word.len()));
+                    poison.truncate(*bytes);
+                    Storage::Own(poison)
                 };
-                poison.truncate(*bytes);
                 // The host's writes are seen only where they change a byte, so mapped memory counts as initialised.
                 let (owner, role, base) = match *host_address {
                     Some(base) => (Owner::Host, Role::InitialisedScratch, base),
                     None => (Owner::Heap, Role::Scratch, address::of_allocation(index)),
                 };
                 self.mapped.extend(host_address.map(|_| index));
-                self.allocations.push(Allocation::new(name.clone(), owner, role, Storage::Own(poison), base));
+                self.allocations.push(Allocation::new(name.clone(), owner, role, storage, base));
                 vec![whole(index, &self.allocations[index])]
             }
             Operation::Free { allocation: index, by } => {

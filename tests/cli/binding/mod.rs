@@ -35,7 +35,9 @@ fn verify_fails_after_each(project: &Project, test: &str, inputs: &[Input], brea
         assert_eq!(verified.code, Some(1), "after `{command}`: {}", verified.text);
         // These compilers take seconds, and the C kernel's test shows that the same changes do break a kernel.
         let is_slow = ["cuda-host", "cuda-sim", "opencl-cpu"].iter().any(|backend| test.ends_with(backend));
-        if breaks_kernel && (!is_slow || changes::key(&command).below(0, 6) == 0) {
+        // As in a project's own build, nvcc looks beside the source first only for that file's quoted names.
+        let may_be_unseen = test.ends_with("cuda-sim") && command.contains("mv new specs/");
+        if breaks_kernel && !may_be_unseen && (!is_slow || changes::key(&command).below(0, 6) == 0) {
             let tested = copy.kernspec(&format!("{test} --no-sanitize"));
             assert_ne!(tested.code, Some(0), "`{command}` broke nothing");
         }

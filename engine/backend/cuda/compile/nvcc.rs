@@ -125,6 +125,11 @@ impl<'a> Build<'a> {
         let searched =
             copies.map(|folder| inside(&copy_of(&folder))).chain(folders().map(|it| it.display().to_string()));
         let mut flags = Vec::from_iter(searched.flat_map(|folder| ["-I".into(), folder]));
+        // Such a directive cannot be rewritten, so every quoted name is then looked for there.
+        for folder in own.iter().filter(|_| includes::has_computed(job.text)) {
+            let copy = folder.canonicalize().ok().filter(|_| job.blanked.is_some()).map(|it| inside(&copy_of(&it)));
+            flags.extend(copy.into_iter().chain([folder.display().to_string()]).flat_map(|it| ["-iquote".into(), it]));
+        }
         // A stub is found only where the real header is not installed.
         flags.extend(["-idirafter".into(), inside("include"), "-idirafter".into(), inside("stubs"), "-MD".into()]);
         [flags, options.for_host.clone()].concat()

@@ -98,6 +98,7 @@ impl HostLibrary {
             )),
             EndingKind::Stopped | EndingKind::Crashed => FaultKind::Crash.because(message),
             EndingKind::Unsupported => FaultKind::Unsupported.because(message),
+            EndingKind::OutOfMemory => FaultKind::Limit.because(message),
             EndingKind::Signalled => FaultKind::Crash.because(format!("in host code, {}", signal_words(ending.detail))),
             EndingKind::Undefined => undefined(&self.linked.undefined[ending.detail as usize], device.ask.is_some()),
         };

@@ -52,6 +52,7 @@ pub enum EndingKind {
     Unsupported,
     Signalled,
     Undefined,
+    OutOfMemory,
 }
 
 #[repr(C)]

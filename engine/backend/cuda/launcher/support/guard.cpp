@@ -82,6 +82,8 @@ void on_signal(int signal, siginfo_t* info, void* context) {
     const std::string threw = std::string("the launcher threw `") + (name ? name : type->name()) + "`";
     try {
         throw;
+    } catch (const std::bad_alloc&) {
+        end_with(Ending::out_of_memory, threw + ": the host has too little memory for it", trace);
     } catch (const std::exception& error) {
         if (dynamic_cast<const Rejection*>(&error)) end(Ending::rejected, error.what(), trace);
         end_with(Ending::crashed, threw + ": " + error.what(), trace);

@@ -45,6 +45,7 @@ struct Ending {
         signalled,
         // It reached a symbol that nothing defines. `detail` is its position among those.
         undefined,
+        out_of_memory,
     } kind;
     // For `signalled`, the signal.
     int detail;
