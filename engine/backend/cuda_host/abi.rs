@@ -140,6 +140,8 @@ pub struct State {
     pub fenced: u32,
     /// Counts the times that any thread has been resumed.
     pub turn: u64,
+    /// The lowest address of the running thread's stack.
+    pub stack: usize,
     pub arguments: *const *const u8,
     /// The address and the size of each guard. Empty except under the sanitizer.
     pub guards: *const [usize; 2],
@@ -231,8 +233,8 @@ pub fn layout_assertions() -> String {
         Declaration { start size name site next }
         Update { address size before return_address }
         State {
-            thread block block_size grid_size rank fenced turn arguments guards guard_count request fiber scheduler
-            transfer declared update_count updates
+            thread block block_size grid_size rank fenced turn stack arguments guards guard_count request fiber
+            scheduler transfer declared update_count updates
         }
         Parameter { dtype lanes size pointer writable }
         Kernel { thread parameters parameter_count state dynamic_shared }

@@ -94,6 +94,10 @@ impl Stacks {
         Ok((number, frame))
     }
 
+    pub fn bottom(&self, number: usize) -> usize {
+        self.all[number].as_ptr().addr()
+    }
+
     /// Frees a stack. It is the next to be reused, so threads that never wait all run on one stack.
     pub fn release(&mut self, number: usize) {
         self.free.push(number);

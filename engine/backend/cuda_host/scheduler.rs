@@ -129,9 +129,9 @@ impl Scheduler<'_> {
         if thread.stack_pointer.is_null() {
             (thread.stack, thread.stack_pointer) = self.stacks.start(self.kernel.thread)?;
         }
-        let (index, stack_pointer) = (thread.index, thread.stack_pointer);
+        let (index, stack_pointer, stack) = (thread.index, thread.stack_pointer, self.stacks.bottom(thread.stack));
         let state = self.state();
-        (state.thread, state.rank, state.fiber) = (index, rank as u32, stack_pointer);
+        (state.thread, state.rank, state.fiber, state.stack) = (index, rank as u32, stack_pointer, stack);
         (state.turn, state.update_count) = (state.turn + 1, 0);
         loop {
             // SAFETY: `fiber` is this thread's stack, fresh or as it last left it. What the kernel then does can harm

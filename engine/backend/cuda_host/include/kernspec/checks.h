@@ -39,7 +39,7 @@ static Bits reads[1024];
 
 // Records a read-modify-write, for the race detector in updates.rs.
 KERNSPEC_UNCHECKED static void note_update(const unsigned char* address, size_t size, void* caller) {
-    const bool on_stack = Bits(address) - Bits(__builtin_frame_address(0)) < KERNSPEC_STACK;
+    const bool on_stack = Bits(address) - state.stack < KERNSPEC_STACK;
     if (on_stack || state.update_count == KERNSPEC_UPDATES) return;
     Update& update = state.updates[state.update_count++];
     update = {address, size < 8 ? size : 8, 0, Bits(caller)};

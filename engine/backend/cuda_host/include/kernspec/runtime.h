@@ -56,6 +56,7 @@ struct State {
     unsigned rank;
     unsigned fenced;
     Bits turn;
+    Bits stack;
     const void* const* arguments;
     const Guard* guards;
     size_t guard_count;
