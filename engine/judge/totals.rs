@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use kernspec_oracles::bulk::BLOCK;
 use kernspec_oracles::dtype::Values;
-use kernspec_oracles::eval::Elements;
+use kernspec_oracles::eval::{Elements, Real};
+use kernspec_oracles::format::{Format, power_of_two};
 
 use super::reference::oracle;
-use super::{Control, Controls, Judged, Metrics, Pool, assess, assess_check};
+use super::{AcceptanceRule, Control, Controls, Judged, Metrics, Pool, assess, assess_check};
 use crate::plan::Case;
 use crate::spec::Spec;
 
@@ -133,6 +134,17 @@ impl Totals {
     }
 }
 
+/// Whether some element is stored as other than zero, and is more than the oracle's own rounding.
+fn has_nonzero(reference: &Elements, AcceptanceRule { dtype, model, .. }: &AcceptanceRule) -> bool {
+    let noise = power_of_two(model.compute.precision - Format::F64.precision + 9);
+    let is_nonzero =
+        |x: &Real| x.value.abs() > noise * x.hard && dtype.float_from_bits(dtype.float_to_bits(x.value)) != 0.0;
+    match reference {
+        Elements::Real(reals) => reals.iter().any(is_nonzero),
+        Elements::Whole(integers) => integers.iter().any(|x| x.value != 0 && x.slack == 0.0),
+    }
+}
+
 fn try_controls(controls: &mut Controls, case: Judged, output: usize) {
     // The kernel's own answer has passed, so it serves as a right one.
     let (instance, judged) = (case.instance, &case.outputs[output]);
@@ -140,6 +152,11 @@ fn try_controls(controls: &mut Controls, case: Judged, output: usize) {
         let assessment = assess(&judged.rule, reference, wrong);
         !assessment.wrong.is_empty() || case.inputs.is_random && assessment.is_imprecise(judged.rule.tolerance)
     };
+    // No control differs from an answer that is itself all zeros.
+    let is_all_zeros = || (0..judged.result.len()).all(|index| judged.result.get(index).to_f64() == 0.0);
+    if !judged.is_check && !controls.0.contains_key(&Control::Zeros) && is_all_zeros() {
+        controls.0.extend(has_nonzero(case.reference(output), &judged.rule).then_some((Control::Zeros, false)));
+    }
     // A control that is rejected on the first block is rejected on the whole output.
     if !judged.is_check && judged.result.len() > 8 * BLOCK {
         let part = judged.result.part(0..BLOCK);

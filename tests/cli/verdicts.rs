@@ -97,6 +97,17 @@ fn a_trial_that_could_not_fail_is_vacuous() {
 }
 
 #[test]
+fn zeros_do_not_pass_for_being_within_the_tolerance_unless_they_are_the_answer() {
+    let zeros = |formula: &str| with_formula(formula, &format!("{EACH} y[i] = 0;"));
+    let loose = zeros("2.5 * x");
+    loose.append("specs/op.toml", "[tolerance]\nabs = 1e9\n");
+    loose.test().gives(&["vacuous"]).says(&["a kernel that put all zeros in `y` would pass"]);
+    zeros("exp(-90 - abs(x))").test().gives(&["vacuous"]);
+    zeros("0 * x").test().gives(&["passed"]);
+    zeros("(x + 0.1) - x - 0.1").test().gives(&["passed"]);
+}
+
+#[test]
 fn unchecked_elements_are_counted() {
     let project = with_formula("1 / (x - 0.3)", &format!("{EACH} y[i] = 1 / (x[i] - 0.3f);"));
     project.append("specs/op.toml", "[[example]]\ndims.n = 2\ninputs.x = [0.3, 1]\n");
