@@ -6,6 +6,7 @@ use kernspec_oracles::bulk::{BLOCK, map_ranges};
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::eval::{Elements, Real, Tiles};
 use kernspec_oracles::format::Format;
+use kernspec_oracles::vectorised;
 use serde::{Deserialize, Serialize};
 
 use super::AcceptanceRule;
@@ -101,7 +102,33 @@ pub fn assess(rule: &AcceptanceRule, reference: &Elements, result: &Values) -> A
 
 /// As [`assess`], for a reference that is never held whole.
 pub fn assess_tiles(rule: &AcceptanceRule, reference: &Tiles, result: &Values) -> Assessment {
-    Assessment::of_parts(reference.map(&|at, tile| assess_part(rule, (tile, 0..at.len()), (result, at))))
+    let each = |at: Range<usize>| assess_part(rule, (&reference.tile(at.clone()), 0..at.len()), (result, at));
+    Assessment::of_parts(
+        reference.map(&|at| assess_flat(rule, reference, result, at.clone()).unwrap_or_else(|| each(at))),
+    )
+}
+
+/// Passes a tile on its first element, if every reference and every result in it is the same as that one's.
+fn assess_flat(rule: &AcceptanceRule, reference: &Tiles, result: &Values, at: Range<usize>) -> Option<Assessment> {
+    let Values::Float(results) = result else { return None };
+    let (results, count) = (&results[at.clone()], at.len());
+    let differences = |results: &[f64]| results.iter().fold(0, |all, it| all | it.to_bits() ^ results[0].to_bits());
+    let is_flat = results[0] == results[count - 1] && vectorised!(differences(results)) == 0;
+    let flat = Elements::from(vec![is_flat.then(|| reference.flat(at.clone()))??]);
+    let first = assess_part(rule, (&flat, 0..1), (result, at.start..at.start + 1));
+    let repeated = |pool: Pool| Pool {
+        count: count * pool.count,
+        sum: count as f64 * pool.sum,
+        squares: count as f64 * pool.squares,
+    };
+    first.wrong.is_empty().then(|| Assessment {
+        elements: count,
+        unchecked: count * first.unchecked,
+        only_typical: count * first.only_typical,
+        errors: repeated(first.errors),
+        store_errors: repeated(first.store_errors),
+        ..first
+    })
 }
 
 fn assess_part(

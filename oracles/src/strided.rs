@@ -24,17 +24,20 @@ pub fn coordinates(shape: &[usize], mut index: usize) -> Vec<usize> {
     position
 }
 
+fn packed_stride(shape: &[usize], axis: usize) -> isize {
+    count(&shape[axis + 1..]) as isize
+}
+
 impl Strided {
     /// The contiguous row-major layout.
     pub fn packed(shape: &[usize]) -> Strided {
-        let strides = (0..shape.len()).map(|axis| count(&shape[axis + 1..]) as isize).collect();
+        let strides = (0..shape.len()).map(|axis| packed_stride(shape, axis)).collect();
         Strided { shape: shape.to_vec(), strides, offset: 0 }
     }
 
     /// The layout that reads a packed tensor of shape `from` as if it were broadcast to shape `to`.
     pub fn broadcast(from: &[usize], to: &[usize]) -> Strided {
-        let packed = Strided::packed(from).strides;
-        let own = from.iter().zip(packed).map(|(&length, stride)| if length == 1 { 0 } else { stride });
+        let own = (0..from.len()).map(|axis| if from[axis] == 1 { 0 } else { packed_stride(from, axis) });
         let strides = std::iter::repeat_n(0, to.len() - from.len()).chain(own).collect();
         Strided { shape: to.to_vec(), strides, offset: 0 }
     }
@@ -57,8 +60,8 @@ impl Strided {
     }
 
     pub fn is_packed(&self) -> bool {
-        let packed = Strided::packed(&self.shape).strides;
-        self.offset == 0 && (0..packed.len()).all(|axis| self.shape[axis] == 1 || self.strides[axis] == packed[axis])
+        let fits = |axis: usize| self.shape[axis] == 1 || self.strides[axis] == packed_stride(&self.shape, axis);
+        self.offset == 0 && (0..self.shape.len()).all(fits)
     }
 
     /// The length of the shortest array that holds every element. No stride may be negative.
@@ -106,8 +109,9 @@ impl Strided {
     }
 
     pub fn gather<T: Copy>(&self, source: &[T], indices: Range<usize>) -> Vec<T> {
-        let mut gathered = Vec::with_capacity(indices.len());
-        self.for_each(indices, |offset| gathered.push(source[offset]));
+        let Some(&any) = source.first() else { return Vec::new() };
+        let mut gathered = vec![any; indices.len()];
+        self.gather_into(source, indices.start, &mut gathered);
         gathered
     }
 }

@@ -54,3 +54,20 @@ fn a_crash_or_an_out_of_bounds_write_fails_and_a_spec_that_is_not_elementwise_is
     project.edit("specs/op.toml", "2.5 * x", "cumsum(x)");
     project.kernspec("sweep").exits(3).record(&snapshot);
 }
+
+#[test]
+fn one_wrong_value_shows_where_the_function_is_flat_and_so_does_a_flat_result_where_it_is_not() {
+    let sweep = |range: &str, result: &str| {
+        let project = scale(result);
+        project.edit("specs/op.toml", "2.5 * x", "exp(x)");
+        project.edit("specs/op.toml", "[1.5, 2.25]", range);
+        project.kernspec("sweep specs/op.toml")
+    };
+    sweep("[1e-20, 1.2e-20]", "1").exits(0);
+    sweep("[1e-20, 1.2e-20]", "x[i] == 1.1e-20f ? 1.001f : 1").exits(1).says(&["x = 1.1e-20"]);
+    sweep("[1e-20, 1.2e-20]", "1.001f").exits(1).says(&["x = 1e-20"]);
+    // It is right at the start of each tile of 2,048 values, and nowhere near the end.
+    let stepped =
+        "expf((union { float value; int bits; }){.bits = (union { float value; int bits; }){x[i]}.bits & ~2047}.value)";
+    sweep("[2, 2.25]", stepped).exits(1);
+}

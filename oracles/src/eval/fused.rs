@@ -2,6 +2,8 @@
 //!
 //! This is only a fast path. It gives the same bits as evaluating node by node, and returns `None` where it might not.
 
+use std::ops::Range;
+
 use super::number::Real;
 use super::simd::{BATCH_LEN, Batch, SimdOp};
 use super::{Mode, Oracle};
@@ -82,25 +84,53 @@ impl<'a> Fused<'a> {
 
     /// Computes the elements from index `first` on. `None` if any of them needs the general path.
     pub fn fill(&self, first: usize, elements: &mut [Real]) -> Option<()> {
-        let start = |stage: &Stage| Batch::repeating(if let Stage::Scalar(x) = stage { *x } else { Real::default() });
-        let (mut batches, model) = (Vec::from_iter(self.stages.iter().map(start)), &self.oracle.model);
+        let mut batches = self.batches();
         for (elements, first) in elements.chunks_mut(BATCH_LEN).zip((first..).step_by(BATCH_LEN)) {
-            for (at, stage) in self.stages.iter().enumerate() {
-                let (earlier, [out, ..]) = batches.split_at_mut(at) else { unreachable!() };
-                let applies = match *stage {
-                    Stage::Scalar(_) => true,
-                    Stage::Input(values) => out.load(&values[first..][..elements.len()], model),
-                    Stage::Op(step, [a, b]) => step.apply([&earlier[a], &earlier[b]], out, elements.len(), model),
-                };
-                applies.then_some(())?;
-            }
-            self.chained
-                .iter()
-                .all(|&at| self.is_within_safe_factor(&batches[at].value[..elements.len()]))
-                .then_some(())?;
+            self.run(&mut batches, elements.len(), |values| &values[first..][..elements.len()])?;
             batches.last()?.write(elements);
         }
         Some(())
+    }
+
+    /// The one result of all the elements `at`, if a monotonic function is flat across their inputs. `exp` is flat at
+    /// three quarters of all floats.
+    pub fn flat(&self, at: Range<usize>) -> Option<Real> {
+        let mut inputs = (0..).zip(&self.stages).filter(|(_, stage)| matches!(stage, Stage::Input(_)));
+        let (Some((input, Stage::Input(values))), None) = (inputs.next(), inputs.next()) else { return None };
+        let mut functions = Vec::new();
+        for (position, stage) in self.stages.iter().enumerate() {
+            match stage {
+                Stage::Op(op, operands) if operands.contains(&input) => {
+                    op.levels_off().then(|| functions.push(position))?
+                }
+                _ => {}
+            }
+        }
+        let (ends, mut batches) = (ends_of_one_sign(&values[at])?, self.batches());
+        self.run(&mut batches, ends.len(), |_| &ends)?;
+        let is_flat = functions.iter().all(|&function| batches[function].get(0) == batches[function].get(1));
+        is_flat.then_some(batches.last()?.get(0))
+    }
+
+    fn batches(&self) -> Vec<Batch> {
+        let start = |stage: &Stage| Batch::repeating(if let Stage::Scalar(x) = stage { *x } else { Real::default() });
+        self.stages.iter().map(start).collect()
+    }
+
+    /// Runs each stage on `length` elements, which `part` picks from an input.
+    #[inline(always)]
+    fn run<'v>(&'v self, batches: &mut [Batch], length: usize, part: impl Fn(&'v [f64]) -> &'v [f64]) -> Option<()> {
+        let model = &self.oracle.model;
+        for (at, stage) in self.stages.iter().enumerate() {
+            let (earlier, [out, ..]) = batches.split_at_mut(at) else { unreachable!() };
+            let applies = match *stage {
+                Stage::Scalar(_) => true,
+                Stage::Input(values) => out.load(part(values), model),
+                Stage::Op(step, [a, b]) => step.apply([&earlier[a], &earlier[b]], out, length, model),
+            };
+            applies.then_some(())?;
+        }
+        self.chained.iter().all(|&at| self.is_within_safe_factor(&batches[at].value[..length])).then_some(())
     }
 
     fn is_within_safe_factor(&self, values: &[f64]) -> bool {
@@ -110,4 +140,15 @@ impl<'a> Fused<'a> {
         });
         outside == 0
     }
+}
+
+/// The first and the last of `values`, if those have one sign, and all the others are f32 values between them.
+fn ends_of_one_sign(values: &[f64]) -> Option<[f64; 2]> {
+    const BITS_PAST_F32: u64 = (1 << 29) - 1;
+    let (first, last) = (*values.first()?, *values.last()?);
+    let (low, high, mut others) = (first.min(last), first.max(last), 0);
+    vectorised!(for &value in values {
+        others |= u64::from(!((low <= value) & (value <= high))) | value.to_bits() & BITS_PAST_F32;
+    });
+    (others == 0 && (low > 0.0 || high < 0.0)).then_some([first, last])
 }

@@ -9,7 +9,7 @@ use super::matmul::Matmul;
 use super::number::{Number, Real, Whole};
 use super::simd::SimdOp;
 use super::sums::Sum;
-use super::{Elements, Mode, Oracle, Tensor, grid, integer, narrowing, real, rows, straddles};
+use super::{Elements, Mode, Oracle, Tensor, grid, integer, narrowing, real, rows, simd, straddles};
 use crate::bulk::{BLOCK, generate};
 use crate::dtype::{Scalar, Values};
 use crate::graph::op::{Binary, Comparison, Hint, Op, Reduction, Scan, Unary, widen};
@@ -126,7 +126,7 @@ impl Oracle<'_> {
             _ if node.shape.contains(&0) && node.kind == Kind::Float => Elements::Real(Arc::default()),
             _ if node.shape.contains(&0) => Elements::Whole(Arc::default()),
             Op::Input(number) => match self.inputs[*number] {
-                Values::Float(values) if model.is_f32() => map(values, |value| model.in_f32().load(value)).into(),
+                Values::Float(values) if model.is_f32() => simd::load(values, model).into(),
                 Values::Float(values) => map(values, |value| model.load(value)).into(),
                 Values::Int(values) => map(values, Whole::exact).into(),
             },
@@ -266,13 +266,16 @@ impl Oracle<'_> {
                 None if is_float => map(x.reals(), |x| real::truncate(x, range, dtype)).into(),
                 None => map(x.integers(), |x| integer::wrap(x, dtype)).into(),
             },
+            Op::Hint(Hint::Inexact | Hint::Detached) => x.elements.clone(),
+            // Every softmax has this, so it gets a loop with no dispatch.
+            Op::Hint(Hint::Within(low, high)) => map(x.reals(), |x| self.hinted(Hint::Within(low, high), x)).into(),
             Op::Hint(hint) => map(x.reals(), |x| self.hinted(hint, x)).into(),
             _ => unreachable!("{:?} is not elementwise", node.op),
         }
     }
 
     /// Applies a hint to the errors of `x`.
-    #[inline]
+    #[inline(always)]
     fn hinted(&self, hint: Hint, x: Real) -> Real {
         match hint {
             _ if x.is_unchecked() => x,

@@ -33,7 +33,7 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn get(&self, at: usize) -> Real {
+    pub fn get(&self, at: usize) -> Real {
         Real { value: self.value[at], hard: self.hard[at], typical: self.typical[at] }
     }
 
@@ -96,6 +96,20 @@ impl Batch {
     }
 }
 
+/// An input's elements. Nearly every block has only values that f32 holds exactly.
+pub fn load(values: &[f64], model: &Model) -> Vec<Real> {
+    generate(values.len(), &|at, out: &mut [Real]| {
+        let (values, mut inexact) = (&values[at], 0u64);
+        vectorised!(for &value in values {
+            inexact |= u64::from(!model.in_f32().loads_exactly(value));
+        });
+        match inexact {
+            0 => out.iter_mut().zip(values).for_each(|(out, &value)| *out = Real::exact(value)),
+            _ => out.iter_mut().zip(values).for_each(|(out, &value)| *out = model.in_f32().load(value)),
+        }
+    })
+}
+
 /// An operation that has a SIMD loop.
 #[derive(Clone, Copy)]
 pub enum SimdOp {
@@ -114,6 +128,11 @@ impl SimdOp {
             Op::Binary(op @ (Add | Sub | Mul | Div | Maximum | Minimum)) => Some(SimdOp::Binary(op, terms, range)),
             _ => None,
         }
+    }
+
+    /// Whether it has flat stretches, and both its value and its allowance are monotonic on each side of zero.
+    pub fn levels_off(self) -> bool {
+        matches!(self, SimdOp::Unary(Unary::Exp | Unary::Erf | Unary::Tanh | Unary::Sigmoid))
     }
 
     /// Computes the first `length` elements, and returns whether the SIMD rule covered all of them. A unary operation

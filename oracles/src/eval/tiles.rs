@@ -35,13 +35,22 @@ impl<'a> Oracle<'a> {
 }
 
 impl Tiles<'_> {
-    /// Calls `work` with the index range and the elements of each tile, in parallel. No tile is kept.
-    pub fn map<R: Send>(&self, work: &(dyn Fn(Range<usize>, &Elements) -> R + Sync)) -> Vec<R> {
-        map_ranges(self.length, BLOCK, &|at| work(at.clone(), &self.at(at).elements))
+    /// Calls `work` with the index range of each tile, in parallel.
+    pub fn map<R: Send>(&self, work: &(dyn Fn(Range<usize>) -> R + Sync)) -> Vec<R> {
+        map_ranges(self.length, BLOCK, work)
+    }
+
+    pub fn tile(&self, at: Range<usize>) -> Elements {
+        self.at(at).elements
+    }
+
+    /// The element that fills a tile, if that shows without evaluating the tile.
+    pub fn flat(&self, at: Range<usize>) -> Option<Real> {
+        self.fused.as_ref()?.flat(at)
     }
 
     pub fn first(&self) -> Elements {
-        self.at(0..BLOCK).elements
+        self.tile(0..BLOCK)
     }
 
     /// All the tiles as one tensor.
