@@ -9,12 +9,16 @@ use crate::language::{self, Arithmetic};
 const CPU: Arithmetic = Arithmetic::CPU;
 const CUDA: Arithmetic = language::cuda::ARITHMETIC;
 const WGSL: Arithmetic = language::wgsl::ARITHMETIC;
-const BURN: Server =
-    Server::Installed { program: "kernspec-burn", install: "cargo install --path workers/burn --features wgpu" };
-const BURN_FUSION: Server = Server::Installed {
-    program: "kernspec-burn-fusion",
-    install: "cargo install --path workers/burn --features wgpu,fusion --bin kernspec-burn-fusion",
-};
+const BURN: Server = burn("kernspec-burn", "cargo install --path workers/burn --features wgpu");
+const BURN_FUSION: Server =
+    burn("kernspec-burn-fusion", "cargo install --path workers/burn --features wgpu,fusion --bin kernspec-burn-fusion");
+const BURN_CUDA: Server = burn("kernspec-burn", "cargo install --path workers/burn --features cuda");
+const BURN_CUDA_FUSION: Server =
+    burn("kernspec-burn-fusion", "cargo install --path workers/burn --features cuda,fusion --bin kernspec-burn-fusion");
+
+const fn burn(program: &'static str, install: &'static str) -> Server {
+    Server::Installed { program, install }
+}
 
 pub const BACKENDS: &[Registered] = &[
     row("xla-cpu", "xla", Server::Python, CPU),
@@ -24,8 +28,8 @@ pub const BACKENDS: &[Registered] = &[
     row("burn-cpu", "burn", BURN, CPU),
     row("burn-wgpu", "burn", BURN, WGSL),
     row("burn-wgpu-fusion", "burn", BURN_FUSION, WGSL),
-    row("burn-cuda", "burn", BURN, CUDA),
-    row("burn-cuda-fusion", "burn", BURN_FUSION, CUDA),
+    row("burn-cuda", "burn", BURN_CUDA, CUDA),
+    row("burn-cuda-fusion", "burn", BURN_CUDA_FUSION, CUDA),
     row("burn-wgpu-cpu", "burn", BURN, WGSL),
     row("burn-wgpu-cpu-fusion", "burn", BURN_FUSION, WGSL),
     row("external", "external", Server::External, CPU),

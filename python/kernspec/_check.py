@@ -156,7 +156,8 @@ def judged(
         else (failure["message"], "", "")
     )
     if failure["kind"] == "oracle" or failure["kind"] == "vacuous" and trial.get("launches") != 0:
-        advice = "" if "too large to judge" in message else "\ngive `ranges` in which the reference is well behaved"
+        is_too_large = failure["kind"] == "vacuous" and not trial["cases"]
+        advice = "" if is_too_large else "\ngive `ranges` in which the reference is well behaved"
         raise Error(f"{trial['name']} cannot be judged: {message}{advice}")
     case = failure["case"] and start + failure["case"]
     if failure.get("tolerance"):

@@ -30,6 +30,7 @@ class Report(Mapping[str, Any]):
         self._trial, self._problem, self._spec = dict(trial), problem, spec
         # The sizes that each dim could take, as in a spec.
         self.dims: dict[str, Any] = spec.tables["dims"]
+        self.rounding_sites: list[str] = trial.get("rounding_sites", [])
 
     def __getitem__(self, field: str) -> Any:
         return self._trial[field]
