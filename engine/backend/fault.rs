@@ -65,6 +65,11 @@ impl Fault {
         Fault { message: format!("{location}: {}", self.message), location: Some(location), ..self }
     }
 
+    /// Any other fault leaves the worker fit for use.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self.kind, FaultKind::Crash | FaultKind::Timeout)
+    }
+
     /// The message, without the line that it starts with.
     pub fn cause(&self) -> &str {
         let rest = self.location.as_ref().and_then(|location| self.message.strip_prefix(&format!("{location}: ")));

@@ -42,9 +42,8 @@ impl CaseRunner<'_> {
             return Ok(None);
         }
         match self.launch_unjudged(case) {
-            Ok(()) => Ok(None),
+            Ok(_) => Ok(None),
             Err(Stop::Spec(error)) => Err(error),
-            Err(Stop::Fault(fault)) if fault.kind == FaultKind::TooManyThreads => Ok(None),
             Err(Stop::Fault(fault)) => {
                 // A worker that hangs would answer the next request with this one's reply.
                 if fault.kind == FaultKind::Timeout {

@@ -7,7 +7,7 @@ use super::runner::{CaseRunner, Launched};
 use crate::judge::disagreement;
 use crate::launch::{LaunchVariant, Stop};
 use crate::plan::Case;
-use crate::spec::{Input, Reference};
+use crate::spec::Input;
 
 /// An input may matter only now and then, as a threshold does. It is changed in up to this many cases.
 const MOST_TRIES: usize = 64;
@@ -17,9 +17,8 @@ impl CaseRunner<'_> {
     /// The first input that changes no result in any of `cases`, which have passed, and the first of those cases.
     pub fn ignored_input<'c>(&mut self, cases: &'c [Case]) -> Result<Option<(usize, &'c Case)>> {
         let spec = self.plan.spec;
-        let has_check = spec.outputs.values().any(|output| matches!(output.reference, Reference::Check { .. }));
         'inputs: for (input, name) in
-            spec.inputs.keys().enumerate().filter(|_| has_check && self.plan.kernel.is_handwritten())
+            spec.inputs.keys().enumerate().filter(|_| spec.has_checks() && self.plan.kernel.is_handwritten())
         {
             // An input that is prepared from another would no longer fit it.
             let follows = |input: &String, other: &String| {

@@ -5,16 +5,16 @@ use kernspec_oracles::eval::{NoSlices, SlicedOracle};
 use kernspec_oracles::random::Key;
 
 use super::sliced::Flaw;
-use crate::judge::slices::{Sample, lattice, runs_among};
+use crate::judge::slices::{Sample, lattice, of_last, runs_among};
 use crate::judge::{AcceptanceRule, Assessment, least_typical};
 use crate::launch::buffers;
 use crate::launch::filled::{Filled, Scan};
 use crate::plan::{Inputs, Instance, LargeInput};
 
 /// Offsets overflow here, or stop being exact in an f32.
-const OFFSETS: [usize; 4] = [1 << 16, 1 << 24, 1 << 31, 1 << 32];
+pub(super) const OFFSETS: [usize; 4] = [1 << 16, 1 << 24, 1 << 31, 1 << 32];
 /// Of the elements that a scan finds.
-const MOST_SUSPECTS: usize = 16;
+pub(super) const MOST_SUSPECTS: usize = 16;
 
 pub(super) struct LargeCase<'c> {
     pub instance: &'c Instance<'c>,
@@ -52,22 +52,49 @@ impl LargeCase<'_> {
     /// Whether even one element of each output can be judged.
     pub fn check_affordable(&self) -> Judging<()> {
         let inputs = |number: usize, indices: &[usize]| self.input(number, indices, &[]);
-        for (output, tensor) in self.instance.outputs.iter().enumerate() {
-            Sample::of_last(&self.oracle(output, &inputs), self.instance.expected[output], tensor.layout.count())?;
+        for (output, &root) in self.instance.expected.iter().enumerate() {
+            match of_last(&self.oracle(output, &inputs), root) {
+                // The results, which a check may use as indices, are not known yet.
+                Err(NoSlices::Invalid(_)) if self.has_checks() => {}
+                slices => _ = slices?,
+            }
         }
         Ok(())
     }
 
-    /// Returns the elements that were judged, and those of them that have no bound.
-    pub fn judge(&self, after: &[Filled]) -> Judging<(usize, usize)> {
+    fn has_checks(&self) -> bool {
+        self.instance.plan.spec.has_checks()
+    }
+
+    /// A sample of each output, or none if they depend on the launch. This runs beside it.
+    pub fn foresee(&self) -> Judging<Vec<Sample>> {
+        let inputs = |number: usize, indices: &[usize]| self.input(number, indices, &[]);
+        let outputs = (0..self.instance.outputs.len()).filter(|_| self.share.is_none() && !self.has_checks());
+        outputs.map(|output| self.on_lattice(output, &self.oracle(output, &inputs))).collect()
+    }
+
+    fn on_lattice(&self, output: usize, oracle: &SlicedOracle) -> Judging<Sample> {
+        let tensor = &self.instance.outputs[output];
+        let choose = |wanted| lattice(tensor.shape(), wanted, &OFFSETS, self.key.with_text(tensor.name));
+        Ok(Sample::within_budget(oracle, self.instance.expected[output], choose, true)?)
+    }
+
+    /// Returns the elements that were judged, and those of them that have no bound. `foreseen` waits for [`Self::foresee`].
+    pub fn judge(&self, after: &[Filled], foreseen: impl FnOnce() -> Judging<Vec<Sample>>) -> Judging<(usize, usize)> {
         for (buffer, filled) in after.iter().enumerate() {
             if let Some((place, is_outside)) = filled.stray_write() {
                 return Err(Flaw::StrayWrite { buffer, place, is_outside }.into());
             }
         }
-        let (mut elements, mut unchecked) = (0, 0);
+        if self.share.is_some() && self.has_checks() {
+            return Err(Ended::Unjudged("a check needs every block".into()));
+        }
+        let (mut elements, mut unchecked, mut foreseen) = (0, 0, foreseen()?.into_iter());
         for output in 0..self.instance.outputs.len() {
-            let assessment = self.judge_output(output, after)?;
+            let assessment = match self.judge_output(output, after, foreseen.next()) {
+                Err(Ended::NoSlices(NoSlices::Invalid(message))) if self.has_checks() => Err(Flaw::Unusable(message))?,
+                assessment => assessment?,
+            };
             (elements, unchecked) = (elements + assessment.elements, unchecked + assessment.unchecked);
         }
         if elements == 0 && self.share.is_some() {
@@ -84,10 +111,11 @@ impl LargeCase<'_> {
     fn check_ends(&self, after: &[Filled]) -> Judging<()> {
         let inputs = |number: usize, indices: &[usize]| self.input(number, indices, after);
         for (output, tensor) in self.instance.outputs.iter().enumerate() {
-            let last =
-                Sample::of_last(&self.oracle(output, &inputs), self.instance.expected[output], tensor.layout.count())?;
+            let (oracle, root) = (self.oracle(output, &inputs), self.instance.expected[output]);
+            let last = Sample::from(of_last(&oracle, root)?);
             let result = after[buffers::position(self.instance, tensor.name)].values_of(tensor, &last.indices);
-            if !last.judge(&self.rules[output], &result, false).map_err(Ended::Unjudged)?.0.wrong.is_empty() {
+            let judged = last.judge((&oracle, root), &self.rules[output], &result, false).map_err(Ended::Unjudged)?;
+            if !judged.0.wrong.is_empty() {
                 return Err(Ended::Unjudged(format!("its last block does not write the end of `{}`", tensor.name)));
             }
         }
@@ -96,6 +124,12 @@ impl LargeCase<'_> {
 
     /// Reading an input from its buffer, which has been found unchanged, is far quicker than making it again.
     fn input(&self, number: usize, indices: &[usize], after: &[Filled]) -> Values {
+        if let Some(output) = number.checked_sub(self.large.len()).map(|output| &self.instance.outputs[output]) {
+            return match after.get(buffers::position(self.instance, output.name)) {
+                Some(filled) => filled.values_of(output, indices),
+                None => Values::from_bits(indices.iter().map(|_| 0), output.dtype),
+            };
+        }
         match (&self.large[number], after.get(number).filter(|filled| filled.is_whole_input())) {
             (None, _) => self.held.values[number].at(indices),
             (Some(_), Some(filled)) => filled.values(indices),
@@ -107,38 +141,46 @@ impl LargeCase<'_> {
         SlicedOracle { graph: &self.instance.scope.graph, inputs, model: self.rules[output].model }
     }
 
-    fn judge_output(&self, output: usize, after: &[Filled]) -> Judging<Assessment> {
+    fn judge_output(&self, output: usize, after: &[Filled], foreseen: Option<Sample>) -> Judging<Assessment> {
         let (tensor, is_whole) = (&self.instance.outputs[output], self.share.is_none());
         let filled = &after[buffers::position(self.instance, tensor.name)];
         let inputs = |number: usize, indices: &[usize]| self.input(number, indices, after);
         let (scan, oracle) = (filled.scan(tensor, !is_whole), self.oracle(output, &inputs));
-        let judge = |choose: &dyn Fn(usize) -> Vec<usize>, is_random| {
-            let sample = Sample::within_budget(&oracle, self.instance.expected[output], choose)?;
-            self.judge_sample(output, &sample, &filled.values_of(tensor, &sample.indices), &scan, is_random)
+        if self.instance.plan.spec.outputs[output].is_check() {
+            return self.judge_check(output, &oracle, &scan);
+        }
+        let among = |indices: &[usize], most: usize| {
+            let choose = |wanted: usize| runs_among(indices, wanted.min(most));
+            Sample::within_budget(&oracle, self.instance.expected[output], choose, false)
+        };
+        let judge = |sample: Sample, is_random| {
+            self.judge_sample((output, &oracle), &sample, &filled.values_of(tensor, &sample.indices), &scan, is_random)
         };
         // Poison may be the right value, and so may a NaN. The blocks that did not run have left theirs.
         for suspects in [if is_whole { &scan.unwritten[..] } else { &[] }, &scan.nonfinite] {
             if !suspects.is_empty() {
-                judge(&|wanted| runs_among(suspects, wanted.min(MOST_SUSPECTS)), false)?;
+                judge(among(suspects, MOST_SUSPECTS)?, false)?;
             }
         }
-        let choose = |wanted: usize| match is_whole {
-            true => lattice(tensor.shape(), wanted, &OFFSETS, self.key.with_text(tensor.name)),
-            false => runs_among(&scan.changed, wanted),
+        let sample = match foreseen {
+            Some(sample) => sample,
+            None if is_whole => self.on_lattice(output, &oracle)?,
+            None => among(&scan.changed, usize::MAX)?,
         };
-        judge(&choose, self.held.is_random)
+        judge(sample, self.held.is_random)
     }
 
     fn judge_sample(
         &self,
-        output: usize,
+        (output, oracle): (usize, &SlicedOracle),
         sample: &Sample,
         result: &Values,
         scan: &Scan,
         is_random: bool,
     ) -> Judging<Assessment> {
-        let rule = self.rules[output];
-        let (assessment, reference) = sample.judge(&rule, result, is_random).map_err(Ended::Unjudged)?;
+        let (rule, root) = (self.rules[output], self.instance.expected[output]);
+        let (assessment, reference) =
+            sample.judge((oracle, root), &rule, result, is_random).map_err(Ended::Unjudged)?;
         let is_imprecise = is_random && assessment.is_imprecise(rule.tolerance);
         let least_typical = || is_imprecise.then(|| least_typical(&rule, &reference, result)).flatten();
         let Some(at) = assessment.worst.map(|mistake| mistake.index).or_else(least_typical) else {

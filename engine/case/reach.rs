@@ -30,9 +30,8 @@ impl CaseRunner<'_> {
                 continue;
             }
             match self.launch_unjudged(&case) {
-                Ok(()) => {}
+                Ok(_) => {}
                 Err(Stop::Spec(error)) => return Err(error),
-                Err(Stop::Fault(fault)) if fault.kind == FaultKind::TooManyThreads => continue,
                 Err(Stop::Fault(_)) => return Ok([found, vec![case]].concat()),
             }
             let before = std::mem::replace(&mut remaining, self.unreached().map_or(0, |lines| lines.len()));
@@ -44,9 +43,13 @@ impl CaseRunner<'_> {
         Ok(found)
     }
 
-    pub fn launch_unjudged(&mut self, case: &Case) -> std::result::Result<(), Stop> {
+    /// Returns whether it ran. A simulator refuses a case with too many threads, which is no fault of the kernel's.
+    pub fn launch_unjudged(&mut self, case: &Case) -> std::result::Result<bool, Stop> {
         let mut instance = self.plan.instance(case)?;
         let (inputs, prepared) = (instance.generate(self.seed)?, self.prepare(&mut instance)?);
-        self.launch(LaunchVariant::FIRST, &instance, &inputs, &prepared, &[]).map(drop)
+        match self.launch(LaunchVariant::FIRST, &instance, &inputs, &prepared, &[]) {
+            Err(Stop::Fault(fault)) if fault.kind == FaultKind::TooManyThreads => Ok(false),
+            launched => launched.map(|_| true),
+        }
     }
 }

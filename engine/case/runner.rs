@@ -62,7 +62,9 @@ fn is_varied(values: &Values) -> bool {
 }
 
 /// A case with its inputs.
-pub(super) fn drawn<'a>(plan: &'a Plan, case: &Case, seed: u64) -> Result<(Instance<'a>, Inputs)> {
+pub type Drawn<'a> = (Instance<'a>, Inputs);
+
+pub(super) fn drawn<'a>(plan: &'a Plan, case: &Case, seed: u64) -> Result<Drawn<'a>> {
     let mut instance = plan.instance(case)?;
     let mut inputs = instance.generate(seed)?;
     inputs.is_random |= case.is_example() && inputs.values.iter().any(is_varied);

@@ -1,6 +1,7 @@
 //! Runs one case that is too large to judge whole. It is launched once, every element is scanned, and some are judged.
 
 use std::time::Duration;
+use std::{panic, thread};
 
 use kernspec_oracles::dtype::Scalar;
 use kernspec_oracles::error::Result;
@@ -55,6 +56,15 @@ pub enum Flaw {
         wrong: usize,
         judged: usize,
     },
+    /// An output's check is false at `wrong` of `judged` elements, of which `index` is the first.
+    Unsatisfied {
+        output: usize,
+        index: usize,
+        wrong: usize,
+        judged: usize,
+    },
+    /// Why a check cannot be evaluated on the kernel's results.
+    Unusable(String),
 }
 
 impl<'a> CaseRunner<'a> {
@@ -126,7 +136,11 @@ impl<'a> CaseRunner<'a> {
             return Err(Ended::Unjudged(format!("`{name}` may not be zero, so all of it must be made")));
         }
         let coverage = Coverage { sparse, share, timeout };
-        let launched = self.launcher.launch_large(job, &contents, coverage, |after| case.judge(after));
+        let launched = thread::scope(|scope| {
+            let oracle = scope.spawn(|| case.foresee());
+            let foreseen = || oracle.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
+            self.launcher.launch_large(job, &contents, coverage, |after| case.judge(after, foreseen))
+        });
         launched.unwrap_or_else(|fault| Err(self.ended_by(fault)))
     }
 }

@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use kernspec_oracles::error::Result;
 
 use super::CaseRunner;
-use crate::backend::FaultKind;
 use crate::launch::Stop;
 use crate::plan::{Case, Depth, SizeLine};
 
@@ -96,7 +95,8 @@ impl Search<'_, '_> {
             return Ok(false);
         }
         match self.runner.launch_unjudged(&case) {
-            Ok(()) => {
+            Ok(false) => Ok(false),
+            Ok(true) => {
                 probes.insert(
                     size,
                     self.runner.launcher.comparisons(self.runner.plan, &case.settings).into_iter().collect(),
@@ -104,7 +104,6 @@ impl Search<'_, '_> {
                 Ok(true)
             }
             Err(Stop::Spec(error)) => Err(error),
-            Err(Stop::Fault(fault)) if fault.kind == FaultKind::TooManyThreads => Ok(false),
             Err(Stop::Fault(_)) => {
                 self.launches_left = 0;
                 self.found.insert(0, case);

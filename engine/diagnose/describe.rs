@@ -10,6 +10,7 @@ use crate::judge::JudgedOutput;
 use crate::judge::{Defect, Influence, StrayWrite, element_name, least_typical, show};
 use crate::language::Language;
 use crate::launch::buffers;
+use crate::plan::Instance;
 use crate::report::WrongElement;
 
 /// Tensors of more elements than this are only saved, not shown.
@@ -72,18 +73,9 @@ pub fn comparison(case_result: &CaseResult, output: usize, index: usize, result:
         return line;
     }
     if judged.is_check {
-        let shape = &instance.scope.graph[instance.expected[output]].shape;
-        let (condition, place) = (
-            instance.plan.spec.quote(instance.plan.spec.outputs[output].formula().span),
-            element_name("", shape, index),
-        );
         let values = (result.len() <= MOST_SHOWN)
             .then(|| format!(", with {} = {}", tensor.name, array(result, dtype, tensor.shape(), 0)));
-        return format!(
-            "the check `{condition}` is false{}{place}{}",
-            if place.is_empty() { "" } else { " at " },
-            values.unwrap_or_default()
-        );
+        return false_check(instance, output, index) + &values.unwrap_or_default();
     }
     let reference = case_result.judged().reference(output).part(index..index + 1);
     Compared { tensor, rule: &judged.rule, index, result: result.get(index), reference }.to_string()
@@ -105,6 +97,16 @@ pub fn wrong_element(case_result: &CaseResult) -> Option<WrongElement> {
     let tensor = &case_result.instance.outputs[output];
     let reference = case_result.judged().reference(output).part(index..index + 1);
     Some(Compared { tensor, rule: &judged.rule, index, result: judged.result.get(index), reference }.for_report())
+}
+
+pub fn false_check(instance: &Instance, output: usize, index: usize) -> String {
+    let (spec, shape) = (instance.plan.spec, &instance.scope.graph[instance.expected[output]].shape);
+    let (condition, place) = (spec.quote(spec.outputs[output].formula().span), element_name("", shape, index));
+    format!("the check `{condition}` is false{}{place}", if place.is_empty() { "" } else { " at " })
+}
+
+pub fn unusable_check(message: &str) -> String {
+    format!("the check cannot be evaluated on the kernel's results: {message}")
 }
 
 fn worst(case_result: &CaseResult, output: usize) -> Option<String> {
@@ -189,7 +191,7 @@ pub fn defect(case_result: &CaseResult) -> Vec<String> {
                 "tied extremes share one gradient: give it to one of them, or split it among them".into(),
             ]
         }
-        Defect::Unusable(message) => vec![format!("the check cannot be evaluated on the kernel's results: {message}")],
+        Defect::Unusable(message) => vec![unusable_check(message)],
         Defect::Contradicted { output, index, given } => vec![
             format!("the example gives {}", comparison(case_result, *output, *index, given)),
             "the formula and the example disagree, whatever the kernel does: fix one of them".into(),

@@ -27,6 +27,11 @@ pub fn failure(instance: &Instance, flaw: Flaw) -> Failure {
             let (name, total) = (element_name(tensor.name, tensor.shape(), index), tensor.layout.count());
             at(FailureKind::Unwritten, format!("{name} was never written ({count} of {total} elements)"))
         }
+        Flaw::Unsatisfied { output, index, wrong, judged } => {
+            let first = describe::false_check(instance, output, index);
+            at(FailureKind::Accuracy, format!("{first}\nit is false at {wrong} of {judged} sampled elements"))
+        }
+        Flaw::Unusable(message) => at(FailureKind::Accuracy, describe::unusable_check(&message)),
         Flaw::Inexact { output, rule, index, result, reference, wrong, judged } => {
             let is_nonfinite = !result.to_f64().is_finite() && reference.values().get(0).to_f64().is_finite();
             let (kind, summary) = match wrong {

@@ -13,7 +13,6 @@ use super::{
     undecided,
 };
 use crate::plan::{Inputs, Instance};
-use crate::spec::Reference;
 
 /// The verdict on one launch.
 #[derive(Default)]
@@ -103,11 +102,11 @@ impl<'c> CaseJudge<'c> {
     }
 
     fn has_checks(&self) -> bool {
-        (0..self.instance.outputs.len()).any(|output| self.is_check(output))
+        self.instance.plan.spec.has_checks()
     }
 
     fn is_check(&self, output: usize) -> bool {
-        matches!(self.instance.plan.spec.outputs[output].reference, Reference::Check { .. })
+        self.instance.plan.spec.outputs[output].is_check()
     }
 
     /// Each output's assessment, with its reference if that is kept. Fails on an index outside its axis.

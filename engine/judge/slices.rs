@@ -14,10 +14,10 @@ const BUDGET: usize = 1 << 24;
 const LIMIT: usize = 1 << 26;
 const MOST_ELEMENTS: usize = 1 << 16;
 
-/// Some elements of an output, and what their references need.
-pub struct Sample<'a> {
+/// Some elements of an output, and their references.
+pub struct Sample {
     pub indices: Vec<usize>,
-    slices: Slices<'a>,
+    pub reference: Checked<Elements>,
 }
 
 /// About `wanted` elements: every combination of some positions along each axis. An axis has its ends, and a random position in
@@ -54,44 +54,77 @@ pub fn runs_among(indices: &[usize], wanted: usize) -> Vec<usize> {
     parts.flat_map(|part| &part[part.len().saturating_sub(wanted.div_ceil(16))..]).copied().collect()
 }
 
-impl<'a> Sample<'a> {
-    /// The last of `count` elements. It shows whether slices are affordable at all.
-    pub fn of_last(oracle: &SlicedOracle<'a>, root: NodeId, count: usize) -> Result<Sample<'a>, NoSlices> {
-        let indices = Vec::from_iter(count.checked_sub(1));
-        Ok(Sample { slices: oracle.slices(root, &indices, LIMIT)?, indices })
-    }
+/// Those of the last element of `root`. They show whether slices are affordable at all.
+pub fn of_last<'a>(oracle: &SlicedOracle<'a>, root: NodeId) -> Result<Slices<'a>, NoSlices> {
+    oracle.slices(root, count(&oracle.graph[root].shape).checked_sub(1).as_slice(), LIMIT)
+}
 
+/// The largest slices that the budget allows.
+fn affordable<'a>(
+    oracle: &SlicedOracle<'a>,
+    root: NodeId,
+    choose: impl Fn(usize) -> Vec<usize>,
+) -> Result<Slices<'a>, NoSlices> {
+    let (mut slices, mut wanted) = (oracle.slices(root, &choose(1), LIMIT)?, 1);
+    while wanted < MOST_ELEMENTS && slices.indices().len() < count(&oracle.graph[root].shape) {
+        // Elements that share their operands, as those of one long row do, add little.
+        let limit = BUDGET.max(slices.cost + slices.cost / 4).min(LIMIT);
+        wanted *= 16;
+        match oracle.slices(root, &choose(wanted), limit) {
+            Err(NoSlices::TooCostly) => return or_else(oracle.slices(root, &choose(wanted / 4), limit), slices),
+            larger => slices = larger?,
+        }
+    }
+    Ok(slices)
+}
+
+fn or_else<'a>(larger: Result<Slices<'a>, NoSlices>, smaller: Slices<'a>) -> Result<Slices<'a>, NoSlices> {
+    if let Err(NoSlices::TooCostly) = larger { Ok(smaller) } else { larger }
+}
+
+/// The rest of a costly element's row is often cheap, as it is in attention.
+fn with_whole_rows<'a>(oracle: &SlicedOracle<'a>, root: NodeId, slices: Slices<'a>) -> Result<Slices<'a>, NoSlices> {
+    let width = oracle.graph[root].shape.last().map_or(1, |&width| width.max(1));
+    let mut rows = Vec::from_iter(slices.indices().iter().map(|index| index / width));
+    rows.dedup();
+    if !(2 * slices.indices().len()..=MOST_ELEMENTS).contains(&(rows.len() * width)) {
+        return Ok(slices);
+    }
+    let indices = Vec::from_iter(rows.iter().flat_map(|row| row * width..(row + 1) * width));
+    or_else(oracle.slices(root, &indices, LIMIT.min(slices.cost + slices.cost / 2)), slices)
+}
+
+impl From<Slices<'_>> for Sample {
+    fn from(slices: Slices) -> Sample {
+        Sample { indices: slices.indices().to_vec(), reference: slices.evaluate() }
+    }
+}
+
+impl Sample {
     /// As many elements as the budget allows. `choose` gives about as many as it is asked for, in ascending order.
     pub fn within_budget(
-        oracle: &SlicedOracle<'a>,
+        oracle: &SlicedOracle,
         root: NodeId,
         choose: impl Fn(usize) -> Vec<usize>,
-    ) -> Result<Sample<'a>, NoSlices> {
-        let of = |indices: Vec<usize>, limit| Ok(Sample { slices: oracle.slices(root, &indices, limit)?, indices });
-        let (mut sample, mut wanted) = (of(choose(1), LIMIT)?, 1);
-        while wanted < MOST_ELEMENTS && sample.indices.len() < count(&oracle.graph[root].shape) {
-            // Elements that share their operands, as those of one long row do, add little.
-            let limit = BUDGET.max(sample.slices.cost + sample.slices.cost / 4).min(LIMIT);
-            wanted *= 16;
-            match of(choose(wanted), limit) {
-                Err(NoSlices::TooCostly) => {
-                    return match of(choose(wanted / 4), limit) {
-                        Err(NoSlices::TooCostly) => Ok(sample),
-                        between => between,
-                    };
-                }
-                larger => sample = larger?,
-            }
-        }
-        Ok(sample)
+        adds_rows: bool,
+    ) -> Result<Sample, NoSlices> {
+        let slices = affordable(oracle, root, choose)?;
+        Ok(if adds_rows { with_whole_rows(oracle, root, slices)? } else { slices }.into())
     }
 
     /// `result` has the kernel's values at the sample's indices.
-    pub fn judge(&self, rule: &AcceptanceRule, result: &Values, is_random: bool) -> Checked<(Assessment, Elements)> {
-        let mut reference = self.slices.evaluate()?;
+    pub fn judge(
+        &self,
+        (oracle, root): (&SlicedOracle, NodeId),
+        rule: &AcceptanceRule,
+        result: &Values,
+        is_random: bool,
+    ) -> Checked<(Assessment, Elements)> {
+        let mut reference = self.reference.clone()?;
         let mut assessment = assess(rule, &reference, result);
         if assessment.wrong.is_empty() && is_random && assessment.needs_careful_reference(rule) {
-            reference = self.slices.evaluate_carefully()?;
+            let slices = oracle.slices(root, &self.indices, LIMIT).expect("they have been made before");
+            reference = slices.evaluate_carefully()?;
             assessment = assess(rule, &reference, result);
         }
         if is_random {

@@ -3,7 +3,7 @@
 use super::programs::Programs;
 use super::{Launcher, Target};
 use crate::backend::{self, Fault};
-use crate::parallel::in_parallel;
+use crate::parallel::for_each;
 use crate::plan::{Plan, Setting};
 use crate::worker::Worker;
 
@@ -38,15 +38,15 @@ impl Launcher<'_> {
     pub fn crew(&mut self, wanted: usize) -> (Crew<'_>, Vec<&mut Worker>) {
         let (target, programs) = (self.target, &self.programs);
         if wanted > 1 {
-            let mut earlier = std::mem::take(&mut self.helpers).into_iter();
-            let places = (1..wanted.max(earlier.len() + 1)).map(|_| std::sync::Mutex::new(earlier.next()));
-            let places = Vec::from_iter(places);
+            let mut places = Vec::from_iter(self.helpers.drain(..).map(Some));
+            let count = places.len().max(wanted - 1);
+            places.resize_with(count, || None);
             // A helper that cannot start only leaves its cases to the others.
-            let ready = in_parallel(&places, places.len(), |place| {
+            for_each(places.iter_mut(), count, |place| {
                 let fresh = || target.worker().ok().map(|worker| Helper { worker, programs: 0 });
-                place.lock().ok()?.take().or_else(fresh)?.with_all(programs).ok()
+                *place = place.take().or_else(fresh).and_then(|helper| helper.with_all(programs).ok());
             });
-            self.helpers = ready.into_iter().flatten().collect();
+            self.helpers = places.into_iter().flatten().collect();
         }
         let helpers = self.helpers.iter_mut().map(|helper| &mut helper.worker).take(wanted - 1);
         (Crew { target, programs }, self.worker.iter_mut().chain(helpers).collect())
@@ -55,7 +55,7 @@ impl Launcher<'_> {
     /// Takes note of what the crew's workers have read, and of the `faults` that they met.
     pub fn after_crew(&mut self, faults: &[Fault]) {
         self.note_needs(faults.iter());
-        if faults.iter().any(super::batch::is_fatal) {
+        if faults.iter().any(Fault::is_fatal) {
             self.discard();
         }
     }

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use kernspec_oracles::error::Error;
 use kernspec_oracles::format::Format;
 
-use super::batch::is_fatal;
 use super::buffers::Contents;
 use super::build_request::{defines, source};
 use super::crew::Helper;
@@ -272,7 +271,7 @@ impl<'a> Launcher<'a> {
 
     /// As [`Self::discard`], after a crash or a hang.
     pub fn discard_if_fatal(&mut self, fault: &Fault) -> String {
-        if is_fatal(fault) { self.discard() } else { String::new() }
+        if fault.is_fatal() { self.discard() } else { String::new() }
     }
 
     /// Hands the worker on to the next trial, unless a user's code has run in its own memory.

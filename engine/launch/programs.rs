@@ -24,6 +24,8 @@ pub enum Job {
         fast_math: FastMath,
         config: Option<usize>,
         subgroups: Option<backend::Subgroups>,
+        /// An example has no slices to fall back on, so it is never refused for its threads.
+        is_example: bool,
     },
     Composite(Schedule),
     Framework {
@@ -47,8 +49,9 @@ impl Job {
     /// `launch` has what neither the job nor the variant decides.
     pub(super) fn task(self, LaunchVariant { variant, poisons, .. }: LaunchVariant, launch: Launch) -> Task {
         match self {
-            Job::Direct { program, passes, tensors, config, subgroups, .. } => {
-                let launch = Launch { passes, variant, config, subgroups, ..launch };
+            Job::Direct { program, passes, tensors, config, subgroups, is_example, .. } => {
+                let most_threads = launch.most_threads.filter(|_| !is_example);
+                let launch = Launch { passes, variant, config, subgroups, most_threads, ..launch };
                 Task::Launch { program, launch, tensors, fill: poisons.unwritten.byte() }
             }
             Job::Composite(schedule) => Task::Compose { schedule, variant },
@@ -100,6 +103,7 @@ impl Programs {
                     fast_math: *fast_math,
                     config: (plan.facts.configs > 1).then(|| plan.choice(&case.settings, Role::Config, Axis::CONFIG)),
                     subgroups: super::subgroups::of_case(plan, case),
+                    is_example: case.is_example(),
                     passes: encode_arguments::passes(instance, matched)?,
                 })
             }

@@ -21,7 +21,19 @@ pub enum Data {
     Example(usize),
 }
 
+/// Tells a plan's cases apart as their ids do, and is far cheaper to make.
+#[derive(PartialEq, Eq, Hash)]
+pub struct CaseKey(Vec<u64>, &'static str, usize);
+
 impl Case {
+    pub fn key(&self) -> CaseKey {
+        let settings = self.settings.iter().map(Setting::bits).collect();
+        match self.data {
+            Data::Fill { fill, draw } => CaseKey(settings, fill.name, draw),
+            Data::Example(number) => CaseKey(settings, "example", number),
+        }
+    }
+
     pub fn is_example(&self) -> bool {
         matches!(self.data, Data::Example(_))
     }

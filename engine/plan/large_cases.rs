@@ -4,7 +4,7 @@ use kernspec_oracles::error::Result;
 
 use super::instance::MAX_ELEMENTS;
 use super::{Case, Data, Depth, Plan, Role, Setting};
-use crate::spec::{Layout, Reference};
+use crate::spec::Layout;
 
 /// This draw marks a case as one to judge on slices, whatever its size, so that its id replays it.
 const SLICED_DRAW: usize = 1000;
@@ -32,25 +32,31 @@ impl Size {
     }
 }
 
+fn is_marked(case: &Case) -> bool {
+    matches!(case.data, Data::Fill { fill, draw: SLICED_DRAW } if fill.suits_slices())
+}
+
 impl Plan<'_> {
     /// Why no case of this plan can be judged on slices.
     pub fn obstacle_to_slices(&self) -> Option<&'static str> {
-        if !self.kernel.is_handwritten() {
-            Some("composites and frameworks get no large case")
-        } else if self.spec.steps.is_some() {
-            Some("a spec with steps gets no large case")
-        } else if self.spec.outputs.values().any(|output| matches!(output.reference, Reference::Check { .. })) {
-            Some("a check cannot be judged on slices")
-        } else {
-            None
-        }
+        (!self.kernel.is_handwritten()).then_some("composites and frameworks get no large case")
+    }
+
+    /// Whether a few blocks can stand in for a case with too many threads. Later steps and checks need all of a result.
+    pub fn can_sample_blocks(&self) -> bool {
+        self.kernel.is_handwritten() && self.spec.steps.is_none() && !self.spec.has_checks()
+    }
+
+    /// Slices judge one step, so with `[steps]` they only add to the cases that are judged whole.
+    pub(super) fn may_be_sliced(&self, case: &Case) -> bool {
+        self.obstacle_to_slices().is_none() && (self.spec.steps.is_none() || is_marked(case))
     }
 
     pub fn is_sliced(&self, case: &Case) -> bool {
-        let Data::Fill { fill, draw } = case.data else { return false };
         let is_large = |size: Size| !size.can_be_judged_whole() || size.cost > MOST_WHOLE_COST;
-        self.obstacle_to_slices().is_none()
-            && (draw == SLICED_DRAW && fill.suits_slices() || self.size(&case.settings).is_ok_and(is_large))
+        !case.is_example()
+            && self.may_be_sliced(case)
+            && (is_marked(case) || self.size(&case.settings).is_ok_and(is_large))
     }
 
     /// Those of the `large` cases that cover every value and each dim's largest size among them, and a few more fills.

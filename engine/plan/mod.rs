@@ -37,7 +37,7 @@ use serde::{Deserialize, Serialize};
 
 pub use axis::{Axis, Role, Setting};
 pub use blocks::{BlockFault, Blocks};
-pub use case::{Case, Data};
+pub use case::{Case, CaseKey, Data};
 pub use data::Inputs;
 pub use domain::Domain;
 pub use facts::DeviceFacts;

@@ -98,6 +98,10 @@ pub enum Dim {
 }
 
 impl Spec {
+    pub fn has_checks(&self) -> bool {
+        self.outputs.values().any(Output::is_check)
+    }
+
     /// Reads and validates a spec. The error is rendered for the user.
     pub fn load(location: Location) -> Result<Spec, String> {
         let mut files = vec![location.read()?];

@@ -334,6 +334,10 @@ impl Output {
         }
     }
 
+    pub fn is_check(&self) -> bool {
+        matches!(self.reference, Reference::Check { .. })
+    }
+
     /// The formula that judges the output: its reference or its predicate.
     pub fn formula(&self) -> &Expr {
         let (Reference::Value(formula) | Reference::Check { condition: formula, .. }) = &self.reference;

@@ -167,7 +167,7 @@ impl LargeCases<'_, '_> {
         ran: &mut Vec<Case>,
         obstacle: &mut Option<String>,
     ) -> Result<Option<Failure>> {
-        const MOST_TRIES: usize = 6;
+        const MOST_TRIES: usize = 10;
         let (plan, timeout) = (runner.plan, if self.options.huge { HUGE_TIMEOUT } else { CORNER_TIMEOUT });
         let (budget, inner_dims) = (Budget::of(plan, runner.launcher.target, self.options.huge), plan.inner_dims()?);
         let widest = if inner_dims.is_empty() { Vec::new() } else { plan.descending_corners(&inner_dims)? };

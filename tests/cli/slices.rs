@@ -184,3 +184,60 @@ fn the_simulator_runs_a_few_blocks_of_a_case_with_too_many_threads() {
     project.edit("specs/op.toml", "['n']", "['min(n, 66000)']");
     project.kernspec("test --backend cuda-sim --case n=70000,normal").gives(&["unwritten"]);
 }
+
+#[test]
+fn a_check_is_judged_at_the_corner_and_decides_what_may_stay_unwritten() {
+    let spec = r#"dims = { rows = { min = 1, max = 3000 }, cols = { min = 1, max = 2000 } }
+        inputs.x.shape = ["rows", "cols"]
+        outputs.at = { shape = ["rows", 1], dtype = "i32", check = "take_along_axis(x, at) == max(x, -1, True)" }
+        kernel = [{ source = "kernel.c", args = ["x", "at", "i32(rows)", "i32(cols)"] }]"#;
+    let with = |fault: &str| {
+        let head = "void f(float *x, int *at, int rows, int cols) { for (int row = 0; row < rows; row++, x += cols) {
+            int best = 0; for (int i = 0; i < cols; i++) if (x[i] > x[best]) best = i;";
+        let kernel = format!("{head} if (rows * cols == 6000000 && row == 2999) {{ {fault}; }} at[row] = best; }} }}");
+        Project::of(spec, &kernel).kernspec("test --no-sanitize")
+    };
+    let right = with("");
+    assert_eq!(
+        right.gives(&["passed"]).report["trials"][0]["largest"],
+        serde_json::json!({ "rows": 3000, "cols": 2000 })
+    );
+    with("best ^= 1").gives(&["accuracy"]).says(&["large case: ", "is false at [2999, 0]", "at 1 of 3000 sampled"]);
+    for fault in ["best = cols", "break"] {
+        with(fault).gives(&["accuracy"]).says(&["large case: ", "cannot be evaluated on the kernel's results"]);
+    }
+}
+
+#[test]
+fn a_spec_with_steps_gets_its_first_step_at_the_corner() {
+    let spec = r#"dims = { m = { min = 1, max = 2500 }, n = { min = 1, max = 2000 } }
+        inputs.w.shape = ["m", "n"]
+        outputs.next = "0.75 * w"
+        steps = { count = 3, carry = { w = "next" } }
+        kernel = [{ source = "kernel.c", args = ["w", "next", "i32(m * n)"] }]"#;
+    let kernel = "void f(float *w, float *next, int n) { for (int i = 0; i < n; i++) next[i] = 0.75f * w[i]; }";
+    let right = Project::of(spec, kernel).kernspec("test --no-sanitize");
+    assert_eq!(right.gives(&["passed"]).report["trials"][0]["largest"], serde_json::json!({ "m": 2500, "n": 2000 }));
+    let wrong = Project::of(spec, &kernel.replace("w[i]", "w[i & 0x3fffff]"));
+    wrong.kernspec("test --no-sanitize").gives(&["accuracy"]).says(&["large case: m=2500,n=2000"]);
+}
+
+#[test]
+#[cfg(feature = "wgpu")]
+fn a_shader_runs_a_few_workgroups_of_a_corner_past_the_integers_of_f32() {
+    let spec = r#"dims = { rows = { min = 1, max = 65535 }, cols = { min = 1, max = 500 } }
+        inputs.x.shape = ["rows", "cols"]
+        outputs.y = "2 * x"
+        kernel = [{ source = "k.wgsl", groups = ["rows"] }]"#;
+    let shader = "@group(0) @binding(0) var<storage, read> x: array<f32>;
+        @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+        @group(0) @binding(2) var<uniform> cols: u32;
+        @compute @workgroup_size(32) fn main(@builtin(workgroup_id) row: vec3u, @builtin(local_invocation_index) lane: u32) {
+            for (var i = row.x * cols + lane; i < (row.x + 1) * cols; i += 32) { y[i] = 2 * x[i]; } }";
+    let run = |index: &str| {
+        Project::new(&[("specs/op.toml", spec), ("specs/k.wgsl", &shader.replace("x[i]", index))])
+            .kernspec("test --backend spirv-sim")
+    };
+    assert_eq!(run("x[i]").gives(&["passed"]).report["trials"][0]["largest"]["rows"], 65535);
+    run("x[min(i, u32(f32(i)))]").gives(&["accuracy"]).says(&["large case: rows=65535,cols=500"]);
+}

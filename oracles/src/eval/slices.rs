@@ -280,6 +280,11 @@ impl Tensor {
 }
 
 impl Slices<'_> {
+    /// The elements that were asked for.
+    pub fn indices(&self) -> &[usize] {
+        &self.asked
+    }
+
     /// As [`Oracle::evaluate`], for the elements that were asked for.
     pub fn evaluate(&self) -> Checked<Elements> {
         Ok(self.run(Mode::Plain)?.without_errors_if_exact().elements)
