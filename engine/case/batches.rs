@@ -27,7 +27,8 @@ const MOST_COST_WITH_COPIES: usize = 1 << 24;
 /// Starting a copy of the kernel takes about as long as simulating this much.
 const COST_OF_A_COPY: usize = 1 << 18;
 const BATCH_COST: usize = 1 << 17;
-const BATCH_CASES: usize = 32;
+/// The buffers of so many small cases stay in a core's own cache.
+const BATCH_CASES: usize = 16;
 const MOST_THREADS: usize = 16;
 
 /// What a batch has already done with a case.
@@ -189,7 +190,7 @@ mod tests {
 
     #[test]
     fn batches_grow_and_a_costly_case_is_alone() {
-        assert_eq!(batches(&[1; 100]), [0..1, 1..3, 3..7, 7..15, 15..31, 31..63, 63..95, 95..100]);
+        assert_eq!(batches(&[1; 50]), [0..1, 1..3, 3..7, 7..15, 15..31, 31..47, 47..50]);
         assert_eq!(batches(&[1, 1, 1, BATCH_COST, 1, 1]), [0..1, 1..3, 3..4, 4..6]);
     }
 }

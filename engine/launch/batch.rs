@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::buffers::Contents;
 use super::{Job, LaunchVariant};
-use crate::backend::{Bytes, Fault, FaultKind, Launch};
+use crate::backend::{Bytes, Fault, Launch};
 use crate::worker::{Repeat, Series, Worker};
 
 /// A case with more bytes in its buffers is launched by itself, with no copy of them.
@@ -57,19 +57,19 @@ impl Batch {
         }
     }
 
+    pub fn without_results(mut self) -> Batch {
+        self.series.drops_results = true;
+        self
+    }
+
     pub fn run(self, worker: &mut Worker) -> Finished {
         let (bytes, count, fault) = worker.run_series(self.series, self.launch.timeout.unwrap_or(Duration::MAX));
         let with_output = |fault: Fault| {
-            let printed = if is_fatal(&fault) { worker.finish() } else { String::new() };
+            let printed = if fault.is_fatal() { worker.finish() } else { String::new() };
             (fault, printed)
         };
         Finished { bytes, offset: 0, count, fault: fault.map(with_output) }
     }
-}
-
-/// Any other fault leaves the worker fit for use.
-pub fn is_fatal(fault: &Fault) -> bool {
-    matches!(fault.kind, FaultKind::Crash | FaultKind::Timeout)
 }
 
 impl Finished {

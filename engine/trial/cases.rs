@@ -3,11 +3,12 @@
 use kernspec_oracles::error::{Error, Result};
 
 use super::known;
+use super::memory::MemoryCheck;
 use super::options::Options;
-use super::running::{Activity, Stage};
+use super::running::Stage;
 use super::tally::Tally;
 use crate::backend::FaultKind;
-use crate::case::{Begun, CaseResult, CaseRunner};
+use crate::case::{Begun, CaseResult, CaseRunner, Drawn};
 use crate::diagnose::rounding;
 use crate::judge::Defect;
 use crate::launch::Launcher;
@@ -16,13 +17,6 @@ use crate::spec::{FailureKind, Known};
 
 /// Each hang costs the whole timeout, so the other cases that a `[[known]]` hang covers are then left out.
 const MOST_KNOWN_HANGS: usize = 2;
-
-#[derive(Clone, Copy)]
-pub struct Conditions<'t> {
-    pub known: &'t [&'t Known],
-    pub options: &'t Options,
-    pub activity: &'t Activity,
-}
 
 pub fn select(plan: &Plan, options: &Options) -> Result<Cases> {
     match &options.case {
@@ -40,7 +34,7 @@ pub fn run<'a, 'c>(
     plan: &Plan<'a>,
     launcher: &mut Launcher,
     cases: &'c Cases,
-    conditions @ Conditions { options, .. }: Conditions,
+    memory @ MemoryCheck { options, .. }: &MemoryCheck,
 ) -> Result<(Plan<'a>, Tally)> {
     const MOST_SEARCHES: usize = 3;
     const CASES_FOR_EACH_SEARCH: usize = 4;
@@ -51,12 +45,12 @@ pub fn run<'a, 'c>(
             let (mut tally, (examples, edges)) = (Tally::default(), cases.extra.iter().partition(|it| it.is_example()));
             let extra = |cases: Vec<&'c Case>| cases.into_iter().map(|case| (case, false));
             let mut usual = Vec::from_iter(cases.core.iter().map(|case| (case, true)).chain(extra(edges)));
-            runner.launcher.limits_threads = plan.obstacle_to_slices().is_none() && !options.huge;
+            runner.launcher.limits_threads = plan.can_sample_blocks() && !options.huge;
             if plan.kernel.has_launcher() {
                 usual = rising_then_falling(&plan, usual)?;
                 runner.launcher.restarts_host_code = true;
             }
-            run_each(runner, extra(examples).chain(usual), conditions, &mut tally)?;
+            memory.following(|on| run_each(runner, extra(examples).chain(usual), memory, on, &mut tally))?;
             if options.case.is_none()
                 && !cases.core.is_empty()
                 && tally.records.iter().all(|record| record.failure.is_none())
@@ -70,7 +64,7 @@ pub fn run<'a, 'c>(
                 let found = reaching.take().map_or_else(&mut search, Ok)?;
                 // The first call past a threshold may set something up, and should be the smallest.
                 runner.launcher.restarts_host_code = plan.kernel.has_launcher() && !found.is_empty();
-                run_each(runner, reaching.insert(found).iter().map(|case| (case, false)), conditions, &mut tally)?;
+                run_each(runner, reaching.insert(found).iter().map(|case| (case, false)), memory, &drop, &mut tally)?;
             }
             Ok::<_, Error>(tally)
         })?;
@@ -104,10 +98,11 @@ fn rising_then_falling<'c>(plan: &Plan, cases: Vec<(&'c Case, bool)>) -> Result<
 }
 
 /// Runs every case, each with whether it is core, unless one that is not known to fail ends the worker or cannot be built.
-fn run_each<'c>(
-    runner: &mut CaseRunner,
+fn run_each<'c, 'p>(
+    runner: &mut CaseRunner<'p>,
     all: impl Iterator<Item = (&'c Case, bool)>,
-    Conditions { known, options, activity }: Conditions,
+    &MemoryCheck { known, options, activity, .. }: &MemoryCheck,
+    hand_over: &(dyn Fn(Drawn<'p>) + Sync),
     tally: &mut Tally,
 ) -> Result<()> {
     let (mut skipped, mut hangs): (Vec<&Known>, usize) = Default::default();
@@ -124,7 +119,9 @@ fn run_each<'c>(
     let (mut next, mut runs_batches) = (0, !options.stops_at_first_failure);
     activity.reach(Stage::Cases(0, cases.len()));
     'cases: loop {
-        let visit = |position, mut result| add(tally, next + position, &mut result);
+        let visit = |position, mut result| {
+            add(tally, next + position, &mut result).map(|()| hand_over((result.instance, result.inputs)))
+        };
         let (right, begun) = match runs_batches {
             true => runner.run_while_right(&cases[next..], activity.cores(), visit)?,
             false => (0, Begun::default()),
@@ -139,13 +136,8 @@ fn run_each<'c>(
         }
         let mut result = runner.finish(case, begun)?;
         if result.has_too_many_threads() {
-            if !case.is_example() {
-                tally.crowded.push(case.clone());
-                continue;
-            }
-            runner.launcher.limits_threads = false;
-            result = runner.run(case)?;
-            runner.launcher.limits_threads = true;
+            tally.crowded.push(case.clone());
+            continue;
         }
         add(tally, position, &mut result)?;
         runs_batches &= result.defect.is_none();
@@ -163,6 +155,9 @@ fn run_each<'c>(
                 }
             }
             break;
+        }
+        if result.defect.is_none() && result.step == 1 {
+            hand_over((result.instance, result.inputs));
         }
     }
     Ok(())

@@ -1,16 +1,18 @@
 //! Checks a trial's accesses to memory, in extra launches of its small cases under the backend's sanitizer.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError, mpsc};
 use std::{panic, thread};
 
+use foldhash::HashSet;
 use kernspec_oracles::error::Result;
 
 use super::known;
 use super::options::Options;
 use super::running::Activity;
+use super::sanitizer_launches::SanitizerLaunches;
 use crate::backend::{Check, Fault, FaultKind, Sanitizer};
+use crate::case::Drawn;
 use crate::case::sanitize::{Finding, SanitizedRunner};
 use crate::diagnose::describe;
 use crate::judge::failure_kind;
@@ -18,6 +20,9 @@ use crate::launch::Target;
 use crate::plan::{Case, Cases, Depth, Plan};
 use crate::report::Failure;
 use crate::spec::{FailureKind, Known};
+
+/// In the oracle's steps. Up to this, drawing a case takes about as long as its launches under a sanitizer.
+const MOST_SMALL_COST: usize = 1 << 15;
 
 pub struct MemoryCheck<'a> {
     pub plan: &'a Plan<'a>,
@@ -32,9 +37,9 @@ pub struct MemoryCheck<'a> {
 
 #[derive(Default)]
 pub struct Progress<'a> {
-    /// The one worker that the check and the second opinions take turns with, once either has needed it.
-    runner: Mutex<Option<SanitizedRunner<'a>>>,
-    is_abandoned: AtomicBool,
+    /// The check and the second opinions take turns with one worker. The error says how to get the sanitizer.
+    launches: OnceLock<std::result::Result<SanitizerLaunches<'a>, String>>,
+    chosen: OnceLock<Result<Vec<Case>>>,
 }
 
 pub type Pending<'p, 'k> = Box<dyn FnOnce() -> Result<Checked<'k>> + 'p>;
@@ -72,19 +77,83 @@ impl<'a> MemoryCheck<'a> {
         self.sanitizer().into_iter().flat_map(finds).flatten().chain(always).copied().chain([Check::Values]).collect()
     }
 
-    /// Starts the check on another core, and calls `work` with a function that waits for it. It is abandoned when `work` ends.
+    /// Whether launches are made before the trial's values are known to be right. Most mutants' are not.
+    fn runs_ahead(&self) -> Option<(&SanitizerLaunches<'a>, &[Case])> {
+        let sanitizer = self.launching_sanitizer().filter(|_| !self.options.no_sanitize)?;
+        let launches = (!self.options.stops_at_first_failure).then(|| self.launches(sanitizer).ok())??;
+        Some((launches, self.chosen(sanitizer).ok()?))
+    }
+
+    fn is_small(&self, case: &Case) -> bool {
+        !self.sanitizer().is_some_and(|sanitizer| sanitizer.is_interpreter)
+            && self.plan.cost(&case.settings).is_ok_and(|cost| cost <= MOST_SMALL_COST)
+    }
+
+    /// Starts the builds and the costly launches on another core, and calls `work` with a function that finishes the check.
     pub fn beside<R>(&self, work: impl FnOnce(Pending<'_, 'a>) -> R) -> R {
-        let run = || self.run();
-        // Most mutants fail by their values, and then the check is not needed.
-        if self.options.stops_at_first_failure || self.launching_sanitizer().is_none() {
-            return work(Box::new(run));
-        }
+        let ahead = || {
+            let Some((launches, chosen)) = self.runs_ahead() else { return };
+            let (small, costly): (Vec<_>, Vec<_>) = chosen.iter().cloned().partition(|case| self.is_small(case));
+            launches.build_ahead(&small);
+            launches.launch_ahead(&costly, Vec::new());
+        };
         thread::scope(|scope| {
-            let running = scope.spawn(run);
-            let result = work(Box::new(|| running.join().unwrap_or_else(|panic| panic::resume_unwind(panic))));
-            self.progress.is_abandoned.store(true, Ordering::Relaxed);
+            let ahead = scope.spawn(ahead);
+            let result = work(Box::new(|| {
+                ahead.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
+                self.run()
+            }));
+            self.runs_ahead().into_iter().for_each(|(launches, _)| launches.stop());
             result
         })
+    }
+
+    /// Calls `work` with a function to hand right cases to. The small ones are checked on another core, and not drawn again.
+    pub fn following<'d, R>(&self, work: impl FnOnce(&(dyn Fn(Drawn<'d>) + Sync)) -> R) -> R {
+        let Some((launches, chosen)) = self.runs_ahead() else { return work(&drop) };
+        let wanted = HashSet::from_iter(chosen.iter().filter(|case| self.is_small(case)).map(Case::key));
+        let ((sender, batches), gathered) = (mpsc::sync_channel::<Vec<Drawn>>(1), Mutex::new(Vec::new()));
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                for drawn in batches {
+                    launches.launch_ahead(&Vec::from_iter(drawn.iter().map(|(it, _)| it.case.clone())), drawn);
+                }
+            });
+            let result = work(&|drawn| {
+                let mut gathered = gathered.lock().unwrap_or_else(PoisonError::into_inner);
+                gathered.extend(wanted.contains(&drawn.0.case.key()).then_some(drawn));
+                if gathered.len() == SanitizedRunner::MOST_CASES {
+                    // A batch that finds the queue full is drawn again later, so that a build holds nothing up.
+                    sender.try_send(std::mem::take(&mut gathered)).ok();
+                }
+            });
+            { sender }.send(gathered.into_inner().unwrap_or_else(PoisonError::into_inner)).ok();
+            result
+        })
+    }
+
+    fn launches(&self, sanitizer: &'static Sanitizer) -> std::result::Result<&SanitizerLaunches<'a>, &String> {
+        let Options { seed, timeout, .. } = *self.options;
+        let on = |target| SanitizerLaunches::new(SanitizedRunner::new(self.plan, target, sanitizer, seed, timeout));
+        self.progress.launches.get_or_init(|| self.target.sanitized().map(on).map_err(String::clone)).as_ref()
+    }
+
+    /// Those that the sanitizer can afford, cheapest first, less any that are known never to end.
+    fn chosen(&self, sanitizer: &Sanitizer) -> Result<&[Case]> {
+        let choose = || {
+            let candidates = match sanitizer.is_interpreter && self.options.case.is_none() {
+                true => self.plan.slim_cases(self.options.seed)?,
+                false => [&self.cases.extra[..], &self.cases.core].concat(),
+            };
+            let (mut chosen, never_ends) = (Vec::new(), [FailureKind::Build, FailureKind::Timeout]);
+            for case in self.affordable(sanitizer, candidates)? {
+                if !self.covering(&case)?.iter().any(|entry| never_ends.contains(&entry.kind)) {
+                    chosen.push(case);
+                }
+            }
+            Ok(chosen)
+        };
+        self.progress.chosen.get_or_init(choose).as_deref().map_err(Clone::clone)
     }
 
     fn run(&self) -> Result<Checked<'a>> {
@@ -96,35 +165,20 @@ impl<'a> MemoryCheck<'a> {
         if self.options.no_sanitize {
             return gap("--no-sanitize");
         }
-        let target = match self.target.sanitized() {
-            Ok(target) => target,
+        let launches = match self.launches(sanitizer) {
+            Ok(launches) => launches,
             Err(remedy) => {
                 self.target.missing.get_or_init(|| remedy.clone());
                 let fault = Some((plan.sample()?, FaultKind::Absent.because(remedy)));
                 return Ok(Checked { fault, ..Checked::default() });
             }
         };
-        let candidates = match sanitizer.is_interpreter && self.options.case.is_none() {
-            true => plan.slim_cases(self.options.seed)?,
-            false => [&self.cases.extra[..], &self.cases.core].concat(),
-        };
-        let chosen = self.affordable(sanitizer, candidates)?;
+        let chosen = self.chosen(sanitizer)?;
         if chosen.is_empty() {
             return gap("its smallest case is too large for the sanitizer");
         }
-        let mut launchable = Vec::new();
-        for case in chosen {
-            let never_ends = |entry: &&Known| matches!(entry.kind, FailureKind::Build | FailureKind::Timeout);
-            if !self.covering(&case)?.iter().any(never_ends) {
-                launchable.push(case);
-            }
-        }
-        let mut rest = &launchable[..];
-        while !rest.is_empty() && !self.progress.is_abandoned.load(Ordering::Relaxed) {
-            let (count, finding) = self.launch(target, sanitizer, rest)?;
-            let case = &rest[count - 1];
-            rest = &rest[count..];
-            let fault = match finding {
+        for (position, case) in chosen.iter().enumerate() {
+            let fault = match launches.finding(&chosen[position..])? {
                 Finding::Clean => continue,
                 Finding::Inconclusive(reason) => return Ok(Checked { gap: Some(reason), ..checked }),
                 Finding::Fault(fault) => fault,
@@ -150,27 +204,21 @@ impl<'a> MemoryCheck<'a> {
     /// What the sanitizer says of a case that an ordinary launch has failed. It often knows the line and the tensor.
     /// The trial has failed, so this abandons the check.
     pub fn second_opinion(&self, case: &Case) -> Result<Option<Fault>> {
-        self.progress.is_abandoned.store(true, Ordering::Relaxed);
         let sanitizer = self.launching_sanitizer().filter(|_| !self.options.no_sanitize);
-        let Some((sanitizer, Ok(target))) = sanitizer.map(|sanitizer| (sanitizer, self.target.sanitized())) else {
+        let Some((sanitizer, Ok(launches))) = sanitizer.map(|sanitizer| (sanitizer, self.launches(sanitizer))) else {
             return Ok(None);
         };
-        let is_affordable = !self.affordable(sanitizer, vec![case.clone()])?.is_empty();
-        Ok(match is_affordable.then(|| self.launch(target, sanitizer, std::slice::from_ref(case))).transpose()? {
-            Some((_, Finding::Fault(fault))) => Some(fault),
+        launches.stop();
+        let affordable = self.affordable(sanitizer, vec![case.clone()])?;
+        Ok(match (!affordable.is_empty()).then(|| launches.finding(&affordable)).transpose()? {
+            Some(Finding::Fault(fault)) => Some(fault),
             _ => None,
         })
     }
 
     /// Hands the worker on to the next trial. Call it only if the check found nothing.
     pub fn release(&self) {
-        self.progress
-            .runner
-            .lock()
-            .ok()
-            .and_then(|mut runner| runner.take())
-            .into_iter()
-            .for_each(SanitizedRunner::release);
+        self.progress.launches.get().into_iter().flatten().for_each(SanitizerLaunches::release);
     }
 
     pub fn failure(&self, case: &Case, fault: &Fault, replay: &str) -> Failure {
@@ -182,12 +230,6 @@ impl<'a> MemoryCheck<'a> {
             "case: {id}\n{cause}\nthe sanitizer found this, though the results do not show it\nreplay: {replay}"
         );
         Failure { location: fault.location.clone(), ..Failure::at(failure_kind(fault), self.plan, case, message) }
-    }
-
-    fn launch(&self, target: &'a Target, sanitizer: &'static Sanitizer, cases: &[Case]) -> Result<(usize, Finding)> {
-        let Options { seed, timeout, .. } = *self.options;
-        let mut runner = self.progress.runner.lock().unwrap_or_else(PoisonError::into_inner);
-        runner.get_or_insert_with(|| SanitizedRunner::new(self.plan, target, sanitizer, seed, timeout)).run(cases)
     }
 
     /// The budgets are in the oracle's steps, and each is worth about a second.

@@ -19,6 +19,7 @@ mod recording;
 pub mod replay;
 pub mod running;
 mod rust_files;
+mod sanitizer_launches;
 mod stand_ins;
 mod tally;
 mod verdict;

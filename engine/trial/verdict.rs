@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use kernspec_oracles::error::{Error, Result};
 
-use super::cases::Conditions;
 use super::definition::Trial;
 use super::gpu_launches::NOTHING_LAUNCHED;
 use super::known::{self, Sorted};
@@ -132,7 +131,7 @@ impl Trial {
         report: &mut TrialReport,
     ) -> Result<Option<Failure>> {
         let MemoryCheck { plan, target, options, known, cases, activity, .. } = *memory;
-        let (plan, tally) = cases::run(plan, &mut launcher, cases, Conditions { known, options, activity })?;
+        let (plan, tally) = cases::run(plan, &mut launcher, cases, memory)?;
         let mut runner = CaseRunner { plan: &plan, launcher, seed: options.seed };
         report.rounding_sites = plan.sites().iter().map(|site| site.name.clone()).collect();
         (report.cases, report.elements, report.unchecked) =

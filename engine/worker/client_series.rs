@@ -58,7 +58,9 @@ impl Worker {
         // A worker may die after its last launch, and that launch is then to blame.
         let is_done = matches!(reply, Ok(Reply::Launched { .. }));
         *finished = if is_done { launches } else { count_finished(stage).min(launches - 1) };
-        series.bytes.copy_from_slice(&stage[STAGE_HEADER..]);
+        if !series.drops_results {
+            series.bytes.copy_from_slice(&stage[STAGE_HEADER..]);
+        }
         if let Some(arena) = &mut self.arena {
             arena.take_back(memory);
         }

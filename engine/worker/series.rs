@@ -34,6 +34,8 @@ pub struct Series {
     pub(super) tasks: Vec<Queued>,
     /// The buffers of each launch in turn. They get its results.
     pub bytes: Vec<u8>,
+    /// A sanitizer's launches leave none.
+    pub drops_results: bool,
 }
 
 pub(super) struct Queued {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use super::protocol::{Region, Request};
 use super::series::{Entry, STAGE_HEADER, count_finished, finished};
 use super::server::{ServerState, out_of_turn};
-use crate::backend::{self, FaultKind, Result};
+use crate::backend::{self, Bytes, FaultKind, Result};
 
 impl ServerState {
     pub(super) fn run_series(&mut self, entries: &mut [Entry], regions: &[Region]) -> Result<()> {
@@ -13,8 +13,10 @@ impl ServerState {
         let arena = self.arena.as_mut().ok_or_else(out_of_turn)?;
         let mut bytes = arena.borrow_stage(regions.len(), *stage).map_err(unmapped)?;
         let outcome = match self.programs.values().any(|program| program.forks_to_launch()) {
-            true => self.run_forked(entries, regions, &mut bytes),
-            false => self.run_next(usize::MAX, entries, regions, &mut bytes),
+            true => self.run_forked(entries, &mut bytes),
+            false => run_next(usize::MAX, entries, &mut bytes, |request, sizes, staged| {
+                self.run_staged(request, regions, sizes, staged)
+            }),
         };
         self.arena.iter_mut().for_each(|arena| arena.take_back_at(regions.len(), std::mem::take(&mut bytes)));
         outcome
@@ -22,31 +24,24 @@ impl ServerState {
 
     /// A fork costs ten times what a small launch does, so one process runs them all. A launch that ends it is repeated
     /// in a process of its own, which describes the fault.
-    fn run_forked(&mut self, entries: &mut [Entry], regions: &[Region], stage: &mut [u8]) -> Result<()> {
+    fn run_forked(&mut self, entries: &mut [Entry], stage: &mut [u8]) -> Result<()> {
         let launches = entries.iter().map(|entry| entry.repeats.len()).sum();
         while count_finished(stage) < launches {
-            backend::in_one_process(|| self.run_next(usize::MAX, entries, regions, stage))?;
-            self.run_next(1, entries, regions, stage)?;
+            let mut run =
+                |request: &mut Request, sizes: &[usize], staged: &mut [u8]| self.run_on_copies(request, sizes, staged);
+            backend::in_one_process(|| run_next(usize::MAX, entries, stage, &mut run))?;
+            run_next(1, entries, stage, &mut run)?;
         }
         Ok(())
     }
 
-    /// Runs up to `count` launches, from the first that has not finished.
-    fn run_next(&mut self, count: usize, entries: &mut [Entry], regions: &[Region], stage: &mut [u8]) -> Result<()> {
-        let first = count_finished(stage);
-        let (header, mut rest) = stage.split_at_mut(STAGE_HEADER);
-        let mut numbers = 0..;
-        for Entry { request, repeats } in entries {
-            let sizes = request.memory().ok_or_else(out_of_turn)?.1.to_vec();
-            for ((position, &repeat), number) in repeats.iter().enumerate().zip(&mut numbers) {
-                let staged = rest.split_off_mut(..sizes.iter().sum()).ok_or_else(out_of_turn)?;
-                if (first..first.saturating_add(count)).contains(&number) {
-                    request.vary(position, repeat);
-                    self.run_staged(request, regions, &sizes, staged)?;
-                    finished(header).store(number as u64 + 1, Ordering::Release);
-                }
-            }
+    /// A program that forks places the buffers itself, and leaves no results.
+    fn run_on_copies(&mut self, request: &mut Request, sizes: &[usize], mut staged: &[u8]) -> Result<()> {
+        for (buffer, &size) in request.memory().ok_or_else(out_of_turn)?.0.iter_mut().zip(sizes) {
+            buffer.bytes = staged.split_off(..size).ok_or_else(out_of_turn)?.to_vec().into();
         }
+        self.run(request)?;
+        request.memory().ok_or_else(out_of_turn)?.0.iter_mut().for_each(|buffer| buffer.bytes = Bytes::default());
         Ok(())
     }
 
@@ -73,6 +68,30 @@ impl ServerState {
         self.arena.as_mut().ok_or_else(out_of_turn)?.take_back(memory);
         Ok(())
     }
+}
+
+/// Has `run` make up to `count` launches, from the first that has not finished. It gets each one's sizes and bytes.
+fn run_next(
+    count: usize,
+    entries: &mut [Entry],
+    stage: &mut [u8],
+    mut run: impl FnMut(&mut Request, &[usize], &mut [u8]) -> Result<()>,
+) -> Result<()> {
+    let first = count_finished(stage);
+    let (header, mut rest) = stage.split_at_mut(STAGE_HEADER);
+    let mut numbers = 0..;
+    for Entry { request, repeats } in entries {
+        let sizes = request.memory().ok_or_else(out_of_turn)?.1.to_vec();
+        for ((position, &repeat), number) in repeats.iter().enumerate().zip(&mut numbers) {
+            let staged = rest.split_off_mut(..sizes.iter().sum()).ok_or_else(out_of_turn)?;
+            if (first..first.saturating_add(count)).contains(&number) {
+                request.vary(position, repeat);
+                run(request, &sizes, staged)?;
+                finished(header).store(number as u64 + 1, Ordering::Release);
+            }
+        }
+    }
+    Ok(())
 }
 
 fn unmapped(error: std::io::Error) -> backend::Fault {

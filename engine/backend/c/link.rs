@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::unit::Unit;
 use crate::backend::host::{Compiler, InitialValue, Library, Workspace, sanitize};
-use crate::backend::{Fault, FaultKind, Result};
+use crate::backend::{Fault, FaultKind, Result, cache_folder};
 use crate::language::c::{C, CPP};
 use crate::parallel::in_parallel;
 
@@ -20,6 +20,10 @@ pub struct Files {
 }
 
 impl Files {
+    pub fn are_cached(&self) -> bool {
+        cache_folder().is_some() && self.linked.iter().chain([&self.main]).all(|unit| unit.cache_key("").is_some())
+    }
+
     /// `workspace` is for the compiler of the main file, to which the `shim` is appended.
     pub fn link(&self, workspace: &Workspace, start: InitialValue, shim: &str, is_sanitized: bool) -> Result<Library> {
         let flags = |unit: &Unit| if is_sanitized { sanitize::flags(&unit.compiler) } else { Vec::new() };

@@ -44,13 +44,16 @@ fn build_with(source: &Source, is_sanitized: bool) -> Result<Box<dyn Program>> {
         Ok(Box::new(Compiled { calls: shims.collect::<Result<_>>()?, signatures, gives_results: !is_sanitized }))
     };
     let compiler = &files.main.compiler;
+    // The loader knows a library by its path, so each build needs a folder of its own.
+    let plain = |start| load(&files.link(&Workspace::new(compiler)?, start, &shim, false)?);
     if is_sanitized {
         let workspace = Workspace::new(compiler)?;
         let library = files.link(&workspace, InitialValue::Pattern, &shim, true)?;
-        return sanitize::c(load(&library)?, &library, source);
+        // The trial makes the plain build anyway. It is not worth compiling again.
+        let plain = files.are_cached().then(|| plain(InitialValue::Pattern)).transpose()?;
+        return sanitize::c(load(&library)?, plain, &library, source);
     }
-    // The loader knows a library by its path, so each build needs a folder of its own.
-    uninitialised::build_twice(compiler, |start| load(&files.link(&Workspace::new(compiler)?, start, &shim, false)?))
+    uninitialised::build_twice(compiler, plain)
 }
 
 /// The functions that `kernspec new` could draft: the one that the source's entry names, or else each global one.

@@ -39,6 +39,14 @@ impl Extents {
         self.0.iter().flat_map(sides).filter(|guard| !guard.is_empty()).map(|guard| [guard.start, guard.len()])
     }
 
+    /// For each tensor, the address and the size of its surroundings, and then of the part that the kernel may touch.
+    #[cfg(target_os = "linux")]
+    pub fn outer_and_inner(&self) -> impl Iterator<Item = [usize; 4]> {
+        self.0.iter().map(|Extent { surroundings, tensor, readable_end, .. }| {
+            [surroundings.start, surroundings.len(), tensor.start, readable_end - tensor.start]
+        })
+    }
+
     fn around(&self, address: usize) -> Option<&Extent> {
         self.0.iter().find(|extent| extent.surroundings.contains(&address))
     }

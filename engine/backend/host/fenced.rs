@@ -32,6 +32,9 @@ impl Fenced {
             let mut map = MmapMut::map_anon(fence + open + fence)?;
             forbid(&mut map[..fence])?;
             forbid(&mut map[fence + open..])?;
+            // A large buffer takes longer to fault in than to fill. A system without huge pages refuses the hint.
+            #[cfg(target_os = "linux")]
+            let _ = (open >= FENCE).then(|| map.advise_range(memmap2::Advice::HugePage, fence, open));
             Ok(Fenced { map, fence, len })
         };
         map().map_err(|error| FaultKind::Limit.because(format!("cannot allocate {len} bytes: {error}")))

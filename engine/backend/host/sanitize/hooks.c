@@ -4,8 +4,8 @@ typedef __SIZE_TYPE__ size;
 static struct watch {
     void (*stop)(size event, size address, size bytes, void* return_address);
     size read, write, misaligned, index; /* The numbers of the events. */
-    const size (*guards)[2];
-    size guard_count;
+    const struct extent { size outer, outer_bytes, inner, inner_bytes; } *extents; /* Only the inner part is allowed. */
+    size extent_count;
     size is_on;
 } watch;
 
@@ -16,10 +16,13 @@ __attribute__((visibility("default"))) struct watch* kernspec_watch(void) { retu
 
 #define ACCESS(name, parameters, event, bytes)                                                      \
     HOOK name parameters {                                                                          \
-        size each;                                                                                  \
-        for (each = 0; bytes > 0 && each < watch.guard_count; each++)                               \
-            if (address + bytes - 1 - watch.guards[each][0] < watch.guards[each][1] + bytes - 1)    \
+        const struct extent *each = watch.extents, *end = each + watch.extent_count;                \
+        for (; bytes > 0 && each != end; each++) {                                                  \
+            if (address + bytes - 1 - each->outer >= each->outer_bytes + bytes - 1) continue;       \
+            if (bytes > each->inner_bytes || address - each->inner > each->inner_bytes - bytes)     \
                 STOP(event, address, bytes);                                                        \
+            return;                                                                                 \
+        }                                                                                           \
     }
 #define SIZED(bytes)                                                  \
     ACCESS(__asan_load##bytes##_noabort, (size address), read, bytes) \

@@ -33,8 +33,8 @@ pub fn flags(compiler: &Compiler) -> Vec<&'static str> {
 struct Watch {
     stop: extern "C" fn(usize, usize, usize, usize) -> !,
     events: [usize; 4],
-    guards: *const [usize; 2],
-    guard_count: usize,
+    extents: *const [usize; 4],
+    extent_count: usize,
     is_on: usize,
 }
 
@@ -49,9 +49,9 @@ impl Hooks {
     /// Call this only in the child process. Hooks are off where tensors are moved, since that changes their alignment.
     pub fn watch(&self, placed: &Placed) {
         let is_on = placed.placement == Placement::BetweenGuards;
-        let guards = Vec::from_iter(placed.extents.guards().filter(|_| is_on)).leak();
+        let extents = Vec::from_iter(placed.extents.outer_and_inner().filter(|_| is_on)).leak();
         let events = [Cause::READ, Cause::WRITE, Cause::MISALIGNED, Cause::INDEX];
-        let watch = Watch { stop, events, guards: guards.as_ptr(), guard_count: guards.len(), is_on: is_on.into() };
+        let watch = Watch { stop, events, extents: extents.as_ptr(), extent_count: extents.len(), is_on: is_on.into() };
         // SAFETY: the library is never unloaded, and the kernel is not running.
         unsafe { self.0.write(watch) };
     }

@@ -20,20 +20,25 @@ use super::{Library, Lines};
 use crate::backend::{Buffer, Fault, FaultKind, Launch, Program, Result, Timing};
 use crate::language::{Signature, Source};
 
-/// A C kernel that was built with [`flags`] and [`HOOKS`].
-pub fn c(program: Box<dyn Program>, library: &Library, source: &Source) -> Result<Box<dyn Program>> {
+/// A C kernel that was built with [`flags`] and [`HOOKS`], and its `plain` build.
+pub fn c(
+    program: Box<dyn Program>,
+    plain: Option<Box<dyn Program>>,
+    library: &Library,
+    source: &Source,
+) -> Result<Box<dyn Program>> {
     let (hooks, lines) = (Some(Hooks::of(library)?), Some(Lines::of(library, source)?.into()));
-    Ok(Box::new(Sanitized { program, hooks, lines, placements: &Placement::ALL, placed: Vec::new() }))
+    Ok(Box::new(Sanitized { plain, hooks, lines, ..Sanitized::new(program) }))
 }
 
 pub fn rust(program: Box<dyn Program>) -> Result<Box<dyn Program>> {
-    Ok(Box::new(Sanitized { program, hooks: None, lines: None, placements: &Placement::ALL, placed: Vec::new() }))
+    Ok(Box::new(Sanitized::new(program)))
 }
 
 /// An emulator's kernel, which checks its own accesses. This adds the line of a crash.
 pub fn emulated(program: Box<dyn Program>, library: &Library, source: &Source) -> Result<Box<dyn Program>> {
     let lines = Some(Lines::of(library, source)?.into());
-    Ok(Box::new(Sanitized { program, hooks: None, lines, placements: &[Placement::BetweenGuards], placed: Vec::new() }))
+    Ok(Box::new(Sanitized { lines, placements: &[Placement::BetweenGuards], ..Sanitized::new(program) }))
 }
 
 /// Runs `launches` in one forked process, for as far as they get. It says nothing of a fault.
@@ -60,6 +65,8 @@ fn located(fault: Fault, lines: Option<&Lines>, return_addresses: &[usize]) -> F
 
 struct Sanitized {
     program: Box<dyn Program>,
+    /// A fence needs no hooks, and a build without them is ten times as fast. It has no lines, so a fault ends its use.
+    plain: Option<Box<dyn Program>>,
     hooks: Option<Hooks>,
     lines: Option<Rc<Lines>>,
     placements: &'static [Placement],
@@ -68,11 +75,18 @@ struct Sanitized {
 }
 
 impl Sanitized {
+    fn new(program: Box<dyn Program>) -> Sanitized {
+        Sanitized { program, plain: None, hooks: None, lines: None, placements: &Placement::ALL, placed: Vec::new() }
+    }
+
     /// Launches on each of `placed` in turn, in a process of its own.
     fn attempt(&mut self, launch: &Launch, placed: &mut [Placed]) -> Result<Ending> {
         child::run(|| {
             RUNNING.set(self.lines.clone());
             placed.iter_mut().try_for_each(|placed| {
+                if let Some(plain) = self.plain.as_mut().filter(|_| placed.placement != Placement::BetweenGuards) {
+                    return plain.launch(launch, &mut placed.buffers);
+                }
                 if let Some(hooks) = &self.hooks {
                     hooks.watch(placed);
                 }
@@ -97,6 +111,7 @@ impl Program for Sanitized {
                     self.placed = placed;
                     return outcome;
                 }
+                Ending::Died(_) if self.plain.take().is_some() => continue,
                 Ending::Died(death) => death,
             };
             let fault = cause.fault(&placed);

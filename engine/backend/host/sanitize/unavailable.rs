@@ -11,11 +11,13 @@ pub fn flags(_: &super::Compiler) -> Vec<&'static str> {
     Vec::new()
 }
 
-pub fn c(_: Box<dyn Program>, _: &Library, _: &Source) -> Result<Box<dyn Program>> {
-    Err(FaultKind::Build.because("the sanitizer needs Linux"))
+pub fn c(program: Box<dyn Program>, _: Option<Box<dyn Program>>, _: &Library, _: &Source) -> Result<Box<dyn Program>> {
+    rust(program)
 }
 
-pub use c as emulated;
+pub fn emulated(program: Box<dyn Program>, _: &Library, _: &Source) -> Result<Box<dyn Program>> {
+    rust(program)
+}
 
 pub fn rust(_: Box<dyn Program>) -> Result<Box<dyn Program>> {
     Err(FaultKind::Build.because("the sanitizer needs Linux"))
