@@ -65,7 +65,7 @@ fn one_wrong_value_shows_where_the_function_is_flat_and_so_does_a_flat_result_wh
     };
     sweep("[1e-20, 1.2e-20]", "1").exits(0);
     sweep("[1e-20, 1.2e-20]", "x[i] == 1.1e-20f ? 1.001f : 1").exits(1).says(&["x = 1.1e-20"]);
-    sweep("[1e-20, 1.2e-20]", "1.001f").exits(1).says(&["x = 1e-20"]);
+    sweep("[1e-20, 1.2e-20]", "1.001f").exits(1).says(&["2475880 values", "2475880 wrong"]);
     // It is right at the start of each tile of 2,048 values, and nowhere near the end.
     let stepped =
         "expf((union { float value; int bits; }){.bits = (union { float value; int bits; }){x[i]}.bits & ~2047}.value)";
