@@ -60,13 +60,15 @@ fn unexpected<'a>(runner: &mut CaseRunner, failed: Vec<&'a CaseRecord>, entry: &
             covered.push(record);
         }
     }
-    // One loss of precision fails some cases as `accuracy` and some as `precision`. The entry names it as a report would.
+    // One loss of precision fails some cases as `accuracy` and some as `precision`. The graver kind covers both, since
+    // which of them a report names can depend on the CPU. The milder one must be the report's.
     let is_inexact = |kind| matches!(kind, FailureKind::Accuracy | FailureKind::Precision);
     let inexact = Vec::from_iter(covered.iter().copied().filter(|record| record.failure.is_some_and(is_inexact)));
     covered.retain(|record| record.failure == Some(entry.kind));
     if is_inexact(entry.kind)
         && covered.len() < inexact.len()
-        && classify::kind_and_cause(runner, &inexact)?.0 == entry.kind
+        && (entry.kind == FailureKind::Accuracy && !covered.is_empty()
+            || classify::kind_and_cause(runner, &inexact)?.0 == entry.kind)
     {
         for record in inexact {
             // No narrow arithmetic explains a result that even bf16 would not give.

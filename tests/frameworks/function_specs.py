@@ -6,10 +6,11 @@ import re
 from pathlib import Path
 
 RESULTS = Path(__file__).parents[2] / "oracles/tests/reference/results.tsv"
-SPECIAL = '["nan", "inf", "-inf", "-0"]'
+SPECIAL = ["nan", "inf", "-inf", "-0"]
 # Known failures: text that the formula contains, mapped to the reason, the kind of failure and the device.
 KNOWN = {
     "scaled_dot_product_attention": ("JAX takes attention's softmax in f32, even of f64", "accuracy", "JAX 0.10.*"),
+    "to_bits(spread": ("XLA's exp2 of an integer is not exact", "accuracy", "JAX 0.10.*"),
     "ends // -1": ("Burn panics where an integer division overflows", "crash", "Burn 0.22.*"),
 }
 
@@ -36,8 +37,10 @@ def spec(formula: str, dtype: str, lets: dict[str, str], inputs: dict[str, list[
     lines += [f"let.{name} = {json.dumps(lets[name])}" for name in lets if name in names]
     lines.append(f'outputs.result = {{ value = {json.dumps(formula)}, dtype = "{dtype}" }}')
     example = ["[[example]]"]
+    # A value that a device may flush has no certain bits.
+    special = json.dumps(SPECIAL + ["subnormal"] * ("to_bits" in formula))
     for name, (kind, lengths, values) in used.items():
-        shape, allow = [int(length) for length in lengths.split()], f", allow = {SPECIAL}" * (kind == "f64")
+        shape, allow = [int(length) for length in lengths.split()], f", allow = {special}" * (kind == "f64")
         lines.append(f'inputs.{name} = {{ shape = {shape}, dtype = "{kind}"{allow} }}')
         example.append(f"inputs.{name} = {nested(values.split(), shape)}")
     for reason, kind, device in (entry for part, entry in KNOWN.items() if part in formula):

@@ -42,6 +42,17 @@ def test_jax_log1p_is_inaccurate_in_f64():
     assert f"{float(jnp.log1p(-0.41)):.15}" != f"{math.log1p(-0.41):.15}"
 
 
+def test_jax_exp2_of_an_integer_is_not_exact():
+    assert jnp.exp2(jnp.float32(-20)).item() != 2**-20
+    assert jnp.exp2(3.0).item() != 8
+
+
+def test_both_narrow_an_f64_through_f32():
+    above_a_tie = math.nextafter(128.5, 129)
+    assert torch.tensor(above_a_tie, dtype=torch.float64).bfloat16().item() != 129
+    assert jnp.array(above_a_tie).astype(jnp.bfloat16).item() != 129
+
+
 def test_jax_integer_power_reads_six_bits_of_the_exponent():
     # 2**64 wraps to 0 in an i64.
     assert jnp.power(jnp.array([2]), jnp.array([64])).item() != 0
