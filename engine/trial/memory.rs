@@ -23,6 +23,7 @@ use crate::spec::{FailureKind, Known};
 
 /// In the oracle's steps. Up to this, drawing a case takes about as long as its launches under a sanitizer.
 const MOST_SMALL_COST: usize = 1 << 15;
+const NEVER_ENDS: [FailureKind; 2] = [FailureKind::Build, FailureKind::Timeout];
 
 pub struct MemoryCheck<'a> {
     pub plan: &'a Plan<'a>,
@@ -145,9 +146,9 @@ impl<'a> MemoryCheck<'a> {
                 true => self.plan.slim_cases(self.options.seed)?,
                 false => [&self.cases.extra[..], &self.cases.core].concat(),
             };
-            let (mut chosen, never_ends) = (Vec::new(), [FailureKind::Build, FailureKind::Timeout]);
+            let mut chosen = Vec::new();
             for case in self.affordable(sanitizer, candidates)? {
-                if !self.covering(&case)?.iter().any(|entry| never_ends.contains(&entry.kind)) {
+                if !self.covering(&case)?.iter().any(|entry| NEVER_ENDS.contains(&entry.kind)) {
                     chosen.push(case);
                 }
             }
@@ -175,7 +176,10 @@ impl<'a> MemoryCheck<'a> {
         };
         let chosen = self.chosen(sanitizer)?;
         if chosen.is_empty() {
-            return gap("its smallest case is too large for the sanitizer");
+            return gap(match self.known.iter().any(|entry| NEVER_ENDS.contains(&entry.kind)) {
+                true => "each case is too large for the sanitizer, or is known not to finish",
+                false => "its smallest case is too large for the sanitizer",
+            });
         }
         for (position, case) in chosen.iter().enumerate() {
             let fault = match launches.finding(&chosen[position..])? {

@@ -11,6 +11,7 @@ SPECIAL = ["nan", "inf", "-inf", "-0"]
 KNOWN = {
     "scaled_dot_product_attention": ("JAX takes attention's softmax in f32, even of f64", "accuracy", "JAX 0.10.*"),
     "to_bits(spread": ("XLA's exp2 of an integer is not exact", "accuracy", "JAX 0.10.*"),
+    "trunc(halves), round(halves)": ("Burn rounds -0.5 to +0", "accuracy", "Burn 0.22.*"),
     "ends // -1": ("Burn panics where an integer division overflows", "crash", "Burn 0.22.*"),
 }
 
