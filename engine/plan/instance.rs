@@ -104,7 +104,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn instance(&self, case: &Case) -> Result<Instance<'_>> {
-        let most_elements = if self.may_be_sliced(case) { MAX_SLICED_ELEMENTS } else { self.most_elements };
+        let most_elements = if self.obstacle_to_slices().is_none() { MAX_SLICED_ELEMENTS } else { self.most_elements };
         self.laid_out(case, most_elements).map_err(|error| self.locate(error, &case.settings))
     }
 

@@ -32,10 +32,6 @@ impl Size {
     }
 }
 
-fn is_marked(case: &Case) -> bool {
-    matches!(case.data, Data::Fill { fill, draw: SLICED_DRAW } if fill.suits_slices())
-}
-
 impl Plan<'_> {
     /// Why no case of this plan can be judged on slices.
     pub fn obstacle_to_slices(&self) -> Option<&'static str> {
@@ -47,16 +43,13 @@ impl Plan<'_> {
         self.kernel.is_handwritten() && self.spec.steps.is_none() && !self.spec.has_checks()
     }
 
-    /// Slices judge one step, so with `[steps]` they only add to the cases that are judged whole.
-    pub(super) fn may_be_sliced(&self, case: &Case) -> bool {
-        self.obstacle_to_slices().is_none() && (self.spec.steps.is_none() || is_marked(case))
-    }
-
     pub fn is_sliced(&self, case: &Case) -> bool {
-        let is_large = |size: Size| !size.can_be_judged_whole() || size.cost > MOST_WHOLE_COST;
-        !case.is_example()
-            && self.may_be_sliced(case)
-            && (is_marked(case) || self.size(&case.settings).is_ok_and(is_large))
+        let Data::Fill { fill, draw } = case.data else { return false };
+        // Slices judge only the first of several steps, which is too much to lose for speed.
+        let is_slow = |size: Size| size.cost > MOST_WHOLE_COST && self.spec.steps.is_none();
+        let is_large = |size: Size| !size.can_be_judged_whole() || is_slow(size);
+        self.obstacle_to_slices().is_none()
+            && (draw == SLICED_DRAW && fill.suits_slices() || self.size(&case.settings).is_ok_and(is_large))
     }
 
     /// Those of the `large` cases that cover every value and each dim's largest size among them, and a few more fills.

@@ -108,6 +108,9 @@ impl LargeCases<'_, '_> {
     /// A case that the spec or `--case` asks for, whatever it costs.
     fn forced(&mut self, runner: &mut CaseRunner, case: &Case, is_only_kind: bool) -> Result<Outcome> {
         let plan = runner.plan;
+        if is_only_kind && plan.spec.steps.is_some() && self.options.case.is_none() {
+            return Ok(Outcome::NotRun("slices judge only its first step, and no smaller case has the others".into()));
+        }
         let (budget, size) = (Budget::of(plan, runner.launcher.target, self.options.huge), plan.size(&case.settings)?);
         let outcome = self.cheapest_way(runner, (case, size), budget)?;
         if is_only_kind && let Some(plan) = with_every_site(plan, case, &outcome)? {

@@ -220,6 +220,18 @@ fn a_spec_with_steps_gets_its_first_step_at_the_corner() {
     assert_eq!(right.gives(&["passed"]).report["trials"][0]["largest"], serde_json::json!({ "m": 2500, "n": 2000 }));
     let wrong = Project::of(spec, &kernel.replace("w[i]", "w[i & 0x3fffff]"));
     wrong.kernspec("test --no-sanitize").gives(&["accuracy"]).says(&["large case: m=2500,n=2000"]);
+
+    let of_bytes = |sizes: &str| {
+        let spec = format!(
+            "dtypes = ['u8']\ndims.n = {sizes}\ninputs.w.shape = 'n'\noutputs.next = 'w ^ 5'
+            steps = {{ count = 2, carry = {{ w = 'next' }} }}
+            kernel = [{{ source = 'kernel.c', args = ['w', 'next', 'i32(n)'] }}]"
+        );
+        let kernel = "void f(uint8_t *w, uint8_t *next, int n) { while (n--) next[n] = w[n] ^ 5; }";
+        Project::of(&spec, kernel).kernspec("test --depth quick --no-sanitize")
+    };
+    assert_eq!(of_bytes("[300, 70000000]").gives(&["passed"]).report["trials"][0]["largest"]["n"], 70_000_000);
+    of_bytes("70000000").gives(&["vacuous"]).says(&["slices judge only its first step"]);
 }
 
 #[test]
