@@ -38,9 +38,9 @@ impl Plan<'_> {
         (!self.kernel.is_handwritten()).then_some("composites and frameworks get no large case")
     }
 
-    /// Whether a few blocks can stand in for a case with too many threads. Later steps and checks need all of a result.
+    /// Whether a few blocks can stand in for a case with too many threads. A check needs all of a result.
     pub fn can_sample_blocks(&self) -> bool {
-        self.kernel.is_handwritten() && self.spec.steps.is_none() && !self.spec.has_checks()
+        self.kernel.is_handwritten() && !self.spec.has_checks()
     }
 
     pub fn is_sliced(&self, case: &Case) -> bool {

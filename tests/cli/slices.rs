@@ -253,3 +253,13 @@ fn a_shader_runs_a_few_workgroups_of_a_corner_past_the_integers_of_f32() {
     assert_eq!(run("x[i]").gives(&["passed"]).report["trials"][0]["largest"]["rows"], 65535);
     run("x[min(i, u32(f32(i)))]").gives(&["accuracy"]).says(&["large case: rows=65535,cols=500"]);
 }
+
+#[test]
+fn a_long_axis_gets_signs_that_cancel_without_a_table_of_them() {
+    let spec = "dims.n = { min = 1, max = 70000000 }\ninputs.x.shape = 'n'\noutputs.y = '2 * x'
+        kernel = [{ source = 'kernel.c', args = ['x', 'y', 'i32(n)'] }]";
+    let kernel = "void f(float *x, float *y, int n) {
+        float sum = 0; for (int i = 0; i < n; i++) sum += x[i];
+        for (int i = 0; i < n; i++) y[i] = 2 * x[i] * x[i] * x[i] + sum; }";
+    Project::of(spec, kernel).kernspec("test --case n=70000000,cancelling.1000").gives(&["passed"]);
+}

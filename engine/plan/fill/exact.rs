@@ -3,6 +3,7 @@
 use kernspec_oracles::random::Key;
 
 use super::{FillRequest, Pattern, each};
+use crate::plan::instance::MAX_ELEMENTS;
 
 /// Small nonzero integers, so that every term counts.
 pub fn integers<'a>(request: &'a FillRequest) -> Pattern<'a> {
@@ -24,6 +25,18 @@ pub fn integers<'a>(request: &'a FillRequest) -> Pattern<'a> {
 pub fn cancelling<'a>(request: &'a FillRequest) -> Pattern<'a> {
     if !request.is_largest {
         return each(|_| 1.0);
+    }
+    // A table of signs would be made again for each part of a large input, so there each pair of neighbours cancels.
+    if request.is_sliced || request.count() > MAX_ELEMENTS {
+        return each(move |index| {
+            let places = request
+                .shape
+                .iter()
+                .rev()
+                .scan(index, |rest, length| Some(std::mem::replace(rest, *rest / length) % length));
+            let sign = |(at, axis): (usize, u64)| request.key.with(axis).sign(at as u64 / 2) * [1.0, -1.0][at % 2];
+            places.zip(0..).map(sign).product()
+        });
     }
     let signs: Vec<Vec<f64>> =
         request.shape.iter().zip(0..).map(|(&length, axis)| balanced(request.key.with(axis), length)).collect();
