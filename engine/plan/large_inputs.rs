@@ -9,7 +9,7 @@ use super::fill::FillRequest;
 use super::{Fill, Inputs, Instance, Tensor};
 
 /// A tensor with more elements is large.
-const MOST_HELD: usize = 1 << 22;
+pub(super) const MOST_HELD: usize = 1 << 22;
 
 pub struct LargeDraft {
     /// The large ones are empty.

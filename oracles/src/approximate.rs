@@ -2,7 +2,7 @@
 //!
 //! Each is within a few ULP of f64, which is enough to judge an f32 kernel.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
 
 /// Adding 1.5 · 2^52 rounds an f64 to an integer, and leaves that integer in the low bits of the sum.
 const ROUNDING_MAGIC: f64 = (3u64 << 51) as f64;
@@ -53,6 +53,16 @@ const ATANH_SERIES: [f64; 10] = {
     let (mut series, mut power) = ([0.0; 10], 0);
     while power < series.len() {
         series[power] = 1.0 / (2 * power + 1) as f64;
+        power += 1;
+    }
+    series
+};
+
+/// The Taylor series of `sin(x · π/2) / x` in `x²`.
+const QUARTER_SINE_SERIES: [f64; 6] = {
+    let (mut series, mut power) = ([FRAC_PI_2; 6], 1);
+    while power < series.len() {
+        series[power] = series[power - 1] * -FRAC_PI_2 * FRAC_PI_2 / (2 * power * (2 * power + 1)) as f64;
         power += 1;
     }
     series
@@ -132,6 +142,27 @@ pub fn log(x: f64) -> f64 {
     n * LN_2 + 2.0 * ratio * polynomial(&ATANH_SERIES, ratio * ratio)
 }
 
+/// As [`log`], for random draws: in f32, and with no fused steps, which some CPUs must emulate.
+#[inline(always)]
+pub fn log_f32(x: f32) -> f32 {
+    let n = ((x * SQRT_2 as f32).to_bits() >> 23) as i32 - 127;
+    let significand = f32::from_bits(x.to_bits().wrapping_sub((n << 23) as u32));
+    let ratio = (significand - 1.0) / (significand + 1.0);
+    n as f32 * LN_2 as f32 + 2.0 * ratio * horner(&ATANH_SERIES[..5], ratio * ratio)
+}
+
+/// `sin(x · π/2)`, for `|x| <= 1`.
+#[inline(always)]
+pub fn quarter_sine(x: f32) -> f32 {
+    x * horner(&QUARTER_SINE_SERIES, x * x)
+}
+
+#[inline(always)]
+fn horner(coefficients: &[f64], x: f32) -> f32 {
+    let (&highest, lower) = coefficients.split_last().expect("a polynomial has a term");
+    lower.iter().rfold(highest as f32, |sum, &coefficient| sum * x + coefficient as f32)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -159,5 +190,10 @@ mod tests {
         check(tanh, libm::tanh, 4.0, |_| true);
         check(sigmoid, |x| Unary::Sigmoid.float(x), 3.0, |_| true);
         check(log, libm::log, 3.0, |x| (1e-300..1e300).contains(x));
+        for x in (0..100_000).map(|index| Key(4).uniform(index).powi(3) as f32) {
+            let is_near = |ours: f32, exact: f64| (f64::from(ours) - exact).abs() <= 4.0 * Format::F32.ulp(exact);
+            assert!(is_near(log_f32(x), libm::log(x.into())), "log at {x:e}");
+            assert!(is_near(quarter_sine(-x), libm::sin(-FRAC_PI_2 * f64::from(x))), "sine at {x:e}");
+        }
     }
 }

@@ -86,21 +86,36 @@ impl Key {
         }
     }
 
-    /// Fills `draws` with values of mean 0 and variance 1 that are close to normal, as far out as 4.2. Each takes one hash,
-    /// for inputs of many millions of elements.
-    pub fn bell_shaped(self, first: usize, draws: &mut [f64]) {
-        /// The sum of five bytes and of a uniform number below 256.
-        const MEAN: f64 = 5.0 * 127.5 + 128.0;
-        const FRACTION: f64 = (1 << 16) as f64;
-        const MAGIC: f64 = (1u64 << 52) as f64;
-        let scale = 1.0 / (FRACTION * (6.0 * 256.0 * 256.0 / 12.0f64).sqrt());
-        vectorised!(for (at, draw) in draws.iter_mut().enumerate() {
-            let bits = self.bits((first + at) as u64);
-            let bytes = (3..8).map(|byte| bits >> (8 * byte) & 0xff).sum::<u64>();
-            // This is the sum as a float, which AVX2 has no conversion for.
-            let sum = f64::from_bits(MAGIC.to_bits() | ((bytes << 16) + (bits & 0xff_ffff))) - MAGIC;
-            *draw = (sum - MEAN * FRACTION) * scale;
-        })
+    /// Fills `draws` with standard normal values in the precision of f32, as far out as 6.6, by Box and Muller's method.
+    /// It has no branch and no 64-bit step, and is for inputs of millions of elements.
+    pub fn quick_normals(self, first: usize, draws: &mut [f64]) {
+        /// A block has the sines of so many points, and then their cosines.
+        const POINTS: usize = 128;
+        const UNIT: f32 = 1.0 / (1u32 << 31) as f32;
+        let (mut squares, mut radii, mut angles) = ([0.0; POINTS], [0.0; POINTS], [0; POINTS]);
+        let (mut index, mut rest, mut known) = (first, draws, None);
+        while let Some(draws @ [_, ..]) = rest.split_off_mut(..rest.len().min(POINTS - index % POINTS)) {
+            let (block, start, count) = (index / (2 * POINTS), index % POINTS, draws.len());
+            // Several loops, since the CPU overlaps the iterations only of short ones.
+            vectorised!({
+                if known.replace((block, start, count)) != Some((block, start, count)) {
+                    let (bits, points) = (self.bits(block as u64), squares.iter_mut().zip(&mut angles).take(count));
+                    for ((square, angle), point) in points.zip(start as u32..) {
+                        *square = ((hash(bits as u32, point) >> 1) as i32 as f32 + 0.5) * UNIT;
+                        *angle = hash((bits >> 32) as u32, point) as i32;
+                    }
+                    squares[..count].iter_mut().for_each(|square| *square = -2.0 * approximate::log_f32(*square));
+                    radii.iter_mut().zip(&squares[..count]).for_each(|(radius, square)| *radius = square.sqrt());
+                }
+                // An angle's last bit says which side of the circle it is on.
+                let complement = |angle: i32| (i32::MAX - (angle ^ angle >> 31)) ^ -(angle & 1);
+                for (draw, (radius, &angle)) in draws.iter_mut().zip(radii.iter().zip(&angles)) {
+                    let angle = if (index / POINTS).is_multiple_of(2) { angle } else { complement(angle) };
+                    *draw = (radius * approximate::quarter_sine(angle as f32 * UNIT)).into();
+                }
+            });
+            index += count;
+        }
     }
 
     /// A standard normal draw, by Marsaglia's polar method. `libm` gives the same bits on every machine.
@@ -118,16 +133,37 @@ impl Key {
     }
 }
 
+/// As [`Key::bits`] in 32 bits, with MurmurHash3's finaliser.
+#[inline(always)]
+fn hash(key: u32, index: u32) -> u32 {
+    let mut z = key.wrapping_add(index.wrapping_mul(0x9e37_79b9));
+    z = (z ^ (z >> 16)).wrapping_mul(0x85eb_ca6b);
+    z = (z ^ (z >> 13)).wrapping_mul(0xc2b2_ae35);
+    z ^ (z >> 16)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn bell_shaped_draws_have_the_moments_of_normal_ones() {
-        let mut draws = vec![0.0; 200_000];
-        Key(5).bell_shaped(77, &mut draws);
-        let moment = |power| draws.iter().map(|draw| draw.powi(power)).sum::<f64>() / draws.len() as f64;
-        assert!(moment(1).abs() < 0.01 && (moment(2) - 1.0).abs() < 0.01 && (moment(4) - 3.0).abs() < 0.3);
+    fn quick_draws_are_normal_far_into_the_tails_and_independent_of_their_neighbours() {
+        let mut draws = vec![0.0; 2_000_000];
+        Key(5).quick_normals(256, &mut draws);
+        for level in [-4.0, -3.0, -1.5, -0.5, 0.0, 0.01, 1.0, 2.0, 4.0] {
+            let share = libm::erfc(level / std::f64::consts::SQRT_2) / 2.0;
+            let above = draws.iter().filter(|&&draw| draw > level).count() as f64;
+            assert!((above - 2e6 * share).abs() < 4.0 * (2e6 * share * (1.0 - share)).sqrt(), "{level}: {above}");
+        }
+        for lag in [1, 128, 256] {
+            let pairs = || draws.iter().zip(&draws[lag..]);
+            let mean = |of: fn(f64) -> f64| pairs().map(|(&a, &b)| of(a) * of(b)).sum::<f64>() / 2e6;
+            assert!(mean(|x| x).abs() < 0.003 && mean(|x| x * x - 1.0).abs() < 0.006, "{lag}");
+        }
+
+        let mut part = [0.0; 600];
+        Key(5).quick_normals(259, &mut part);
+        assert_eq!(part, draws[3..603]);
     }
 
     #[test]

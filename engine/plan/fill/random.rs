@@ -5,6 +5,7 @@ use kernspec_oracles::format::Format;
 use kernspec_oracles::vectorised;
 
 use super::{FillRequest, Pattern, each};
+use crate::plan::large_inputs::MOST_HELD;
 
 fn normal_about<'a>(request: &'a FillRequest, centre: f64, spread: f64) -> Pattern<'a> {
     let place = request.placed(centre, spread);
@@ -13,8 +14,8 @@ fn normal_about<'a>(request: &'a FillRequest, centre: f64, spread: f64) -> Patte
         return each(move |index| place(request.key.normal(index as u64)));
     }
     Box::new(move |first, values| {
-        match request.is_sliced {
-            true => request.key.bell_shaped(first, values),
+        match request.count() > MOST_HELD {
+            true => request.key.quick_normals(first, values),
             false => request.key.nearly_normals(first, values),
         }
         vectorised!(values.iter_mut().for_each(|value| *value = place(*value)));
