@@ -103,9 +103,8 @@ pub fn assess(rule: &AcceptanceRule, reference: &Elements, result: &Values) -> A
 /// As [`assess`], for a reference that is never held whole.
 pub fn assess_tiles(rule: &AcceptanceRule, reference: &Tiles, result: &Values) -> Assessment {
     let each = |at: Range<usize>| assess_part(rule, (&reference.tile(at.clone()), 0..at.len()), (result, at));
-    Assessment::of_parts(
-        reference.map(&|at| assess_flat(rule, reference, result, at.clone()).unwrap_or_else(|| each(at))),
-    )
+    let tile = |at: Range<usize>| assess_flat(rule, reference, result, at.clone()).unwrap_or_else(|| each(at));
+    Assessment::of_parts(map_ranges(result.len(), BLOCK, &tile))
 }
 
 /// Passes a tile on its first element, if every reference and every result in it is the same as that one's.

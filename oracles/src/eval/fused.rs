@@ -62,7 +62,12 @@ impl<'a> Fused<'a> {
                         own_factors = usize::saturating_add(factors[operands[0]], factors[operands[1]]);
                     }
                     is_inexact |= matches!(node.op, Op::Unary(op) if !op.keeps_int());
-                    Stage::Op(SimdOp::of(&node.op, terms.into(), b.1.range, &oracle.model)?, operands)
+                    match SimdOp::of(&node.op, terms.into(), b.1.range, &oracle.model)? {
+                        SimdOp::Binary(Binary::Div, _, range) if !b.0 => {
+                            Stage::Op(SimdOp::DivideByScalar(range), operands)
+                        }
+                        op => Stage::Op(op, operands),
+                    }
                 }
             });
             ids.push(id);
@@ -78,18 +83,23 @@ impl<'a> Fused<'a> {
         chained.sort_unstable();
         chained.dedup();
         let exponent = -oracle.model.compute.min_exponent as usize / factors.iter().max()?.saturating_add(2);
+        let mut fused = Fused { oracle, stages, chained: Vec::new(), safe_factor: power_of_two(exponent as i32) };
+        chained.retain(|&at| !matches!(fused.stages[at], Stage::Scalar(x) if fused.is_within_safe_factor(&[x.value])));
+        fused.chained = chained;
         // Without a function such as `exp`, the result may be exact, and only the node-by-node path detects that.
-        is_inexact.then_some(Fused { oracle, stages, chained, safe_factor: power_of_two(exponent as i32) })
+        is_inexact.then_some(fused)
     }
 
-    /// Computes the elements from index `first` on. `None` if any of them needs the general path.
-    pub fn fill(&self, first: usize, elements: &mut [Real]) -> Option<()> {
-        let mut batches = self.batches();
-        for (elements, first) in elements.chunks_mut(BATCH_LEN).zip((first..).step_by(BATCH_LEN)) {
-            self.run(&mut batches, elements.len(), |values| &values[first..][..elements.len()])?;
-            batches.last()?.write(elements);
+    /// `None` if any of the elements needs the general path.
+    pub fn elements(&self, at: Range<usize>) -> Option<Vec<Real>> {
+        let (mut batches, mut elements) = (self.batches(), Vec::with_capacity(at.len()));
+        for first in at.clone().step_by(BATCH_LEN) {
+            let length = BATCH_LEN.min(at.end - first);
+            self.run(&mut batches, length, |values| &values[first..][..length])?;
+            let root = batches.last()?;
+            vectorised!(elements.extend((0..length).map(|at| root.get(at))));
         }
-        Some(())
+        Some(elements)
     }
 
     /// The one result of all the elements `at`, if a monotonic function is flat across their inputs. `exp` is flat at
@@ -134,11 +144,13 @@ impl<'a> Fused<'a> {
     }
 
     fn is_within_safe_factor(&self, values: &[f64]) -> bool {
-        let (low, high, mut outside) = (1.0 / self.safe_factor, self.safe_factor, 0u64);
+        let (low, high, mut outside) = ((1.0 / self.safe_factor).to_bits(), self.safe_factor.to_bits(), 0u64);
         vectorised!(for size in values.iter().map(|value| value.abs()) {
-            outside |= u64::from((size > high) | (size < low) & (size != 0.0));
+            // A magnitude's bits are in its order. Past either limit a difference is negative, except that of zero.
+            let bits = size.to_bits();
+            outside |= high.wrapping_sub(bits) | bits.wrapping_sub(low) & bits.wrapping_neg();
         });
-        outside == 0
+        outside >> 63 == 0
     }
 }
 

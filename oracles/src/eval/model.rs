@@ -2,7 +2,7 @@
 //!
 //! `docs/bounds.md` lists the allowances and their sources.
 
-use super::number::{Real, UNIFORM_STD_DEV, quadrature_of};
+use super::number::{Real, UNIFORM_STD_DEV, mul_or_zero, quadrature_of};
 use crate::bulk::choose;
 use crate::format::{Format, power_of_two};
 use crate::graph::op::{Binary, Unary};
@@ -42,6 +42,9 @@ pub struct Model {
     /// The kernel is known to use tensor cores, so a product of any operands may have its sum truncated. It may build
     /// f32 products from several narrow ones, as 3xTF32 does.
     pub truncates_sums: bool,
+    /// For a first try in SIMD, which takes half the steps. Where a result underflows or an error is infinite, a rule
+    /// then gives an unchecked element. Anywhere else it gives the same bits.
+    pub is_optimistic: bool,
 }
 
 const DIVISION_ULPS: f64 = 2.5;
@@ -61,6 +64,7 @@ impl Model {
             normwise: None,
             has_tensor_cores: false,
             truncates_sums: false,
+            is_optimistic: false,
         }
     }
 
@@ -103,13 +107,19 @@ impl Model {
     /// [`Self::is_f32`] holds.
     #[inline(always)]
     pub fn in_f32(&self) -> Model {
-        Model { compute: Format::F32, ..*self }
+        Model { compute: Format::F32, is_optimistic: false, ..*self }
     }
 
     /// Whether `compute` is narrower than f64, so that the oracle can square any error without overflow.
     #[inline(always)]
     pub fn is_narrow(&self) -> bool {
         self.compute.precision < Format::F64.precision
+    }
+
+    /// A product of sizes and errors, as [`mul_or_zero`] has it.
+    #[inline(always)]
+    pub(crate) fn times(&self, a: f64, b: f64) -> f64 {
+        if self.is_optimistic { a * b } else { mul_or_zero(a, b) }
     }
 
     /// Completes a computed result. Adds the independent `errors` in quadrature, and allows for an underflow.
@@ -120,6 +130,11 @@ impl Model {
         // be `hard` away. Widen `hard` a little to cover that.
         let (size, hard) = (value.abs(), hard * (1.0 + (32.0 * self.unit()).min(1.0 / 64.0)));
         let underflows = may_underflow & (size < 2.0 * self.compute.min_normal() + hard);
+        if self.is_optimistic {
+            let squares = errors.iter().map(|error| error * error).sum::<f64>();
+            let is_plain = !underflows & (size + hard + squares <= f64::MAX);
+            return Real { value, hard: choose(is_plain, hard, f64::NAN), typical: squares.sqrt() };
+        }
         let lost = choose(underflows, self.underflow(self.compute), 0.0);
         let spread = lost * UNIFORM_STD_DEV;
         let typical = match self.is_narrow() {

@@ -207,8 +207,8 @@ pub fn multiply(a: Real, b: Real, model: &Model) -> Real {
 pub fn multiply_ordinary(a: Real, b: Real, model: &Model) -> Real {
     let (value, size_a, size_b) = (a.value * b.value, a.value.abs(), b.value.abs());
     let own = model.binary_allowance(Binary::Mul, a.value, b.value, value);
-    let hard = mul_or_zero(size_a, b.hard) + mul_or_zero(size_b + b.hard, a.hard) + own;
-    let (from_a, from_b) = (mul_or_zero(size_b + b.typical, a.typical), mul_or_zero(size_a, b.typical));
+    let hard = model.times(size_a, b.hard) + model.times(size_b + b.hard, a.hard) + own;
+    let (from_a, from_b) = (model.times(size_b + b.typical, a.typical), model.times(size_a, b.typical));
     model.finish(value, hard, [from_a, from_b, own * UNIFORM_STD_DEV], (size_a != 0.0) & (size_b != 0.0))
 }
 
@@ -221,9 +221,9 @@ pub fn divide_by_nonzero(a: Real, b: Real, range: Interval, model: &Model) -> Re
     let floor = choose(floor < b.value.abs(), floor, b.value.abs());
     let floor = choose(floor > 0.0, floor, 0.0);
     let least = |error: f64| choose(b.value.abs() - error > floor, b.value.abs() - error, floor);
-    let hard = mul_or_zero(a.hard + mul_or_zero(value.abs(), b.hard), 1.0 / least(b.hard));
+    let hard = model.times(a.hard + model.times(value.abs(), b.hard), 1.0 / least(b.hard));
     let (nearest, own) = (least(capped_error(b, 1.0)), model.binary_allowance(Binary::Div, a.value, b.value, value));
-    let errors = [a.typical / nearest, mul_or_zero(value.abs(), b.typical) / nearest, own * UNIFORM_STD_DEV];
+    let errors = [a.typical / nearest, model.times(value.abs(), b.typical) / nearest, own * UNIFORM_STD_DEV];
     model.finish(value, hard + own, errors, a.value != 0.0).checked_if(least(capped_error(b, PLAUSIBLE_ERRORS)) != 0.0)
 }
 

@@ -49,6 +49,23 @@ impl Batch {
         uncovered == 0
     }
 
+    /// As [`Self::fill`], for a rule that rounds. Nearly every batch is done with the optimistic form of it.
+    #[inline(always)]
+    fn rounded(&mut self, length: usize, model: &Model, rule: impl Fn(usize, &Model) -> (Real, bool)) -> bool {
+        let (model, mut has_failed) = (model.in_f32(), 0u64);
+        for at in 0..length.min(BATCH_LEN) {
+            let (Real { value, hard, typical }, applies) = rule(at, &Model { is_optimistic: true, ..model });
+            (self.value[at], self.hard[at], self.typical[at]) = (value, hard, typical);
+            has_failed |= u64::from(!applies | hard.is_nan());
+        }
+        has_failed == 0
+            || self.fill(
+                length,
+                #[inline(always)]
+                |at| rule(at, &model),
+            )
+    }
+
     /// Applies a differentiable function. It takes three loops, since the CPU overlaps the iterations only of short
     /// ones.
     #[inline(always)]
@@ -68,10 +85,11 @@ impl Batch {
                 return true;
             }
         }
-        self.fill(
+        self.rounded(
             length,
+            model,
             #[inline(always)]
-            |at| real::smooth(op, x.get(at), (values[at], shared[at]), model),
+            |at, model| real::smooth(op, x.get(at), (values[at], shared[at]), model),
         )
     }
 
@@ -89,7 +107,7 @@ impl Batch {
         vectorised!(self.fill(values.len(), exact))
     }
 
-    pub fn write(&self, elements: &mut [Real]) {
+    fn write(&self, elements: &mut [Real]) {
         vectorised!(for at in 0..elements.len().min(BATCH_LEN) {
             elements[at] = self.get(at);
         })
@@ -116,6 +134,8 @@ pub enum SimdOp {
     Unary(Unary),
     /// The operation, the number of terms in each operand, and the range of the second: see [`real::binary`].
     Binary(Binary, (usize, usize), Interval),
+    /// A division whose divisor is the same in every element, so that part of its rule is worked out once.
+    DivideByScalar(Interval),
 }
 
 impl SimdOp {
@@ -139,24 +159,32 @@ impl SimdOp {
     /// ignores `b`.
     pub fn apply(self, [a, b]: [&Batch; 2], out: &mut Batch, length: usize, model: &Model) -> bool {
         macro_rules! each {
-            (|$a:pat_param, $b:pat_param, $model:pat_param| $rule:expr) => {
-                vectorised!({
-                    let $model = &model.in_f32();
-                    out.fill(
-                        length,
-                        #[inline(always)]
-                        |at| {
-                            let ($a, $b) = (a.get(at), b.get(at));
-                            $rule
-                        },
-                    )
-                })
+            (|$a:pat_param, $b:pat_param| $rule:expr) => {
+                vectorised!(out.fill(
+                    length,
+                    #[inline(always)]
+                    |at| {
+                        let ($a, $b) = (a.get(at), b.get(at));
+                        $rule
+                    },
+                ))
+            };
+            (|$a:pat_param, $b:pat_param, $model:ident| $rule:expr) => {
+                vectorised!(out.rounded(
+                    length,
+                    model,
+                    #[inline(always)]
+                    |at, $model| {
+                        let ($a, $b) = (a.get(at), b.get(at));
+                        $rule
+                    },
+                ))
             };
         }
         use real::{add_ordinary, are_ordinary, maximum_ordinary, multiply_ordinary};
         match self {
-            SimdOp::Unary(Unary::Neg) => each!(|x, _, _| (x.negated(), true)),
-            SimdOp::Unary(Unary::Abs) => each!(|x, _, _| (Real { value: x.value.abs(), ..x }, true)),
+            SimdOp::Unary(Unary::Neg) => each!(|x, _| (x.negated(), true)),
+            SimdOp::Unary(Unary::Abs) => each!(|x, _| (Real { value: x.value.abs(), ..x }, true)),
             SimdOp::Unary(Unary::Square) => {
                 each!(|x, _, m| (multiply_ordinary(x, real::correlated(x), m), are_ordinary(x, x)))
             }
@@ -173,9 +201,15 @@ impl SimdOp {
             SimdOp::Binary(Binary::Div, _, range) => {
                 each!(|a, b, m| (real::divide_by_nonzero(a, b, range, m), are_ordinary(a, b) & (b.value != 0.0)))
             }
-            SimdOp::Binary(Binary::Maximum, ..) => each!(|a, b, _| (maximum_ordinary(a, b), are_ordinary(a, b))),
+            SimdOp::DivideByScalar(range) => {
+                let b = b.get(0);
+                are_ordinary(b, b)
+                    && b.value != 0.0
+                    && each!(|a, _, m| (real::divide_by_nonzero(a, b, range, m), are_ordinary(a, a)))
+            }
+            SimdOp::Binary(Binary::Maximum, ..) => each!(|a, b| (maximum_ordinary(a, b), are_ordinary(a, b))),
             SimdOp::Binary(Binary::Minimum, ..) => {
-                each!(|a, b, _| (maximum_ordinary(a.negated(), b.negated()).negated(), are_ordinary(a, b)))
+                each!(|a, b| (maximum_ordinary(a.negated(), b.negated()).negated(), are_ordinary(a, b)))
             }
             _ => unreachable!("`of` gives no other"),
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::fused::Fused;
 use super::number::{Number, Real};
 use super::{Elements, MAX_ELEMENTS, Mode, Oracle, Tensor};
-use crate::bulk::{BLOCK, generate, map_ranges};
+use crate::bulk::{BLOCK, generate};
 use crate::dtype::Values;
 use crate::graph::{Graph, Kind, NodeId};
 use crate::strided::count;
@@ -35,11 +35,7 @@ impl<'a> Oracle<'a> {
 }
 
 impl Tiles<'_> {
-    /// Calls `work` with the index range of each tile, in parallel.
-    pub fn map<R: Send>(&self, work: &(dyn Fn(Range<usize>) -> R + Sync)) -> Vec<R> {
-        map_ranges(self.length, BLOCK, work)
-    }
-
+    /// `at` is one of the blocks that [`crate::bulk::map_ranges`] gives.
     pub fn tile(&self, at: Range<usize>) -> Elements {
         self.at(at).elements
     }
@@ -66,11 +62,8 @@ impl Tiles<'_> {
     }
 
     fn at(&self, at: Range<usize>) -> Tensor {
-        if let Some(fused) = &self.fused {
-            let mut reals = bytemuck::zeroed_vec::<Real>(at.len());
-            if fused.fill(at.start, &mut reals).is_some() {
-                return Tensor { elements: reals.into(), grid: None, gain: None };
-            }
+        if let Some(reals) = self.fused.as_ref().and_then(|fused| fused.elements(at.clone())) {
+            return Tensor { elements: reals.into(), grid: None, gain: None };
         }
         // An input of any other length is a scalar, or is not used by this root.
         let part = |all: usize| if all == self.length { at.clone() } else { 0..all.min(1) };

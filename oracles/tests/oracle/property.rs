@@ -224,12 +224,16 @@ fn fused_steps_give_the_same_bits_as_separate_ones() {
         "sqrt(abs(x)) * minimum(x * x, s)",
         "maximum(-x, tanh(x / s))",
         "exp(x) * x * s * x",
+        "exp(x * 2) / (s - s) + erf(x) / 1e-37",
     ] {
         let bits = |x: &[f32]| {
             let reals = Case::new().input("x", &[x.len()], x).input("s", &[], &[0.3]).reals(formula);
             let canonical = |number: f64| if number.is_nan() { 0x7ff8 << 48 } else { number.to_bits() };
             Vec::from_iter(reals.into_iter().map(|x| [x.value, x.hard, x.typical].map(canonical)))
         };
-        assert!(bits(&x) == Vec::from_iter(x.chunks(2048).flat_map(bits)), "{formula}");
+        // So few elements take the scalar rules.
+        for length in [2048, 16] {
+            assert!(bits(&x) == Vec::from_iter(x.chunks(length).flat_map(bits)), "{formula}, by {length}");
+        }
     }
 }
