@@ -79,6 +79,24 @@ fn a_line_in_a_header_is_blamed_and_a_wrong_value_has_no_line() {
 }
 
 #[test]
+fn a_stray_read_that_only_the_plain_build_makes_fails_with_no_line() {
+    let project = Project::new(&[]);
+    let hooks = "{ extern void *kernspec_watch(void) __attribute__((weak));";
+    C.add(&project, "a", &format!("{hooks} if (!kernspec_watch) (void)((volatile float *)x)[n]; }}"));
+    let run = project.test();
+    run.gives(&["overrun"]).says(&["but `x` ends at"]);
+    assert_eq!(field(&run, "/failure/location"), [Value::Null]);
+}
+
+#[test]
+fn the_sanitizer_loads_no_runtime() {
+    let project = Project::new(&[]);
+    let loaded = "void *dlopen(const char *, int); if (n == 7 && dlopen(\"libubsan.so.1\", 5)) __builtin_trap();";
+    C.add(&project, "a", &format!("{{ {loaded} }}"));
+    assert_eq!(field(project.test().gives(&["passed"]), "/unsanitized"), [Value::Null]);
+}
+
+#[test]
 fn right_idioms_raise_nothing() {
     let project = Project::new(&[]);
     C.add(&project, "aligned", "if ((unsigned long)x % 64) __builtin_trap();");

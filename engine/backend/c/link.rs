@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::thread::available_parallelism;
 
 use sha2::{Digest, Sha256};
 
@@ -13,6 +14,7 @@ use crate::parallel::in_parallel;
 
 /// A library's own exports would keep their code, and so need every symbol that it uses.
 const EXPORTS: &str = "{ global: kernspec_*; local: *; };\n";
+const EMPTY_ARCHIVE: &str = "!<arch>\n";
 
 pub struct Files {
     pub main: Unit,
@@ -27,7 +29,7 @@ impl Files {
     /// `workspace` is for the compiler of the main file, to which the `shim` is appended.
     pub fn link(&self, workspace: &Workspace, start: InitialValue, shim: &str, is_sanitized: bool) -> Result<Library> {
         let flags = |unit: &Unit| if is_sanitized { sanitize::flags(&unit.compiler) } else { Vec::new() };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = if self.linked.len() > 1 { available_parallelism().map_or(1, usize::from) } else { 1 };
         let mut objects = in_parallel(&self.linked, threads, |unit| unit.object(start, "", &flags(unit)));
         objects.extend(is_sanitized.then(hooks));
         let (mut command, mut digest) = (self.main.command(workspace, start, shim)?, Sha256::new());
@@ -36,6 +38,11 @@ impl Files {
             fs::write(&path, &object).map_err(unusable)?;
             digest.update(Sha256::digest(&object));
             command.insert(1 + number, path.into());
+        }
+        if is_sanitized && !workspace.words(&command).iter().any(|word| word.contains("-fsanitize")) {
+            // GCC always links UBSan's runtime, which the hooks replace and many systems lack. It finds this one first.
+            workspace.write("libubsan.a", EMPTY_ARCHIVE)?;
+            command.splice(1..1, ["-L".into(), workspace.path(".").into()]);
         }
         command.extend(flags(&self.main).into_iter().map(OsString::from));
         if self.main.language == C && self.linked.iter().any(|unit| unit.language == CPP) {

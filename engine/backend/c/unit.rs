@@ -4,7 +4,10 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use sha2::{Digest, Sha256};
+
 use super::debug_info::DebugInfo;
+use crate::backend::host::dependencies::assembles_other_files;
 use crate::backend::host::{Compiler, InitialValue, Workspace};
 use crate::backend::{FaultKind, Result};
 use crate::language::c::{C, CPP, type_name};
@@ -22,7 +25,8 @@ pub struct Unit {
     text: String,
     include: Vec<PathBuf>,
     options: Vec<String>,
-    preprocessed: String,
+    /// Of the preprocessed text. `None` if its builds must not be cached.
+    digest: Option<String>,
 }
 
 impl Unit {
@@ -43,7 +47,7 @@ impl Unit {
 
     fn new(source: &Source, extension: &str, path: &str, text: &str, options: &[String]) -> Result<Unit> {
         let language = if CPP.extensions.contains(&extension) { CPP } else { C };
-        let compiler = if language == CPP { Compiler::cpp()? } else { Compiler::c()? };
+        let compiler = Compiler::unchecked(if language == CPP { Compiler::CPP } else { Compiler::C });
         // One list of options serves files of both languages.
         let suits = |option: &&String| !option.starts_with("-std=") || option.contains("++") == (language == CPP);
         let standard = (language == CPP).then(|| "-std=c++17".to_owned());
@@ -58,18 +62,22 @@ impl Unit {
             text: if extension == "s" { text.into() } else { head + &line_directive(path) + text },
             include: source.include.clone(),
             options: standard.into_iter().chain(options.iter().filter(suits).cloned()).collect(),
-            preprocessed: text.into(),
+            digest: None,
         };
-        if extension != "s" {
-            let workspace = Workspace::new(&unit.compiler)?;
-            let mut command = unit.command(&workspace, InitialValue::Pattern, "")?;
-            // `-dD` keeps the macros, which record what `-march=native` means on this CPU.
-            command.extend(["-dD", "-w"].map(OsString::from));
-            let preprocessed = workspace.preprocess_once(command, &unit.text)?;
-            drop(workspace);
-            unit.preprocessed = preprocessed;
+        let preprocess = || if extension == "s" { Ok(text.into()) } else { unit.preprocessed() };
+        let preprocessed = unit.compiler.check_beside(preprocess)?;
+        if unit.options.iter().all(|option| names_no_file(option)) && !assembles_other_files(&preprocessed) {
+            unit.digest = Some(format!("{:?}", Sha256::digest(preprocessed).as_slice()));
         }
         Ok(unit)
+    }
+
+    fn preprocessed(&self) -> Result<String> {
+        let workspace = Workspace::new(&self.compiler)?;
+        let mut command = self.command(&workspace, InitialValue::Any, "")?;
+        // `-dD` keeps the macros, which record what `-march=native` means on this CPU.
+        command.extend(["-dD", "-w"].map(OsString::from));
+        workspace.preprocess_once(command, &self.text)
     }
 
     /// The compiler's arguments, with the source first: a linker searches only the libraries that follow it.
@@ -98,7 +106,7 @@ impl Unit {
 
     /// `None` if the build must not be cached.
     pub fn cache_key(&self, appended: &str) -> Option<String> {
-        self.options.iter().all(|option| names_no_file(option)).then(|| self.preprocessed.clone() + appended)
+        Some(self.digest.clone()? + appended)
     }
 
     /// Compiles it alone. `flags` follow the user's own.

@@ -30,7 +30,7 @@ pub fn build(output: &Path, inputs: &[&str], make: impl FnOnce() -> Result<Vec<P
         let files = make()?;
         Ok((fs::read(output).ok(), files))
     };
-    match cached(inputs, "", made)? {
+    match cached(None, inputs, "", made)? {
         (Some(built), files) if !is_made => {
             let unwritable = |error| FaultKind::Build.because(format!("cannot write {}: {error}", output.display()));
             fs::write(output, built).map(|()| files).map_err(unwritable)
@@ -39,13 +39,23 @@ pub fn build(output: &Path, inputs: &[&str], make: impl FnOnce() -> Result<Vec<P
     }
 }
 
+/// Text, and the files that it depends on.
+type Text = (String, Vec<PathBuf>);
+
 /// As [`build`], for text that also depends on what is installed. So only the workers of one run share it.
-pub fn within_run(
-    inputs: &[&str],
-    make: impl FnOnce() -> Result<(String, Vec<PathBuf>)>,
-) -> Result<(String, Vec<PathBuf>)> {
+pub fn within_run(inputs: &[&str], make: impl FnOnce() -> Result<Text>) -> Result<Text> {
+    text_of_run(None, inputs, make)
+}
+
+/// As [`within_run`], for what the compiler that is `named` in a `variable` says of itself. It has a slot of its own, so
+/// the `make` of any other entry may wait for it.
+pub fn of_compiler(variable: &str, named: &str, make: impl FnOnce() -> Result<String>) -> Result<String> {
+    Ok(text_of_run(Some(variable), &[named], || Ok((make()?, Vec::new())))?.0)
+}
+
+fn text_of_run(slot: Option<&str>, inputs: &[&str], make: impl FnOnce() -> Result<Text>) -> Result<Text> {
     let Ok(run) = env::var(RUN_VARIABLE) else { return make() };
-    let (text, files) = cached(inputs, &run, || make().map(|(text, files)| (Some(text.into()), files)))?;
+    let (text, files) = cached(slot, inputs, &run, || make().map(|(text, files)| (Some(text.into()), files)))?;
     Ok((String::from_utf8_lossy(&text.unwrap_or_default()).into(), files))
 }
 
@@ -53,13 +63,14 @@ pub fn within_run(
 type Made = (Option<Vec<u8>>, Vec<PathBuf>);
 
 /// An entry with another `validity` is a miss, and is replaced.
-fn cached(inputs: &[&str], validity: &str, make: impl FnOnce() -> Result<Made>) -> Result<Made> {
+fn cached(slot: Option<&str>, inputs: &[&str], validity: &str, make: impl FnOnce() -> Result<Made>) -> Result<Made> {
     let Some(folder) = folder() else { return make() };
     let key = inputs.iter().fold(Sha256::new(), with_part);
     let (name, key) = (key.clone().finalize(), key.chain_update(validity));
-    let slot = folder.join(format!("{:04}", u16::from_le_bytes([name[0], name[1]]) % SLOTS));
+    let slot = folder.join(slot.unwrap_or(&format!("{:04}", u16::from_le_bytes([name[0], name[1]]) % SLOTS)));
     // Trials of one kernel start together. With the lock one compiles, and the others find its result.
-    let lock = fs::create_dir_all(&folder).and_then(|()| fs::File::options().create(true).append(true).open(&slot));
+    let open = || fs::File::options().create(true).append(true).open(&slot);
+    let lock = open().or_else(|_| fs::create_dir_all(&folder).and_then(|()| open()));
     // Windows would keep this process's other handles out too.
     let _lock = lock.ok().filter(|file| cfg!(unix) && file.lock().is_ok());
     if let Some((files, built)) = read_entry(&key, &fs::read(&slot).unwrap_or_default()) {

@@ -1,23 +1,18 @@
-//! Runs the system's C or C++ compiler, and loads the shared libraries that it builds.
+//! Finds the system's C or C++ compiler, and asks what it is.
 
-use std::collections::BTreeMap;
-use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fmt::Display;
-use std::fs;
-use std::mem::ManuallyDrop;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+use std::sync::{LazyLock, OnceLock};
+use std::{env, thread};
 
-use tempfile::TempDir;
+use serde::{Deserialize, Serialize};
 
 use super::user_files::{self, SystemFolders};
-use super::{FloatMode, cache, dependencies, loaded};
-use crate::backend::{Fault, FaultKind, Result, files_read};
+use super::{cache, dependencies};
+use crate::backend::{Fault, FaultKind, Result};
 use crate::language::c_family::includes;
-
-/// Compiler messages are cut to this length, since one template error can fill pages.
-const MESSAGE_LINES: usize = 40;
 
 /// The value that the compiler gives an uninitialised variable. By default the optimiser often picks zero.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,70 +20,134 @@ pub enum InitialValue {
     /// As a float, -1.7e38 for GCC and NaN for Clang.
     Pattern,
     Zero,
+    /// For the preprocessor, which can then start before the compiler's version is known.
+    Any,
+}
+
+/// Where a language's compiler comes from.
+pub struct Origin {
+    language: &'static str,
+    variable: &'static str,
+    default: &'static str,
+    package: &'static str,
 }
 
 /// GCC or Clang.
 pub struct Compiler {
-    /// The program, then any arguments from `CC` or `CXX`.
-    command: Vec<String>,
-    predefined: BTreeMap<String, String>,
+    origin: Origin,
+    /// The value of `CC` or `CXX`.
+    named: String,
+    /// The program, then any arguments.
+    pub(super) command: Vec<String>,
+    answers: OnceLock<Result<Answers>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Answers {
+    /// A `#define` line for each of its own macros.
+    pub(super) predefined: String,
     /// Its own include folders, some of which may not exist.
     pub include_folders: Vec<PathBuf>,
-    system: SystemFolders,
+    pub(super) system: SystemFolders,
 }
 
 impl Compiler {
+    pub const C: Origin = Origin { language: "C", variable: "CC", default: "cc", package: "gcc" };
+    pub const CPP: Origin = Origin { language: "C++", variable: "CXX", default: "c++", package: "g++" };
+
     pub fn c() -> Result<Compiler> {
-        Compiler::find("C", "CC", "cc", "gcc")
+        let compiler = Compiler::unchecked(Compiler::C);
+        compiler.check().map(|()| compiler)
     }
 
     pub fn cpp() -> Result<Compiler> {
-        Compiler::find("C++", "CXX", "c++", "g++")
+        let compiler = Compiler::unchecked(Compiler::CPP);
+        compiler.check().map(|()| compiler)
     }
 
-    fn find(language: &str, variable: &str, default: &str, package: &str) -> Result<Compiler> {
-        let named = env::var(variable).ok().filter(|named| !named.trim().is_empty()).unwrap_or(default.to_owned());
-        let absent = |cause: &dyn Display| {
-            FaultKind::Absent.because(format!(
-                "cannot run the {language} compiler `{named}` ({cause}): \
-                 install GCC or Clang (`apt-get install {package}`), or name one in {variable}"
-            ))
-        };
+    /// It may be absent, until [`Self::check_beside`] has passed.
+    pub fn unchecked(origin: Origin) -> Compiler {
+        let named = env::var(origin.variable).ok().filter(|named| !named.trim().is_empty());
+        let named = named.unwrap_or(origin.default.into());
         // The variable may hold a command such as `ccache gcc`, as in `make`, or a path with spaces.
         let words = shlex::split(&named).filter(|words| !words.is_empty() && !PathBuf::from(&named).is_file());
-        let command = words.unwrap_or(vec![named.clone()]);
-        let probe = |arguments: &[&str], users_variables: &[&str]| {
-            let mut probe = Command::new(&command[0]);
-            probe.args(&command[1..]).args(arguments).env("LC_ALL", "C").stdin(Stdio::null());
-            // The folders that these variables add are the user's, not the system's.
-            users_variables.iter().for_each(|variable| _ = probe.env_remove(variable));
-            probe.output().map_err(|error| absent(&error))
-        };
-        let (answers, _) = cache::within_run(&["the compiler", language, &named], || {
-            let arguments = ["-dM", "-E", "-v", "-x", &language.to_lowercase(), "-"];
-            let output = probe(&arguments, &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"])?;
-            if !output.status.success() {
-                return Err(absent(&String::from_utf8_lossy(&output.stderr).trim()));
-            }
-            let answers = [output.stdout, output.stderr, probe(&["-print-search-dirs"], &["LIBRARY_PATH"])?.stdout];
-            Ok((String::from_utf8_lossy(&answers.join(&0)).into(), Vec::new()))
-        })?;
-        let mut answers = answers.split('\0');
-        let [listing, log, search_folders] = [(); 3].map(|()| answers.next().unwrap_or_default());
-        let macros = listing.lines().filter_map(|line| line.strip_prefix("#define ")?.split_once(' '));
-        let predefined = macros.map(|(name, value)| (name.into(), value.into())).collect();
+        Compiler { origin, command: words.unwrap_or(vec![named.clone()]), named, answers: OnceLock::new() }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.asked().as_ref().map(drop).map_err(Clone::clone)
+    }
+
+    /// Checks it on another core during `work`, if no worker of this run has. Asking takes as long as preprocessing.
+    pub fn check_beside<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        if let Ok(known) = self.cached(|| Err(self.absent("it has not been asked"))) {
+            self.answers.get_or_init(|| Ok(known));
+            return work();
+        }
+        let result = thread::scope(|scope| {
+            scope.spawn(|| self.asked());
+            work()
+        });
+        self.check().and(result)
+    }
+
+    /// They are empty if it is absent.
+    pub fn answers(&self) -> &Answers {
+        static NONE: LazyLock<Answers> = LazyLock::new(Answers::default);
+        self.asked().as_ref().unwrap_or_else(|_| &NONE)
+    }
+
+    fn asked(&self) -> &Result<Answers> {
+        self.answers.get_or_init(|| self.cached(|| self.ask()))
+    }
+
+    fn cached(&self, ask: impl FnOnce() -> Result<Answers>) -> Result<Answers> {
+        let make = || serde_json::to_string(&ask()?).map_err(|error| self.absent(error));
+        let answers = cache::of_compiler(self.origin.variable, &self.named, make)?;
+        serde_json::from_str(&answers).map_err(|error| self.absent(error))
+    }
+
+    fn ask(&self) -> Result<Answers> {
+        let arguments = ["-dM", "-E", "-v", "-x", &self.origin.language.to_lowercase(), "-"];
+        let output = self.probe(&arguments, &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"])?;
+        let log = String::from_utf8_lossy(&output.stderr);
+        if !output.status.success() {
+            return Err(self.absent(log.trim()));
+        }
         // The folders that the variable's own options add are the user's too.
-        let words = user_files::with_responses(command[1..].iter().cloned());
-        let mut include_folders = dependencies::include_folders(log);
+        let words = user_files::with_responses(self.command[1..].iter().cloned());
+        let mut include_folders = dependencies::include_folders(&log);
         include_folders.retain(|folder| !includes::folders_in(&words).any(|added| added == *folder));
-        let mut system = dependencies::library_folders(search_folders);
+        let search_folders = self.probe(&["-print-search-dirs"], &["LIBRARY_PATH"])?.stdout;
+        let mut system = dependencies::library_folders(&String::from_utf8_lossy(&search_folders));
         // Clang does not list the libraries of Apple's SDK, which are beside its headers.
         system.extend(include_folders.iter().flat_map(|folder| [folder.clone(), folder.with_file_name("lib")]));
-        Ok(Compiler { command, predefined, include_folders, system: SystemFolders::new(system) })
+        let predefined = String::from_utf8_lossy(&output.stdout).into();
+        Ok(Answers { predefined, include_folders, system: SystemFolders::new(system) })
+    }
+
+    /// The folders that `users_variables` add are the user's, not the system's.
+    fn probe(&self, arguments: &[&str], users_variables: &[&str]) -> Result<Output> {
+        let mut probe = Command::new(&self.command[0]);
+        probe.args(&self.command[1..]).args(arguments).env("LC_ALL", "C").stdin(Stdio::null());
+        users_variables.iter().for_each(|variable| _ = probe.env_remove(variable));
+        probe.output().map_err(|error| self.absent(error))
+    }
+
+    fn absent(&self, cause: impl Display) -> Fault {
+        let (Origin { language, variable, package, .. }, named) = (&self.origin, &self.named);
+        FaultKind::Absent.because(format!(
+            "cannot run the {language} compiler `{named}` ({cause}): \
+             install GCC or Clang (`apt-get install {package}`), or name one in {variable}"
+        ))
+    }
+
+    fn value_of(&self, name: &str) -> Option<&str> {
+        self.answers().predefined.split_once(&format!("#define {name} "))?.1.lines().next()
     }
 
     pub fn is_clang(&self) -> bool {
-        self.predefined.contains_key("__clang__")
+        self.value_of("__clang__").is_some()
     }
 
     /// The compiler and its major version, such as `GCC 12`.
@@ -98,7 +157,7 @@ impl Compiler {
 
     fn major_version(&self) -> u32 {
         let name = if self.is_clang() { "__clang_major__" } else { "__GNUC__" };
-        self.predefined.get(name).and_then(|version| version.parse().ok()).unwrap_or(0)
+        self.value_of(name).and_then(|version| version.parse().ok()).unwrap_or(0)
     }
 
     /// The flags that every kernel is built with.
@@ -106,6 +165,7 @@ impl Compiler {
         let mut flags = vec!["-O2", "-fvisibility=hidden", "-fdiagnostics-color=never"];
         flags.extend(cfg!(unix).then_some("-fPIC"));
         let initialise = match start {
+            InitialValue::Any => return flags.into_iter().map(OsString::from).collect(),
             InitialValue::Pattern => "-ftrivial-auto-var-init=pattern",
             InitialValue::Zero => "-ftrivial-auto-var-init=zero",
         };
@@ -115,204 +175,5 @@ impl Compiler {
 
     pub fn can_initialise(&self, start: InitialValue) -> bool {
         self.major_version() >= if start == InitialValue::Zero && self.is_clang() { 16 } else { 12 }
-    }
-}
-
-/// The folder of one build, removed when dropped.
-pub struct Workspace<'a> {
-    compiler: &'a Compiler,
-    folder: TempDir,
-}
-
-impl<'a> Workspace<'a> {
-    pub fn new(compiler: &'a Compiler) -> Result<Self> {
-        Ok(Workspace { compiler, folder: TempDir::with_prefix("kernspec-").map_err(unwritable)? })
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    /// Whether a path, with its separators escaped or not, is inside this workspace.
-    pub fn holds(&self, path: &str) -> bool {
-        self.folder.path().file_name().is_some_and(|name| path.contains(&*name.to_string_lossy()))
-    }
-
-    pub fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
-        let path = self.path(name);
-        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text)).map_err(unwritable)?;
-        Ok(path)
-    }
-
-    /// Runs the compiler, and returns its standard output. On failure the fault has its error messages.
-    pub fn run(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
-        self.run_with_log(arguments).map(|(output, _)| output)
-    }
-
-    /// As [`Self::run`], with its standard error too.
-    pub fn run_with_log(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<(String, String)> {
-        let command = &self.compiler.command;
-        let mut compiler = Command::new(&command[0]);
-        // `LC_ALL` keeps the messages in English, since callers search them.
-        compiler.args(&command[1..]).args(arguments).env("TMPDIR", self.folder.path()).env("LC_ALL", "C");
-        let cannot_run = |error| FaultKind::Absent.because(format!("cannot run `{}`: {error}", command[0]));
-        let output = compiler.stdin(Stdio::null()).output().map_err(cannot_run)?;
-        if output.status.success() {
-            return Ok((
-                String::from_utf8_lossy(&output.stdout).into(),
-                String::from_utf8_lossy(&output.stderr).into(),
-            ));
-        }
-        let message = self.without_folder(&String::from_utf8_lossy(&output.stderr));
-        let mut lines: Vec<&str> = message.lines().collect();
-        if lines.is_empty() {
-            return Err(FaultKind::Build.because(format!("`{}` ended with {}", command[0], output.status)));
-        }
-        if lines.len() > MESSAGE_LINES {
-            lines.splice(MESSAGE_LINES.., ["..."]);
-        }
-        Err(FaultKind::Build.because(lines.join("\n")))
-    }
-
-    /// Runs the preprocessor on the source that `arguments` start with, and notes the user's files that it depends on.
-    pub fn preprocess(&self, arguments: Vec<OsString>) -> Result<String> {
-        self.preprocess_listing(arguments).map(|(text, _)| text)
-    }
-
-    /// As [`Self::preprocess`], once in a run, for a `source` that includes nothing from this workspace.
-    pub fn preprocess_once(&self, arguments: Vec<OsString>, source: &str) -> Result<String> {
-        let words = self.without_folder(&format!("{:?} {}", self.compiler.command, self.words(&arguments).join("\0")));
-        let make = || self.preprocess_listing(arguments).map(|(text, files)| (self.without_folder(&text), files));
-        let (text, files) = cache::within_run(&[&words, source], make)?;
-        files_read::note(files);
-        Ok(text)
-    }
-
-    fn preprocess_listing(&self, arguments: Vec<OsString>) -> Result<(String, Vec<PathBuf>)> {
-        let (rule, source) = (self.path("dependencies.d"), PathBuf::from(&arguments[0]));
-        let with = |flags: &[&OsStr]| Vec::from_iter(arguments.iter().cloned().chain(flags.iter().map(OsString::from)));
-        let done =
-            self.run_with_log(with(&["-E".as_ref(), "-v".as_ref(), "-MD".as_ref(), "-MF".as_ref(), rule.as_ref()]));
-        // There is no rule if a header is missing, and then the build fails.
-        let mut read = dependencies::prerequisites(&String::from_utf8_lossy(&fs::read(rule).unwrap_or_default()));
-        let words = self.words(&arguments);
-        // With several sources, each one's rule overwrites the last.
-        if done.is_ok() && words.iter().filter(|word| Path::new(word).is_file()).count() > 1 {
-            read = dependencies::prerequisites(&self.run(with(&["-M".as_ref()]))?);
-        }
-        let mut searched = done.as_ref().map_or(Vec::new(), |(_, log)| dependencies::include_folders(log));
-        searched.extend(includes::forced_by(&words).next().map(|_| PathBuf::new()));
-        let text = includes::read(&source).map_err(unwritable)?;
-        let files = Vec::from_iter(user_files::headers(&read, &searched, &text, |path| self.is_users(path)));
-        files_read::note(files.clone());
-        // The errors are wanted without all that `-v` prints.
-        Ok((done.map(|(preprocessed, _)| preprocessed).or_else(|_| self.run(with(&["-E".as_ref()])))?, files))
-    }
-
-    /// The whole command, with the contents of its response files.
-    fn words(&self, arguments: &[OsString]) -> Vec<String> {
-        // A compiler that is named by its full path is installed, and one at a relative path is the project's.
-        let command = self.compiler.command.iter().skip(Path::new(&self.compiler.command[0]).is_absolute().into());
-        user_files::with_responses(command.cloned().chain(arguments.iter().map(|word| word.to_string_lossy().into())))
-    }
-
-    pub fn is_users(&self, path: &Path) -> bool {
-        let Compiler { include_folders, system, .. } = self.compiler;
-        !(path.starts_with(self.folder.path()) || include_folders.iter().any(|own| own == path) || system.has(path))
-    }
-
-    /// As [`Self::run`], for a command that writes `output`. It notes the user's files that the command reads, headers
-    /// apart. With the source's `preprocessed` text as the key, the output is cached for as long as those stay the same.
-    pub fn make(&self, output: &Path, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<()> {
-        let (words, rule) = (self.words(&arguments), self.path("assembler.d"));
-        arguments.extend(["-o".into(), output.into()]);
-        // These assembler directives read other files, which only GNU's assembler can list.
-        let cache_key = preprocessed.filter(|text| !text.contains(".incbin") && !text.contains(".include "));
-        if cache_key.is_none() && !self.compiler.is_clang() && !cfg!(target_vendor = "apple") {
-            arguments.extend(["-Xassembler".into(), "--MD".into(), "-Xassembler".into(), rule.clone().into()]);
-        }
-        let make = || {
-            let linked = dependencies::linked_files(&self.run(&arguments)?);
-            let mut assembled =
-                dependencies::prerequisites(&String::from_utf8_lossy(&fs::read(&rule).unwrap_or_default()));
-            assembled.retain(|path| path.is_file());
-            let rivals = user_files::rival_libraries(&linked, &words);
-            let files = user_files::named_by(&words).chain(linked).chain(assembled).chain(rivals);
-            Ok(Vec::from_iter(files.filter(|path| self.is_users(path))))
-        };
-        let files = match cache_key {
-            None => make()?,
-            Some(text) => {
-                let (Compiler { command, predefined, .. }, folders) = (self.compiler, env::var_os("LIBRARY_PATH"));
-                let words = Vec::from_iter(arguments.iter().map(|word| self.without_folder(&word.to_string_lossy())));
-                let settings = format!("{command:?} {predefined:?} {words:?} {folders:?}");
-                cache::build(output, &[&settings, &self.without_folder(text)], make)?
-            }
-        };
-        files_read::note(files);
-        Ok(())
-    }
-
-    /// Makes a shared library of these inputs and flags, and loads it. `preprocessed` is as for [`Self::make`].
-    pub fn link(&self, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<Library> {
-        let path = self.path(&format!("kernel{}", env::consts::DLL_SUFFIX));
-        // `-t` lists the files that the linker reads and, given twice, the members of a thin archive.
-        arguments.extend(["-lm".into(), "-shared".into(), "-Wl,-t,-t".into()]);
-        // An undefined function would otherwise crash the worker at its first call. Other systems refuse it by default.
-        arguments.extend(cfg!(target_os = "linux").then(|| "-Wl,--no-undefined".into()));
-        self.make(&path, arguments, preprocessed)?;
-        self.load(path)
-    }
-
-    /// Loads a library that is in this workspace.
-    pub fn load(&self, path: PathBuf) -> Result<Library> {
-        loaded::watch(&self.compiler.system, path.clone());
-        // A library linked with `-ffast-math` turns on flushing to zero as it loads.
-        let _mode = FloatMode::keep();
-        // SAFETY: loading runs the kernel's own code, which is what a worker process is for.
-        let loaded = unsafe { libloading::Library::new(&path) };
-        let refused =
-            |error| FaultKind::Build.because(self.without_folder(&format!("cannot load the kernel: {error}")));
-        Ok(Library { loaded: ManuallyDrop::new(loaded.map_err(refused)?), path })
-    }
-
-    /// Removes the workspace's random path from a message or a cache key.
-    pub fn without_folder(&self, message: &str) -> String {
-        message.replace(&*self.path("").to_string_lossy(), "")
-    }
-}
-
-fn unwritable(error: std::io::Error) -> Fault {
-    FaultKind::Build.because(format!("cannot write under {}: {error}", env::temp_dir().display()))
-}
-
-/// A loaded kernel. It is never unloaded, since it may leave threads running, as OpenMP does.
-pub struct Library {
-    loaded: ManuallyDrop<libloading::Library>,
-    /// The file lasts as long as its workspace.
-    path: PathBuf,
-}
-
-impl Library {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn bytes(&self) -> Result<Vec<u8>> {
-        fs::read(&self.path)
-            .map_err(|error| FaultKind::Build.because(format!("cannot read the compiled kernel: {error}")))
-    }
-
-    /// Whether the library's file contains this string.
-    pub fn contains(&self, text: &str) -> Result<bool> {
-        Ok(self.bytes()?.windows(text.len()).any(|bytes| bytes == text.as_bytes()))
-    }
-
-    /// # Safety
-    /// `F` must be the type of a pointer to the function of this name.
-    pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F> {
-        // SAFETY: the caller vouches for the type, and the library stays loaded.
-        let symbol = unsafe { self.loaded.get::<F>(name.as_bytes()) };
-        symbol.map(|symbol| *symbol).map_err(|error| FaultKind::Build.because(error.to_string()))
     }
 }

@@ -40,6 +40,11 @@ pub fn linked_files(trace: &str) -> Vec<PathBuf> {
     files.into_iter().filter(|path| path.is_file()).collect()
 }
 
+/// Whether preprocessed text has a directive that reads a file, which only GNU's assembler can list.
+pub fn assembles_other_files(text: &str) -> bool {
+    text.contains(".incbin") || text.contains(".include ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

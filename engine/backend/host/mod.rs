@@ -15,10 +15,11 @@ pub(super) mod sanitize;
 pub(super) mod testing;
 pub(super) mod uninitialised;
 pub(super) mod user_files;
+mod workspace;
 
 pub(super) use arguments::{Arguments, Memory, carries};
 pub use cache::{RUN_VARIABLE, folder as cache_folder};
-pub(super) use compiler::{Compiler, InitialValue, Library, Workspace};
+pub(super) use compiler::{Compiler, InitialValue};
 pub use dependencies::prerequisites;
 pub(super) use extents::Extents;
 #[cfg(target_os = "linux")]
@@ -26,3 +27,4 @@ pub use fenced::FENCE;
 pub use fenced::Fenced;
 pub(super) use lines::Lines;
 pub use registers::{FloatMode, dirty_stack, dirty_vector_registers};
+pub(super) use workspace::{Library, Workspace};

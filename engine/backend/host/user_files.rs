@@ -8,7 +8,7 @@ use std::{env, fs};
 use crate::language::c_family::{includes, search};
 
 /// Folders whose files come with the system or the compiler. Canonical.
-#[derive(Clone)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct SystemFolders(Vec<PathBuf>);
 
 impl SystemFolders {

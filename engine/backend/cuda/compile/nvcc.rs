@@ -166,7 +166,8 @@ impl<'a> Build<'a> {
     fn with_rivals(&self, read: Vec<PathBuf>, text: &str) -> Vec<PathBuf> {
         let (Request { source, options, .. }, stubs) = (self.request, self.workspace.path("stubs"));
         let flags = user_files::with_responses([&options.for_nvcc[..], &options.for_host].concat());
-        let folders = [&source.include, &options.include, &self.nvcc.include, &self.nvcc.host.include_folders];
+        let folders =
+            [&source.include, &options.include, &self.nvcc.include, &self.nvcc.host.answers().include_folders];
         let mut searched = Vec::from_iter(folders.into_iter().flatten().cloned().chain(includes::folders_in(&flags)));
         searched.push(stubs.clone());
         let mut files = user_files::headers(&read, &searched, text, |file| self.is_users(file));

@@ -102,6 +102,8 @@ impl Program for Sanitized {
     }
 
     fn launch(&mut self, launch: &Launch, buffers: &mut [Buffer]) -> Result<()> {
+        // One that the plain build has shown, for as long as the other looks for its line.
+        let mut stray = None;
         loop {
             let mut earlier = std::mem::take(&mut self.placed).into_iter();
             let placed = self.placements.iter().map(|&placement| Placed::new(placement, buffers, earlier.next()));
@@ -109,12 +111,15 @@ impl Program for Sanitized {
             let Death { cause, return_addresses } = match self.attempt(launch, &mut placed)? {
                 Ending::Returned(outcome) => {
                     self.placed = placed;
-                    return outcome;
+                    return stray.map_or(outcome, Err);
                 }
-                Ending::Died(_) if self.plain.take().is_some() => continue,
                 Ending::Died(death) => death,
             };
             let fault = cause.fault(&placed);
+            if self.plain.take().is_some() {
+                stray = Some(fault).filter(|fault| fault.kind == FaultKind::StrayAccess);
+                continue;
+            }
             // A tensor that ends at a fence may start anywhere, and a kernel may count on an aligned start.
             if let Some((Placement::EndAtFence, aligned)) = self.placements.split_last()
                 && fault.kind != FaultKind::StrayAccess
