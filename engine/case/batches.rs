@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use kernspec_oracles::error::Result;
 
-use super::runner::{CaseRunner, LaunchResult, PreparedCase, drawn};
+use super::runner::{CaseRunner, LaunchResult, PreparedCase, with_inputs};
 use super::{CaseResult, relaunches, stale_cache_probe};
 use crate::backend::{Fault, Launch};
 use crate::judge::CaseJudge;
@@ -18,10 +18,10 @@ use crate::launch::batch::{Batch, Finished};
 use crate::launch::readback::read_back;
 use crate::launch::{Crew, LaunchVariant, buffers};
 use crate::parallel::{for_each, relays};
-use crate::plan::{Case, Inputs, Instance, Plan};
+use crate::plan::{Case, Inputs, Instance};
 
 /// In the oracle's steps. A costlier case shares its own loops out among the cores.
-const MOST_COST: usize = 1 << 19;
+pub(super) const MOST_BATCHED_COST: usize = 1 << 19;
 /// The same where each thread has a simulator, which takes far longer than the oracle does.
 const MOST_COST_WITH_COPIES: usize = 1 << 24;
 /// Starting a copy of the kernel takes about as long as simulating this much.
@@ -64,7 +64,7 @@ impl<'a> CaseRunner<'a> {
     ) -> Result<(usize, Begun)> {
         let (plan, seed, cores) = (self.plan, self.seed, cores.min(MOST_THREADS));
         let has_copies = cores > 1 && self.launcher.can_be_copied();
-        let costs = self.costs_of_small(cases, if has_copies { MOST_COST_WITH_COPIES } else { MOST_COST });
+        let costs = self.costs_of_small(cases, if has_copies { MOST_COST_WITH_COPIES } else { MOST_BATCHED_COST });
         if costs.len() < 2 {
             return Ok((0, Begun::default()));
         }
@@ -78,7 +78,7 @@ impl<'a> CaseRunner<'a> {
         for_each(turns.take_while(|_| !has_ended.load(Ordering::Relaxed)), cores, |((at, worker), fold)| {
             let restarts_host_code = launch.restarts_host_code && at.start == 0;
             let mut batch = Batch::new(Launch { restarts_host_code, ..launch.clone() });
-            let queued = cases[at.clone()].iter().map_while(|case| Queued::onto(&mut batch, plan, case, seed, crew));
+            let queued = plan.instances(&cases[at.clone()]).map_while(|it| Queued::onto(&mut batch, it, seed, crew));
             let queued = Vec::from_iter(queued);
             let is_whole = queued.len() == at.len();
             let finished = worker.take_turn(|worker| {
@@ -139,8 +139,8 @@ fn judge_while_right(queued: Vec<Queued>, mut finished: Finished) -> (Vec<CaseRe
 
 impl<'a> Queued<'a> {
     /// `None` if the case must run by itself. It then meets any error again.
-    fn onto(batch: &mut Batch, plan: &'a Plan, case: &Case, seed: u64, crew: Crew) -> Option<Queued<'a>> {
-        let (mut instance, inputs) = drawn(plan, case, seed).ok()?;
+    fn onto(batch: &mut Batch, instance: Instance<'a>, seed: u64, crew: Crew) -> Option<Queued<'a>> {
+        let (mut instance, inputs) = with_inputs(instance, seed).ok()?;
         let job = crew.programs.job(crew.target, &mut instance).ok()?;
         let prepared = PreparedCase::new(job, crew.target, &instance, seed).ok()?;
         let stale_cache_probe = stale_cache_probe::inputs(&mut instance, &inputs, prepared.key).ok()?;

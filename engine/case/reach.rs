@@ -30,7 +30,8 @@ impl CaseRunner<'_> {
                 continue;
             }
             match self.launch_unjudged(&case) {
-                Ok(_) => {}
+                Ok(true) => {}
+                Ok(false) => continue,
                 Err(Stop::Spec(error)) => return Err(error),
                 Err(Stop::Fault(_)) => return Ok([found, vec![case]].concat()),
             }

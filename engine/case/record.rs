@@ -65,7 +65,9 @@ fn extremes(values: &Values) -> (f64, f64) {
     };
     let block = |at: Range<usize>| {
         let (mut lows, mut highs) = ([NO_EXTREMES.0; LANES], [NO_EXTREMES.1; LANES]);
-        vectorised!(for run in floats[at].chunks(LANES) {
+        let ((runs, rest), mut last) = (floats[at].as_chunks::<LANES>(), [f64::NAN; LANES]);
+        last[..rest.len()].copy_from_slice(rest);
+        vectorised!(for run in runs.iter().chain([&last]) {
             for ((low, high), &value) in lows.iter_mut().zip(&mut highs).zip(run) {
                 *low = choose((value < *low) & (value >= f64::MIN), value, *low);
                 *high = choose((value > *high) & (value <= f64::MAX), value, *high);

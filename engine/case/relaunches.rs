@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::batches::MOST_BATCHED_COST;
 use super::result::Clues;
 use super::runner::{CaseRunner, LaunchResult, Launched, PreparedCase};
 use crate::judge::{self, CaseJudge, Defect, Influence, Judgement, Written, differ_in_nan, disagreement};
@@ -52,7 +53,7 @@ impl<'c, 'a> Relaunches<'c, 'a> {
             None => None,
         };
         let first = self.launch_on(LaunchVariant::FIRST, self.inputs, &[])?;
-        let judgement = self.judge.judge(&first.written)?;
+        let judgement = self.judge_first(&first)?;
         let repeats_earlier_result = match (&judgement.defect, earlier) {
             (Some(Defect::Wrong { output }), Some((earlier, inputs))) => {
                 disagreement(&first.written, &earlier.written).is_none()
@@ -62,6 +63,21 @@ impl<'c, 'a> Relaunches<'c, 'a> {
         };
         let (judgement, clues) = self.confirm(first, judgement)?;
         Ok((judgement, Clues { repeats_earlier_result, ..clues }))
+    }
+
+    /// The oracle of a costly case runs beside its second launch, which every first step gets.
+    fn judge_first(&mut self, first: &LaunchResult) -> Launched<Judgement> {
+        let Relaunches { runner, instance, inputs, prepared, judge, .. } = self;
+        if self.step > 1 || !self.made.is_empty() || runner.plan.cost(&instance.case.settings)? <= MOST_BATCHED_COST {
+            return Ok(judge.judge(&first.written)?);
+        }
+        let (mut judgement, judge) = (None, &*judge);
+        let meanwhile = &mut || judgement = Some(judge.judge(&first.written));
+        let second =
+            runner.launch_beside(Some(meanwhile), LaunchVariant::SECOND, (instance, inputs), prepared, &first.written);
+        let judgement = judgement.transpose()?;
+        self.made.push_back(second?);
+        Ok(judgement.expect("it is made during the launch"))
     }
 
     /// Holds the `judgement` of the `first` launch against a second launch, with other poison and another thread order.

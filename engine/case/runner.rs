@@ -13,7 +13,7 @@ use super::stale_cache_probe;
 use crate::judge::{self, AcceptanceRule, CaseJudge, Defect, Judgement, StrayWrite, Written};
 use crate::language::FastMath;
 use crate::launch::readback::read_back;
-use crate::launch::{Job, LaunchVariant, Launcher, Stop, Target, TimedLaunch, buffers};
+use crate::launch::{Job, LaunchVariant, Launcher, Meanwhile, Stop, Target, TimedLaunch, buffers};
 use crate::plan::{Case, Inputs, Instance, Plan};
 
 pub struct CaseRunner<'a> {
@@ -65,9 +65,12 @@ fn is_varied(values: &Values) -> bool {
 pub type Drawn<'a> = (Instance<'a>, Inputs);
 
 pub(super) fn drawn<'a>(plan: &'a Plan, case: &Case, seed: u64) -> Result<Drawn<'a>> {
-    let mut instance = plan.instance(case)?;
+    with_inputs(plan.instance(case)?, seed)
+}
+
+pub(super) fn with_inputs(mut instance: Instance, seed: u64) -> Result<Drawn> {
     let mut inputs = instance.generate(seed)?;
-    inputs.is_random |= case.is_example() && inputs.values.iter().any(is_varied);
+    inputs.is_random |= instance.case.is_example() && inputs.values.iter().any(is_varied);
     Ok((instance, inputs))
 }
 
@@ -77,6 +80,14 @@ impl<'a> CaseRunner<'a> {
         let mut runner = CaseRunner { plan, launcher: launcher.lend(), seed };
         let result = work(&mut runner);
         launcher.take_back(runner.launcher);
+        result
+    }
+
+    /// Calls `work` with a simulator that takes any number of threads.
+    pub fn with_every_thread<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        let is_limited = std::mem::replace(&mut self.launcher.limits_threads, false);
+        let result = work(self);
+        self.launcher.limits_threads = is_limited;
         result
     }
 
@@ -171,9 +182,20 @@ impl<'a> CaseRunner<'a> {
         prepared: &PreparedCase,
         expected: &[Written],
     ) -> Launched<LaunchResult> {
+        self.launch_beside(None, variant, (instance, inputs), prepared, expected)
+    }
+
+    pub(super) fn launch_beside(
+        &mut self,
+        meanwhile: Option<Meanwhile>,
+        variant: LaunchVariant,
+        (instance, inputs): (&Instance, &Inputs),
+        prepared: &PreparedCase,
+        expected: &[Written],
+    ) -> Launched<LaunchResult> {
         let before = buffers::contents(instance, inputs, variant.poisons, prepared.key);
         let read = |after: &[&[u8]]| read_back(instance, &before, after, expected);
-        let ((written, stray_write), timed) = self.launcher.launch(&prepared.job, variant, &before, read)?;
+        let ((written, stray_write), timed) = self.launcher.launch(&prepared.job, variant, &before, meanwhile, read)?;
         Ok(LaunchResult { written, stray_write, timed })
     }
 }

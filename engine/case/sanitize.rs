@@ -9,8 +9,9 @@ use kernspec_oracles::random::Key;
 
 use super::runner::{Drawn, drawn};
 use crate::backend::{Fault, FaultKind, Sanitizer};
-use crate::launch::batch::{Batch, Finished};
-use crate::launch::{LaunchVariant, Launcher, Stop, Target, buffers};
+use crate::launch::batch::Batch;
+use crate::launch::buffers::{self, Contents};
+use crate::launch::{LaunchVariant, Launcher, Stop, Target};
 use crate::plan::{Case, Plan};
 
 pub struct SanitizedRunner<'a> {
@@ -106,7 +107,8 @@ impl<'a> SanitizedRunner<'a> {
         for case in cases {
             let (mut instance, inputs) = taken(ready, case).map_or_else(|| drawn(plan, case, self.seed), Ok)?;
             let Ok(job) = crew.programs.job(crew.target, &mut instance) else { break };
-            let contents = buffers::contents(&instance, &inputs, LaunchVariant::FIRST.poisons, Key(self.seed));
+            let mut contents = buffers::contents(&instance, &inputs, LaunchVariant::FIRST.poisons, Key(self.seed));
+            contents.iter_mut().for_each(Contents::drop_trailing_guard);
             if !Batch::takes(&contents) {
                 break;
             }
@@ -114,8 +116,8 @@ impl<'a> SanitizedRunner<'a> {
             count += 1;
         }
         let Some(worker) = workers.pop().filter(|_| count > 0) else { return Ok(None) };
-        let Finished { count, fault, .. } = batch.without_results().run(worker);
-        let fault = fault.map(|(fault, _)| fault);
+        let mut finished = batch.without_results().run(worker);
+        let (count, fault) = (finished.count, finished.fault.take().map(|(fault, _)| fault));
         self.launcher.after_crew(fault.as_slice());
         Ok(Some((count + usize::from(fault.is_some()), fault)))
     }
@@ -124,7 +126,7 @@ impl<'a> SanitizedRunner<'a> {
         let (mut instance, inputs) = taken(ready, case).map_or_else(|| drawn(self.plan, case, self.seed), Ok)?;
         let job = self.launcher.job(&mut instance)?;
         let contents = buffers::contents(&instance, &inputs, LaunchVariant::FIRST.poisons, Key(self.seed));
-        self.launcher.launch(&job, LaunchVariant::FIRST, &contents, |_| ())?;
+        self.launcher.launch(&job, LaunchVariant::FIRST, &contents, None, |_| ())?;
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Judges the results of one launch of a case against the oracle.
 
 use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use kernspec_oracles::dtype::Values;
 use kernspec_oracles::error::{Error, Result};
@@ -42,13 +43,13 @@ pub struct CaseJudge<'c> {
     /// An example's outputs describe step 1 only.
     step: usize,
     /// Stays empty if some output has a check, which depends on the results.
-    references: OnceCell<Vec<Elements>>,
+    references: OnceLock<Vec<Elements>>,
 }
 
 impl<'c> CaseJudge<'c> {
     /// `step` counts from 1.
     pub fn new(instance: &'c Instance, inputs: &'c Inputs, rules: &'c [AcceptanceRule], step: usize) -> CaseJudge<'c> {
-        CaseJudge { instance, inputs, rules, step, references: OnceCell::new() }
+        CaseJudge { instance, inputs, rules, step, references: OnceLock::new() }
     }
 
     pub fn view<'j>(&'j self, outputs: &'j [JudgedOutput]) -> Judged<'j> {

@@ -1,5 +1,6 @@
 //! The launches of several small cases, which a worker runs as one series.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::buffers::Contents;
@@ -10,7 +11,9 @@ use crate::worker::{Repeat, Series, Worker};
 /// A case with more bytes in its buffers is launched by itself, with no copy of them.
 const MOST_BYTES: usize = 32 << 20;
 
-const USUAL_BYTES: usize = 2 << 20;
+/// The memory of earlier batches, whose pages need not be faulted in again.
+static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+const MOST_SPARE_BYTES: usize = 4 << 20;
 
 pub struct Batch {
     series: Series,
@@ -33,7 +36,7 @@ impl Batch {
     /// Only its first launch `restarts_host_code`.
     pub fn new(launch: Launch) -> Batch {
         let mut series = Series::default();
-        series.bytes.reserve(USUAL_BYTES);
+        series.bytes = SPARE.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
         Batch { series, launch }
     }
 
@@ -69,6 +72,15 @@ impl Batch {
             (fault, printed)
         };
         Finished { bytes, offset: 0, count, fault: fault.map(with_output) }
+    }
+}
+
+impl Drop for Finished {
+    fn drop(&mut self) {
+        if let Some(mut spare) = SPARE.lock().ok().filter(|_| self.bytes.capacity() <= MOST_SPARE_BYTES) {
+            self.bytes.clear();
+            spare.push(std::mem::take(&mut self.bytes));
+        }
     }
 }
 

@@ -167,6 +167,11 @@ impl<'a> Contents<'a> {
         self.body = Body::Generated(input);
     }
 
+    /// For a sanitizer that puts a fence there, and gives nothing back. The guard is most of a small case's bytes.
+    pub fn drop_trailing_guard(&mut self) {
+        self.length = (self.end + self.reads_past).next_multiple_of(256);
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.role == Role::Input
     }

@@ -67,6 +67,9 @@ pub struct TimedLaunch {
     pub round_trip: f64,
 }
 
+/// Work for the cores that a launch leaves idle. It starts once the buffers are filled, since that takes them all.
+pub type Meanwhile<'m> = &'m mut (dyn FnMut() + Send);
+
 pub struct Launcher<'a> {
     pub target: &'a Target,
     timeout: Duration,
@@ -219,6 +222,7 @@ impl<'a> Launcher<'a> {
         job: &Job,
         variant: LaunchVariant,
         contents: &[Contents],
+        meanwhile: Option<Meanwhile>,
         read: impl FnOnce(&[&[u8]]) -> R,
     ) -> backend::Result<(R, Option<TimedLaunch>)> {
         let (timeout, repeats) = (self.timeout, variant.repeats);
@@ -227,7 +231,10 @@ impl<'a> Launcher<'a> {
         let memory = worker.lend(contents.iter().map(|contents| contents.length));
         let mut buffers = Vec::from_iter(contents.iter().zip(memory).map(|(contents, bytes)| contents.buffer(bytes)));
         let start = Instant::now();
-        let timing = worker.run(task, repeats, &mut buffers, timeout);
+        let timing = std::thread::scope(|scope| {
+            meanwhile.into_iter().for_each(|work| _ = scope.spawn(work));
+            worker.run(task, repeats, &mut buffers, timeout)
+        });
         let round_trip = start.elapsed().as_secs_f64();
         let after = Vec::from_iter(buffers.iter().map(|buffer| &buffer.bytes[..]));
         let launched = timing.map(|timing| (read(&after), timing.map(|timing| TimedLaunch { timing, round_trip })));

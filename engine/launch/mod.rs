@@ -20,7 +20,7 @@ mod subgroups;
 pub mod target;
 
 pub use crew::Crew;
-pub use launcher::{LaunchVariant, Launcher, Stop, TimedLaunch};
+pub use launcher::{LaunchVariant, Launcher, Meanwhile, Stop, TimedLaunch};
 pub use poison::{Poison, Poisons};
 pub use programs::Job;
 pub use selection::Wanted;

@@ -110,10 +110,19 @@ impl Pattern {
             bytes.split_off_mut(..bytes.len().min(RUN - start % RUN)).filter(|part| !part.is_empty())
         {
             let draw = self.key.bits((start / RUN) as u64);
-            for (word, &noise) in words.iter_mut().zip(&NOISE) {
-                *word = self.word(draw, noise).to_le_bytes();
+            let first = start % RUN / 8;
+            let fill = |words: &mut [[u8; 8]]| {
+                words
+                    .iter_mut()
+                    .zip(&NOISE[first..])
+                    .for_each(|(to, &noise)| *to = self.word(draw, noise).to_le_bytes())
+            };
+            if let ((whole, []), 0) = (part.as_chunks_mut(), start % 8) {
+                fill(whole);
+            } else {
+                fill(&mut words);
+                part.copy_from_slice(&words.as_flattened()[start % 8..][..part.len()]);
             }
-            part.copy_from_slice(&words.as_flattened()[start % RUN..][..part.len()]);
             start += part.len();
         })
     }

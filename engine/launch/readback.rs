@@ -31,12 +31,15 @@ fn all_blocks(
     expected: &(dyn Fn(usize, &mut [u8]) + Sync),
     holds: &(dyn Fn(&[u8], &[u8]) -> bool + Sync),
 ) -> bool {
-    let block = |at: Range<usize>| {
-        let (start, room) = (range.start + at.start, &mut [0; BYTES_AT_ONCE][..at.len()]);
-        expected(start, room);
-        holds(&bytes[start..][..at.len()], room)
+    // The room serves several blocks, so that it is seldom cleared.
+    let blocks = |at: Range<usize>| {
+        let (first, mut room) = (range.start + at.start, vec![0; at.len().min(BYTES_AT_ONCE)]);
+        bytes[first..][..at.len()].chunks(BYTES_AT_ONCE).zip((first..).step_by(BYTES_AT_ONCE)).all(|(block, start)| {
+            expected(start, &mut room[..block.len()]);
+            holds(block, &room[..block.len()])
+        })
     };
-    !map_ranges(range.len(), BYTES_AT_ONCE, &block).contains(&false)
+    !map_ranges(range.len(), 16 * BYTES_AT_ONCE, &blocks).contains(&false)
 }
 
 /// Whether no element of whole bytes is the same in both.

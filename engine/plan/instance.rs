@@ -36,6 +36,7 @@ pub struct Instance<'a> {
 }
 
 /// The part of an instance that layouts have no bearing on.
+#[derive(Clone)]
 struct Formulas<'a> {
     scope: Scope<'a>,
     inputs: Vec<Tensor<'a>>,
@@ -104,8 +105,22 @@ impl<'a> Plan<'a> {
     }
 
     pub fn instance(&self, case: &Case) -> Result<Instance<'_>> {
-        let most_elements = if self.obstacle_to_slices().is_none() { MAX_SLICED_ELEMENTS } else { self.most_elements };
-        self.laid_out(case, most_elements).map_err(|error| self.locate(error, &case.settings))
+        let instance = self.formulas(&case.settings, None).and_then(|formulas| self.laid_out(case, formulas));
+        instance.map_err(|error| self.locate(error, &case.settings))
+    }
+
+    /// The instance of each case, up to the first that has a mistake. Those that differ only in their data lower the
+    /// formulas once.
+    pub fn instances<'p>(&'p self, cases: &[&Case]) -> impl Iterator<Item = Instance<'p>> {
+        let mut lowered = Vec::from_iter(cases.iter().map(|_| None));
+        cases.iter().enumerate().map_while(move |(position, case)| {
+            let formulas = lowered[position].take().or_else(|| self.formulas(&case.settings, None).ok())?;
+            let bits = |at: usize| cases[at].settings.iter().map(Setting::bits);
+            if let Some(next) = (position + 1..cases.len()).find(|&next| bits(next).eq(bits(position))) {
+                lowered[next] = Some(formulas.clone());
+            }
+            self.laid_out(case, formulas).ok()
+        })
     }
 
     pub fn size(&self, settings: &[Setting]) -> Result<Size> {
@@ -207,10 +222,10 @@ impl<'a> Plan<'a> {
         Ok(Formulas { scope, inputs, outputs, references, answers })
     }
 
-    fn laid_out(&self, case: &Case, most_elements: usize) -> Result<Instance<'_>> {
+    fn laid_out<'p>(&'p self, case: &Case, formulas: Formulas<'p>) -> Result<Instance<'p>> {
         let (spec, kernel) = (self.spec, self.kernel);
-        let Formulas { mut scope, mut inputs, mut outputs, references, answers } =
-            self.formulas(&case.settings, None)?;
+        let Formulas { mut scope, mut inputs, mut outputs, references, answers } = formulas;
+        let most_elements = if self.obstacle_to_slices().is_none() { MAX_SLICED_ELEMENTS } else { self.most_elements };
         check_size(spec, &scope.graph, &inputs, &references, most_elements)?;
 
         let key = Key(0).with_text(&self.id(case));

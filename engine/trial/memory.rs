@@ -99,9 +99,9 @@ impl<'a> MemoryCheck<'a> {
             launches.launch_ahead(&costly, Vec::new());
         };
         thread::scope(|scope| {
-            let ahead = scope.spawn(ahead);
+            let ahead = self.launching_sanitizer().map(|_| scope.spawn(ahead));
             let result = work(Box::new(|| {
-                ahead.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
+                ahead.into_iter().for_each(|ahead| ahead.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
                 self.run()
             }));
             self.runs_ahead().into_iter().for_each(|(launches, _)| launches.stop());

@@ -1,11 +1,11 @@
 //! Tunes the memory allocator of the engine and of its workers.
 
 /// Stops glibc from returning freed memory to the system. Every case allocates and frees its tensors, and faulting the
-/// pages in again takes a fifth of a run.
+/// pages in again takes a fifth of a run. A heap also grows in large steps, since each is a system call.
 pub fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 128 << 20)] {
+    for (setting, mebibytes) in [(libc::M_MMAP_THRESHOLD, 32), (libc::M_TRIM_THRESHOLD, 128), (libc::M_TOP_PAD, 4)] {
         // SAFETY: `mallopt` only tunes the allocator, and may be called at any time.
-        unsafe { libc::mallopt(setting, bytes) };
+        unsafe { libc::mallopt(setting, mebibytes << 20) };
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use kernspec_oracles::bulk::HUGE_PAGE;
+
 use super::client::{Task, Worker, unexpected, wait_while};
 use super::protocol::{Reply, Request};
 use super::series::{Entry, Queued, STAGE_HEADER, Series, count_finished};
@@ -26,7 +28,8 @@ impl Worker {
     fn stage_for(&mut self, series: &Series) -> Option<Vec<Bytes>> {
         let first = series.tasks.first().filter(|first| !matches!(first.task, Task::Evaluate { .. }))?;
         let largest = |buffer: usize| series.tasks.iter().map(|queued| queued.sizes[buffer]).max().unwrap_or(0);
-        let sizes = Vec::from_iter((0..first.sizes.len()).map(largest).chain([STAGE_HEADER + series.bytes.len()]));
+        let stage = (STAGE_HEADER + series.bytes.len()).next_multiple_of(HUGE_PAGE);
+        let sizes = Vec::from_iter((0..first.sizes.len()).map(largest).chain([stage]));
         self.arena.as_mut()?.lend(&sizes, &[]).ok()
     }
 
@@ -40,7 +43,8 @@ impl Worker {
         let regions = self.arena.as_ref().map_or(Vec::new(), |arena| arena.regions(memory.len()));
         let (launches, stage) = (series.launches(), memory.last_mut().expect("the stage is the last region"));
         stage[..STAGE_HEADER].fill(0);
-        stage[STAGE_HEADER..].copy_from_slice(&series.bytes);
+        let staged = STAGE_HEADER..STAGE_HEADER + series.bytes.len();
+        stage[staged.clone()].copy_from_slice(&series.bytes);
         let entry = |Queued { task, buffers, sizes, repeats }| Entry {
             request: task.request(buffers, sizes, None, Vec::new()),
             repeats,
@@ -59,7 +63,7 @@ impl Worker {
         let is_done = matches!(reply, Ok(Reply::Launched { .. }));
         *finished = if is_done { launches } else { count_finished(stage).min(launches - 1) };
         if !series.drops_results {
-            series.bytes.copy_from_slice(&stage[STAGE_HEADER..]);
+            series.bytes.copy_from_slice(&stage[staged]);
         }
         if let Some(arena) = &mut self.arena {
             arena.take_back(memory);

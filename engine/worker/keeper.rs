@@ -4,14 +4,14 @@
 //! The keeper's standard output is a socket that only the engine holds the other end of. It sends two numbers: the
 //! worker's id or a negated `errno`, and at last the worker's wait status.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, CString, OsString};
 use std::fs::{self, File};
 use std::io::{self, PipeWriter, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{self, Child, Command, ExitStatus, Stdio};
 use std::{env, thread};
 
@@ -99,12 +99,53 @@ static KEEP_IF_ASKED: extern "C" fn() = keep_if_asked;
 extern "C" fn keep_if_asked() {
     let Ok(orders) = env::var(VARIABLE) else { return };
     let kept = serde_json::from_str(&orders).map_err(Into::into).and_then(keep);
+    if let Ok(Role::Worker) = kept {
+        return;
+    }
     end_children();
     // SAFETY: `_exit` only ends the process.
     unsafe { libc::_exit(kept.is_err().into()) }
 }
 
-fn keep(orders: Orders) -> io::Result<()> {
+/// What a process is once [`keep`] returns.
+enum Role {
+    Keeper,
+    Worker,
+}
+
+/// Returns the worker's id, or 0 in a copy of this process that is to go on as the worker.
+fn start(orders: Orders) -> io::Result<libc::pid_t> {
+    // Loading this program again is much of a short trial. It is needed only to see which files the loader reads.
+    if orders.log.is_none() && orders.arguments.is_empty() && env::current_exe().is_ok_and(|own| own == orders.program)
+    {
+        return fork(&CString::new(Path::new(&orders.program).file_name().unwrap_or_default().as_encoded_bytes())?);
+    }
+    orders.log.map_or(Ok(()), |log| seccomp::observe(&log))?;
+    let mut command = Command::new(orders.program);
+    // In a group of its own, a kernel that signals its group does not hit the keeper.
+    command.args(orders.arguments).env_remove(VARIABLE).stdout(io::stderr()).process_group(0);
+    Ok(command.spawn()?.id() as libc::pid_t)
+}
+
+/// The copy gets the output, the group and the variables that [`start`] gives a new program.
+fn fork(name: &CStr) -> io::Result<libc::pid_t> {
+    // SAFETY: the keeper has started no thread yet, and the calls change only the copy's own settings.
+    unsafe {
+        match libc::fork() {
+            -1 => Err(io::Error::last_os_error()),
+            0 => {
+                libc::prctl(libc::PR_SET_NAME, name.as_ptr());
+                libc::setpgid(0, 0);
+                libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+                env::remove_var(VARIABLE);
+                Ok(0)
+            }
+            worker => Ok(worker),
+        }
+    }
+}
+
+fn keep(orders: Orders) -> io::Result<Role> {
     // SAFETY: these calls only change this process's own settings, and the name is NUL-terminated.
     unsafe {
         libc::prctl(libc::PR_SET_NAME, c"keeper".as_ptr());
@@ -112,12 +153,11 @@ fn keep(orders: Orders) -> io::Result<()> {
         libc::signal(libc::SIGPIPE, libc::SIG_IGN);
     }
     let mut engine = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let mut command = Command::new(orders.program);
-    // In a group of its own, a kernel that signals its group does not hit the keeper.
-    command.args(orders.arguments).env_remove(VARIABLE).stdout(io::stderr()).process_group(0);
-    let worker = match orders.log.map_or_else(|| Ok(()), |log| seccomp::observe(&log)).and_then(|()| command.spawn()) {
-        Ok(worker) => worker.id() as libc::pid_t,
-        Err(error) => return engine.write_all(&(-error.raw_os_error().unwrap_or(libc::EINVAL)).to_ne_bytes()),
+    let last_word = |engine: &mut File, number: i32| engine.write_all(&number.to_ne_bytes()).map(|()| Role::Keeper);
+    let worker = match start(orders) {
+        Ok(0) => return Ok(Role::Worker),
+        Ok(worker) => worker,
+        Err(error) => return last_word(&mut engine, -error.raw_os_error().unwrap_or(libc::EINVAL)),
     };
     // The engine must see the worker's socket close when the worker closes it.
     // SAFETY: nothing here reads standard input.
@@ -134,7 +174,7 @@ fn keep(orders: Orders) -> io::Result<()> {
         // SAFETY: `status` is ours to write.
         match unsafe { libc::waitpid(-1, &mut status, 0) } {
             -1 => return Err(io::Error::last_os_error()),
-            child if child == worker => return engine.write_all(&status.to_ne_bytes()),
+            child if child == worker => return last_word(&mut engine, status),
             _ => {}
         }
     }

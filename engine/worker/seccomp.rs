@@ -112,11 +112,16 @@ fn listen(listener: &OwnedFd, log: &File) {
 }
 
 fn path_of(notice: &libc::seccomp_notif) -> Option<(Access, PathBuf)> {
+    /// Reading further would often fault in a page for nothing.
+    const USUAL_PATH_BYTES: usize = 256;
     let (call, arguments) =
         (CALLS.iter().find(|call| call.number == libc::c_long::from(notice.data.nr))?, &notice.data.args);
     let (process, mut bytes) = (format!("/proc/{}", notice.pid), [0; libc::PATH_MAX as usize]);
     let memory = File::open(format!("{process}/mem")).ok()?;
-    let length = memory.read_at(&mut bytes, arguments[call.path]).ok()?;
+    let mut length = memory.read_at(&mut bytes[..USUAL_PATH_BYTES], arguments[call.path]).ok()?;
+    if !bytes[..length].contains(&0) {
+        length = memory.read_at(&mut bytes, arguments[call.path]).ok()?;
+    }
     let name = Some(CStr::from_bytes_until_nul(&bytes[..length]).ok()?).filter(|name| !name.is_empty())?;
     let path = Path::new(OsStr::from_bytes(name.to_bytes()));
     let folder = match call.path.checked_sub(1).map_or(libc::AT_FDCWD, |before| arguments[before] as libc::c_int) {

@@ -9,7 +9,7 @@ use super::protocol::Region;
 use crate::backend::{Bytes, FENCE, Fenced};
 
 /// Every region then starts at a huge page.
-const MIN_CAPACITY: usize = 2 << 20;
+const MIN_CAPACITY: usize = kernspec_oracles::bulk::HUGE_PAGE;
 
 pub fn memory_file() -> io::Result<File> {
     // SAFETY: the name is NUL-terminated.

@@ -7,8 +7,12 @@ use rayon::prelude::*;
 
 /// Elements in a block: enough to amortise a call, and few enough to stay in cache.
 pub const BLOCK: usize = 2048;
+/// In bytes. One costs as much to make, map and free as some fifty small pages.
+pub const HUGE_PAGE: usize = 2 << 20;
 /// With fewer blocks than this, waking another thread costs more than it saves.
 const BLOCKS_PER_TASK: usize = 4;
+/// With more, one core may be left to finish alone.
+const MOST_BLOCKS_PER_TASK: usize = 64;
 
 /// Evaluates an expression with AVX2 enabled, if the CPU has it.
 ///
@@ -49,7 +53,13 @@ pub fn map_blocks<T: Send, R: Send>(
     if items.len() < 2 * BLOCKS_PER_TASK * block {
         return items.chunks_mut(block).enumerate().map(each).collect();
     }
-    items.par_chunks_mut(block).enumerate().with_min_len(BLOCKS_PER_TASK).map(each).collect()
+    items
+        .par_chunks_mut(block)
+        .enumerate()
+        .with_min_len(BLOCKS_PER_TASK)
+        .with_max_len(MOST_BLOCKS_PER_TASK)
+        .map(each)
+        .collect()
 }
 
 /// Splits `0..length` into blocks, and calls `work` with the index range of each.
@@ -78,7 +88,6 @@ pub fn generate<T: Zeroable + Send>(length: usize, fill: &(dyn Fn(Range<usize>, 
 /// Asks Linux for transparent huge pages: the page faults of a large tensor cost more than filling it.
 #[cfg(target_os = "linux")]
 fn request_huge_pages<T>(memory: &mut [T]) {
-    const HUGE_PAGE: usize = 2 << 20;
     let start = memory.as_mut_ptr().cast::<u8>();
     let skipped = start.align_offset(HUGE_PAGE);
     if let Some(length @ HUGE_PAGE..) = size_of_val(memory).checked_sub(skipped) {

@@ -76,8 +76,8 @@ impl Fenced {
     /// They take a tenth of the time to make, to map again and to free. Linux gives them to shared memory only if it is
     /// asked like this, from 6.1 on.
     fn request_huge_pages(&mut self, range: std::ops::Range<usize>) {
+        use kernspec_oracles::bulk::HUGE_PAGE;
         use rayon::prelude::*;
-        const HUGE_PAGE: usize = 2 << 20;
         const MADV_COLLAPSE: libc::c_int = 25;
         let bytes = &mut self.map[range];
         let skipped = bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len());

@@ -24,7 +24,7 @@ const INTEGER_PARAMETERS: [(&str, &str); 4] = [
 ];
 
 /// The functions that a framework implements, and the calls of them that have been outlined.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Outline {
     functions: Vec<String>,
     takes_complex: bool,
@@ -32,7 +32,7 @@ pub struct Outline {
 }
 
 /// One outlined call. A complex argument or result is a real node with a last axis for its two parts.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Outlined {
     pub function: String,
     /// Every argument, defaults included, in the order of the signature.
@@ -40,7 +40,7 @@ pub struct Outlined {
     pub is_complex: bool,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Operand {
     Tensor { node: NodeId, is_complex: bool },
     Number(Scalar),

@@ -26,6 +26,7 @@ const MAX_NODES: usize = 100_000;
 const MAX_LISTED: usize = 20_000;
 const CONSTANTS: [(&str, f64); 3] = [("pi", std::f64::consts::PI), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 
+#[derive(Clone)]
 enum Binding<'a> {
     Ready(Value),
     Deferred(&'a Expr),
@@ -42,7 +43,7 @@ pub struct TiedGradient {
 }
 
 /// The names in scope, and the graph that has been built from expressions so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scope<'a> {
     pub graph: Graph,
     /// Set when the graph is built for a framework. The oracle cannot evaluate such a graph.
