@@ -5,16 +5,14 @@ use kernspec_oracles::eval::{NoSlices, SlicedOracle};
 use kernspec_oracles::random::Key;
 
 use super::sliced::Flaw;
-use crate::judge::slices::{Sample, lattice, of_last, runs_among};
+use crate::judge::slices::{Sample, of_last};
 use crate::judge::{AcceptanceRule, Assessment, least_typical};
 use crate::launch::buffers;
 use crate::launch::filled::{Filled, Scan};
 use crate::plan::{Inputs, Instance, LargeInput};
 
-/// Offsets overflow here, or stop being exact in an f32.
-pub(super) const OFFSETS: [usize; 4] = [1 << 16, 1 << 24, 1 << 31, 1 << 32];
 /// Of the elements that a scan finds.
-pub(super) const MOST_SUSPECTS: usize = 16;
+const MOST_SUSPECTS: usize = 16;
 
 pub(super) struct LargeCase<'c> {
     pub instance: &'c Instance<'c>,
@@ -73,10 +71,9 @@ impl LargeCase<'_> {
         outputs.map(|output| self.on_lattice(output, &self.oracle(output, &inputs))).collect()
     }
 
-    fn on_lattice(&self, output: usize, oracle: &SlicedOracle) -> Judging<Sample> {
-        let tensor = &self.instance.outputs[output];
-        let choose = |wanted| lattice(tensor.shape(), wanted, &OFFSETS, self.key.with_text(tensor.name));
-        Ok(Sample::within_budget(oracle, self.instance.expected[output], choose, true)?)
+    pub(super) fn on_lattice(&self, output: usize, oracle: &SlicedOracle) -> Judging<Sample> {
+        let key = self.key.with_text(self.instance.outputs[output].name);
+        Ok(Sample::on_lattice(oracle, self.instance.expected[output], key)?)
     }
 
     /// Returns the elements that were judged, and those of them that have no bound. `foreseen` waits for [`Self::foresee`].
@@ -149,10 +146,7 @@ impl LargeCase<'_> {
         if self.instance.plan.spec.outputs[output].is_check() {
             return self.judge_check(output, &oracle, &scan);
         }
-        let among = |indices: &[usize], most: usize| {
-            let choose = |wanted: usize| runs_among(indices, wanted.min(most));
-            Sample::within_budget(&oracle, self.instance.expected[output], choose, false)
-        };
+        let among = |indices: &[usize], most| Sample::among(&oracle, self.instance.expected[output], indices, most);
         let judge = |sample: Sample, is_random| {
             self.judge_sample((output, &oracle), &sample, &filled.values_of(tensor, &sample.indices), &scan, is_random)
         };

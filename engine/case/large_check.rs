@@ -1,11 +1,11 @@
 //! Judges a large output that has a check, on some elements of that check.
 
-use kernspec_oracles::eval::SlicedOracle;
+use kernspec_oracles::eval::{NoSlices, SlicedOracle};
 use kernspec_oracles::strided::count;
 
-use super::large_case::{Ended, Judging, LargeCase, MOST_SUSPECTS, OFFSETS};
+use super::large_case::{Ended, Judging, LargeCase};
 use super::sliced::Flaw;
-use crate::judge::slices::{Sample, lattice, runs_among};
+use crate::judge::slices::Sample;
 use crate::judge::{Assessment, assess_check};
 use crate::launch::filled::Scan;
 
@@ -31,17 +31,23 @@ impl LargeCase<'_> {
         };
         // A check with another shape, such as one for each row, most likely follows the order of its output.
         let place = |&index: &usize| (index as u128 * count(shape) as u128 / tensor.layout.count() as u128) as usize;
-        for suspects in [&scan.unwritten, &scan.nonfinite].into_iter().filter(|it| !it.is_empty() && count(shape) > 0) {
+        let suspects = [&scan.unwritten, &scan.nonfinite].into_iter().filter(|it| !it.is_empty() && count(shape) > 0);
+        for suspects in suspects.clone() {
             let mut places = Vec::from_iter(suspects.iter().map(place));
             places.dedup();
-            judge(Sample::within_budget(
-                oracle,
-                root,
-                |wanted| runs_among(&places, wanted.min(MOST_SUSPECTS)),
-                false,
-            )?)?;
+            judge(Sample::among(oracle, root, &places, usize::MAX)?)?;
         }
-        let key = self.key.with_text(tensor.name);
-        judge(Sample::within_budget(oracle, root, |wanted| lattice(shape, wanted, &OFFSETS, key), true)?)
+        let sampled = judge(self.on_lattice(output, oracle)?)?;
+        if suspects.count() == 0 || shape == tensor.shape() {
+            return Ok(sampled);
+        }
+        // That guess can find a fault, but cannot clear those results.
+        match Sample::of_all(oracle, root) {
+            Err(NoSlices::TooCostly) => Err(Ended::Unjudged(format!(
+                "some of `{}` is unwritten or not finite, and its check is too costly to evaluate whole",
+                tensor.name
+            ))),
+            all => judge(all?),
+        }
     }
 }

@@ -13,6 +13,8 @@ const BUDGET: usize = 1 << 24;
 /// What the fewest elements may cost.
 const LIMIT: usize = 1 << 26;
 const MOST_ELEMENTS: usize = 1 << 16;
+/// Offsets overflow here, or stop being exact in an f32.
+const OFFSETS: [usize; 4] = [1 << 16, 1 << 24, 1 << 31, 1 << 32];
 
 /// Some elements of an output, and their references.
 pub struct Sample {
@@ -22,7 +24,7 @@ pub struct Sample {
 
 /// About `wanted` elements: every combination of some positions along each axis. An axis has its ends, and a random position in
 /// each of its equal bands, so every tile that is as large as a band has one. Some more are at the `offsets`.
-pub fn lattice(shape: &[usize], wanted: usize, offsets: &[usize], key: Key) -> Vec<usize> {
+fn lattice(shape: &[usize], wanted: usize, offsets: &[usize], key: Key) -> Vec<usize> {
     let mut bands = vec![1; shape.len()];
     while count(&bands) < wanted
         && let Some(axis) =
@@ -49,7 +51,7 @@ pub fn lattice(shape: &[usize], wanted: usize, offsets: &[usize], key: Key) -> V
 }
 
 /// About `wanted` of `indices`, in runs that end at each sixteenth of them. Neighbours share most of their cost.
-pub fn runs_among(indices: &[usize], wanted: usize) -> Vec<usize> {
+fn runs_among(indices: &[usize], wanted: usize) -> Vec<usize> {
     let parts = indices.rchunks(indices.len().div_ceil(wanted.min(16)).max(1)).rev();
     parts.flat_map(|part| &part[part.len().saturating_sub(wanted.div_ceil(16))..]).copied().collect()
 }
@@ -59,7 +61,7 @@ pub fn of_last<'a>(oracle: &SlicedOracle<'a>, root: NodeId) -> Result<Slices<'a>
     oracle.slices(root, count(&oracle.graph[root].shape).checked_sub(1).as_slice(), LIMIT)
 }
 
-/// The largest slices that the budget allows.
+/// The largest slices that the budget allows. `choose` gives about as many elements as it is asked for, in order.
 fn affordable<'a>(
     oracle: &SlicedOracle<'a>,
     root: NodeId,
@@ -101,15 +103,20 @@ impl From<Slices<'_>> for Sample {
 }
 
 impl Sample {
-    /// As many elements as the budget allows. `choose` gives about as many as it is asked for, in ascending order.
-    pub fn within_budget(
-        oracle: &SlicedOracle,
-        root: NodeId,
-        choose: impl Fn(usize) -> Vec<usize>,
-        adds_rows: bool,
-    ) -> Result<Sample, NoSlices> {
-        let slices = affordable(oracle, root, choose)?;
-        Ok(if adds_rows { with_whole_rows(oracle, root, slices)? } else { slices }.into())
+    /// As many elements of a [`lattice`] as the budget allows.
+    pub fn on_lattice(oracle: &SlicedOracle, root: NodeId, key: Key) -> Result<Sample, NoSlices> {
+        let slices = affordable(oracle, root, |wanted| lattice(&oracle.graph[root].shape, wanted, &OFFSETS, key))?;
+        with_whole_rows(oracle, root, slices).map(Sample::from)
+    }
+
+    /// Up to `most` of the ascending `indices`, or as many as the budget allows.
+    pub fn among(oracle: &SlicedOracle, root: NodeId, indices: &[usize], most: usize) -> Result<Sample, NoSlices> {
+        affordable(oracle, root, |wanted| runs_among(indices, wanted.min(most))).map(Sample::from)
+    }
+
+    pub fn of_all(oracle: &SlicedOracle, root: NodeId) -> Result<Sample, NoSlices> {
+        let count = Some(count(&oracle.graph[root].shape)).filter(|&count| count <= BUDGET);
+        oracle.slices(root, &Vec::from_iter(0..count.ok_or(NoSlices::TooCostly)?), LIMIT).map(Sample::from)
     }
 
     /// `result` has the kernel's values at the sample's indices.

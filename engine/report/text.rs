@@ -31,7 +31,8 @@ impl TrialReport {
                 facts.extend(
                     (!self.rounding_sites.is_empty()).then(|| counted(self.rounding_sites.len(), "rounding site")),
                 );
-                facts.extend(self.sliced.map(|count| format!("{count} judged on slices")));
+                let steps = if self.slices_skip_steps { " of the first step" } else { "" };
+                facts.extend(self.sliced.map(|count| format!("{count} judged on slices{steps}")));
                 facts.extend(self.short_of_spec.as_ref().map(|reason| {
                     let dims = Vec::from_iter(self.largest.iter().map(|(name, size)| format!("{name}={size}")));
                     format!("the largest is {}: {reason}", dims.join(","))

@@ -104,6 +104,9 @@ pub struct TrialReport {
     /// How many of the cases were judged on slices.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sliced: Option<usize>,
+    /// Whether those ran only the first of several steps.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub slices_skip_steps: bool,
     /// The huge case's result, if `--huge` was given and all other cases passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub huge: Option<HugeReport>,
@@ -300,6 +303,7 @@ impl TrialReport {
             largest: IndexMap::new(),
             short_of_spec: None,
             sliced: None,
+            slices_skip_steps: false,
             huge: None,
             benchmarks: Vec::new(),
             golden: None,

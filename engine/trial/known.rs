@@ -60,8 +60,8 @@ fn unexpected<'a>(runner: &mut CaseRunner, failed: Vec<&'a CaseRecord>, entry: &
             covered.push(record);
         }
     }
-    // One loss of precision fails some cases as `accuracy` and some as `precision`. The graver kind covers both, since
-    // which of them a report names can depend on the CPU. The milder one must be the report's.
+    // One loss of precision fails some cases as `accuracy` and some as `precision`. The graver kind covers both. The
+    // milder one does only if it is the kind that the report would give.
     let is_inexact = |kind| matches!(kind, FailureKind::Accuracy | FailureKind::Precision);
     let inexact = Vec::from_iter(covered.iter().copied().filter(|record| record.failure.is_some_and(is_inexact)));
     covered.retain(|record| record.failure == Some(entry.kind));

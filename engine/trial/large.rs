@@ -108,29 +108,34 @@ impl LargeCases<'_, '_> {
     /// A case that the spec or `--case` asks for, whatever it costs.
     fn forced(&mut self, runner: &mut CaseRunner, case: &Case, is_only_kind: bool) -> Result<Outcome> {
         let plan = runner.plan;
-        if is_only_kind && plan.spec.steps.is_some() && self.options.case.is_none() {
-            return Ok(Outcome::NotRun("slices judge only its first step, and no smaller case has the others".into()));
-        }
         let (budget, size) = (Budget::of(plan, runner.launcher.target, self.options.huge), plan.size(&case.settings)?);
+        let fits = size.can_be_judged_whole() && budget.shortage(&[size.largest_step << 7], Extent::Whole).is_none();
+        if is_only_kind && plan.spec.steps.is_some() && self.options.case.is_none() {
+            let reason = "slices judge only its first step, and no smaller case has the others";
+            let whole = fits.then(|| runner.with_every_thread(|runner| self.judged_whole(runner, case))).transpose()?;
+            return Ok(whole.flatten().unwrap_or(Outcome::NotRun(reason.into())));
+        }
         let outcome = self.cheapest_way(runner, (case, size), budget)?;
         if is_only_kind && let Some(plan) = with_every_site(plan, case, &outcome)? {
             self.report.rounding_sites = plan.sites().iter().map(|site| site.name.clone()).collect();
             let again = |runner: &mut CaseRunner| self.forced(runner, case, true);
             return CaseRunner::borrowing(&plan, &mut runner.launcher, runner.seed, again);
         }
-        if matches!(outcome, Outcome::NotRun(_))
-            && size.can_be_judged_whole()
-            && budget.shortage(&[size.largest_step << 7], Extent::Whole).is_none()
-        {
-            let result = runner.run(case)?;
-            if result.has_too_many_threads() {
-                return Ok(outcome);
-            }
-            self.report.cases += 1;
-            let failure = |kind| Failure::at(kind, plan, case, describe::defect(&result).join("\n"));
-            return result.kind().map_or(Ok(Outcome::Passed), |kind| self.failed(runner, case, failure(kind)));
+        if matches!(outcome, Outcome::NotRun(_)) && fits {
+            return Ok(self.judged_whole(runner, case)?.unwrap_or(outcome));
         }
         Ok(outcome)
+    }
+
+    /// `None` if the simulator refuses so many threads.
+    fn judged_whole(&mut self, runner: &mut CaseRunner, case: &Case) -> Result<Option<Outcome>> {
+        let result = runner.run(case)?;
+        if result.has_too_many_threads() {
+            return Ok(None);
+        }
+        self.report.cases += 1;
+        let failure = |kind| Failure::at(kind, runner.plan, case, describe::defect(&result).join("\n"));
+        result.kind().map(failure).map_or(Ok(Outcome::Passed), |failure| self.failed(runner, case, failure)).map(Some)
     }
 
     /// Runs all of a case if the budget allows, or else some blocks, or else all of it after all.
@@ -145,9 +150,7 @@ impl LargeCases<'_, '_> {
                 outcome => return Ok(outcome),
             }
         }
-        let is_limited = std::mem::replace(&mut runner.launcher.limits_threads, false);
-        let outcome = self.judged(runner, sized, Extent::Whole, timeout);
-        runner.launcher.limits_threads = is_limited;
+        let outcome = runner.with_every_thread(|runner| self.judged(runner, sized, Extent::Whole, timeout));
         let after = |problem: String| match &reason {
             Some(reason) => format!("{reason}, and to run all of it, {problem}"),
             None => problem,
@@ -256,6 +259,7 @@ impl LargeCases<'_, '_> {
             Sliced::Right { elements, unchecked } => {
                 let report = &mut *self.report;
                 (report.cases, report.sliced) = (report.cases + 1, Some(report.sliced.unwrap_or(0) + 1));
+                report.slices_skip_steps |= plan.step_count(&case.settings)? > 1;
                 (report.elements, report.unchecked) = (report.elements + elements, report.unchecked + unchecked);
                 Ok(Outcome::Passed)
             }

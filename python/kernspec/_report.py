@@ -51,7 +51,7 @@ class Report(Mapping[str, Any]):
         facts = {
             "cases": f"{self.cases} case{'s' * (self.cases != 1)}",
             "launches": f"{self.get('launches')} launches",
-            "sliced": f"{self.get('sliced')} judged on slices",
+            "sliced": f"{self.get('sliced')} judged on slices{' of the first step' * ('slices_skip_steps' in self)}",
             "short_of_spec": f"the largest is {largest}: {self.get('short_of_spec')}",
             "interpreted": "diagnostic: in Triton's interpreter",
         }

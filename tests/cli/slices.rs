@@ -183,6 +183,11 @@ fn the_simulator_runs_a_few_blocks_of_a_case_with_too_many_threads() {
     project.write("specs/k.cu", kernel);
     project.edit("specs/op.toml", "['n']", "['min(n, 66000)']");
     project.kernspec("test --backend cuda-sim --case n=70000,normal").gives(&["unwritten"]);
+
+    // So they do where no smaller case has the later steps.
+    project.write("specs/op.toml", spec.replace("[3, 70000]", "65537\nsteps = { count = 2, carry = { x = 'y' } }"));
+    let run = project.kernspec("test --backend cuda-sim --depth quick");
+    assert!(run.gives(&["passed"]).report["trials"][0]["sliced"].is_null());
 }
 
 #[test]
@@ -209,6 +214,20 @@ fn a_check_is_judged_at_the_corner_and_decides_what_may_stay_unwritten() {
 }
 
 #[test]
+fn a_check_of_another_shape_clears_an_unwritten_result_only_whole() {
+    // The check has an element for each column, and the lattice meets few of those.
+    let spec = r#"dtypes = ["u8"]
+        dims = { rows = { min = 1, max = 300 }, cols = { min = 1, max = 900000 } }
+        inputs.x = { shape = ["rows", "cols"], range = [0, 1] }
+        outputs.y = { shape = ["rows", "cols"], check = "min(i32(y == x), 0) == 1" }
+        kernel = [{ source = "kernel.c", args = ["x", "y", "i32(rows * cols)"] }]"#;
+    let kernel = "void f(uint8_t *x, uint8_t *y, int n) { while (n--) if (n != 123457) y[n] = x[n]; }";
+    let run = |case| Project::of(spec, kernel).kernspec(&format!("test --no-sanitize --case {case},uniform.1000"));
+    run("rows=2,cols=900000").gives(&["accuracy"]).says(&["is false at [123457]"]);
+    run("rows=80,cols=900000").gives(&["vacuous"]).says(&["too costly to evaluate whole"]);
+}
+
+#[test]
 fn a_spec_with_steps_gets_its_first_step_at_the_corner() {
     let spec = r#"dims = { m = { min = 1, max = 2500 }, n = { min = 1, max = 2000 } }
         inputs.w.shape = ["m", "n"]
@@ -218,6 +237,7 @@ fn a_spec_with_steps_gets_its_first_step_at_the_corner() {
     let kernel = "void f(float *w, float *next, int n) { for (int i = 0; i < n; i++) next[i] = 0.75f * w[i]; }";
     let right = Project::of(spec, kernel).kernspec("test --no-sanitize");
     assert_eq!(right.gives(&["passed"]).report["trials"][0]["largest"], serde_json::json!({ "m": 2500, "n": 2000 }));
+    right.says(&["1 judged on slices of the first step"]);
     let wrong = Project::of(spec, &kernel.replace("w[i]", "w[i & 0x3fffff]"));
     wrong.kernspec("test --no-sanitize").gives(&["accuracy"]).says(&["large case: m=2500,n=2000"]);
 

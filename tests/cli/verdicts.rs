@@ -171,6 +171,22 @@ fn a_known_failure_covers_only_what_it_names_and_must_occur() {
 }
 
 #[test]
+fn a_known_loss_of_accuracy_covers_the_cases_that_show_it_as_precision() {
+    let spec = r#"dims.n = { min = 1, max = 4000 }
+        inputs.x.shape = [64, "n"]
+        outputs.y = "sum(x, -1)"
+        kernel = [{ source = "kernel.c", args = ["x", "y", "i32(n)"] }]"#;
+    let kernel = "void f(uint32_t *x, float *y, int n) { for (int row = 0; row < 64; row++) { y[row] = 0;
+        for (int i = 0; i < n; i++) y[row] += (union { uint32_t bits; float value; }){ (*x++ + 4096) & ~8191u }.value; } }";
+    let project = Project::of(spec, kernel);
+    project.kernspec("test --case n=4000,normal").gives(&["precision"]);
+    project.append("specs/op.toml", "\n[[known]]\nreason = \"TF32\"\nkind = \"accuracy\"\n");
+    project.test().gives(&["known"]);
+    project.append("specs/op.toml", "when = \"n < 4000\"\n");
+    project.test().exits(1);
+}
+
+#[test]
 fn a_known_crash_does_not_hide_the_cases_after_it() {
     let project = Project::scale(&format!("if (n == 2) __builtin_trap(); {EACH} y[i] = 2.5f * x[i];"));
     project.append("specs/op.toml", "[[known]]\nreason = \"pairs\"\nkind = \"crash\"\nwhen = \"n == 2\"\n");
