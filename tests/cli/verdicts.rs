@@ -176,8 +176,9 @@ fn a_known_loss_of_accuracy_covers_the_cases_that_show_it_as_precision() {
         inputs.x.shape = [64, "n"]
         outputs.y = "sum(x, -1)"
         kernel = [{ source = "kernel.c", args = ["x", "y", "i32(n)"] }]"#;
-    let kernel = "void f(uint32_t *x, float *y, int n) { for (int row = 0; row < 64; row++) { y[row] = 0;
-        for (int i = 0; i < n; i++) y[row] += (union { uint32_t bits; float value; }){ (*x++ + 4096) & ~8191u }.value; } }";
+    let kernel = "void f(float *x, float *y, int n) { for (int row = 0; row < 64; row++) { y[row] = 0;
+        for (int i = 0; i < n; i++) { union { float value; uint32_t bits; } term = { *x++ };
+            term.bits = (term.bits + 4096) & ~8191u; y[row] += term.value; } } }";
     let project = Project::of(spec, kernel);
     project.kernspec("test --case n=4000,normal").gives(&["precision"]);
     project.append("specs/op.toml", "\n[[known]]\nreason = \"TF32\"\nkind = \"accuracy\"\n");
