@@ -57,7 +57,7 @@ struct Tensor {
     /// Present if every right kernel computes the tensor exactly.
     grid: Option<Grid>,
     /// For a product or quotient, how much its factors can magnify an underflow. See [`reordering`].
-    gain: Option<f64>,
+    gain: Option<reordering::Gain>,
 }
 
 impl Elements {
@@ -107,7 +107,7 @@ impl Tensor {
     fn map_reals(&self, change: impl Fn(usize, Real) -> Real) -> Tensor {
         let Elements::Real(reals) = &self.elements else { return self.clone() };
         let changed = reals.iter().enumerate().map(|(index, &x)| change(index, x)).collect();
-        Tensor { elements: Elements::Real(Arc::new(changed)), ..*self }
+        Tensor { elements: Elements::Real(Arc::new(changed)), grid: self.grid, gain: self.gain.clone() }
     }
 
     /// This tensor with its errors set to zero, if it is exact. Intermediate results keep their errors, since a kernel

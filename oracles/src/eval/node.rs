@@ -108,7 +108,7 @@ impl Oracle<'_> {
             Elements::Real(reals) => grid::of(self.graph, node, operands, reals, &self.model),
             Elements::Whole(_) => None,
         };
-        Ok(super::reordering::allow_underflow(Tensor { elements, grid, gain: None }, &node.op, operands, &self.model))
+        Ok(self.allow_underflow(node, operands, Tensor { elements, grid, gain: None }))
     }
 
     /// Tightens the bounds of a step function's operand: an exact operand has no error, so a tie has one right answer,

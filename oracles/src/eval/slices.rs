@@ -254,7 +254,7 @@ impl Tensor {
             Elements::Real(reals) => generate(length, &|at, into| pick(reals, position(at), into)).into(),
             Elements::Whole(integers) => generate(length, &|at, into| pick(integers, position(at), into)).into(),
         };
-        Tensor { elements, ..*self }
+        Tensor { elements, grid: self.grid, gain: self.gain.as_ref().map(|gain| gain.picked(|| position(0..length))) }
     }
 
     /// Its elements at `read`, where it holds those at `held`.

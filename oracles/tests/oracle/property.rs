@@ -209,6 +209,15 @@ fn tiled_and_untiled_evaluation_give_the_same_bits() {
 }
 
 #[test]
+fn a_huge_element_loosens_only_its_own_product() {
+    let case = |x: &[f32]| Case::new().input("x", &[2, 1], x).input("w", &[3], &[1e-20, 1.0, 3.0]);
+    let [beside, alone] = [1e30, 0.5].map(|other| case(&[1e-10, other]).reals("w * x * w * 2"));
+    assert_eq!(beside[1..3], alone[1..3]);
+    // `w * w` underflows, though the product is 2e-10.
+    assert!(beside[3].hard >= beside[3].value && beside[4].hard < 1e-6 * beside[4].value);
+}
+
+#[test]
 fn fused_steps_give_the_same_bits_as_separate_ones() {
     let mut x = normal(1, 10 * 2048 + 77, 0.0, 1.0);
     x[4096..6144].iter_mut().for_each(|x| *x *= 40.0);
