@@ -116,7 +116,7 @@ impl Sample {
 
     pub fn of_all(oracle: &SlicedOracle, root: NodeId) -> Result<Sample, NoSlices> {
         let count = Some(count(&oracle.graph[root].shape)).filter(|&count| count <= BUDGET);
-        oracle.slices(root, &Vec::from_iter(0..count.ok_or(NoSlices::TooCostly)?), LIMIT).map(Sample::from)
+        oracle.slices(root, &Vec::from_iter(0..count.ok_or(NoSlices::TooCostly)?), BUDGET).map(Sample::from)
     }
 
     /// `result` has the kernel's values at the sample's indices.

@@ -134,6 +134,10 @@ impl LargeCases<'_, '_> {
             return Ok(None);
         }
         self.report.cases += 1;
+        for output in &result.outputs {
+            self.report.elements += output.assessment.elements;
+            self.report.unchecked += output.assessment.unchecked;
+        }
         let failure = |kind| Failure::at(kind, runner.plan, case, describe::defect(&result).join("\n"));
         result.kind().map(failure).map_or(Ok(Outcome::Passed), |failure| self.failed(runner, case, failure)).map(Some)
     }

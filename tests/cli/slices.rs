@@ -187,7 +187,8 @@ fn the_simulator_runs_a_few_blocks_of_a_case_with_too_many_threads() {
     // So they do where no smaller case has the later steps.
     project.write("specs/op.toml", spec.replace("[3, 70000]", "65537\nsteps = { count = 2, carry = { x = 'y' } }"));
     let run = project.kernspec("test --backend cuda-sim --depth quick");
-    assert!(run.gives(&["passed"]).report["trials"][0]["sliced"].is_null());
+    let trial = &run.gives(&["passed"]).report["trials"][0];
+    assert!(trial["sliced"].is_null() && trial["elements"].as_u64() >= Some(2 * 65537), "{trial}");
 }
 
 #[test]
