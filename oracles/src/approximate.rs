@@ -79,6 +79,12 @@ fn polynomial<const N: usize>(coefficients: &[f64; N], x: f64) -> f64 {
     chains[3].mul_add(x, chains[2]).mul_add(square, chains[1].mul_add(x, chains[0]))
 }
 
+/// Unlike `f64::min` it keeps a NaN, and is one instruction.
+#[inline(always)]
+fn at_most(limit: f64, x: f64) -> f64 {
+    if limit < x { limit } else { x }
+}
+
 /// Range reduction: returns an integer `n` and a `rest` such that `exp(x) = 2^n · (1 + rest)`. NaN gives a NaN `rest`.
 #[inline(always)]
 fn reduce_exp(x: f64) -> (f64, f64) {
@@ -104,14 +110,14 @@ pub fn exp(x: f64) -> f64 {
 /// `exp(-x²)`, with `|x|` clamped to 8.
 #[inline(always)]
 pub fn gaussian(x: f64) -> f64 {
-    let (n, rest) = reduce_exp(-(x * x).clamp(0.0, 64.0));
+    let (n, rest) = reduce_exp(-at_most(64.0, x * x));
     rest.mul_add(exp2_integer(n), exp2_integer(n))
 }
 
 /// `erf(x)`. The caller passes [`gaussian`] of `x`, which it also needs for the derivative.
 #[inline(always)]
 pub fn erf(x: f64, gaussian: f64) -> f64 {
-    let magnitude = x.abs().clamp(0.0, 6.0);
+    let magnitude = at_most(6.0, x.abs());
     let far = gaussian.mul_add(-polynomial(&ERFC_FIT, (magnitude - 2.0) / (magnitude + 2.0)), 1.0);
     let near = magnitude * polynomial(&ERF_SERIES, magnitude * magnitude);
     (if magnitude < 0.5 { near } else { far }).copysign(x)
@@ -119,7 +125,7 @@ pub fn erf(x: f64, gaussian: f64) -> f64 {
 
 #[inline(always)]
 pub fn tanh(x: f64) -> f64 {
-    let (n, rest) = reduce_exp(-2.0 * x.abs().clamp(0.0, 20.0));
+    let (n, rest) = reduce_exp(-2.0 * at_most(20.0, x.abs()));
     // With e = expm1(-2|x|), |tanh(x)| = |e / (2 + e)|, which does not cancel near zero.
     let expm1 = exp2_integer(n) * rest + (exp2_integer(n) - 1.0);
     (expm1 / (2.0 + expm1)).copysign(x)

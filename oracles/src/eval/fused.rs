@@ -1,6 +1,7 @@
 //! Evaluates an entire elementwise formula on one batch of elements at a time, with no intermediate tensors.
 //!
-//! This is only a fast path. It gives the same bits as evaluating node by node, and returns `None` where it might not.
+//! This is only a fast path. It gives the same values as evaluating node by node, and the same errors but for their last
+//! bits. It returns `None` where it might not.
 
 use std::ops::Range;
 
@@ -62,12 +63,15 @@ impl<'a> Fused<'a> {
                         own_factors = usize::saturating_add(factors[operands[0]], factors[operands[1]]);
                     }
                     is_inexact |= matches!(node.op, Op::Unary(op) if !op.keeps_int());
-                    match SimdOp::of(&node.op, terms.into(), b.1.range, &oracle.model)? {
-                        SimdOp::Binary(Binary::Div, _, range) if !b.0 => {
-                            Stage::Op(SimdOp::DivideByScalar(range), operands)
+                    let op = SimdOp::of(&node.op, terms.into(), b.1.range, &oracle.model)?;
+                    let scaling = |[input, scalar]: [usize; 2]| match (&stages[input], &stages[scalar]) {
+                        (Stage::Input(_), &Stage::Scalar(by)) => {
+                            Some(Stage::Op(op.scaling(by, &oracle.model)?, [input, scalar]))
                         }
-                        op => Stage::Op(op, operands),
-                    }
+                        _ => None,
+                    };
+                    let swapped = || scaling([operands[1], operands[0]]).filter(|_| node.op == Op::Binary(Binary::Mul));
+                    scaling(operands).or_else(swapped).unwrap_or(Stage::Op(op, operands))
                 }
             });
             ids.push(id);
@@ -96,8 +100,7 @@ impl<'a> Fused<'a> {
         for first in at.clone().step_by(BATCH_LEN) {
             let length = BATCH_LEN.min(at.end - first);
             self.run(&mut batches, length, |values| &values[first..][..length])?;
-            let root = batches.last()?;
-            vectorised!(elements.extend((0..length).map(|at| root.get(at))));
+            batches.last()?.append_to(&mut elements, length);
         }
         Some(elements)
     }
@@ -123,8 +126,13 @@ impl<'a> Fused<'a> {
     }
 
     fn batches(&self) -> Vec<Batch> {
-        let start = |stage: &Stage| Batch::repeating(if let Stage::Scalar(x) = stage { *x } else { Real::default() });
-        self.stages.iter().map(start).collect()
+        let mut batches = bytemuck::zeroed_vec::<Batch>(self.stages.len());
+        for (batch, stage) in batches.iter_mut().zip(&self.stages) {
+            if let Stage::Scalar(x) = stage {
+                batch.repeat(*x);
+            }
+        }
+        batches
     }
 
     /// Runs each stage on `length` elements, which `part` picks from an input.

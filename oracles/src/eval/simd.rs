@@ -18,7 +18,7 @@ pub const BATCH_LEN: usize = 128;
 const NEEDS_SCALAR: f64 = -1.0;
 
 /// A batch of [`Real`]s as a structure of arrays.
-#[derive(Clone)]
+#[derive(bytemuck::Zeroable)]
 #[repr(align(64))]
 pub struct Batch {
     pub value: [f64; BATCH_LEN],
@@ -27,9 +27,8 @@ pub struct Batch {
 }
 
 impl Batch {
-    #[inline(always)]
-    pub fn repeating(x: Real) -> Batch {
-        Batch { value: [x.value; BATCH_LEN], hard: [x.hard; BATCH_LEN], typical: [x.typical; BATCH_LEN] }
+    pub fn repeat(&mut self, x: Real) {
+        vectorised!(self.fill(BATCH_LEN, |_| (x, true)));
     }
 
     #[inline(always)]
@@ -107,6 +106,10 @@ impl Batch {
         vectorised!(self.fill(values.len(), exact))
     }
 
+    pub fn append_to(&self, elements: &mut Vec<Real>, length: usize) {
+        vectorised!(elements.extend((0..length.min(BATCH_LEN)).map(|at| self.get(at))))
+    }
+
     fn write(&self, elements: &mut [Real]) {
         vectorised!(for at in 0..elements.len().min(BATCH_LEN) {
             elements[at] = self.get(at);
@@ -134,8 +137,12 @@ pub enum SimdOp {
     Unary(Unary),
     /// The operation, the number of terms in each operand, and the range of the second: see [`real::binary`].
     Binary(Binary, (usize, usize), Interval),
-    /// A division whose divisor is the same in every element, so that part of its rule is worked out once.
-    DivideByScalar(Interval),
+    /// An input times a scalar, or divided by one. Its errors are in proportion to those of 1, which `unit` has.
+    Scaled {
+        by: f64,
+        divides: bool,
+        unit: Real,
+    },
 }
 
 impl SimdOp {
@@ -148,6 +155,15 @@ impl SimdOp {
             Op::Binary(op @ (Add | Sub | Mul | Div | Maximum | Minimum)) => Some(SimdOp::Binary(op, terms, range)),
             _ => None,
         }
+    }
+
+    /// This operation on an input and a `scalar`, if that only scales the input. A divisor must be the scalar.
+    pub fn scaling(self, scalar: Real, model: &Model) -> Option<SimdOp> {
+        let SimdOp::Binary(op @ (Binary::Mul | Binary::Div), terms, range) = self else { return None };
+        let unit = real::binary(op, Real::exact(1.0), scalar, terms, (range, range), model);
+        // An underflow or an unbounded error is not in proportion.
+        let is_plain = (1e-20..1e20).contains(&unit.value.abs()) && unit.hard < unit.value.abs() / 2.0;
+        is_plain.then_some(SimdOp::Scaled { by: scalar.value, divides: op == Binary::Div, unit })
     }
 
     /// Whether it has flat stretches, and both its value and its allowance are monotonic on each side of zero.
@@ -201,11 +217,16 @@ impl SimdOp {
             SimdOp::Binary(Binary::Div, _, range) => {
                 each!(|a, b, m| (real::divide_by_nonzero(a, b, range, m), are_ordinary(a, b) & (b.value != 0.0)))
             }
-            SimdOp::DivideByScalar(range) => {
-                let b = b.get(0);
-                are_ordinary(b, b)
-                    && b.value != 0.0
-                    && each!(|a, _, m| (real::divide_by_nonzero(a, b, range, m), are_ordinary(a, a)))
+            SimdOp::Scaled { by, divides, unit } => {
+                let least = 4.0 * model.compute.min_normal();
+                let scaled = |x: f64, value: f64| {
+                    let result = Real { value, hard: x.abs() * unit.hard, typical: x.abs() * unit.typical };
+                    (result, (x == 0.0) | (least <= value.abs()) & (value.abs() <= f64::MAX))
+                };
+                match divides {
+                    true => each!(|x, _| scaled(x.value, x.value / by)),
+                    false => each!(|x, _| scaled(x.value, x.value * by)),
+                }
             }
             SimdOp::Binary(Binary::Maximum, ..) => each!(|a, b| (maximum_ordinary(a, b), are_ordinary(a, b))),
             SimdOp::Binary(Binary::Minimum, ..) => {
@@ -230,7 +251,7 @@ impl SimdOp {
         generate(a.1.count(), &|at, out| {
             let (a, b) = (a.read(at.clone()), b.read(at));
             // `array::map` would copy each batch twice.
-            let blank = || Batch::repeating(Real::default());
+            let blank = <Batch as bytemuck::Zeroable>::zeroed;
             let (mut left, mut right, mut result) = (blank(), blank(), blank());
             for (out, (a, b)) in out.chunks_mut(BATCH_LEN).zip(a.chunks(BATCH_LEN).zip(b.chunks(BATCH_LEN))) {
                 left.read(a);

@@ -218,7 +218,7 @@ fn a_huge_element_loosens_only_its_own_product() {
 }
 
 #[test]
-fn fused_steps_give_the_same_bits_as_separate_ones() {
+fn fused_steps_give_the_same_values_and_errors_as_separate_ones() {
     let mut x = normal(1, 10 * 2048 + 77, 0.0, 1.0);
     x[4096..6144].iter_mut().for_each(|x| *x *= 40.0);
     // Each special value goes in its own tile, so that it sends only that tile down the node-by-node path.
@@ -233,16 +233,17 @@ fn fused_steps_give_the_same_bits_as_separate_ones() {
         "sqrt(abs(x)) * minimum(x * x, s)",
         "maximum(-x, tanh(x / s))",
         "exp(x) * x * s * x",
+        "erf(s / x) + 1e-19 * x + x / -0.1",
         "exp(x * 2) / (s - s) + erf(x) / 1e-37",
     ] {
-        let bits = |x: &[f32]| {
-            let reals = Case::new().input("x", &[x.len()], x).input("s", &[], &[0.3]).reals(formula);
-            let canonical = |number: f64| if number.is_nan() { 0x7ff8 << 48 } else { number.to_bits() };
-            Vec::from_iter(reals.into_iter().map(|x| [x.value, x.hard, x.typical].map(canonical)))
-        };
+        let reals = |x: &[f32]| Case::new().input("x", &[x.len()], x).input("s", &[], &[0.3]).reals(formula);
+        let is_near = |a: f64, b: f64, share: f64| a == b || a.is_nan() && b.is_nan() || (a / b - 1.0).abs() < share;
         // So few elements take the scalar rules.
         for length in [2048, 16] {
-            assert!(bits(&x) == Vec::from_iter(x.chunks(length).flat_map(bits)), "{formula}, by {length}");
+            for (a, b) in reals(&x).into_iter().zip(x.chunks(length).flat_map(reals)) {
+                let errors_agree = is_near(a.hard, b.hard, 1e-14) && is_near(a.typical, b.typical, 1e-14);
+                assert!(is_near(a.value, b.value, 0.0) && errors_agree, "{formula}, by {length}: {a:?} {b:?}");
+            }
         }
     }
 }
