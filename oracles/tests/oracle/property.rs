@@ -237,12 +237,15 @@ fn fused_steps_give_the_same_values_and_errors_as_separate_ones() {
         "exp(x * 2) / (s - s) + erf(x) / 1e-37",
     ] {
         let reals = |x: &[f32]| Case::new().input("x", &[x.len()], x).input("s", &[], &[0.3]).reals(formula);
-        let is_near = |a: f64, b: f64, share: f64| a == b || a.is_nan() && b.is_nan() || (a / b - 1.0).abs() < share;
+        let is_same = |a: f64, b: f64| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
+        // Only an input that a scalar scales has a rule of its own, which rounds its errors in another order.
+        let is_scaled = ["gelu", "x * 3", "x * 2", "x / s", "x / -0.1"].iter().any(|part| formula.contains(part));
+        let agree = |a: f64, b: f64| is_same(a, b) || is_scaled && (a / b - 1.0).abs() < 1e-14;
         // So few elements take the scalar rules.
         for length in [2048, 16] {
             for (a, b) in reals(&x).into_iter().zip(x.chunks(length).flat_map(reals)) {
-                let errors_agree = is_near(a.hard, b.hard, 1e-14) && is_near(a.typical, b.typical, 1e-14);
-                assert!(is_near(a.value, b.value, 0.0) && errors_agree, "{formula}, by {length}: {a:?} {b:?}");
+                let errors_agree = agree(a.hard, b.hard) && agree(a.typical, b.typical);
+                assert!(is_same(a.value, b.value) && errors_agree, "{formula}, by {length}: {a:?} {b:?}");
             }
         }
     }
