@@ -115,7 +115,7 @@ enum Role {
 
 /// Returns the worker's id, or 0 in a copy of this process that is to go on as the worker.
 fn start(orders: Orders) -> io::Result<libc::pid_t> {
-    // Loading this program again is much of a short trial. It is needed only to see which files the loader reads.
+    // This program is loaded again only to see which files the loader reads.
     if orders.log.is_none() && orders.arguments.is_empty() && env::current_exe().is_ok_and(|own| own == orders.program)
     {
         return fork(&CString::new(Path::new(&orders.program).file_name().unwrap_or_default().as_encoded_bytes())?);

@@ -112,7 +112,7 @@ fn listen(listener: &OwnedFd, log: &File) {
 }
 
 fn path_of(notice: &libc::seccomp_notif) -> Option<(Access, PathBuf)> {
-    /// Reading further would often fault in a page for nothing.
+    /// The worker waits meanwhile, so no more is read unless the path is longer.
     const USUAL_PATH_BYTES: usize = 256;
     let (call, arguments) =
         (CALLS.iter().find(|call| call.number == libc::c_long::from(notice.data.nr))?, &notice.data.args);

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 /// Elements in a block: enough to amortise a call, and few enough to stay in cache.
 pub const BLOCK: usize = 2048;
-/// In bytes. One costs as much to make, map and free as some fifty small pages.
+/// In bytes.
 pub const HUGE_PAGE: usize = 2 << 20;
 /// With fewer blocks than this, waking another thread costs more than it saves.
 const BLOCKS_PER_TASK: usize = 4;

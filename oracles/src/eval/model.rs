@@ -42,7 +42,7 @@ pub struct Model {
     /// The kernel is known to use tensor cores, so a product of any operands may have its sum truncated. It may build
     /// f32 products from several narrow ones, as 3xTF32 does.
     pub truncates_sums: bool,
-    /// For a first try in SIMD, which takes half the steps. Where a result underflows or an error is infinite, a rule
+    /// For a first try in SIMD, which takes fewer steps. Where a result underflows or an error is infinite, a rule
     /// then gives an unchecked element. Anywhere else it gives the same bits.
     pub is_optimistic: bool,
 }
