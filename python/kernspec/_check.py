@@ -160,6 +160,8 @@ def judged(
         advice = "" if is_too_large else "\ngive `ranges` in which the reference is well behaved"
         raise Error(f"{trial['name']} cannot be judged: {message}{advice}")
     case = failure["case"] and start + failure["case"]
+    if failure["kind"] == "accuracy" and problem.backward and not problem.has_graph:
+        message += "\nno result has a `grad_fn`, so the gradients are zero: wrap the kernel in an `autograd.Function`"
     if failure.get("tolerance"):
         message += f"\nin a check, that is  tolerance={failure['tolerance']!r}"
     has_case = f'case="{failure["case"]}"' in replay

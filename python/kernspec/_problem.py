@@ -42,6 +42,8 @@ class Problem:
     state: list[Input] = field(default_factory=list)
     # The numbers among the arguments, for a formula to use.
     numbers: dict[str, Any] = field(default_factory=dict)
+    # Whether autograd has been able to differentiate any result of the kernel.
+    has_graph: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.kernel) or not (callable(self.reference) or self.formulas):
@@ -134,6 +136,7 @@ class Problem:
             results = self.forward(inputs)
             floats = [result for result in results if result.is_floating_point() or result.is_complex()]
             pairs = [(result, seed) for result, seed in zip(floats, tensors[count:]) if result.requires_grad]
+            self.has_graph |= bool(pairs)
             # The engine reports a wrong shape better than autograd does.
             fits = bool(pairs) and all(result.shape == seed.shape for result, seed in pairs)
             # A backward pass may overwrite the results that it has saved.

@@ -137,8 +137,14 @@ def test_a_gradient_stops_where_the_reference_stops_it():
         return x * scale + x.data * x.detach()
 
     check(reference, reference, M, backward=True)
-    with pytest.raises(Failure, match="grad_x"):
+    with pytest.raises(Failure, match="grad_x") as caught:
         check(lambda x: x * x.abs().sum() + x * x, reference, M, backward=True)
+    assert "grad_fn" not in str(caught.value)
+
+
+def test_a_kernel_that_autograd_cannot_follow_is_told_so():
+    with pytest.raises(Failure, match="no result has a `grad_fn`"):
+        check(lambda x: x.detach() * 2, lambda x: x * 2, M, backward=True)
 
 
 def test_advice_is_given_as_an_argument_that_then_passes():
