@@ -153,14 +153,18 @@ impl Runner {
     /// the spec. Returns the keys that a failure suggests.
     fn expect(
         &self,
-        entry: &Entry,
+        (entry, project): (&Entry, &Path),
         (stem, keys): (&str, &str),
         backends: &str,
         seed: u64,
         expected: &[String],
     ) -> Result<String> {
-        let (folder, Entry { name, extension, .. }) = (tempfile::tempdir()?, entry);
-        let copy = folder.path().join("specs").join(name);
+        let (folder, Entry { name, extension, .. }) = (project.join(stem), entry);
+        // Nothing that another seed has left may count.
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        let copy = folder.join("specs").join(name);
         fs::create_dir_all(&copy)?;
         fs::write(copy.join("spec.toml"), keys.to_owned() + &fs::read_to_string(format!("{ZOO}/{name}/spec.toml"))?)?;
         fs::copy(format!("{ZOO}/{name}/{stem}.{extension}"), copy.join(format!("kernel.{extension}")))?;
@@ -171,7 +175,7 @@ impl Runner {
             }
         }
         let arguments = ["test", "--backend", backends, "--seed", &seed.to_string(), "--report", "report.json"];
-        let output = self.kernspec(folder.path(), &arguments)?;
+        let output = self.kernspec(&folder, &arguments)?;
         let mistake = |problem: String| format!("{stem}.{extension} at seed {seed}: {problem}\n{}", printed(&output));
         let exit_code = if expected == ["passed"] { 0 } else { 1 };
         let is_gpu =
@@ -183,7 +187,7 @@ impl Runner {
         if output.status.code() != Some(exit_code) {
             return Err(mistake(format!("expected exit code {exit_code}, but got {}", output.status)).into());
         }
-        let report: Value = serde_json::from_slice(&fs::read(folder.path().join("report.json"))?)?;
+        let report: Value = serde_json::from_slice(&fs::read(folder.join("report.json"))?)?;
         let trials = report["trials"].as_array().filter(|trials| !trials.is_empty());
         for trial in trials.ok_or_else(|| mistake("no trial ran".into()))? {
             let verdict = trial["failure"]["kind"].as_str().or(trial["status"].as_str()).unwrap_or_default();
@@ -202,14 +206,16 @@ impl Runner {
         let is_for_x86 = entry.name.ends_with("-avx2") || entry.name == "c-dot-q4q8";
         let needs = needs.or((is_for_x86 && !has_avx2()).then_some("a CPU with AVX2"));
         let test = Trial::ignorable_test(entry.name.clone(), move || {
-            let mut completion = Completion::Completed;
+            // The seeds share their paths, and so their cached builds.
+            let (mut completion, project) = (Completion::Completed, tempfile::tempdir()?);
+            let placed = (&entry, project.path());
             for &seed in &runner.seeds {
                 let keys = match TRANSFORMS.iter().any(|method| entry.name.ends_with(method)) {
-                    true => runner.expect(&entry, ("kernel", ""), &backends, seed, &["precision".into()])?,
+                    true => runner.expect(placed, ("kernel", ""), &backends, seed, &["precision".into()])?,
                     false => String::new(),
                 };
-                runner.expect(&entry, ("kernel", &keys), &backends, seed, &["passed".into()])?;
-                match runner.expect(&entry, ("wrong", &keys), &backends, seed, &entry.kinds) {
+                runner.expect(placed, ("kernel", &keys), &backends, seed, &["passed".into()])?;
+                match runner.expect(placed, ("wrong", &keys), &backends, seed, &entry.kinds) {
                     Err(error) if error.is::<FaultDidNotShow>() => completion = Completion::ignored_with(error),
                     outcome => _ = outcome?,
                 }
