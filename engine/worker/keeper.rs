@@ -113,8 +113,8 @@ enum Role {
     Worker,
 }
 
-/// Returns the worker's id, or 0 in a copy of this process that is to go on as the worker.
-fn start(orders: Orders) -> io::Result<libc::pid_t> {
+/// Returns the worker's id, or `None` in a copy of this process that is to go on as the worker.
+fn start(orders: Orders) -> io::Result<Option<libc::pid_t>> {
     // This program is loaded again only to see which files the loader reads.
     if orders.log.is_none() && orders.arguments.is_empty() && env::current_exe().is_ok_and(|own| own == orders.program)
     {
@@ -124,11 +124,11 @@ fn start(orders: Orders) -> io::Result<libc::pid_t> {
     let mut command = Command::new(orders.program);
     // In a group of its own, a kernel that signals its group does not hit the keeper.
     command.args(orders.arguments).env_remove(VARIABLE).stdout(io::stderr()).process_group(0);
-    Ok(command.spawn()?.id() as libc::pid_t)
+    Ok(Some(command.spawn()?.id() as libc::pid_t))
 }
 
 /// The copy gets the output, the group and the variables that [`start`] gives a new program.
-fn fork(name: &CStr) -> io::Result<libc::pid_t> {
+fn fork(name: &CStr) -> io::Result<Option<libc::pid_t>> {
     // SAFETY: the keeper has started no thread yet, and the calls change only the copy's own settings.
     unsafe {
         match libc::fork() {
@@ -138,9 +138,9 @@ fn fork(name: &CStr) -> io::Result<libc::pid_t> {
                 libc::setpgid(0, 0);
                 libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
                 env::remove_var(VARIABLE);
-                Ok(0)
+                Ok(None)
             }
-            worker => Ok(worker),
+            worker => Ok(Some(worker)),
         }
     }
 }
@@ -155,8 +155,8 @@ fn keep(orders: Orders) -> io::Result<Role> {
     let mut engine = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let last_word = |engine: &mut File, number: i32| engine.write_all(&number.to_ne_bytes()).map(|()| Role::Keeper);
     let worker = match start(orders) {
-        Ok(0) => return Ok(Role::Worker),
-        Ok(worker) => worker,
+        Ok(None) => return Ok(Role::Worker),
+        Ok(Some(worker)) => worker,
         Err(error) => return last_word(&mut engine, -error.raw_os_error().unwrap_or(libc::EINVAL)),
     };
     // The engine must see the worker's socket close when the worker closes it.
