@@ -1,14 +1,13 @@
 //! Links a kernel with its `sources` into a library, from which all that the entry cannot reach is dropped.
 
 use std::ffi::OsString;
-use std::fs;
 use std::thread::available_parallelism;
 
 use sha2::{Digest, Sha256};
 
 use super::unit::Unit;
 use crate::backend::host::{Compiler, InitialValue, Library, Workspace, sanitize};
-use crate::backend::{Fault, FaultKind, Result, cache_folder};
+use crate::backend::{Result, cache_folder};
 use crate::language::c::{C, CPP};
 use crate::parallel::in_parallel;
 
@@ -32,16 +31,15 @@ impl Files {
         let threads = if self.linked.len() > 1 { available_parallelism().map_or(1, usize::from) } else { 1 };
         let mut objects = in_parallel(&self.linked, threads, |unit| unit.object(start, "", &flags(unit)));
         objects.extend(is_sanitized.then(hooks));
-        let (mut command, mut digest) = (self.main.command(workspace, start, shim)?, Sha256::new());
+        let (mut command, mut digest) = (self.main.command(workspace, start, shim), Sha256::new());
         for (number, object) in objects.into_iter().enumerate() {
-            let (object, path) = (object?, workspace.path(&format!("linked-{number}.o")));
-            fs::write(&path, &object).map_err(unusable)?;
+            let object = object?;
             digest.update(Sha256::digest(&object));
-            command.insert(1 + number, path.into());
+            command.insert(1 + number, workspace.add(&format!("linked-{number}.o"), object).into());
         }
         if is_sanitized && !workspace.words(&command).iter().any(|word| word.contains("-fsanitize")) {
             // GCC always links UBSan's runtime, which the hooks replace and many systems lack. It finds this one first.
-            workspace.write("libubsan.a", EMPTY_ARCHIVE)?;
+            workspace.add("libubsan.a", EMPTY_ARCHIVE);
             command.splice(1..1, ["-L".into(), workspace.path(".").into()]);
         }
         command.extend(flags(&self.main).into_iter().map(OsString::from));
@@ -55,7 +53,7 @@ impl Files {
         }
         if cfg!(target_os = "linux") {
             let mut script = OsString::from("--version-script=");
-            script.push(workspace.write("exports", EXPORTS)?);
+            script.push(workspace.add("exports", EXPORTS));
             command.extend(["-Xlinker".into(), script]);
         }
         let key = self.main.cache_key(&format!("{shim}{:?}", digest.finalize().as_slice()));
@@ -74,17 +72,11 @@ impl Files {
     }
 }
 
-fn unusable(error: std::io::Error) -> Fault {
-    FaultKind::Build.because(format!("cannot use a temporary file: {error}"))
-}
-
 /// The sanitizer's functions, which are C whatever the kernel is.
 fn hooks() -> Result<Vec<u8>> {
-    let compiler = Compiler::c()?;
+    let compiler = Compiler::find(Compiler::C)?;
     let workspace = Workspace::new(&compiler)?;
-    let (source, object) = (workspace.write("kernspec-hooks.c", sanitize::HOOKS)?, workspace.path("hooks.o"));
-    let mut command = vec![source.into(), "-c".into(), "-w".into()];
+    let mut command = vec![workspace.add("kernspec-hooks.c", sanitize::HOOKS).into(), "-c".into(), "-w".into()];
     command.extend(compiler.common_flags(InitialValue::Pattern));
-    workspace.make(&object, command, Some(sanitize::HOOKS))?;
-    fs::read(object).map_err(unusable)
+    workspace.make("hooks.o", command, Some(sanitize::HOOKS))
 }

@@ -95,7 +95,7 @@ fn an_uninitialised_maximum_differs_between_variants_however_it_is_declared() {
         for (int i = 0; i < n; i++) m[0] = __builtin_fmaxf(m[0], -x[i]);
         x[0] = m[0]; }";
     let source = source(language::C, text, None, Some(ARGUMENTS));
-    let second = if Compiler::c().unwrap().can_initialise(InitialValue::Zero) { 0.0 } else { -1.0 };
+    let second = if Compiler::find(Compiler::C).unwrap().can_initialise(InitialValue::Zero) { 0.0 } else { -1.0 };
     assert_eq!([0, 1].map(|variant| run(&source, variant)[0]), [-1.0, second]);
 }
 

@@ -1,14 +1,10 @@
 //! One C or C++ file with its defines and flags, which can be compiled with different code appended.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
 use super::debug_info::DebugInfo;
-use crate::backend::host::dependencies::assembles_other_files;
-use crate::backend::host::{Compiler, InitialValue, Workspace};
+use crate::backend::host::{Compiler, InitialValue, Workspace, cache_key};
 use crate::backend::{FaultKind, Result};
 use crate::language::c::{C, CPP, type_name};
 use crate::language::c_family::preprocessor::{defines, line_directive};
@@ -64,24 +60,21 @@ impl Unit {
             options: standard.into_iter().chain(options.iter().filter(suits).cloned()).collect(),
             digest: None,
         };
-        let preprocess = || if extension == "s" { Ok(text.into()) } else { unit.preprocessed() };
-        let preprocessed = unit.compiler.check_beside(preprocess)?;
-        if unit.options.iter().all(|option| names_no_file(option)) && !assembles_other_files(&preprocessed) {
-            unit.digest = Some(format!("{:?}", Sha256::digest(preprocessed).as_slice()));
-        }
+        let digest = || if extension == "s" { Ok(cache_key(text)) } else { unit.preprocessed_key() };
+        unit.digest = unit.compiler.check_beside(digest)?.filter(|_| unit.options.iter().all(|it| names_no_file(it)));
         Ok(unit)
     }
 
-    fn preprocessed(&self) -> Result<String> {
+    fn preprocessed_key(&self) -> Result<Option<String>> {
         let workspace = Workspace::new(&self.compiler)?;
-        let mut command = self.command(&workspace, InitialValue::Any, "")?;
+        let mut command = self.command(&workspace, InitialValue::Any, "");
         // `-dD` keeps the macros, which record what `-march=native` means on this CPU.
         command.extend(["-dD", "-w"].map(OsString::from));
-        workspace.preprocess_once(command, &self.text)
+        workspace.preprocessed_key(command, &self.text)
     }
 
     /// The compiler's arguments, with the source first: a linker searches only the libraries that follow it.
-    pub fn command(&self, workspace: &Workspace, start: InitialValue, appended: &str) -> Result<Vec<OsString>> {
+    pub fn command(&self, workspace: &Workspace, start: InitialValue, appended: &str) -> Vec<OsString> {
         self.command_with(workspace, start, appended, self.options.iter().cloned())
     }
 
@@ -91,9 +84,9 @@ impl Unit {
         start: InitialValue,
         appended: &str,
         options: impl Iterator<Item = String>,
-    ) -> Result<Vec<OsString>> {
+    ) -> Vec<OsString> {
         let name = format!("kernspec-source.{}", self.extension);
-        let mut command = vec![workspace.write(&name, &(self.text.clone() + appended))?.into()];
+        let mut command = vec![workspace.add(&name, self.text.clone() + appended).into()];
         command.extend(self.compiler.common_flags(start));
         // So that the linker can drop each function that the entry does not reach.
         command.extend(["-ffunction-sections", "-fdata-sections"].map(OsString::from));
@@ -101,7 +94,7 @@ impl Unit {
         command.extend((self.language == C).then(|| "-Werror=implicit-function-declaration".into()));
         command.extend(self.include.iter().flat_map(|folder| ["-I".into(), OsString::from(folder)]));
         command.extend(options.map(OsString::from));
-        Ok(command)
+        command
     }
 
     /// `None` if the build must not be cached.
@@ -112,12 +105,9 @@ impl Unit {
     /// Compiles it alone. `flags` follow the user's own.
     pub fn object(&self, start: InitialValue, appended: &str, flags: &[&str]) -> Result<Vec<u8>> {
         let workspace = Workspace::new(&self.compiler)?;
-        let mut command = self.command_with(&workspace, start, appended, compile_options(&self.options))?;
+        let mut command = self.command_with(&workspace, start, appended, compile_options(&self.options));
         command.extend(["-c"].iter().chain(flags).map(OsString::from));
-        let object = workspace.path("kernel.o");
-        workspace.make(&object, command, self.cache_key(appended).as_deref())?;
-        fs::read(object)
-            .map_err(|error| FaultKind::Build.because(format!("cannot read what {} compiles to: {error}", self.path)))
+        workspace.make("kernel.o", command, self.cache_key(appended).as_deref())
     }
 
     /// Asks the compiler which functions the source defines, and what they take. With `only_appended` it may leave

@@ -101,10 +101,9 @@ fn build_preprocessed(
     let text = lexer::blanked(text, lexer::tokens(text, Dialect::C).iter().filter(|token| token.text == "__device__"));
     let tree = Tree::parse(language::CUDA, &text);
     let mut rewritten = rewrite(&text, &tree)?;
-    let object = workspace.path("kernel.o");
     let compile = |text: &str| {
-        let files = ["-c".into(), workspace.write("kernel.ii", text)?.into()];
-        workspace.make(&object, [&files[..], flags].concat(), Some(text))
+        let files = ["-c".into(), workspace.add("kernel.ii", text).into()];
+        workspace.make("kernel.o", [&files[..], flags].concat(), Some(text))
     };
     let functions = functions(language::CUDA, &tree);
     let mut entries = Vec::new();
@@ -119,7 +118,7 @@ fn build_preprocessed(
         );
         entries.push((name, function));
     }
-    compile(&rewritten.text)?;
+    let object = workspace.add("kernel.o", compile(&rewritten.text)?);
 
     // Dropping what no entry point reaches drops the host's code and unused PTX too.
     let drop_unused = if cfg!(target_vendor = "apple") { "-Wl,-dead_strip" } else { "-Wl,--gc-sections" };

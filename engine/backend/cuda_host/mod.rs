@@ -58,7 +58,7 @@ pub fn open(setup: &Setup) -> Result<Box<dyn Backend>> {
     if setup.runs_launchers {
         return Err(FaultKind::Absent.because("cuda-host runs no launchers: use `cuda-sim`"));
     }
-    let compiler = Compiler::cpp()?;
+    let compiler = Compiler::find(Compiler::CPP)?;
     let device = Device {
         name: "CUDA emulator".to_owned(),
         driver: compiler.name(),

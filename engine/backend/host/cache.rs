@@ -1,11 +1,11 @@
 //! Caches the compiler's output on disk, keyed by a SHA-256 of its inputs and of the files that it depends on.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs, io};
 
 use sha2::{Digest, Sha256};
 
-use crate::backend::{FaultKind, Result};
+use crate::backend::Result;
 
 const FOLDER_VARIABLE: &str = "KERNSPEC_CACHE";
 /// The engine gives its workers a value that no other run has.
@@ -21,22 +21,13 @@ pub fn folder() -> Option<PathBuf> {
     folder.filter(|folder| !folder.as_os_str().is_empty())
 }
 
-/// Writes `output` from the cache, or else by calling `make`, and returns the files that `make` listed. The result must
-/// depend only on `inputs`, and on what is or is not at those paths. `make` must not use the cache itself.
-pub fn build(output: &Path, inputs: &[&str], make: impl FnOnce() -> Result<Vec<PathBuf>>) -> Result<Vec<PathBuf>> {
-    let mut is_made = false;
-    let made = || {
-        is_made = true;
-        let files = make()?;
-        Ok((fs::read(output).ok(), files))
-    };
-    match cached(None, inputs, "", made)? {
-        (Some(built), files) if !is_made => {
-            let unwritable = |error| FaultKind::Build.because(format!("cannot write {}: {error}", output.display()));
-            fs::write(output, built).map(|()| files).map_err(unwritable)
-        }
-        (_, files) => Ok(files),
-    }
+/// An output, and the files that it depends on.
+pub type Made = (Vec<u8>, Vec<PathBuf>);
+
+/// What `make` gives, from the cache if it is there. The output must depend only on `inputs`, and on what is or is not at
+/// the paths that `make` lists. `make` must not use the cache itself.
+pub fn build(inputs: &[&str], make: impl FnOnce() -> Result<Made>) -> Result<Made> {
+    cached(None, inputs, "", make)
 }
 
 /// Text, and the files that it depends on.
@@ -55,12 +46,9 @@ pub fn of_compiler(variable: &str, named: &str, make: impl FnOnce() -> Result<St
 
 fn text_of_run(slot: Option<&str>, inputs: &[&str], make: impl FnOnce() -> Result<Text>) -> Result<Text> {
     let Ok(run) = env::var(RUN_VARIABLE) else { return make() };
-    let (text, files) = cached(slot, inputs, &run, || make().map(|(text, files)| (Some(text.into()), files)))?;
-    Ok((String::from_utf8_lossy(&text.unwrap_or_default()).into(), files))
+    let (text, files) = cached(slot, inputs, &run, || make().map(|(text, files)| (text.into(), files)))?;
+    Ok((String::from_utf8_lossy(&text).into(), files))
 }
-
-/// An output, unless it cannot be kept, and the files that it depends on.
-type Made = (Option<Vec<u8>>, Vec<PathBuf>);
 
 /// An entry with another `validity` is a miss, and is replaced.
 fn cached(slot: Option<&str>, inputs: &[&str], validity: &str, make: impl FnOnce() -> Result<Made>) -> Result<Made> {
@@ -74,15 +62,15 @@ fn cached(slot: Option<&str>, inputs: &[&str], validity: &str, make: impl FnOnce
     // Windows would keep this process's other handles out too.
     let _lock = lock.ok().filter(|file| cfg!(unix) && file.lock().is_ok());
     if let Some((files, built)) = read_entry(&key, &fs::read(&slot).unwrap_or_default()) {
-        return Ok((Some(built.to_vec()), files));
+        return Ok((built.to_vec(), files));
     }
     let (built, files) = make()?;
-    let keep = |built: &Vec<u8>| {
-        let body = [&serde_json::to_vec(&files)?[..], b"\n", built].concat();
+    let keep = || {
+        let body = [&serde_json::to_vec(&files)?[..], b"\n", &built].concat();
         fs::write(&slot, [digest(&key, &files, &body), body].concat())
     };
     // A cache that cannot be written only costs time.
-    let _: Option<io::Result<()>> = built.as_ref().map(keep);
+    let _: io::Result<()> = keep();
     Ok((built, files))
 }
 

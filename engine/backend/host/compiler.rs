@@ -55,13 +55,8 @@ impl Compiler {
     pub const C: Origin = Origin { language: "C", variable: "CC", default: "cc", package: "gcc" };
     pub const CPP: Origin = Origin { language: "C++", variable: "CXX", default: "c++", package: "g++" };
 
-    pub fn c() -> Result<Compiler> {
-        let compiler = Compiler::unchecked(Compiler::C);
-        compiler.check().map(|()| compiler)
-    }
-
-    pub fn cpp() -> Result<Compiler> {
-        let compiler = Compiler::unchecked(Compiler::CPP);
+    pub fn find(origin: Origin) -> Result<Compiler> {
+        let compiler = Compiler::unchecked(origin);
         compiler.check().map(|()| compiler)
     }
 

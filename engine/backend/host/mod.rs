@@ -1,6 +1,7 @@
 //! What the C and `cuda-host` backends share to run kernels on the CPU: the compiler, its cache, and fenced memory.
 
 mod arguments;
+mod build_folder;
 pub(super) mod cache;
 mod compiler;
 pub(super) mod dependencies;
@@ -27,4 +28,4 @@ pub use fenced::FENCE;
 pub use fenced::Fenced;
 pub(super) use lines::Lines;
 pub use registers::{FloatMode, dirty_stack, dirty_vector_registers};
-pub(super) use workspace::{Library, Workspace};
+pub(super) use workspace::{Library, Workspace, cache_key};

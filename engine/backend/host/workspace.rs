@@ -7,8 +7,9 @@ use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use tempfile::TempDir;
+use sha2::{Digest, Sha256};
 
+use super::build_folder::BuildFolder;
 use super::compiler::Answers;
 use super::{Compiler, FloatMode, cache, dependencies, loaded, user_files};
 use crate::backend::{Fault, FaultKind, Result, files_read};
@@ -20,27 +21,33 @@ const MESSAGE_LINES: usize = 40;
 /// The folder of one build, removed when dropped.
 pub struct Workspace<'a> {
     compiler: &'a Compiler,
-    folder: TempDir,
+    folder: BuildFolder,
 }
 
 impl<'a> Workspace<'a> {
     pub fn new(compiler: &'a Compiler) -> Result<Self> {
-        Ok(Workspace { compiler, folder: TempDir::with_prefix("kernspec-").map_err(unwritable)? })
+        Ok(Workspace { compiler, folder: BuildFolder::new().map_err(unwritable)? })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.folder.path.join(name)
     }
 
     /// Whether a path, with its separators escaped or not, is inside this workspace.
     pub fn holds(&self, path: &str) -> bool {
-        self.folder.path().file_name().is_some_and(|name| path.contains(&*name.to_string_lossy()))
+        self.folder.path.file_name().is_some_and(|name| path.contains(&*name.to_string_lossy()))
     }
 
+    /// Adds a file, which is written only if the compiler runs or the file is loaded.
+    pub fn add(&self, name: &str, contents: impl Into<Vec<u8>>) -> PathBuf {
+        self.folder.add(self.path(name), contents.into());
+        self.path(name)
+    }
+
+    /// As [`Self::add`], but it is written at once, for another program to read.
     pub fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
-        let path = self.path(name);
-        let folder = path.parent().filter(|folder| *folder != self.folder.path());
-        folder.map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text)).map_err(unwritable)?;
+        let path = self.add(name, text);
+        self.folder.flush(|file| file == path).map_err(unwritable)?;
         Ok(path)
     }
 
@@ -51,10 +58,11 @@ impl<'a> Workspace<'a> {
 
     /// As [`Self::run`], with its standard error too.
     pub fn run_with_log(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<(String, String)> {
+        self.folder.flush(|_| true).map_err(unwritable)?;
         let command = &self.compiler.command;
         let mut compiler = Command::new(&command[0]);
         // `LC_ALL` keeps the messages in English, since callers search them.
-        compiler.args(&command[1..]).args(arguments).env("TMPDIR", self.folder.path()).env("LC_ALL", "C");
+        compiler.args(&command[1..]).args(arguments).env("TMPDIR", &self.folder.path).env("LC_ALL", "C");
         let cannot_run = |error| FaultKind::Absent.because(format!("cannot run `{}`: {error}", command[0]));
         let output = compiler.stdin(Stdio::null()).output().map_err(cannot_run)?;
         if output.status.success() {
@@ -79,13 +87,16 @@ impl<'a> Workspace<'a> {
         self.preprocess_listing(arguments).map(|(text, _)| text)
     }
 
-    /// As [`Self::preprocess`], once in a run, for a `source` that includes nothing from this workspace.
-    pub fn preprocess_once(&self, arguments: Vec<OsString>, source: &str) -> Result<String> {
+    /// The [`cache_key`] of what [`Self::preprocess`] gives, for a `source` that includes nothing from this workspace. It
+    /// is preprocessed once in a run.
+    pub fn preprocessed_key(&self, arguments: Vec<OsString>, source: &str) -> Result<Option<String>> {
         let words = self.without_folder(&format!("{:?} {}", self.compiler.command, self.words(&arguments).join("\0")));
-        let make = || self.preprocess_listing(arguments).map(|(text, files)| (self.without_folder(&text), files));
-        let (text, files) = cache::within_run(&[&words, source], make)?;
+        let (key, files) = cache::within_run(&[&words, source], || {
+            let (text, files) = self.preprocess_listing(arguments)?;
+            Ok((cache_key(&self.without_folder(&text)).unwrap_or_default(), files))
+        })?;
         files_read::note(files);
-        Ok(text)
+        Ok(Some(key).filter(|key| !key.is_empty()))
     }
 
     fn preprocess_listing(&self, arguments: Vec<OsString>) -> Result<(String, Vec<PathBuf>)> {
@@ -118,14 +129,15 @@ impl<'a> Workspace<'a> {
 
     pub fn is_users(&self, path: &Path) -> bool {
         let Answers { include_folders, system, .. } = self.compiler.answers();
-        !(path.starts_with(self.folder.path()) || include_folders.iter().any(|own| own == path) || system.has(path))
+        !(path.starts_with(&self.folder.path) || include_folders.iter().any(|own| own == path) || system.has(path))
     }
 
-    /// As [`Self::run`], for a command that writes `output`. It notes the user's files that the command reads, headers
-    /// apart. With the source's `preprocessed` text as the key, the output is cached for as long as those stay the same.
-    pub fn make(&self, output: &Path, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<()> {
-        let (words, rule) = (self.words(&arguments), self.path("assembler.d"));
-        arguments.extend(["-o".into(), output.into()]);
+    /// As [`Self::run`], for a command that makes the file `name`, whose contents it returns. It notes the user's files
+    /// that the command reads, headers apart. With the source's `preprocessed` text as the key, the output is cached for
+    /// as long as those stay the same.
+    pub fn make(&self, name: &str, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<Vec<u8>> {
+        let (words, rule, output) = (self.words(&arguments), self.path("assembler.d"), self.path(name));
+        arguments.extend(["-o".into(), output.clone().into()]);
         let cache_key = preprocessed.filter(|text| !dependencies::assembles_other_files(text));
         if cache_key.is_none() && !self.compiler.is_clang() && !cfg!(target_vendor = "apple") {
             arguments.extend(["-Xassembler".into(), "--MD".into(), "-Xassembler".into(), rule.clone().into()]);
@@ -137,38 +149,35 @@ impl<'a> Workspace<'a> {
             assembled.retain(|path| path.is_file());
             let rivals = user_files::rival_libraries(&linked, &words);
             let files = user_files::named_by(&words).chain(linked).chain(assembled).chain(rivals);
-            Ok(Vec::from_iter(files.filter(|path| self.is_users(path))))
+            let no_code = |_| FaultKind::Build.because("the compiler made no code: leave its modes out of `options`");
+            Ok((fs::read(output).map_err(no_code)?, Vec::from_iter(files.filter(|path| self.is_users(path)))))
         };
-        let files = match cache_key {
+        let (made, files) = match cache_key {
             None => make()?,
             Some(text) => {
                 let (command, folders) = (&self.compiler.command, env::var_os("LIBRARY_PATH"));
                 let words = Vec::from_iter(arguments.iter().map(|word| self.without_folder(&word.to_string_lossy())));
                 let settings = format!("{command:?} {words:?} {folders:?}");
-                cache::build(
-                    output,
-                    &[&self.compiler.answers().predefined, &settings, &self.without_folder(text)],
-                    make,
-                )?
+                cache::build(&[&self.compiler.answers().predefined, &settings, &self.without_folder(text)], make)?
             }
         };
         files_read::note(files);
-        Ok(())
+        Ok(made)
     }
 
     /// Makes a shared library of these inputs and flags, and loads it. `preprocessed` is as for [`Self::make`].
     pub fn link(&self, mut arguments: Vec<OsString>, preprocessed: Option<&str>) -> Result<Library> {
-        let path = self.path(&format!("kernel{}", env::consts::DLL_SUFFIX));
+        let name = format!("kernel{}", env::consts::DLL_SUFFIX);
         // `-t` lists the files that the linker reads and, given twice, the members of a thin archive.
         arguments.extend(["-lm".into(), "-shared".into(), "-Wl,-t,-t".into()]);
         // An undefined function would otherwise crash the worker at its first call. Other systems refuse it by default.
         arguments.extend(cfg!(target_os = "linux").then(|| "-Wl,--no-undefined".into()));
-        self.make(&path, arguments, preprocessed)?;
-        self.load(path)
+        self.load(self.add(&name, self.make(&name, arguments, preprocessed)?))
     }
 
     /// Loads a library that is in this workspace.
     pub fn load(&self, path: PathBuf) -> Result<Library> {
+        self.folder.flush(|file| file == path).map_err(unwritable)?;
         loaded::watch(&self.compiler.answers().system, path.clone());
         // A library linked with `-ffast-math` turns on flushing to zero as it loads.
         let _mode = FloatMode::keep();
@@ -183,6 +192,11 @@ impl<'a> Workspace<'a> {
     pub fn without_folder(&self, message: &str) -> String {
         message.replace(&*self.path("").to_string_lossy(), "")
     }
+}
+
+/// Stands for preprocessed text. `None` if what it compiles to must not be cached.
+pub fn cache_key(text: &str) -> Option<String> {
+    (!dependencies::assembles_other_files(text)).then(|| format!("{:?}", Sha256::digest(text).as_slice()))
 }
 
 fn unwritable(error: std::io::Error) -> Fault {

@@ -25,7 +25,7 @@ pub struct Nvcc {
 impl Nvcc {
     pub fn open(program: PathBuf) -> Result<Nvcc> {
         let absent = |why: &str| FaultKind::Absent.because(format!("cannot use {}: {}", program.display(), why.trim()));
-        let host = host::Compiler::cpp().map_err(|fault| absent(&fault.message))?;
+        let host = host::Compiler::find(host::Compiler::CPP).map_err(|fault| absent(&fault.message))?;
         let ask = |arguments: &[&str]| {
             let output = Command::new(&program).args(arguments).stdin(Stdio::null()).output();
             let output = output.map_err(|error| absent(&error.to_string()))?;

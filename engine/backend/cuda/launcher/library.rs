@@ -4,7 +4,6 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::CStr;
-use std::fs;
 use std::rc::Rc;
 
 use super::arguments::Arguments;
@@ -66,9 +65,7 @@ impl HostLibrary {
         }
         // The loader knows a library by its file, so each copy needs its own.
         let workspace = Workspace::new(&self.nvcc.host)?;
-        let path = workspace.path("launcher.so");
-        fs::write(&path, &self.linked.bytes)
-            .map_err(|error| FaultKind::Build.because(format!("cannot load the launcher: {error}")))?;
+        let path = workspace.add("launcher.so", &self.linked.bytes[..]);
         let (library, own_files) = (workspace.load(path)?, self.own_files.clone());
         let lines = Lines::new(&library, Box::new(move |file| own_files.iter().find_map(|own| own.name_of(file))))?;
         // SAFETY: `guard.cpp` and `comparisons.cpp` define these functions with these types.

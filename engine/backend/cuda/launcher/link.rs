@@ -8,9 +8,9 @@ use std::path::PathBuf;
 
 use super::object::Object;
 use super::support::{self, File};
+use crate::backend::Result;
 use crate::backend::cuda::compile::{Nvcc, Target};
 use crate::backend::host::Workspace;
-use crate::backend::{Fault, FaultKind, Result};
 use crate::language::cuda::Options;
 
 /// As in `guard.cpp`.
@@ -33,46 +33,37 @@ pub fn link(nvcc: &Nvcc, objects: &[Object], uses_torch: bool, options: &Options
     let mut inputs: Vec<OsString> =
         parts.map(|files| compile(nvcc, &workspace, files, options)).collect::<Result<_>>()?;
     for (number, object) in objects.iter().enumerate() {
-        let path = workspace.path(&format!("{number}.o"));
-        fs::write(&path, &object.bytes).map_err(unusable)?;
-        inputs.push(path.into());
+        inputs.push(workspace.add(&format!("{number}.o"), &object.bytes[..]).into());
     }
-    let slots = workspace.write("undefined.s", &undefined_slots(&BTreeSet::new()))?;
-    inputs.extend([slots.into(), "-T".into(), workspace.write("launcher.ld", support::LINKER_SCRIPT)?.into()]);
+    let slots = workspace.add("undefined.s", undefined_slots(&BTreeSet::new()));
+    inputs.extend([slots.into(), "-T".into(), workspace.add("launcher.ld", support::LINKER_SCRIPT).into()]);
     inputs.extend(
         ["exit", "__assert_fail", "__cxa_throw"].iter().chain(wrapped).map(|name| format!("-Wl,--wrap={name}").into()),
     );
     inputs.extend(libraries(nvcc, options, target));
     inputs.extend("-shared -pthread -Wl,-z,noexecstack,--no-undefined,-t,-t".split(' ').map(OsString::from));
 
-    let output = workspace.path("launcher.so");
-    let lenient = ["-Wl,--warn-unresolved-symbols,--no-demangle".into(), "-o".into(), output.clone().into()];
+    let output = "launcher.so";
+    let lenient = ["-Wl,--warn-unresolved-symbols,--no-demangle".into(), "-o".into(), workspace.path(output).into()];
     let (_, log) = workspace.run_with_log(inputs.iter().chain(&lenient))?;
     let names = log.split("undefined reference to `").skip(1).filter_map(|rest| Some(rest.split_once('\'')?.0));
     let undefined =
         BTreeSet::from_iter(names.filter(|name| name.chars().all(|it| it.is_alphanumeric() || "_$.".contains(it))));
-    workspace.write("undefined.s", &undefined_slots(&undefined))?;
-    workspace.make(&output, inputs, None)?;
-    Ok(Linked {
-        bytes: fs::read(output).map_err(unusable)?,
-        undefined: undefined.into_iter().map(String::from).collect(),
-    })
-}
-
-fn unusable(error: std::io::Error) -> Fault {
-    FaultKind::Build.because(format!("cannot use a temporary file: {error}"))
+    workspace.add("undefined.s", undefined_slots(&undefined));
+    let bytes = workspace.make(output, inputs, None)?;
+    Ok(Linked { bytes, undefined: undefined.into_iter().map(String::from).collect() })
 }
 
 /// Compiles some of our own files as one object.
 fn compile(nvcc: &Nvcc, workspace: &Workspace, files: &[File], options: &Options) -> Result<OsString> {
     let mut key = nvcc.identity.clone();
     for (name, text) in support::headers() {
-        workspace.write(&name, &text)?;
         key += &text;
+        workspace.add(&name, text);
     }
     let text = String::from_iter(files.iter().map(|(_, text)| *text));
-    let source = workspace.write(&format!("kernspec/{}", files[0].0), &text)?;
-    let mut arguments: Vec<OsString> = vec![source.clone().into()];
+    let name = format!("kernspec/{}", files[0].0);
+    let mut arguments: Vec<OsString> = vec![workspace.add(&name, text.as_str()).into()];
     arguments.extend("-c -fPIC -O1 -std=c++17 -w -fno-gnu-unique".split(' ').map(OsString::from));
     arguments.extend(nvcc.include.iter().flat_map(|folder| ["-I".into(), folder.into()]));
     // These change the standard library's types, and the runtime's symbols.
@@ -81,8 +72,8 @@ fn compile(nvcc: &Nvcc, workspace: &Workspace, files: &[File], options: &Options
     arguments.extend(macros.filter(is_shared).map(|name| format!("-D{name}").into()));
     let is_per_thread = options.for_nvcc.iter().any(|flag| flag.ends_with("per-thread"));
     arguments.extend(is_per_thread.then(|| "-DCUDA_API_PER_THREAD_DEFAULT_STREAM".into()));
-    let object = source.with_extension("o");
-    workspace.make(&object, arguments, Some(&(key + &text))).map(|()| object.into())
+    let object = name + ".o";
+    Ok(workspace.add(&object, workspace.make(&object, arguments, Some(&(key + &text)))?).into())
 }
 
 /// The user's `-l` and `-L`, and the runtime for a GPU. On the simulator NVIDIA's libraries would look for one.

@@ -94,7 +94,7 @@ fn fast_math_counts_only_where_the_entry_point_reaches_it() {
 #[test]
 #[ignore = "needs a C++ compiler"]
 fn a_layout_that_differs_from_the_schedulers_does_not_compile() {
-    let compiler = Compiler::cpp().unwrap();
+    let compiler = Compiler::find(Compiler::CPP).unwrap();
     let workspace = Workspace::new(&compiler).unwrap();
     let text = headers::install(&workspace, &source(language::CUDA, "", None, None), 80).unwrap();
     let prelude = workspace.write("prelude.cpp", &text).unwrap();
