@@ -114,6 +114,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Refusal> {
 fn with_time_limit(trial: &Trial, options: &Options) -> Result<Options, Refusal> {
     // A driver may compile a mutant during its first launch, whereas the original came from a cache.
     const MIN_SECONDS: f64 = 5.0;
+    // Some are right but thousands of times slower, and would take hours with each launch just inside its timeout.
+    const TIMEOUTS_IN_ALL: u32 = 10;
     let report = trial.run(options).report;
     if report.status != Status::Passed {
         let problem = format!("error: {} does not pass as it stands ({})", trial.name, report.outcome());
@@ -122,7 +124,8 @@ fn with_time_limit(trial: &Trial, options: &Options) -> Result<Options, Refusal>
             message: format!("{problem}\n  = help: see why with `{}`", replay::command(trial, options, None, false)),
         });
     }
-    Ok(Options { timeout: Duration::from_secs_f64(report.seconds.max(MIN_SECONDS)), ..options.clone() })
+    let timeout = Duration::from_secs_f64(report.seconds.max(MIN_SECONDS));
+    Ok(Options { timeout, total_timeout: Some(TIMEOUTS_IN_ALL * timeout), ..options.clone() })
 }
 
 fn score(fates: &[Fate]) -> String {

@@ -82,6 +82,8 @@ pub struct Launcher<'a> {
     pub restarts_host_code: bool,
     /// Whether a simulator refuses a launch that would take it many seconds.
     pub limits_threads: bool,
+    /// How long its calls of [`Self::launch`] have waited for the worker.
+    pub time_waited: Duration,
 }
 
 impl<'a> Launcher<'a> {
@@ -95,6 +97,7 @@ impl<'a> Launcher<'a> {
             source_path: String::new(),
             restarts_host_code: false,
             limits_threads: false,
+            time_waited: Duration::ZERO,
         }
     }
 
@@ -235,10 +238,12 @@ impl<'a> Launcher<'a> {
             meanwhile.into_iter().for_each(|work| _ = scope.spawn(work));
             worker.run(task, repeats, &mut buffers, timeout)
         });
-        let round_trip = start.elapsed().as_secs_f64();
+        let waited = start.elapsed();
+        let round_trip = waited.as_secs_f64();
         let after = Vec::from_iter(buffers.iter().map(|buffer| &buffer.bytes[..]));
         let launched = timing.map(|timing| (read(&after), timing.map(|timing| TimedLaunch { timing, round_trip })));
         worker.take_back(buffers);
+        self.time_waited += waited;
         self.noting_needs(launched)
     }
 

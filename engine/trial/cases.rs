@@ -134,7 +134,11 @@ fn run_each<'c, 'p>(
                 continue 'cases;
             }
         }
-        let mut result = runner.finish(case, begun)?;
+        let overdue = options.total_timeout.filter(|&limit| runner.launcher.time_waited > limit).map(|limit| {
+            let fault = FaultKind::Timeout.because(format!("its launches took over {} s in all", limit.as_secs()));
+            Begun::Fault(fault, String::new())
+        });
+        let mut result = runner.finish(case, overdue.unwrap_or(begun))?;
         if result.has_too_many_threads() {
             tally.crowded.push(case.clone());
             continue;

@@ -63,6 +63,9 @@ pub struct Options {
     /// Only the verdict is wanted: no case after a failure, no explanation and no golden.
     #[arg(skip)]
     pub stops_at_first_failure: bool,
+    /// For the launches of all cases together, where they run one by one.
+    #[arg(skip)]
+    pub total_timeout: Option<Duration>,
 }
 
 /// How kernspec was started, which decides how a replay command is written.

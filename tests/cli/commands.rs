@@ -140,3 +140,12 @@ fn mutate_lists_the_mutants_that_survive() {
     Project::right_scale().kernspec("mutate --depth quick").exits(0).record(&snapshot);
     Project::scale("").kernspec("mutate").exits(1).record(&snapshot);
 }
+
+#[test]
+#[ignore = "takes a minute"]
+fn a_slow_mutant_fails_though_each_launch_is_in_time() {
+    let project = Project::scale(&format!("{EACH} y[i] = 2.5f * x[i];\nint usleep(unsigned); usleep(2000 / 1000);"));
+    let run = project.kernspec("mutate");
+    run.exits(1).says(&["5 of 7 mutants killed, 2 survived"]);
+    assert!(!run.text.contains("`/` → `*`"), "{}", run.text);
+}
