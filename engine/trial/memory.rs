@@ -85,6 +85,10 @@ impl<'a> MemoryCheck<'a> {
         Some((launches, self.chosen(sanitizer).ok()?))
     }
 
+    pub fn is_seeking_races(&self) -> bool {
+        self.sanitizer().is_some_and(|sanitizer| sanitizer.finds.contains(&Check::Races)) && self.runs_ahead().is_some()
+    }
+
     fn is_small(&self, case: &Case) -> bool {
         !self.sanitizer().is_some_and(|sanitizer| sanitizer.is_interpreter)
             && self.plan.cost(&case.settings).is_ok_and(|cost| cost <= MOST_SMALL_COST)
@@ -225,14 +229,16 @@ impl<'a> MemoryCheck<'a> {
         self.progress.launches.get().into_iter().flatten().for_each(SanitizerLaunches::release);
     }
 
-    pub fn failure(&self, case: &Case, fault: &Fault, replay: &str) -> Failure {
+    pub fn failure(&self, case: &Case, fault: &Fault, wrong_cases: usize, replay: &str) -> Failure {
         if fault.kind == FaultKind::Absent {
             return Failure::new(failure_kind(fault), fault.message.clone());
         }
         let (id, cause) = (self.plan.id(case), describe::fault(fault, ""));
-        let message = format!(
-            "case: {id}\n{cause}\nthe sanitizer found this, though the results do not show it\nreplay: {replay}"
-        );
+        let effect = match wrong_cases {
+            0 => "though the results do not show it".into(),
+            _ => format!("and the results are wrong in {wrong_cases} of the cases"),
+        };
+        let message = format!("case: {id}\n{cause}\nthe sanitizer found this, {effect}\nreplay: {replay}");
         Failure { location: fault.location.clone(), ..Failure::at(failure_kind(fault), self.plan, case, message) }
     }
 

@@ -20,7 +20,7 @@ use crate::diagnose::{Replay, describe, failure, location, unchecked};
 use crate::judge;
 use crate::launch::{Launcher, Stop, Target};
 use crate::lower::framework;
-use crate::plan::{Cases, DeviceFacts};
+use crate::plan::{Case, Cases, DeviceFacts};
 use crate::report::{Failure, Status, TrialReport};
 use crate::spec::{FailureKind, Method, Spec};
 
@@ -157,7 +157,19 @@ impl Trial {
             *report = TrialReport { reason: Some(reason), ..self.unrun() };
             return Ok(None);
         }
+        let sanitizer_failure = |(case, fault): &(Case, Fault), wrong_cases| {
+            memory.failure(case, fault, wrong_cases, &replay::command(self, options, Some(&plan.id(case)), false))
+        };
         if !unexpected.is_empty() {
+            // A race changes results by chance, and the failure should not depend on whether it has.
+            let may_be_race = unexpected.iter().all(|record| record.failure.is_some_and(FailureKind::is_numeric));
+            if may_be_race
+                && memory.is_seeking_races()
+                && let Some(race) = checked()?.fault.filter(|(_, fault)| fault.kind == FaultKind::Race)
+            {
+                report.checked = memory.checks(true);
+                return Ok(Some(sanitizer_failure(&race, unexpected.len())));
+            }
             return self.failure_of_cases(&mut runner, &tally.records, &unexpected, memory).map(Some);
         }
         if let Some(failure) = self.idleness(report, options) {
@@ -167,9 +179,9 @@ impl Trial {
             return Ok(None);
         }
         let checked = checked()?;
-        if let Some((case, fault)) = &checked.fault {
+        if let Some(found @ (_, fault)) = &checked.fault {
             report.checked = memory.checks(fault.kind != FaultKind::Absent);
-            return Ok(Some(memory.failure(case, fault, &replay::command(self, options, Some(&plan.id(case)), false))));
+            return Ok(Some(sanitizer_failure(found, 0)));
         }
         met.extend(unmet.extract_if(.., |entry| checked.met.iter().any(|other| std::ptr::eq(*other, *entry))));
         unmet.retain(|entry| checked.gap.is_none() || !memory::can_find(entry.kind));

@@ -172,6 +172,20 @@ fn oclgrind_runs_by_default() {
 #[test]
 #[cfg(feature = "opencl")]
 #[ignore = "needs PoCL and Oclgrind"]
+fn a_race_is_named_though_it_also_changes_results() {
+    let project = Project::new(&[]);
+    OPENCL.add(&project, "a", "if (i == 1) y[0] = 2.5f * x[1];");
+    project.append("specs/a.toml", "deterministic = false\n");
+    OPENCL.add(&project, "b", "if (i == 1) y[1] = 0; else");
+    let run = project.kernspec("test --backend opencl-cpu");
+    run.gives(&["nondeterministic", "accuracy"]).says(&["data race", "and the results are wrong in"]);
+    assert_eq!(field(&run, "/failure/location")[..1], line_2_of(&["a.cl"]));
+    project.kernspec("test --backend opencl-cpu --no-sanitize").gives(&["accuracy", "accuracy"]);
+}
+
+#[test]
+#[cfg(feature = "opencl")]
+#[ignore = "needs PoCL and Oclgrind"]
 fn opencl_is_never_left_unchecked_in_silence() {
     let project = Project::new(&[]);
     OPENCL.add(&project, "a", "");
