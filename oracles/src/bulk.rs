@@ -14,14 +14,14 @@ const BLOCKS_PER_TASK: usize = 4;
 /// With more, one core may be left to finish alone.
 const MOST_BLOCKS_PER_TASK: usize = 64;
 
-/// Evaluates an expression with AVX2 enabled, if the CPU has it.
+/// Evaluates an expression with AVX-512 or AVX2 enabled, if the CPU has it.
 ///
-/// Only inlined code gets the AVX2 instructions. The result has the same bits either way, since Rust never fuses or
+/// Only inlined code gets those instructions. The result has the same bits either way, since Rust never fuses or
 /// reorders float arithmetic by itself.
 #[macro_export]
 macro_rules! vectorised {
     ($work:expr) => {
-        $crate::bulk::with_avx2(
+        $crate::bulk::with_widest_vectors(
             #[inline(always)]
             || $work,
         )
@@ -29,10 +29,16 @@ macro_rules! vectorised {
 }
 
 #[inline(always)]
-pub fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+pub fn with_widest_vectors<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = fearless_simd::Level::new().as_avx2() {
-        return fearless_simd::Simd::vectorize(avx2, work);
+    {
+        let level = fearless_simd::Level::new();
+        if let Some(avx512) = level.as_avx512() {
+            return fearless_simd::Simd::vectorize(avx512, work);
+        }
+        if let Some(avx2) = level.as_avx2() {
+            return fearless_simd::Simd::vectorize(avx2, work);
+        }
     }
     work()
 }
