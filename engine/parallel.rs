@@ -22,6 +22,14 @@ pub fn for_each<T>(items: impl Iterator<Item = T> + Send, threads: usize, work: 
     });
 }
 
+/// Calls `work`, whose loops are shared out among no more than `threads` threads.
+pub fn on_at_most<R: Send>(threads: usize, work: impl FnOnce() -> R + Send) -> R {
+    match rayon::ThreadPoolBuilder::new().num_threads(threads.max(1)).build() {
+        Ok(pool) => pool.install(work),
+        Err(_) => work(),
+    }
+}
+
 /// One turn with something that threads must use in a fixed order.
 pub struct Relay<T> {
     from: Receiver<T>,

@@ -10,7 +10,7 @@ use crate::case::{CaseResult, CaseRunner};
 use crate::diagnose::{describe, rounding};
 use crate::judge::{Defect, error_in_ulp, show};
 use crate::launch::{Launcher, Stop, Target};
-use crate::parallel::in_parallel;
+use crate::parallel::{in_parallel, on_at_most};
 use crate::plan::{Case, Depth, Domain, Inputs, Plan};
 use crate::report::{Band, Sweep};
 use crate::trial::{Options, Trial};
@@ -68,7 +68,8 @@ impl<'a> Sweeper<'a> {
     /// `progress` gets the number of values in each launch.
     pub fn run(&self, jobs: usize, progress: impl Fn(u64) + Sync) -> Result<Sweep> {
         let (next, mut sweep) = (AtomicU64::new(0), self.blank()?);
-        for part in in_parallel(&vec![(); jobs], jobs, |()| alone(|| self.run_part(&next, &progress))) {
+        // Each job keeps a core busy, so sharing its loops out would only add waits.
+        for part in in_parallel(&vec![(); jobs], jobs, |()| on_at_most(1, || self.run_part(&next, &progress))) {
             sweep.absorb(part?);
         }
         Ok(sweep)
@@ -176,14 +177,6 @@ impl<'a> Sweeper<'a> {
             }
         }
         count as u64
-    }
-}
-
-/// Each job keeps a core busy, so sharing its loops out would only add waits.
-fn alone<R: Send>(work: impl FnOnce() -> R + Send) -> R {
-    match rayon::ThreadPoolBuilder::new().num_threads(1).build() {
-        Ok(pool) => pool.install(work),
-        Err(_) => work(),
     }
 }
 
