@@ -60,7 +60,8 @@ fn a_damaged_golden_is_reported_and_never_overwritten() {
         ("cut short", intact[..intact.find("[metrics]").unwrap() + 20].to_owned()),
         ("empty", String::new()),
         ("a merge conflict", format!("<<<<<<< HEAD\n{intact}")),
-        ("a NaN and an unknown key", intact.replace("rms = ", "rms = nan, old_rms = ")),
+        // The column would depend on this CPU's name if the damage were in its own entry.
+        ("a NaN and an unknown key", intact.replace("[metrics]", "[metrics]\nother = { rms = nan, old_rms = 0.1 }")),
         ("a later format", intact.replace("format = 1", "format = 2")),
     ];
     for (damage, damaged) in damages {
