@@ -174,7 +174,8 @@ fn oclgrind_runs_by_default() {
 #[ignore = "needs PoCL and Oclgrind"]
 fn a_race_is_named_though_it_also_changes_results() {
     let project = Project::new(&[]);
-    OPENCL.add(&project, "a", "if (i == 1) y[0] = 2.5f * x[1];");
+    // The result is wrong whichever write comes last.
+    OPENCL.add(&project, "a", "if (i == 1) y[0] = 2.5f * x[1]; if (i == 0) y[0] = 7; else");
     project.append("specs/a.toml", "deterministic = false\n");
     OPENCL.add(&project, "b", "if (i == 1) y[1] = 0; else");
     let run = project.kernspec("test --backend opencl-cpu");
