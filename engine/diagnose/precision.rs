@@ -115,9 +115,13 @@ fn narrow_steps(
 ) -> Result<Option<Cause>> {
     // Narrow arithmetic shows in every large case of plain data, unless a narrow store hides it. A bug at some values
     // or sizes does not.
-    let least_share = if witness.stored.precision < Format::F32.precision { 0.6 } else { 0.9 };
-    let is_pervasive =
-        samples.iter().filter(|sample| sample.defect.is_some()).count() as f64 > least_share * samples.len() as f64;
+    let (least_share, most_weight) = if witness.stored.precision < Format::F32.precision { (0.6, 8) } else { (0.9, 1) };
+    // The store hides it in a few results by chance, so such a case counts for less.
+    let weight = |sample: &CaseResult| {
+        sample.outputs.get(witness.output).map_or(1, |judged| judged.result.len().clamp(1, most_weight)) as f64
+    };
+    let failing: f64 = samples.iter().filter(|sample| sample.defect.is_some()).map(weight).sum();
+    let is_pervasive = failing > least_share * samples.iter().map(weight).sum::<f64>();
     let judged = Vec::from_iter(samples.iter().map(CaseResult::judged));
     for method in narrower_methods(witness).filter(|_| is_pervasive) {
         if witness.case_result.judged().is_within_bounds_under(method)?

@@ -109,6 +109,18 @@ fn advice_is_the_key_that_the_trial_passed_with() {
 }
 
 #[test]
+#[cfg(feature = "wgpu")]
+fn a_narrow_accumulator_is_named_though_cases_of_a_few_results_pass() {
+    let [spec, kernel] =
+        ["spec.toml", "wrong.wgsl"].map(|file| crate::read(&format!("tests/zoo/wgsl-mean-f16/{file}")));
+    let project = Project::new(&[("specs/op.toml", &spec), ("specs/kernel.wgsl", &kernel)]);
+    for seed in [3, 11] {
+        let run = project.kernspec(&format!("test --backend spirv-sim --seed {seed}"));
+        run.gives(&["precision"]).says(&["an accumulator, or other steps, in f16"]);
+    }
+}
+
+#[test]
 fn supplied_arrays_get_the_test_of_typical_errors() {
     let numbers = |count: u32, step: f32| Vec::from_iter((0..count).map(|i| (step * (i * i % 10007) as f32).sin()));
     let (x, w) = (numbers(2048, 0.37), numbers(2048 * 32, 0.91));
