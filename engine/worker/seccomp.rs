@@ -18,28 +18,35 @@ struct Call {
     number: libc::c_long,
     /// The folder of a relative path is the argument before it, if there is one.
     path: usize,
+    /// Those that may include `AT_EMPTY_PATH`.
+    at_flags: Option<usize>,
     access: fn(&[u64; 6], &File) -> Access,
 }
 
+const fn call(number: libc::c_long, path: usize, access: fn(&[u64; 6], &File) -> Access) -> Call {
+    Call { number, path, at_flags: None, access }
+}
+
 const CALLS: &[Call] = &[
-    Call { number: libc::SYS_openat, path: 1, access: |arguments, _| of_flags(arguments[2]) },
-    Call { number: libc::SYS_openat2, path: 1, access: |arguments, memory| of_flags(word_at(memory, arguments[2])) },
-    Call { number: libc::SYS_execve, path: 0, access: |_, _| Access::Read },
-    Call { number: libc::SYS_statx, path: 1, access: |_, _| Access::Look },
-    Call { number: libc::SYS_faccessat, path: 1, access: |_, _| Access::Look },
-    Call { number: libc::SYS_faccessat2, path: 1, access: |_, _| Access::Look },
+    call(libc::SYS_openat, 1, |arguments, _| of_flags(arguments[2])),
+    call(libc::SYS_openat2, 1, |arguments, memory| of_flags(word_at(memory, arguments[2]))),
+    call(libc::SYS_execve, 0, |_, _| Access::Read),
+    call(libc::SYS_execveat, 1, |_, _| Access::Read),
+    Call { at_flags: Some(2), ..call(libc::SYS_statx, 1, |_, _| Access::Look) },
+    call(libc::SYS_faccessat, 1, |_, _| Access::Look),
+    call(libc::SYS_faccessat2, 1, |_, _| Access::Look),
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    Call { number: libc::SYS_newfstatat, path: 1, access: |_, _| Access::Look },
+    Call { at_flags: Some(3), ..call(libc::SYS_newfstatat, 1, |_, _| Access::Look) },
     #[cfg(target_arch = "x86_64")]
-    Call { number: libc::SYS_open, path: 0, access: |arguments, _| of_flags(arguments[1]) },
+    call(libc::SYS_open, 0, |arguments, _| of_flags(arguments[1])),
     #[cfg(target_arch = "x86_64")]
-    Call { number: libc::SYS_creat, path: 0, access: |_, _| Access::Write },
+    call(libc::SYS_creat, 0, |_, _| Access::Write),
     #[cfg(target_arch = "x86_64")]
-    Call { number: libc::SYS_stat, path: 0, access: |_, _| Access::Look },
+    call(libc::SYS_stat, 0, |_, _| Access::Look),
     #[cfg(target_arch = "x86_64")]
-    Call { number: libc::SYS_lstat, path: 0, access: |_, _| Access::Look },
+    call(libc::SYS_lstat, 0, |_, _| Access::Look),
     #[cfg(target_arch = "x86_64")]
-    Call { number: libc::SYS_access, path: 0, access: |_, _| Access::Look },
+    call(libc::SYS_access, 0, |_, _| Access::Look),
 ];
 
 fn of_flags(flags: u64) -> Access {
@@ -62,15 +69,29 @@ pub fn observe(log: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn install() -> Option<OwnedFd> {
+/// Picks out the [`CALLS`], except where one of them stands in for `fstat`, as a quarter of a compiler's do.
+fn filter() -> Vec<libc::sock_filter> {
     let instruction =
-        |code: u32, k: u32, jump: usize| libc::sock_filter { code: code as u16, jt: jump as u8, jf: 0, k };
-    let mut filter = vec![instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
-    for (index, call) in CALLS.iter().enumerate() {
-        filter.push(instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, call.number as u32, CALLS.len() - index));
+        |code: u32, k: u32, skip: usize| libc::sock_filter { code: code as u16, jt: 0, jf: skip as u8, k };
+    let load = |offset: usize| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0);
+    let [allow, notify] =
+        [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF].map(|end| instruction(libc::BPF_RET, end, 0));
+    let mut filter = vec![load(mem::offset_of!(libc::seccomp_data, nr))];
+    for call in CALLS {
+        let has_no_path = instruction(libc::BPF_JMP | libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, 1);
+        let body = match call.at_flags {
+            Some(at) => vec![load(mem::offset_of!(libc::seccomp_data, args) + 8 * at), has_no_path, allow, notify],
+            None => vec![notify],
+        };
+        filter.push(instruction(libc::BPF_JMP | libc::BPF_JEQ, call.number as u32, body.len()));
+        filter.extend(body);
     }
+    filter.push(allow);
     filter
-        .extend([libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF].map(|end| instruction(libc::BPF_RET, end, 0)));
+}
+
+fn install() -> Option<OwnedFd> {
+    let mut filter = filter();
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     // `SPEC_ALLOW` keeps the kernel from turning on mitigations that slow a benchmark. `TSYNC_ESRCH` only makes a kernel
     // refuse the filter if it is too old to let a call continue.
@@ -94,6 +115,7 @@ fn listen(listener: &OwnedFd, log: &File) {
     const WAKE_ON_THE_SAME_CPU: u64 = 1;
     // SAFETY: the flag is passed by value. Before Linux 6.6 the call fails, which only costs time.
     unsafe { libc::ioctl(listener.as_raw_fd(), SET_FLAGS, WAKE_ON_THE_SAME_CPU) };
+    let mut last = None;
     loop {
         // SAFETY: the struct is plain numbers, which the kernel wants zeroed.
         let mut notice: libc::seccomp_notif = unsafe { mem::zeroed() };
@@ -101,7 +123,7 @@ fn listen(listener: &OwnedFd, log: &File) {
         if unsafe { libc::ioctl(listener.as_raw_fd(), RECEIVE, &raw mut notice) } != 0 {
             continue;
         }
-        if let Some((access, path)) = path_of(&notice) {
+        if let Some((access, path)) = path_of(&notice, &mut last) {
             opened::append(log, access, &path);
         }
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
@@ -111,13 +133,18 @@ fn listen(listener: &OwnedFd, log: &File) {
     }
 }
 
-fn path_of(notice: &libc::seccomp_notif) -> Option<(Access, PathBuf)> {
+/// `last` keeps the memory of the last caller open, since opening it takes most of the time for which a call waits.
+fn path_of(notice: &libc::seccomp_notif, last: &mut Option<(u32, File)>) -> Option<(Access, PathBuf)> {
     /// The worker waits meanwhile, so no more is read unless the path is longer.
     const USUAL_PATH_BYTES: usize = 256;
     let (call, arguments) =
         (CALLS.iter().find(|call| call.number == libc::c_long::from(notice.data.nr))?, &notice.data.args);
     let (process, mut bytes) = (format!("/proc/{}", notice.pid), [0; libc::PATH_MAX as usize]);
-    let memory = File::open(format!("{process}/mem")).ok()?;
+    let is_callers = |(caller, memory): &(u32, File)| {
+        *caller == notice.pid && memory.read_at(&mut [0], arguments[call.path]).is_ok_and(|length| length > 0)
+    };
+    let kept = last.take().filter(is_callers).map(|(_, memory)| memory);
+    let memory = kept.or_else(|| File::open(format!("{process}/mem")).ok())?;
     let mut length = memory.read_at(&mut bytes[..USUAL_PATH_BYTES], arguments[call.path]).ok()?;
     if !bytes[..length].contains(&0) {
         length = memory.read_at(&mut bytes, arguments[call.path]).ok()?;
@@ -129,5 +156,8 @@ fn path_of(notice: &libc::seccomp_notif) -> Option<(Access, PathBuf)> {
         libc::AT_FDCWD => fs::read_link(format!("{process}/cwd")).ok()?,
         descriptor => fs::read_link(format!("{process}/fd/{descriptor}")).ok()?,
     };
-    Some(((call.access)(arguments, &memory), folder.join(path)))
+    let access = (call.access)(arguments, &memory);
+    // After `vfork` and `execve`, the file would give the parent's memory.
+    *last = (![libc::SYS_execve, libc::SYS_execveat].contains(&call.number)).then_some((notice.pid, memory));
+    Some((access, folder.join(path)))
 }
