@@ -50,8 +50,12 @@ impl Domain {
         let (last, rank) = (first + length as u64 - 1, self.rank(first));
         if self.dtype == Dtype::F32 && last < self.size() && self.rank(last) - rank == length as i64 - 1 {
             return generate(length, &|at, values| {
-                vectorised!(for (value, rank) in values.iter_mut().zip(rank + at.start as i64..rank + at.end as i64) {
-                    *value = f32::from_bits(bits(rank, 32) as u32).into();
+                // A range of `i64` in the zip would keep the loop from vectorising.
+                vectorised!({
+                    let first = rank + at.start as i64;
+                    for (offset, value) in values.iter_mut().enumerate() {
+                        *value = f32::from_bits(bits(first + offset as i64, 32) as u32).into();
+                    }
                 })
             });
         }
