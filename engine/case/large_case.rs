@@ -9,6 +9,7 @@ use crate::judge::slices::{Sample, of_last};
 use crate::judge::{AcceptanceRule, Assessment, least_typical};
 use crate::launch::buffers;
 use crate::launch::filled::{Filled, Scan};
+use crate::parallel::on_at_most;
 use crate::plan::{Inputs, Instance, LargeInput};
 
 /// Of the elements that a scan finds.
@@ -65,10 +66,15 @@ impl LargeCase<'_> {
     }
 
     /// A sample of each output, or none if they depend on the launch. This runs beside it.
-    pub fn foresee(&self) -> Judging<Vec<Sample>> {
+    pub fn foresee(&self, is_on_cpu: bool) -> Judging<Vec<Sample>> {
+        if self.share.is_some() || self.has_checks() {
+            return Ok(Vec::new());
+        }
         let inputs = |number: usize, indices: &[usize]| self.input(number, indices, &[]);
-        let outputs = (0..self.instance.outputs.len()).filter(|_| self.share.is_none() && !self.has_checks());
-        outputs.map(|output| self.on_lattice(output, &self.oracle(output, &inputs))).collect()
+        let sample = |output| self.on_lattice(output, &self.oracle(output, &inputs));
+        let samples = || (0..self.instance.outputs.len()).map(sample).collect();
+        // A CPU kernel takes far longer than its slices do, so the oracle must not take its core.
+        if is_on_cpu { on_at_most(rayon::current_num_threads() - 1, samples) } else { samples() }
     }
 
     pub(super) fn on_lattice(&self, output: usize, oracle: &SlicedOracle) -> Judging<Sample> {

@@ -14,7 +14,6 @@ use crate::judge::{AcceptanceRule, index_mistake};
 use crate::launch::buffers::{self, Contents};
 use crate::launch::large::Coverage;
 use crate::launch::{LaunchVariant, Stop};
-use crate::parallel::on_at_most;
 use crate::plan::{Instance, LargeDraft};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -137,10 +136,9 @@ impl<'a> CaseRunner<'a> {
             return Err(Ended::Unjudged(format!("`{name}` may not be zero, so all of it must be made")));
         }
         let coverage = Coverage { sparse, share, timeout };
-        // A CPU kernel takes far longer than its slices do, so the oracle must not take its core.
-        let spare_cores = rayon::current_num_threads() - usize::from(self.launcher.target.wanted.registered.is_cpu);
+        let is_cpu = self.launcher.target.wanted.registered.is_cpu;
         let launched = thread::scope(|scope| {
-            let oracle = scope.spawn(|| on_at_most(spare_cores, || case.foresee()));
+            let oracle = scope.spawn(|| case.foresee(is_cpu));
             let foreseen = || oracle.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
             self.launcher.launch_large(job, &contents, coverage, |after| case.judge(after, foreseen))
         });
