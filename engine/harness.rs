@@ -65,7 +65,7 @@ impl Suite {
         if FUNCTIONS.set(functions).is_err() {
             return Err(Refusal::bad_input("error: a program can run one suite\n  = help: give each its own [[test]]"));
         }
-        worker::keep_freed_memory();
+        worker::tune_allocator();
         if let Some(exit_code) = worker::serve_if_asked() {
             return Ok(exit_code);
         }

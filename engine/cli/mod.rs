@@ -93,7 +93,7 @@ enum Command {
 const EXIT_STATUS: &str = "Exit status: 0 all passed; 1 a trial failed; 2 a bad spec or bad usage; 3 a required backend is missing, or nothing ran";
 
 pub fn main() -> ExitCode {
-    worker::keep_freed_memory();
+    worker::tune_allocator();
     if let Some(exit_code) = worker::serve_if_asked() {
         return exit_code;
     }

@@ -23,7 +23,7 @@ mod shared;
 mod socket;
 mod usage;
 
-pub use allocator::keep_freed_memory;
+pub use allocator::tune_allocator;
 pub use client::{Opened, Task, Worker};
 pub use command::begin_run;
 pub use series::{Repeat, Series};
