@@ -60,7 +60,7 @@ pub struct FrameworkBuild {
 }
 
 /// One case's formulas.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Formula {
     /// The steps, each after its operands.
     pub steps: Vec<Step>,
@@ -68,7 +68,7 @@ pub struct Formula {
     pub results: Vec<usize>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub op: String,
     pub args: Vec<Term>,
@@ -77,7 +77,7 @@ pub struct Step {
 }
 
 /// An argument of a step.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Term {
     None,

@@ -40,7 +40,7 @@ pub struct Worker {
 }
 
 /// The work that a worker is to run on a launch's buffers.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Task {
     /// Launches a built kernel. Only the Python worker uses `tensors` and `fill`.
     Launch { program: usize, launch: Launch, tensors: Vec<TensorView>, fill: u8 },
@@ -330,6 +330,17 @@ impl Worker {
             FaultKind::Crash.because(format!("its worker's answer cannot be read: {error}"))
         } else {
             FaultKind::Crash.because(self.process.cause_of_death())
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // Only a living keeper is sure to end all that could still write to the arena.
+        if let Some(arena) = self.arena.take_if(|_| self.is_own && !command::has_runner() && self.process.is_running())
+        {
+            self.process.kill();
+            arena.retire();
         }
     }
 }

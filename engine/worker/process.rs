@@ -123,9 +123,14 @@ impl Process {
         "it closed or garbled its connection".into()
     }
 
-    /// Kills the process and all that it started, and returns the last lines that it printed.
-    pub fn finish(&mut self) -> String {
+    /// Kills the process and all that it started.
+    pub fn kill(&mut self) {
         self.supervisor.kill();
+    }
+
+    /// As [`Self::kill`], and returns the last lines that it printed.
+    pub fn finish(&mut self) -> String {
+        self.kill();
         // The wait times out only if a process that left the tree still holds the pipe.
         let _ = self.drained.recv_timeout(GRACE);
         let bytes: Vec<u8> = self.printed.lock().map(|mut kept| kept.drain(..).collect()).unwrap_or_default();
@@ -143,7 +148,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.supervisor.kill();
+        self.kill();
     }
 }
 

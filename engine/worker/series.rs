@@ -21,7 +21,7 @@ pub struct Repeat {
     pub fill: u8,
 }
 
-/// One request of a series, which is run once for each of its `repeats`.
+/// One request of a series, which is run once for each of its `repeats`. Those may be of several cases.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub request: Request,
@@ -48,7 +48,13 @@ pub(super) struct Queued {
 impl Series {
     /// The caller appends the buffers' `bytes`, once for each of the `repeats`.
     pub fn push(&mut self, task: Task, buffers: Vec<Buffer>, sizes: Vec<usize>, repeats: Vec<Repeat>) {
-        self.tasks.push(Queued { task, buffers, sizes, repeats });
+        match self.tasks.last_mut() {
+            // Most cases differ from the one before only in their data.
+            Some(last) if last.sizes == sizes && last.buffers == buffers && last.task == task => {
+                last.repeats.extend(repeats)
+            }
+            _ => self.tasks.push(Queued { task, buffers, sizes, repeats }),
+        }
     }
 
     pub(super) fn launches(&self) -> usize {
@@ -79,4 +85,23 @@ pub(super) fn finished(stage: &mut [u8]) -> &AtomicU64 {
 
 pub(super) fn count_finished(stage: &mut [u8]) -> usize {
     finished(stage).load(Ordering::Acquire) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::Launch;
+
+    #[test]
+    fn only_neighbours_that_differ_in_nothing_but_their_bytes_share_a_request() {
+        let mut series = Series::default();
+        for (program, restarts_host_code, size) in
+            [(0, true, 256), (0, false, 256), (0, false, 256), (0, false, 512), (1, false, 512), (0, false, 512)]
+        {
+            let launch = Launch { restarts_host_code, ..Launch::default() };
+            let task = Task::Launch { program, launch, tensors: Vec::new(), fill: 0 };
+            series.push(task, Vec::new(), vec![size], [0, 1].map(|variant| Repeat { variant, fill: 0 }).into());
+        }
+        assert_eq!(Vec::from_iter(series.tasks.iter().map(|queued| queued.repeats.len())), [2, 4, 2, 2, 2]);
+    }
 }

@@ -4,12 +4,19 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::Mutex;
 
 use super::protocol::Region;
 use crate::backend::{Bytes, FENCE, Fenced};
 
 /// Every region then starts at a huge page.
 const MIN_CAPACITY: usize = kernspec_oracles::bulk::HUGE_PAGE;
+
+/// A larger region gives its pages back while its worker is idle.
+const MOST_KEPT_CAPACITY: usize = 2 * MIN_CAPACITY;
+
+/// Those of workers that have ended. Making a huge page can take as long as twenty small cases do.
+static SPARE: Mutex<Vec<Arena>> = Mutex::new(Vec::new());
 
 pub fn memory_file() -> io::Result<File> {
     // SAFETY: the name is NUL-terminated.
@@ -35,11 +42,22 @@ pub struct Arena {
 }
 
 impl Arena {
-    /// Creates the engine's arena. Also returns the path by which a worker opens it.
+    /// The engine's arena for a new worker, and the path by which that opens it.
     pub fn new() -> io::Result<(Arena, String)> {
-        let file = memory_file()?;
-        let path = path_of(&file);
-        Ok((Arena { file, slots: Vec::new(), end: 0 }, path))
+        let arena = match SPARE.lock().ok().and_then(|mut spare| spare.pop()) {
+            Some(spare) => spare,
+            None => Arena { file: memory_file()?, slots: Vec::new(), end: 0 },
+        };
+        let path = path_of(&arena.file);
+        Ok((arena, path))
+    }
+
+    /// Leaves a small arena to a later worker. No process but the engine may still have it mapped.
+    pub fn retire(self) {
+        let is_small = self.slots.iter().all(|(region, _)| region.capacity <= MOST_KEPT_CAPACITY);
+        if let Some(mut spare) = SPARE.lock().ok().filter(|_| is_small) {
+            spare.push(self);
+        }
     }
 
     /// Opens the engine's arena from a worker.
@@ -132,7 +150,7 @@ impl Arena {
 
     /// Gives the pages of large buffers back to the system.
     pub fn shrink(&self) {
-        let large = self.slots.iter().filter(|(region, _)| region.capacity > 2 * MIN_CAPACITY);
+        let large = self.slots.iter().filter(|(region, _)| region.capacity > MOST_KEPT_CAPACITY);
         large.for_each(|(region, _)| self.clear(*region));
     }
 

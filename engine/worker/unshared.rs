@@ -41,4 +41,6 @@ impl Arena {
     pub fn take_back_at(&mut self, _: usize, _: Bytes) {}
 
     pub fn shrink(&self) {}
+
+    pub fn retire(self) {}
 }
