@@ -11,15 +11,23 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(
     results.into_iter().flatten().collect()
 }
 
-/// Calls `work` on `threads` threads, which take the items in order.
+/// Calls `work` on `threads` threads, this one among them, which take the items in order.
 pub fn for_each<T>(items: impl Iterator<Item = T> + Send, threads: usize, work: impl Fn(T) + Sync) {
     let items = Mutex::new(items);
     let drain = || std::iter::from_fn(|| items.lock().unwrap_or_else(PoisonError::into_inner).next()).for_each(&work);
     thread::scope(|scope| {
-        for thread in Vec::from_iter((0..threads).map(|_| scope.spawn(drain))) {
-            thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
-        }
+        let others = Vec::from_iter((1..threads).map(|_| scope.spawn(drain)));
+        drain();
+        others.into_iter().for_each(|thread| thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
     });
+}
+
+/// Calls `here` on this thread, and `beside` on another.
+pub fn side_by_side<A, B: Send>(here: impl FnOnce() -> A, beside: impl FnOnce() -> B + Send) -> (A, B) {
+    thread::scope(|scope| {
+        let beside = scope.spawn(beside);
+        (here(), beside.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+    })
 }
 
 /// Calls `work`, whose loops are shared out among no more than `threads` threads.

@@ -41,6 +41,11 @@ pub struct Sanitizer {
 }
 
 impl Sanitizer {
+    /// Whether launches of its own would find anything.
+    pub fn has_launches(&self) -> bool {
+        !self.finds.is_empty()
+    }
+
     /// One that runs the kernel as native code, on a backend whose ordinary launches poison the stack.
     pub(super) const fn native(language: Language, finds: &'static [Check]) -> Sanitizer {
         // Only Linux has the forks and the debug information that `host::sanitize` uses.

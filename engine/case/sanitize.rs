@@ -34,7 +34,7 @@ pub enum Finding {
 
 impl<'a> SanitizedRunner<'a> {
     /// In one batch: enough to pay for a fork, and few enough that an abandoned check soon ends.
-    pub const MOST_CASES: usize = 128;
+    pub const MOST_CASES: usize = 160;
 
     /// `target` is opened with its sanitizer.
     pub fn new(

@@ -77,7 +77,7 @@ type FindNeededCode = fn(&Source, functions: &[String]) -> Option<NeededCode>;
 pub type NeededCode = (Expanded, Vec<String>);
 
 /// What a language promises of floating-point results.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Arithmetic {
     /// Selects the oracle's table of errors for `exp`, `sin` and the rest.
     pub library: MathLibrary,

@@ -6,7 +6,7 @@ use kernspec_oracles::format::Format;
 use crate::language::Arithmetic;
 
 /// The default describes no device. It is enough to validate a spec, and to list its trials.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct DeviceFacts {
     /// The arithmetic of the device's libraries. It applies to kernels whose language defines none.
     pub library_arithmetic: Arithmetic,

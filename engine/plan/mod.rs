@@ -119,6 +119,9 @@ impl<'a> Plan<'a> {
 
     /// The plan of the same kernel on a device with these `facts`.
     pub fn on(&self, facts: DeviceFacts) -> Plan<'a> {
+        if facts == self.facts {
+            return self.clone();
+        }
         let own = self.axes.iter().filter(|axis| axis.role != Role::Config).cloned();
         let axes = own.chain((facts.configs > 1).then(|| Axis::of_configs(facts.configs))).collect();
         Plan { facts, axes, costs: Arc::default(), ..self.clone() }

@@ -59,16 +59,31 @@ pub fn can_find(kind: FailureKind) -> bool {
     matches!(kind, FailureKind::Overrun | FailureKind::Crash | FailureKind::Nondeterministic)
 }
 
+/// A composite has none, since it runs no kernel of the user's.
+fn sanitizer(plan: &Plan, target: &Target) -> Option<&'static Sanitizer> {
+    let language = plan.kernel.language().filter(|_| plan.kernel.is_handwritten())?;
+    target.wanted.registered.sanitizers.iter().find(|sanitizer| sanitizer.language == language)
+}
+
+/// Whether launches are made before the trial's values are known to be right. Most mutants' are not.
+fn may_run_ahead(options: &Options) -> bool {
+    !options.no_sanitize && !options.stops_at_first_failure
+}
+
+/// Starts the worker that the check would otherwise wait for.
+pub fn look_for_sanitizer(plan: &Plan, target: &Target, options: &Options) {
+    if may_run_ahead(options) && sanitizer(plan, target).is_some_and(Sanitizer::has_launches) {
+        _ = target.sanitized();
+    }
+}
+
 impl<'a> MemoryCheck<'a> {
-    /// A composite has none, since it runs no kernel of the user's.
     fn sanitizer(&self) -> Option<&'static Sanitizer> {
-        let language = self.plan.kernel.language().filter(|_| self.plan.kernel.is_handwritten())?;
-        self.target.wanted.registered.sanitizers.iter().find(|sanitizer| sanitizer.language == language)
+        sanitizer(self.plan, self.target)
     }
 
-    /// The sanitizer, if launches of its own would find anything.
     fn launching_sanitizer(&self) -> Option<&'static Sanitizer> {
-        self.sanitizer().filter(|sanitizer| !sanitizer.finds.is_empty())
+        self.sanitizer().filter(|sanitizer| sanitizer.has_launches())
     }
 
     /// What the trial has looked for, with or without its sanitizer's launches.
@@ -78,11 +93,9 @@ impl<'a> MemoryCheck<'a> {
         self.sanitizer().into_iter().flat_map(finds).flatten().chain(always).copied().chain([Check::Values]).collect()
     }
 
-    /// Whether launches are made before the trial's values are known to be right. Most mutants' are not.
     fn runs_ahead(&self) -> Option<(&SanitizerLaunches<'a>, &[Case])> {
-        let sanitizer = self.launching_sanitizer().filter(|_| !self.options.no_sanitize)?;
-        let launches = (!self.options.stops_at_first_failure).then(|| self.launches(sanitizer).ok())??;
-        Some((launches, self.chosen(sanitizer).ok()?))
+        let sanitizer = self.launching_sanitizer().filter(|_| may_run_ahead(self.options))?;
+        Some((self.launches(sanitizer).ok()?, self.chosen(sanitizer).ok()?))
     }
 
     pub fn is_seeking_races(&self) -> bool {
@@ -113,26 +126,29 @@ impl<'a> MemoryCheck<'a> {
         })
     }
 
-    /// Calls `work` with a function to hand right cases to. The small ones are checked on another core, and not drawn again.
+    /// Calls `work` with a function to hand right cases to. The small ones are checked without being drawn again, on
+    /// another core if the trial has one.
     pub fn following<'d, R>(&self, work: impl FnOnce(&(dyn Fn(Drawn<'d>) + Sync)) -> R) -> R {
         let Some((launches, chosen)) = self.runs_ahead() else { return work(&drop) };
         let wanted = HashSet::from_iter(chosen.iter().filter(|case| self.is_small(case)).map(Case::key));
         let ((sender, batches), gathered) = (mpsc::sync_channel::<Vec<Drawn>>(1), Mutex::new(Vec::new()));
+        let launch = |drawn: Vec<Drawn>| {
+            launches.launch_ahead(&Vec::from_iter(drawn.iter().map(|(it, _)| it.case.clone())), drawn)
+        };
         thread::scope(|scope| {
-            scope.spawn(move || {
-                for drawn in batches {
-                    launches.launch_ahead(&Vec::from_iter(drawn.iter().map(|(it, _)| it.case.clone())), drawn);
-                }
-            });
+            scope.spawn(|| batches.into_iter().for_each(launch));
             let result = work(&|drawn| {
                 let mut gathered = gathered.lock().unwrap_or_else(PoisonError::into_inner);
                 gathered.extend(wanted.contains(&drawn.0.case.key()).then_some(drawn));
-                if gathered.len() == SanitizedRunner::MOST_CASES {
+                match (gathered.len() == SanitizedRunner::MOST_CASES).then(|| std::mem::take(&mut *gathered)) {
+                    Some(batch) if self.activity.cores() == 1 => launch(batch),
                     // A batch that finds the queue full is drawn again later, so that a build holds nothing up.
-                    sender.try_send(std::mem::take(&mut gathered)).ok();
+                    Some(batch) => _ = sender.try_send(batch),
+                    None => {}
                 }
             });
-            { sender }.send(gathered.into_inner().unwrap_or_else(PoisonError::into_inner)).ok();
+            drop(sender);
+            launch(gathered.into_inner().unwrap_or_else(PoisonError::into_inner));
             result
         })
     }

@@ -20,6 +20,7 @@ use crate::diagnose::{Replay, describe, failure, location, unchecked};
 use crate::judge;
 use crate::launch::{Launcher, Stop, Target};
 use crate::lower::framework;
+use crate::parallel::side_by_side;
 use crate::plan::{Case, Cases, DeviceFacts};
 use crate::report::{Failure, Status, TrialReport};
 use crate::spec::{FailureKind, Method, Spec};
@@ -75,7 +76,13 @@ impl Trial {
             report.operations = framework::operations(&framework::formula(&sample, framework)?);
         }
         let ignored = |reason| TrialReport { reason: Some(reason), ..self.unrun() };
-        let plan = match launcher.start(&sample) {
+        let meanwhile = || {
+            memory::look_for_sanitizer(&draft, target, options);
+            // With params, the plan depends on the types that the build finds for them.
+            self.spec.params.is_empty().then(|| cases::select(&draft, options))
+        };
+        let (mut drafted, started) = side_by_side(meanwhile, || launcher.start(&sample));
+        let plan = match started {
             Ok(facts) => draft.on(facts),
             Err(Stop::Spec(error)) => return Err(error),
             // With an entry for some defines only, the others may still build.
@@ -102,7 +109,8 @@ impl Trial {
             }
         };
         loop {
-            let cases = cases::select(&plan, options)?;
+            let drafted = drafted.take().filter(|_| plan.facts == draft.facts);
+            let cases = drafted.unwrap_or_else(|| cases::select(&plan, options))?;
             let memory = MemoryCheck {
                 plan: &plan,
                 target,
