@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(formula) = parse(text, Span { file: 0, start: 0, end: text.len() }) else { return };
     let (mut scope, mut values) = (Scope::default(), Vec::new());
     for (number, (name, shape, dtype)) in INPUTS.into_iter().enumerate() {
-        let node = scope.graph.input(number, shape.to_vec(), dtype);
+        let node = scope.graph.input(number, shape, dtype);
         scope.define(name, node);
         let bits = (0..shape.iter().product::<usize>() as u64).map(|at| match dtype {
             Dtype::F32 => (at as f32 * 0.75 - 1.5).to_bits().into(),

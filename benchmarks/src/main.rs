@@ -86,7 +86,7 @@ fn normals(seed: u64, length: usize) -> Values {
 fn evaluate(formula: &str, shape: &[usize], inputs: &[&Values]) -> Elements {
     let (formula, mut scope) = (parse(formula, Span::default()).expect("it is well formed"), Scope::default());
     for (number, name) in ["x", "w"].into_iter().enumerate().take(inputs.len()) {
-        let node = scope.graph.input(number, shape.to_vec(), Dtype::F32);
+        let node = scope.graph.input(number, shape, Dtype::F32);
         scope.define(name, node);
     }
     let root = scope.tensor(&formula).expect("the shapes fit");

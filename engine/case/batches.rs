@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use kernspec_oracles::error::Result;
+use kernspec_oracles::random::Key;
 
 use super::runner::{CaseRunner, LaunchResult, PreparedCase, with_inputs};
 use super::{CaseResult, relaunches, stale_cache_probe};
 use crate::backend::{Fault, Launch};
-use crate::judge::CaseJudge;
+use crate::judge::{AcceptanceRule, CaseJudge};
 use crate::launch::batch::{Batch, Finished};
 use crate::launch::readback::read_back;
 use crate::launch::{Crew, LaunchVariant, buffers};
@@ -50,7 +51,8 @@ struct Queued<'a> {
     instance: Instance<'a>,
     inputs: Inputs,
     stale_cache_probe: Option<Inputs>,
-    prepared: PreparedCase,
+    key: Key,
+    rules: Vec<AcceptanceRule>,
 }
 
 impl<'a> CaseRunner<'a> {
@@ -142,11 +144,11 @@ impl<'a> Queued<'a> {
     fn onto(batch: &mut Batch, instance: Instance<'a>, seed: u64, crew: Crew) -> Option<Queued<'a>> {
         let (mut instance, inputs) = with_inputs(instance, seed).ok()?;
         let job = crew.programs.job(crew.target, &mut instance).ok()?;
-        let prepared = PreparedCase::new(job, crew.target, &instance, seed).ok()?;
-        let stale_cache_probe = stale_cache_probe::inputs(&mut instance, &inputs, prepared.key).ok()?;
-        let queued = Queued { instance, inputs, stale_cache_probe, prepared };
+        let PreparedCase { job, key, rules } = PreparedCase::new(job, crew.target, &instance, seed).ok()?;
+        let stale_cache_probe = stale_cache_probe::inputs(&mut instance, &inputs, key).ok()?;
+        let queued = Queued { instance, inputs, stale_cache_probe, key, rules };
         let launches = queued.launches();
-        Batch::takes(&launches[0].1).then(|| batch.push(queued.prepared.job.clone(), &launches))?;
+        Batch::takes(&launches[0].1).then(|| batch.push(job, &launches))?;
         drop(launches);
         Some(queued)
     }
@@ -154,7 +156,7 @@ impl<'a> Queued<'a> {
     fn launches(&self) -> Vec<(LaunchVariant, Vec<buffers::Contents<'_>>)> {
         let probe = self.stale_cache_probe.iter().map(|inputs| (LaunchVariant::FIRST, inputs));
         let launch = |(variant, inputs): (LaunchVariant, _)| {
-            (variant, buffers::contents(&self.instance, inputs, variant.poisons, self.prepared.key))
+            (variant, buffers::contents(&self.instance, inputs, variant.poisons, self.key))
         };
         probe
             .chain([LaunchVariant::FIRST, LaunchVariant::SECOND].map(|variant| (variant, &self.inputs)))
@@ -176,7 +178,7 @@ impl<'a> Queued<'a> {
             launched.push(LaunchResult { written, stray_write, timed: None });
         }
         let [.., first, second] = &launched[..] else { unreachable!("a case has two launches") };
-        let judge = CaseJudge::new(&self.instance, &self.inputs, &self.prepared.rules, 1);
+        let judge = CaseJudge::new(&self.instance, &self.inputs, &self.rules, 1);
         match relaunches::plainly_right(&judge, first, second) {
             Some(judgement) => Ok(CaseResult::new(self.instance, self.inputs, judgement)),
             None => Err(Begun::Launches(launched.into())),

@@ -38,7 +38,7 @@ impl LargeCase<'_> {
             judge(Sample::among(oracle, root, &places, usize::MAX)?)?;
         }
         let sampled = judge(self.on_lattice(output, oracle)?)?;
-        if suspects.count() == 0 || shape == tensor.shape() || sampled.elements == count(shape) {
+        if suspects.count() == 0 || **shape == *tensor.shape() || sampled.elements == count(shape) {
             return Ok(sampled);
         }
         // That guess can find a fault, but cannot clear those results.

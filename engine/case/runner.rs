@@ -32,7 +32,7 @@ pub struct PreparedCase {
 impl PreparedCase {
     pub(super) fn new(job: Job, target: &Target, instance: &Instance, seed: u64) -> Launched<PreparedCase> {
         let rules = judge::acceptance_rules(instance, target.flushes_f16(instance)?, job.fast_math());
-        Ok(PreparedCase { job, key: Key(seed).with_text(&instance.plan.id(&instance.case)), rules })
+        Ok(PreparedCase { job, key: Key(seed).with_text(&instance.id), rules })
     }
 }
 

@@ -41,7 +41,7 @@ impl Compared<'_> {
         };
         WrongElement {
             output: self.tensor.name.into(),
-            index: coordinates(self.tensor.shape(), self.index),
+            index: coordinates(self.tensor.shape(), self.index).into_vec(),
             result: number(self.result),
             expected: number(self.reference.values().get(0)),
             bound: Some(self.allowance()).filter(|bound| bound.is_finite()),

@@ -18,7 +18,7 @@ pub fn find(case_result: &CaseResult, in_values: bool) -> (bool, Vec<String>) {
         }
         _ => return Default::default(),
     };
-    let (tensor, id) = (&instance.outputs[output], instance.plan.id(&instance.case));
+    let (tensor, id) = (&instance.outputs[output], &instance.id);
     let mut found = Vec::from_iter(judge::whereabouts(tensor.shape(), wrong));
     if let Some(Defect::Wrong { .. }) = case_result.defect {
         let judged = &case_result.outputs[output];

@@ -38,7 +38,7 @@ pub fn unwritten(judged: Judged, first: &[Written], second: &[Written]) -> Optio
 /// written elements, it failed for another reason.
 fn may_stay_unwritten(Judged { instance, outputs, .. }: Judged, output: usize, unwritten: &[usize]) -> bool {
     let Some(judged) = outputs.get(output).filter(|judged| judged.is_check) else { return false };
-    let is_elementwise = instance.scope.graph[instance.expected[output]].shape == instance.outputs[output].shape();
+    let is_elementwise = *instance.scope.graph[instance.expected[output]].shape == *instance.outputs[output].shape();
     judged.assessment.wrong.iter().all(|index| is_elementwise && unwritten.binary_search(index).is_err())
 }
 

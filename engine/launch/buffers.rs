@@ -47,7 +47,7 @@ pub fn places(instance: &Instance, keeps_complex: bool) -> Vec<TensorView> {
             buffer: position(instance, tensor.name),
             start: LEADING_GUARD + layout.offset * dtype.size(),
             is_output: instance.plan.spec.outputs.contains_key(tensor.name),
-            shape: layout.shape,
+            shape: layout.shape.into_vec(),
         }
     };
     instance.tensors().map(place).collect()
@@ -192,7 +192,7 @@ impl<'a> Contents<'a> {
         Buffer {
             name: (*name).into(),
             dtype: *dtype,
-            shape: layout.shape.clone(),
+            shape: layout.shape.to_vec(),
             strides: layout.strides.iter().map(|&stride| stride as usize).collect(),
             offset: layout.offset - self.moved,
             start: LEADING_GUARD + bytes_of(self.moved, *dtype),

@@ -1,6 +1,5 @@
 //! Works out one case's launch sizes and arguments.
 
-use indexmap::IndexMap;
 use kernspec_oracles::dtype::{Dtype, Scalar};
 use kernspec_oracles::error::Result;
 use kernspec_oracles::lower::Scope;
@@ -14,14 +13,12 @@ use crate::plan::Instance;
 
 pub fn passes(instance: &mut Instance, matched: &MatchedParameters) -> std::result::Result<Vec<Pass>, Stop> {
     let plan = instance.plan;
-    let positions: IndexMap<&str, usize> =
-        instance.tensors().map(|tensor| (tensor.name, buffers::position(instance, tensor.name))).collect();
-    let scope = &mut instance.scope;
     let pass = |(number, supplies): (usize, &Vec<(String, Supply)>)| {
-        let mut arguments = Vec::new();
+        let mut arguments = Vec::with_capacity(supplies.len());
         for (name, supply) in supplies {
+            let scope = &mut instance.scope;
             let value = match supply {
-                Supply::Tensor(tensor) => Value::Buffer(positions[tensor.as_str()]),
+                Supply::Tensor(tensor) => Value::Buffer(buffers::position(instance, tensor)),
                 Supply::Scalar { formula, dtype, lanes, wraps } => {
                     Value::Scalar { dtype: *dtype, bytes: scalar_bytes(scope, name, formula, *dtype, *lanes, *wraps)? }
                 }
@@ -35,6 +32,7 @@ pub fn passes(instance: &mut Instance, matched: &MatchedParameters) -> std::resu
             // A Rust function is simply called.
             return Ok(Pass { entry: None, groups: [1; 3], block: None, axes: 1, shared: 0, arguments });
         };
+        let scope = &mut instance.scope;
         Ok(Pass {
             entry: None,
             groups: three_axes(scope, &pass.groups)?,

@@ -1,5 +1,6 @@
 //! Reads the results out of the buffers after a launch, and finds writes out of bounds or to an input.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use kernspec_oracles::bulk::map_ranges;
@@ -31,13 +32,17 @@ fn all_blocks(
     expected: &(dyn Fn(usize, &mut [u8]) + Sync),
     holds: &(dyn Fn(&[u8], &[u8]) -> bool + Sync),
 ) -> bool {
-    // The room serves several blocks, so that it is seldom cleared.
+    thread_local!(static ROOM: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
     let blocks = |at: Range<usize>| {
-        let (first, mut room) = (range.start + at.start, vec![0; at.len().min(BYTES_AT_ONCE)]);
-        bytes[first..][..at.len()].chunks(BYTES_AT_ONCE).zip((first..).step_by(BYTES_AT_ONCE)).all(|(block, start)| {
+        let (first, mut room) = (range.start + at.start, ROOM.take());
+        room.resize(BYTES_AT_ONCE, 0);
+        let mut blocks = bytes[first..][..at.len()].chunks(BYTES_AT_ONCE).zip((first..).step_by(BYTES_AT_ONCE));
+        let all_hold = blocks.all(|(block, start)| {
             expected(start, &mut room[..block.len()]);
             holds(block, &room[..block.len()])
-        })
+        });
+        ROOM.set(room);
+        all_hold
     };
     !map_ranges(range.len(), 16 * BYTES_AT_ONCE, &blocks).contains(&false)
 }

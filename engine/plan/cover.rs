@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use foldhash::{HashMap, HashSet};
 use kernspec_oracles::error::Result;
 use kernspec_oracles::random::Key;
+use kernspec_oracles::strided::Few;
 
 use super::{Case, Data, Depth, Fill, Plan, Setting, sizes};
 
@@ -223,7 +224,7 @@ impl<'a> Cover<'a> {
         }
     }
 
-    fn features(&self, settings: &[Setting], fill: &Fill) -> Vec<Feature> {
+    fn features(&self, settings: &[Setting], fill: &Fill) -> Few<Feature> {
         let class = |axis: usize, setting: Setting| match setting {
             Setting::Size(size @ 0..=1) => size,
             Setting::Size(size) if self.values[axis].len() > 8 => {
@@ -237,16 +238,15 @@ impl<'a> Cover<'a> {
         varying.map(|(axis, &setting)| (axis, class(axis, setting))).chain([(settings.len(), fill)]).collect()
     }
 
-    fn pairs_of(&self, settings: &[Setting], fill: &Fill) -> Vec<(Feature, Feature)> {
+    fn pairs_of(&self, settings: &[Setting], fill: &Fill) -> impl Iterator<Item = (Feature, Feature)> + use<> {
         let features = self.features(settings, fill);
         (0..features.len())
             .flat_map(|second| (0..second).map(move |first| (first, second)))
-            .map(|(first, second)| (features[first], features[second]))
-            .collect()
+            .map(move |(first, second)| (features[first], features[second]))
     }
 
     fn score(&self, settings: &[Setting], fill: &Fill) -> isize {
-        let new_pairs = self.pairs_of(settings, fill).iter().filter(|pair| !self.pairs.contains(pair)).count();
+        let new_pairs = self.pairs_of(settings, fill).filter(|pair| !self.pairs.contains(pair)).count();
         let sizes = || settings.iter().enumerate().filter(|(axis, _)| self.plan.axes[*axis].is_dim());
         let new_sizes = sizes().filter(|(axis, size)| fill.is_random && !self.is_exercised(*axis, size.size())).count();
         // Equal dims would hide a kernel that swaps them.

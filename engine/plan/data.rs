@@ -67,7 +67,7 @@ impl Instance<'_> {
         let (plan, generators, given) = (self.plan, self.generators()?, self.given_arrays()?.inputs);
         let (fill, draw) =
             if let Data::Fill { fill, draw } = self.case.data { (fill, draw) } else { (plan.fills[0], 0) };
-        let (key, survey) = (Key(seed).with_text(&plan.id(&self.case)), self.survey_with(&generators));
+        let (key, survey) = (Key(seed).with_text(&self.id), self.survey_with(&generators));
         Ok(Draft { fill, draw, key, survey, generators, given, most_elements: usize::MAX })
     }
 
@@ -215,7 +215,7 @@ impl Instance<'_> {
         let (name, place) = (tensor.name, coordinates(tensor.shape(), index));
         let error = formula.span.error(format!(
             "`prepare` makes {name}{place:?} {word} in the case {}, but `{name}` does not allow that",
-            self.plan.id(&self.case)
+            self.id
         ));
         Err(error.help(format!(
             "guard the formula with `where`, or narrow the `range`; if the kernel must handle it, add \"{word}\" to `allow`"

@@ -20,6 +20,8 @@ const MAX_SLICED_ELEMENTS: usize = 1 << 36;
 pub struct Instance<'a> {
     pub plan: &'a Plan<'a>,
     pub case: Case,
+    /// The case's [`Plan::id`].
+    pub id: String,
     /// The case's, but for a counter of steps.
     settings: Vec<Setting>,
     pub scope: Scope<'a>,
@@ -176,14 +178,14 @@ impl<'a> Plan<'a> {
                 }
                 Reference::Check { shape: Shape::Quantised, condition } => {
                     let value = scope.tensor(condition)?;
-                    (scope.graph[value].shape.clone(), Dtype::U8)
+                    (scope.graph[value].shape.to_vec(), Dtype::U8)
                 }
                 Reference::Check { shape: Shape::Of(formula), .. } => {
                     let value = scope.tensor(formula)?;
                     let dtype = dtype_of(output, scope.graph[value].kind);
                     let stored = scope.graph.store(value, dtype).map_err(|message| formula.span.error(message))?;
                     answers.push((position, stored));
-                    (scope.graph[value].shape.clone(), dtype)
+                    (scope.graph[value].shape.to_vec(), dtype)
                 }
             };
             let (span, format) = (output.formula().span, output.format.as_deref());
@@ -228,7 +230,8 @@ impl<'a> Plan<'a> {
         let most_elements = if self.obstacle_to_slices().is_none() { MAX_SLICED_ELEMENTS } else { self.most_elements };
         check_size(spec, &scope.graph, &inputs, &references, most_elements)?;
 
-        let key = Key(0).with_text(&self.id(case));
+        let id = self.id(case);
+        let key = Key(0).with_text(&id);
         let draw = if let Data::Fill { draw, .. } = case.data { draw } else { 0 };
         let mut lay_out = |tensor: &mut Tensor, layouts: &[Layout]| {
             let chosen = &layouts[self.choice(&case.settings, Role::Layout, tensor.name)];
@@ -271,7 +274,7 @@ impl<'a> Plan<'a> {
             None => references.clone(),
         };
         let (case, settings) = (case.clone(), case.settings.clone());
-        Ok(Instance { plan: self, case, settings, scope, inputs, outputs, scratch, references, expected, answers })
+        Ok(Instance { plan: self, case, id, settings, scope, inputs, outputs, scratch, references, expected, answers })
     }
 }
 

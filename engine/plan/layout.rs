@@ -54,7 +54,7 @@ pub(super) fn of_shape(
             (strided.strides[rank - 2], strided.strides[rank - 1]) = (1, shape[rank - 2] as isize);
         }
         Layout::Packed | Layout::Transposed => {}
-        Layout::Any(view) => strided.strides = view::strides(*view, shape, may_overlap, draw, key),
+        Layout::Any(view) => strided.strides = view::strides(*view, shape, may_overlap, draw, key).into(),
         Layout::Padded => {
             let padded = padded_axes(name, rank, kernel, scope)?;
             let mut stride = 1;

@@ -34,7 +34,7 @@ impl Plan<'_> {
             }
         }
         let mut instance = self.instance(&counted)?;
-        instance.case = case.clone();
+        (instance.case, instance.id) = (case.clone(), self.id(case));
         Ok(instance)
     }
 

@@ -38,7 +38,7 @@ impl<'a> Tensor<'a> {
             return Err(span.error(format!("a tensor may have {MAX_RANK} axes")).help("merge some of them"));
         }
         let layout = if dtype.is_complex() { Strided::packed(shape).of_parts() } else { Strided::packed(shape) };
-        let node = scope.graph.input(number, layout.shape.clone(), dtype.part());
+        let node = scope.graph.input(number, &layout.shape, dtype.part());
         let value = if dtype.is_complex() {
             scope.graph.deinterleave(node).map_err(|message| span.error(message))?
         } else {
@@ -115,7 +115,7 @@ impl<'a> Tensor<'a> {
 
     /// Whether `array` gives a complex tensor with no imaginary parts.
     fn takes_as_real(&self, array: &Array) -> bool {
-        self.is_complex() && array.shape == self.layout_of_values().shape
+        self.is_complex() && array.shape == *self.layout_of_values().shape
     }
 
     pub(super) fn check_shape(&self, array: &Array) -> Result<()> {

@@ -67,7 +67,11 @@ mod tests {
     use crate::plan::layout::overlaps;
 
     fn layout(view: View, shape: &[usize], may_overlap: bool, draw: usize) -> Strided {
-        Strided { shape: shape.into(), strides: strides(view, shape, may_overlap, draw, Key(draw as u64)), offset: 0 }
+        Strided {
+            shape: shape.into(),
+            strides: strides(view, shape, may_overlap, draw, Key(draw as u64)).into(),
+            offset: 0,
+        }
     }
 
     #[test]
@@ -87,7 +91,7 @@ mod tests {
             let permuted = layout(View::Permuted, &shape, true, axis);
             assert!(permuted.strides[axis] == 1 && !permuted.is_packed() && permuted.extent() == permuted.count());
         }
-        assert_eq!(layout(View::Overlapping, &shape, true, 0).strides, [32, 1, 1]);
-        assert_eq!(layout(View::Overlapping, &shape, true, 1).strides, [1, 16, 1]);
+        assert_eq!(layout(View::Overlapping, &shape, true, 0).strides[..], [32, 1, 1]);
+        assert_eq!(layout(View::Overlapping, &shape, true, 1).strides[..], [1, 16, 1]);
     }
 }

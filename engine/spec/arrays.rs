@@ -140,9 +140,9 @@ pub fn read_npy(path: &Path, span: Span) -> Result<Array> {
         return Err(unreadable(path, span, format!("{} bytes of data do not make the shape {shape:?}", data.len())));
     }
     let strides = header.strides().iter().map(|&stride| stride as isize).collect();
-    let stored = Strided { shape: shape.clone(), strides, offset: 0 };
+    let stored = Strided { shape: shape[..].into(), strides, offset: 0 };
     let stored = if dtype.is_complex() { stored.of_parts() } else { stored };
-    Ok(Array { span, shape: stored.shape.clone(), elements: Elements::Stored(file.part(data), dtype.part(), stored) })
+    Ok(Array { span, shape: stored.shape.to_vec(), elements: Elements::Stored(file.part(data), dtype.part(), stored) })
 }
 
 pub fn read_safetensors(path: &Path, span: Span) -> Result<Vec<(String, Array)>> {

@@ -64,7 +64,7 @@ impl Builder {
         let place = |&(tensor, inner): &(&Tensor, isize)| Place {
             slot: tensor.slot,
             start: tensor.layout.offset,
-            strides: tensor.broadcast(shape).layout.strides,
+            strides: tensor.broadcast(shape).layout.strides.into_vec(),
             inner,
         };
         let mut step =

@@ -109,7 +109,7 @@ impl Lowering<'_> {
             }
             // Their other operands only say what else would be right.
             (Op::Either | Op::Blur { .. }, _) => node.operands[..1].into(),
-            _ => node.operands.clone(),
+            _ => node.operands.to_vec(),
         }
     }
 

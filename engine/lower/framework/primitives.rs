@@ -138,7 +138,7 @@ impl Lowering<'_> {
     fn whole_product(&mut self, a: usize, b: usize, shape: &[usize]) -> usize {
         let [batch, m, n, k] = [shape[0], shape[1], shape[2], self.steps.0[a].shape[2]];
         let columns =
-            Strided { shape: vec![batch, 1, n, k], strides: vec![(k * n) as isize, 0, 1, n as isize], offset: 0 };
+            Strided { shape: [batch, 1, n, k].into(), strides: [(k * n) as isize, 0, 1, n as isize].into(), offset: 0 };
         let operands = [self.steps.reshape(a, &[batch, m, 1, k]), self.steps.view(b, &columns)];
         let products = self.steps.apply("mul", &operands, &[batch, m, n, k]);
         self.steps.apply("sum", &[products], shape)

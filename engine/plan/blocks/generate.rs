@@ -134,7 +134,7 @@ impl Quantiser<'_> {
     ) -> Result<Vec<Vec<f64>>> {
         let mut graph = Graph::default();
         let nodes =
-            Vec::from_iter(inputs.iter().enumerate().map(|(at, input)| graph.input(at, vec![input.len()], Dtype::F64)));
+            Vec::from_iter(inputs.iter().enumerate().map(|(at, input)| graph.input(at, &[input.len()], Dtype::F64)));
         let roots =
             build(&mut BlockFormulas { graph: &mut graph, format: self.format, blocks, span: self.span }, &nodes)?;
         let inputs = Vec::from_iter(inputs.iter().cloned().map(Values::Float));

@@ -12,7 +12,7 @@ use crate::spec::{Kernel, Layout};
 fn rescaled(strided: &Strided, from: usize, to: usize, length: usize) -> Strided {
     let outer = strided.shape.len() - 1;
     Strided {
-        shape: [&strided.shape[..outer], &[length]].concat(),
+        shape: [&strided.shape[..outer], &[length]].concat().into(),
         strides: strided.strides[..outer]
             .iter()
             .map(|stride| stride / from as isize * to as isize)

@@ -37,7 +37,7 @@ pub use tiles::Tiles;
 use crate::dtype::Values;
 use crate::graph::{Checked, Graph, Node, NodeId};
 use crate::random::Key;
-use crate::strided::count;
+use crate::strided::{Few, count};
 use grid::Grid;
 
 /// The most elements in one tensor. At 24 bytes each, that is 6 GiB.
@@ -187,9 +187,8 @@ impl Oracle<'_> {
         given.into_iter().for_each(|(id, tensor)| tensors[id.0] = Some(tensor));
         for id in order {
             let node = &self.graph[id];
-            let operands: Vec<&Tensor> =
-                node.operands.iter().filter_map(|operand| tensors[operand.0].as_ref()).collect();
-            let tensor = self.step(id, node, &operands, mode, has_steps)?;
+            let operands = node.operands.iter().filter_map(|operand| tensors[operand.0].as_ref());
+            let tensor = self.step(id, node, &Few::from_iter(operands), mode, has_steps)?;
             for operand in &node.operands {
                 uses[operand.0] -= 1;
                 if uses[operand.0] == 0 {

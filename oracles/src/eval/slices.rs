@@ -225,7 +225,7 @@ impl<'a> SlicedOracle<'a> {
             // Any term may land anywhere.
             Op::ScatterAdd { .. } => {
                 (0..3).try_for_each(|position| spend(count(shape_of(position))))?;
-                let whole = |shape: &Vec<usize>| (whole_rows(&[0], count(shape)), shape.clone());
+                let whole = |shape: &[usize]| (whole_rows(&[0], count(shape)), shape.to_vec());
                 (computed, shape) = whole(&node.shape);
                 (0..3).map(|position| whole(shape_of(position))).collect()
             }
@@ -308,7 +308,7 @@ impl Slices<'_> {
                 // A sum that is broadcast is one term of each sum that it joins.
                 let is_one_term = matches!(node.op, Op::Binary(Binary::Add | Binary::Sub))
                     && count(&whole[operand].shape) != count(&node.shape);
-                cut.resize(operand, shape.clone(), if is_one_term { 1 } else { whole[operand].facts.terms });
+                cut.resize(operand, shape, if is_one_term { 1 } else { whole[operand].facts.terms });
                 operands.push(held[&operand].1.at(held[&operand].0, read));
             }
             held.retain(|id, _| last_uses.get(id) != Some(&step.id));
@@ -322,7 +322,7 @@ impl Slices<'_> {
         let (SlicedOracle { graph, inputs, model }, length) = (self.oracle, step.computed.len());
         let node = &graph[step.id];
         let run = |op: Op, inputs: &[&Values]| {
-            let node = Node { op, shape: step.shape.clone(), ..node.clone() };
+            let node = Node { op, shape: step.shape[..].into(), ..node.clone() };
             Oracle { graph: cut, inputs, model }.step(step.id, &node, &Vec::from_iter(operands), mode, has_steps)
         };
         let is_certain = |position: usize| operands[position].integers().iter().all(|index| index.slack == 0.0);

@@ -4,6 +4,7 @@ use super::Function;
 use crate::error::{Error, Result, Span};
 use crate::graph::{Checked, Graph, NodeId};
 use crate::lower::{Scope, Value};
+use crate::strided::Few;
 use crate::syntax::Argument;
 
 /// PyTorch's and NumPy's names for the same parameter.
@@ -34,7 +35,7 @@ impl<'c, 'a> Call<'c, 'a> {
     pub fn bind(scope: &'c mut Scope<'a>, function: &Function, arguments: &[Argument], span: Span) -> Result<Self> {
         let names = || function.parameters.iter().map(|(name, _)| name.as_str());
         let misuse = |span: Span, message: String| span.error(message).help(function.usage());
-        let mut given: Vec<Option<Value>> = vec![None; function.parameters.len()];
+        let mut given: Few<Option<Value>> = Few::from_elem(None, function.parameters.len());
         for (position, argument) in arguments.iter().enumerate() {
             let slot = match &argument.keyword {
                 None => position,
@@ -47,7 +48,7 @@ impl<'c, 'a> Call<'c, 'a> {
                 _ => return Err(misuse(argument.value.span, "one argument too many".into())),
             }
         }
-        let mut values = Vec::new();
+        let mut values = Vec::with_capacity(given.len());
         for (value, (name, default)) in given.into_iter().zip(&function.parameters) {
             values.push(match (value, default) {
                 // An axis of `None` means all of them. Elsewhere `None` asks for the default.
@@ -76,7 +77,7 @@ impl<'c, 'a> Call<'c, 'a> {
     }
 
     pub fn shape_of(&self, x: NodeId) -> Vec<usize> {
-        self.scope.graph[x].shape.clone()
+        self.scope.graph[x].shape.to_vec()
     }
 
     pub fn is_none(&self, position: usize) -> bool {
@@ -89,7 +90,7 @@ impl<'c, 'a> Call<'c, 'a> {
 
     /// The first `N` arguments.
     pub fn tensors<const N: usize>(&mut self) -> Checked<[NodeId; N]> {
-        let nodes = (0..N).map(|position| self.tensor(position)).collect::<Checked<Vec<_>>>()?;
+        let nodes = (0..N).map(|position| self.tensor(position)).collect::<Checked<Few<_>>>()?;
         Ok(std::array::from_fn(|position| nodes[position]))
     }
 

@@ -70,8 +70,8 @@ impl Outline {
         let (is_complex, known) = (call.is_complex, self.calls.iter().position(|known| *known == call));
         let number = known.unwrap_or(self.calls.len());
         self.calls.extend(known.is_none().then_some(call));
-        let shape = shape.iter().copied().chain(is_complex.then_some(2)).collect();
-        let node = graph.input(FIRST_NUMBER + number, shape, Dtype::F64);
+        let shape = Vec::from_iter(shape.iter().copied().chain(is_complex.then_some(2)));
+        let node = graph.input(FIRST_NUMBER + number, &shape, Dtype::F64);
         if is_complex { graph.deinterleave(node) } else { Ok(node) }
     }
 

@@ -117,7 +117,7 @@ impl Graph {
     /// If `x` is `abs(z)` of a complex `z`, the node that holds `|z|²`.
     pub(super) fn squared_magnitude_behind(&self, x: NodeId) -> Option<NodeId> {
         let (Op::Select, &[_, root, squared]) = (&self[x].op, &self[x].operands[..]) else { return None };
-        let is_root = self[root].op == Op::Unary(Unary::Sqrt) && self[root].operands == [squared];
+        let is_root = self[root].op == Op::Unary(Unary::Sqrt) && *self[root].operands == [squared];
         let is_chosen = self[self[x].operands[0]].op == Op::Compare(Comparison::NotEqual);
         (is_root && is_chosen && self[self[x].operands[0]].operands[0] == squared).then_some(squared)
     }

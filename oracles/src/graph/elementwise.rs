@@ -3,8 +3,9 @@
 use super::op::{Binary, Comparison, Hint, Op, Reduction, Unary};
 use super::{Checked, Graph, Kind, Node, NodeId};
 use crate::dtype::{Dtype, Scalar};
+use crate::strided::Few;
 
-pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Checked<Vec<usize>> {
+pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Checked<Few<usize>> {
     let rank = a.len().max(b.len());
     let length = |shape: &[usize], axis: usize| (axis + shape.len()).checked_sub(rank).map_or(1, |own| shape[own]);
     let merge = |axis| match (length(a, axis), length(b, axis)) {
@@ -17,7 +18,7 @@ pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Checked<Vec<usize>> {
 
 impl Graph {
     pub(super) fn map(&mut self, op: Op, operands: &[NodeId], kind: Kind) -> Checked<NodeId> {
-        let shape = operands.iter().try_fold(Vec::new(), |shape, &id| broadcast_shapes(&shape, &self[id].shape))?;
+        let shape = operands.iter().try_fold(Few::new(), |shape, &id| broadcast_shapes(&shape, &self[id].shape))?;
         self.grow(op, operands, shape, kind)
     }
 
@@ -26,10 +27,12 @@ impl Graph {
     }
 
     pub fn to_float(&mut self, x: NodeId) -> NodeId {
+        if self[x].kind >= Kind::Float {
+            return x;
+        }
         let node = self[x].clone();
         let is_quantised = node.operands.iter().all(|&id| self[id].facts.narrow_int) && !node.shape.is_empty();
         match node.op {
-            _ if node.kind >= Kind::Float => x,
             // Kernels turn `(q - zero) * scale` into `q * scale - zero * scale`, so a sum of small integers gets the
             // error of a float sum.
             Op::Binary(Binary::Add | Binary::Sub) if is_quantised => {
@@ -64,7 +67,7 @@ impl Graph {
     }
 
     /// Promotes the operands to a common kind of at least `least`, and returns them with that kind.
-    pub(super) fn unify(&mut self, operands: &[NodeId], least: Kind) -> (Vec<NodeId>, Kind) {
+    pub(super) fn unify(&mut self, operands: &[NodeId], least: Kind) -> (Few<NodeId>, Kind) {
         let kind = operands.iter().map(|&id| self[id].kind).fold(least, Kind::max);
         (operands.iter().map(|&id| if kind >= Kind::Float { self.to_float(id) } else { id }).collect(), kind)
     }

@@ -3,7 +3,7 @@
 use super::op::{Binary, Hint, Op, Reduction, Scan, Unary, widen};
 use super::{Graph, Kind, Node, NodeId};
 use crate::dtype::{Dtype, Scalar};
-use crate::strided::count;
+use crate::strided::{Few, count};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {
@@ -32,7 +32,7 @@ pub fn is_narrow(value: f64) -> bool {
 
 impl Facts {
     pub(super) fn derive(graph: &Graph, op: &Op, operands: &[NodeId], shape: &[usize], kind: Kind) -> Facts {
-        let operands: Vec<&Node> = operands.iter().map(|&id| &graph[id]).collect();
+        let operands: Few<&Node> = operands.iter().map(|&id| &graph[id]).collect();
         let constant = if shape.is_empty() { fold(op, &operands, kind) } else { None };
         let number = constant.map(Scalar::to_f64).filter(|value| !value.is_nan());
         // A kernel rounds a computed constant, but stays within 1/64 of its value unless terms cancel.
@@ -68,7 +68,7 @@ impl Facts {
 
 /// Constant folding: the value of `op`, if all its operands are constants.
 fn fold(op: &Op, operands: &[&Node], kind: Kind) -> Option<Scalar> {
-    let values: Vec<Scalar> = operands.iter().map(|node| node.facts.constant).collect::<Option<_>>()?;
+    let values: Few<Scalar> = operands.iter().map(|node| node.facts.constant).collect::<Option<_>>()?;
     let unsigned = operands.iter().any(|node| node.kind == Kind::Unsigned);
     let integer = |value: i64| if kind == Kind::Bool { Scalar::Bool(value != 0) } else { Scalar::Int(value) };
     Some(match (op, values.as_slice()) {

@@ -10,8 +10,10 @@ mod term_sizes;
 
 use std::collections::HashMap;
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::dtype::{Dtype, Scalar};
-use crate::strided::count;
+use crate::strided::{Few, count};
 pub use facts::Facts;
 use op::Op;
 pub use sites::Site;
@@ -51,8 +53,8 @@ impl From<Dtype> for Kind {
 #[derive(Clone, Debug)]
 pub struct Node {
     pub op: Op,
-    pub operands: Vec<NodeId>,
-    pub shape: Vec<usize>,
+    pub operands: Few<NodeId>,
+    pub shape: Few<usize>,
     pub kind: Kind,
     pub facts: Facts,
 }
@@ -86,8 +88,9 @@ impl std::ops::Index<NodeId> for Graph {
 
 impl Graph {
     /// Adds a node, or returns an equal one that exists, so that `(x - m) * (x - m)` is recognised as a square.
-    fn add(&mut self, op: Op, operands: &[NodeId], shape: Vec<usize>, kind: Kind) -> NodeId {
-        let same = |node: &Node| node.operands == operands && node.op == op && node.shape == shape && node.kind == kind;
+    fn add(&mut self, op: Op, operands: &[NodeId], shape: Few<usize>, kind: Kind) -> NodeId {
+        let same =
+            |node: &Node| *node.operands == *operands && node.op == op && node.shape == shape && node.kind == kind;
         // 0.0 equals -0.0, so sharing a zero could change its sign.
         let shareable = op != Op::Constant(Scalar::Float(0.0));
         let latest = operands.iter().map(|operand| operand.0).max();
@@ -97,7 +100,7 @@ impl Graph {
             return found;
         }
         let (id, facts) = (NodeId(self.nodes.len()), Facts::derive(self, &op, operands, &shape, kind));
-        self.nodes.push(Node { op, operands: operands.to_vec(), shape, kind, facts });
+        self.nodes.push(Node { op, operands: operands.into(), shape, kind, facts });
         self.links.push(Link { last_user: None, sibling });
         if shareable {
             *latest.map_or(&mut self.last_leaf, |latest| &mut self.links[latest].last_user) = Some(id);
@@ -106,7 +109,7 @@ impl Graph {
     }
 
     /// Like [`Self::add`], with checks of rank and size, for a node that may be larger than its operands.
-    fn grow(&mut self, op: Op, operands: &[NodeId], shape: Vec<usize>, kind: Kind) -> Checked<NodeId> {
+    fn grow(&mut self, op: Op, operands: &[NodeId], shape: Few<usize>, kind: Kind) -> Checked<NodeId> {
         if shape.len() > MAX_RANK {
             return Err(format!("a tensor may have {MAX_RANK} axes"));
         }
@@ -121,8 +124,8 @@ impl Graph {
         self.nodes.len()
     }
 
-    pub fn input(&mut self, number: usize, shape: Vec<usize>, dtype: Dtype) -> NodeId {
-        let id = self.add(Op::Input(number), &[], shape, dtype.into());
+    pub fn input(&mut self, number: usize, shape: &[usize], dtype: Dtype) -> NodeId {
+        let id = self.add(Op::Input(number), &[], shape.into(), dtype.into());
         self.nodes[id.0].facts.narrow_int = !dtype.is_float() && dtype.size() <= 2;
         self.nodes[id.0].facts.storage_bits = if dtype.is_float() { dtype.bits().min(64) as u8 } else { 64 };
         self.nodes[id.0].facts.min_normal = dtype.format().map_or(0.0, |format| format.min_normal());
@@ -176,7 +179,7 @@ impl Graph {
             Scalar::Int(_) => Kind::Int,
             Scalar::Float(_) => Kind::Float,
         };
-        self.add(Op::Constant(value), &[], Vec::new(), kind)
+        self.add(Op::Constant(value), &[], Few::new(), kind)
     }
 
     pub fn int(&mut self, value: i64) -> NodeId {
@@ -184,7 +187,7 @@ impl Graph {
     }
 
     pub fn arange(&mut self, length: usize) -> NodeId {
-        self.add(Op::Arange, &[], vec![length], Kind::Int)
+        self.add(Op::Arange, &[], smallvec![length], Kind::Int)
     }
 
     /// Whether each element of `root` depends only on scalars and on the same element of each input.
@@ -201,7 +204,7 @@ impl Graph {
 
     /// This graph resized for one tile: nodes of `length` elements get `tile_len`, and all others become scalars.
     pub(crate) fn tile(&self, length: usize, tile_len: usize) -> Graph {
-        let shape = |node: &Node| if count(&node.shape) == length { vec![tile_len] } else { Vec::new() };
+        let shape = |node: &Node| if count(&node.shape) == length { smallvec![tile_len] } else { Few::new() };
         Graph {
             nodes: self.nodes.iter().map(|node| Node { shape: shape(node), ..node.clone() }).collect(),
             ..Graph::default()
@@ -209,8 +212,8 @@ impl Graph {
     }
 
     /// Changes what a rule sees of an operand, when it gets only a slice of it.
-    pub(crate) fn resize(&mut self, id: NodeId, shape: Vec<usize>, terms: usize) {
-        (self.nodes[id.0].shape, self.nodes[id.0].facts.terms) = (shape, terms);
+    pub(crate) fn resize(&mut self, id: NodeId, shape: &[usize], terms: usize) {
+        (self.nodes[id.0].shape, self.nodes[id.0].facts.terms) = (shape.into(), terms);
     }
 
     /// `roots` and the nodes that they depend on, in topological order.
@@ -220,7 +223,7 @@ impl Graph {
 
     /// As [`Self::needed`], where the values of the nodes `given` are known and need no operands.
     pub(crate) fn needed_given(&self, roots: &[NodeId], given: &[NodeId]) -> Vec<NodeId> {
-        let mut needed = vec![false; self.nodes.len()];
+        let needed = &mut SmallVec::<[bool; 128]>::from_elem(false, self.nodes.len())[..];
         roots.iter().for_each(|root| needed[root.0] = true);
         for (index, node) in self.nodes.iter().enumerate().rev() {
             needed[index] &= !given.contains(&NodeId(index));

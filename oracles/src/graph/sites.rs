@@ -63,7 +63,7 @@ impl Graph {
                     let early = round_at(self, early, place);
                     self.map(Op::Binary(Binary::Mul), &[early, factors[late]], kind).expect("the factors broadcast")
                 }
-                None if new == operands => id,
+                None if new == *operands => id,
                 None => self.add(op, &new, shape, kind),
             };
             if let Some(label) = self.labels.get(&id).cloned() {

@@ -3,7 +3,7 @@
 use super::elementwise::broadcast_shapes;
 use super::op::{Op, Reduction, Scan};
 use super::{Checked, Graph, Kind, NodeId};
-use crate::strided::{Strided, count};
+use crate::strided::{Few, Strided, count};
 
 impl Graph {
     /// Resolves an axis that may count from the end.
@@ -34,7 +34,7 @@ impl Graph {
     }
 
     pub fn broadcast_to(&mut self, x: NodeId, shape: &[usize]) -> Checked<NodeId> {
-        if broadcast_shapes(&self[x].shape, shape)? != shape {
+        if *broadcast_shapes(&self[x].shape, shape)? != *shape {
             return Err(format!("cannot broadcast {:?} to {shape:?}", self[x].shape));
         }
         self.view(x, Strided::broadcast(&self[x].shape, shape))
@@ -97,8 +97,8 @@ impl Graph {
         }
         self.refuse_complex(x, "a reduction other than a sum")?;
         let shape = self[x].shape.clone();
-        let kept: Vec<usize> = (0..shape.len()).filter(|axis| !axes.contains(axis)).collect();
-        let lengths = |axes: &[usize]| axes.iter().map(|&axis| shape[axis]).collect::<Vec<_>>();
+        let kept: Few<usize> = (0..shape.len()).filter(|axis| !axes.contains(axis)).collect();
+        let lengths = |axes: &[usize]| axes.iter().map(|&axis| shape[axis]).collect::<Few<_>>();
         let length = count(&lengths(axes));
         let kind = match op {
             Reduction::Sum | Reduction::Prod => self[x].kind.max(Kind::Int),
@@ -106,14 +106,14 @@ impl Graph {
             Reduction::Max | Reduction::Min => self[x].kind,
             Reduction::Argmax | Reduction::Argmin => Kind::Int,
         };
-        let moved = self.permute(x, &[&kept, axes].concat())?;
-        let rows = self.reshape(moved, &[lengths(&kept), vec![length]].concat())?;
+        let moved = self.permute(x, &Few::from_iter(kept.iter().chain(axes).copied()))?;
+        let rows = self.reshape(moved, &Few::from_iter(lengths(&kept).into_iter().chain([length])))?;
         let reduced = self.add(Op::Reduce(op), &[rows], lengths(&kept), kind);
         if !keep_axes {
             return Ok(reduced);
         }
         let with_ones = (0..shape.len()).map(|axis| if axes.contains(&axis) { 1 } else { shape[axis] });
-        self.reshape(reduced, &with_ones.collect::<Vec<_>>())
+        self.reshape(reduced, &with_ones.collect::<Few<_>>())
     }
 
     pub fn scan(&mut self, op: Scan, x: NodeId, axis: usize) -> Checked<NodeId> {
@@ -166,7 +166,7 @@ impl Graph {
             b = self.broadcast_to(b, &[&batch[..], &[k, columns]].concat())?;
         }
         let b = self.reshape(b, &[batches, k, columns])?;
-        let product = self.grow(Op::Contract, &[a, b], vec![batches, tall, columns], kind)?;
+        let product = self.grow(Op::Contract, &[a, b], Few::from_slice(&[batches, tall, columns]), kind)?;
         self.reshape(product, &batch.into_iter().chain(m).chain(n).collect::<Vec<_>>())
     }
 
@@ -174,9 +174,11 @@ impl Graph {
     pub fn take(&mut self, x: NodeId, indices: NodeId, axis: usize) -> Checked<NodeId> {
         let (mut layout, index_shape) = (Strided::packed(&self[x].shape), self[indices].shape.clone());
         let trailing = vec![1; layout.shape.len() - axis - 1];
-        layout.strides.splice(axis..=axis, index_shape.iter().map(|_| 0));
-        layout.shape.splice(axis..=axis, index_shape.iter().copied());
-        let indices = self.reshape(indices, &[index_shape, trailing].concat())?;
+        layout.strides.remove(axis);
+        layout.strides.insert_many(axis, index_shape.iter().map(|_| 0));
+        layout.shape.remove(axis);
+        layout.shape.insert_from_slice(axis, &index_shape);
+        let indices = self.reshape(indices, &[&index_shape[..], &trailing].concat())?;
         self.gather(x, indices, axis, layout)
     }
 

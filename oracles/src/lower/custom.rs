@@ -65,7 +65,7 @@ impl Scope<'_> {
                 Some(number) => Described::Number(number),
                 None => {
                     tensors.push(node);
-                    Described::Tensor { dtype: self.dtype_of(node), shape: self.graph[node].shape.clone() }
+                    Described::Tensor { dtype: self.dtype_of(node), shape: self.graph[node].shape.to_vec() }
                 }
             },
             Value::List(items) => Described::List(items.iter().map(|item| self.describe(item, tensors)).collect()),

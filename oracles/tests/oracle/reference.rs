@@ -57,7 +57,7 @@ fn formulas_mean_what_they_do_in_numpy_and_pytorch() {
             Ok((graph[root].kind, graph[root].shape.clone(), case.evaluate(formula)?.values()))
         });
         let is_right = found.as_ref().is_ok_and(|(kind, found_shape, values)| {
-            (*kind, found_shape, values.len()) == (Kind::from(dtype), &shape, expected.len())
+            (*kind, &found_shape[..], values.len()) == (Kind::from(dtype), &shape[..], expected.len())
                 && agree(values, &expected)
         });
         (!is_right).then(|| format!("{formula}\n  found {found:?}\n  expected {dtype} {shape:?} {expected:?}"))

@@ -56,7 +56,7 @@ impl Case {
     pub fn lower(&self, formula: &str) -> Result<(Graph, NodeId)> {
         let (expr, mut scope) = (read(formula)?, Scope::default());
         for (number, (name, dtype, shape, _)) in self.inputs.iter().enumerate() {
-            let node = scope.graph.input(number, shape.clone(), *dtype);
+            let node = scope.graph.input(number, shape, *dtype);
             scope.define(name, node);
         }
         self.lets.iter().for_each(|(name, formula)| scope.defer(name, formula));
