@@ -86,6 +86,11 @@ impl Totals {
         Metrics { worst_ulp: round(metrics.worst_ulp), rms: round(errors.rms()), bound_used: round(metrics.bound_used) }
     }
 
+    /// How many results the RMS of [`Self::metrics`] is of.
+    pub fn measured_results(&self) -> usize {
+        self.core.1.count
+    }
+
     /// Whether each control was rejected on every output that it could change.
     pub fn controls(&self) -> BTreeMap<Control, bool> {
         let mut controls = BTreeMap::new();

@@ -156,3 +156,21 @@ fn a_golden_of_an_earlier_generator_still_guards_accuracy_and_the_spec() {
     project.kernspec("test --bless").exits(0);
     assert_eq!(project.read("golden/op.toml"), blessed);
 }
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn a_loss_meets_its_earlier_golden_though_its_few_errors_scatter() {
+    // As release 0.1.0 blessed it. On today's data the same kernel has an RMS of 0.315.
+    let golden = r#"format = 1
+        reference.f32 = { generator = 2, spec = "cafa60ab", sum = 0.334015762548, norm = 0.334015762548 }
+        [metrics."f32::cuda-host on CUDA emulator"]
+        generator = 2
+        cases = "45367c26"
+        worst_ulp = 4.97
+        rms = 0.166
+        bound_used = 0.0469"#;
+    let project = Project::of(include_str!("../../specs/losses/kl_divergence.toml"), "");
+    project.write("golden/op.toml", golden);
+    let run = project.kernspec("test --backend cuda-host --filter ::f32::");
+    assert_eq!(run.exits(0).report["trials"][0]["golden"], "older");
+}

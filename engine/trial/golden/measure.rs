@@ -7,7 +7,7 @@ use kernspec_oracles::random::Key;
 use kernspec_oracles::syntax::Expr;
 
 use super::file::{Entry, Summary};
-use super::{Limits, Measured, ONLY_EXAMPLES, OTHER_BOUNDS, OTHER_CASES};
+use super::{Limits, Measured, ONLY_EXAMPLES, OTHER_BOUNDS, OTHER_CASES, Rise};
 use crate::judge::{Metrics, acceptance_rules, oracle};
 use crate::language::FastMath;
 use crate::plan::{Case, GENERATOR, Instance, Plan};
@@ -25,13 +25,13 @@ pub fn measure(plan: &Plan, cases: &[Case], tally: &Tally) -> Result<Measured> {
     let metrics = tally.measurement.metrics.iter().map(to_seven_digits).collect();
     let rounds = plan.sites().iter().map(|site| site.name.clone()).collect();
     Ok(Measured {
-        earlier_limits: earlier_limits(plan)?,
+        earlier_limits: earlier_limits(plan, tally.totals.measured_results())?,
         summary: Summary { generator: GENERATOR, spec: hex(spec), sum, norm },
         entry: Entry { generator: GENERATOR, cases: hex(cases), worst_ulp, rms, bound_used, rounds, metrics },
     })
 }
 
-fn earlier_limits(plan: &Plan) -> Result<Limits> {
+fn earlier_limits(plan: &Plan, results: usize) -> Result<Limits> {
     if plan.spec.only_examples.is_some() {
         return Ok(ONLY_EXAMPLES);
     }
@@ -41,7 +41,10 @@ fn earlier_limits(plan: &Plan) -> Result<Limits> {
         Op::Binary(op) => op == Binary::Pow,
         _ => false,
     });
-    Ok(if has_tighter_bounds { OTHER_BOUNDS } else { OTHER_CASES })
+    let [rms, worst_ulp, bound_used] = if has_tighter_bounds { OTHER_BOUNDS } else { OTHER_CASES };
+    // Other data is another sample of errors whose typical size is 1. A loss gives only one of them for each case.
+    let scatter = (results.max(1) as f64).sqrt().recip();
+    Ok([rms.map(|rise| Rise { floor: rise.floor.max(scatter), ..rise }), worst_ulp, bound_used])
 }
 
 /// It ignores comments, spacing and `about`. Goldens of earlier generators are compared with it too, so a spec that

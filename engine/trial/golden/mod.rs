@@ -42,8 +42,8 @@ const fn rise(factor: f64, floor: f64) -> Option<Rise> {
 }
 
 const SAME_CASES: Limits = [rise(1.25, 0.005), rise(2.0, 1.0), rise(1.5, 0.01)];
-/// An earlier generator measured other cases. The RMS hardly moves with them. A worst error of many ULP comes from
-/// cancellation, and is the luck of the draw.
+/// An earlier generator measured other cases. The RMS of many results hardly moves with them. A worst error of many ULP
+/// comes from cancellation, and is the luck of the draw.
 const OTHER_CASES: Limits = [rise(1.25, 0.02), Some(Rise { factor: 4.0, floor: 4.0, up_to: 4.0 }), None];
 /// Generator 2 measured errors in looser typical errors of `softplus`, `exp2`, `log2`, `pow` and the steps.
 const OTHER_BOUNDS: Limits = [rise(1.25, 0.25), OTHER_CASES[1], None];
