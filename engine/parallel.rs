@@ -18,15 +18,20 @@ pub fn for_each<T>(items: impl Iterator<Item = T> + Send, threads: usize, work: 
     thread::scope(|scope| {
         let others = Vec::from_iter((1..threads).map(|_| scope.spawn(drain)));
         drain();
-        others.into_iter().for_each(|thread| thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
+        others.into_iter().for_each(joined);
     });
+}
+
+/// Waits for a thread's result. Its panic goes on in this thread.
+pub fn joined<R>(thread: thread::ScopedJoinHandle<R>) -> R {
+    thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
 }
 
 /// Calls `here` on this thread, and `beside` on another.
 pub fn side_by_side<A, B: Send>(here: impl FnOnce() -> A, beside: impl FnOnce() -> B + Send) -> (A, B) {
     thread::scope(|scope| {
         let beside = scope.spawn(beside);
-        (here(), beside.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+        (here(), joined(beside))
     })
 }
 

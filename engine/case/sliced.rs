@@ -1,7 +1,7 @@
 //! Runs one case that is too large to judge whole. It is launched once, every element is scanned, and some are judged.
 
+use std::thread;
 use std::time::Duration;
-use std::{panic, thread};
 
 use kernspec_oracles::dtype::Scalar;
 use kernspec_oracles::error::Result;
@@ -14,6 +14,7 @@ use crate::judge::{AcceptanceRule, index_mistake};
 use crate::launch::buffers::{self, Contents};
 use crate::launch::large::Coverage;
 use crate::launch::{LaunchVariant, Stop};
+use crate::parallel::joined;
 use crate::plan::{Instance, LargeDraft};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -139,8 +140,7 @@ impl<'a> CaseRunner<'a> {
         let is_cpu = self.launcher.target.wanted.registered.is_cpu;
         let launched = thread::scope(|scope| {
             let oracle = scope.spawn(|| case.foresee(is_cpu));
-            let foreseen = || oracle.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
-            self.launcher.launch_large(job, &contents, coverage, |after| case.judge(after, foreseen))
+            self.launcher.launch_large(job, &contents, coverage, |after| case.judge(after, || joined(oracle)))
         });
         launched.unwrap_or_else(|fault| Err(self.ended_by(fault)))
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use super::{Backends, Specs, say};
+use crate::parallel::joined;
 use crate::plan::Depth;
 use crate::refusal::{Exit, Refusal};
 use crate::report::merge::shared_devices_and_sources;
@@ -125,9 +126,7 @@ fn run_with_checkpoints(
                 super::complain!("{}", lines.join("\n"));
             }
         }
-        Vec::from_iter(
-            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-        )
+        Vec::from_iter(threads.into_iter().map(joined))
     });
     bar.finish_and_clear();
     save()?;

@@ -26,11 +26,11 @@ pub fn shrink<'a>(
     is_alike: impl Fn(FailureKind) -> bool,
     may_change: bool,
 ) -> Result<CaseResult<'a>> {
-    let (plan, smallest) = (runner.plan, runner.run(start)?);
+    let smallest = runner.run(start)?;
     let mut shrinker = Shrinker { runner, is_alike, smallest, budget: BUDGET };
     let mut before = None;
-    while may_change && !start.is_example() && before != Some(plan.id(&shrinker.smallest.instance.case)) {
-        before = Some(plan.id(&shrinker.smallest.instance.case));
+    while may_change && !start.is_example() && before.as_ref() != Some(&shrinker.smallest.instance.id) {
+        before = Some(shrinker.smallest.instance.id.clone());
         shrinker.plainer_data()?;
         (0..start.settings.len()).try_for_each(|axis| shrinker.lesser_setting(axis))?;
     }

@@ -41,7 +41,7 @@ pub fn whereabouts(shape: &[usize], indices: &[usize]) -> Option<String> {
     if indices.len() == total {
         return None;
     }
-    let places: Vec<Vec<usize>> = indices.iter().map(|&index| coordinates(shape, index).into_vec()).collect();
+    let places = Vec::from_iter(indices.iter().map(|&index| coordinates(shape, index)));
     let along = |axis: usize| {
         let noun = match shape.len() - axis {
             _ if shape.len() == 1 => "element".into(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, OnceLock, PoisonError, mpsc};
-use std::{panic, thread};
+use std::thread;
 
 use foldhash::HashSet;
 use kernspec_oracles::error::Result;
@@ -17,6 +17,7 @@ use crate::case::sanitize::{Finding, SanitizedRunner};
 use crate::diagnose::describe;
 use crate::judge::failure_kind;
 use crate::launch::Target;
+use crate::parallel::joined;
 use crate::plan::{Case, Cases, Depth, Plan};
 use crate::report::Failure;
 use crate::spec::{FailureKind, Known};
@@ -118,7 +119,7 @@ impl<'a> MemoryCheck<'a> {
         thread::scope(|scope| {
             let ahead = self.launching_sanitizer().map(|_| scope.spawn(ahead));
             let result = work(Box::new(|| {
-                ahead.into_iter().for_each(|ahead| ahead.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
+                ahead.into_iter().for_each(joined);
                 self.run()
             }));
             self.runs_ahead().into_iter().for_each(|(launches, _)| launches.stop());
@@ -136,13 +137,14 @@ impl<'a> MemoryCheck<'a> {
             launches.launch_ahead(&Vec::from_iter(drawn.iter().map(|(it, _)| it.case.clone())), drawn)
         };
         thread::scope(|scope| {
+            // A trial with one core gets more as the others end.
             scope.spawn(|| batches.into_iter().for_each(launch));
             let result = work(&|drawn| {
                 let mut gathered = gathered.lock().unwrap_or_else(PoisonError::into_inner);
                 gathered.extend(wanted.contains(&drawn.0.case.key()).then_some(drawn));
                 match (gathered.len() == SanitizedRunner::MOST_CASES).then(|| std::mem::take(&mut *gathered)) {
                     Some(batch) if self.activity.cores() == 1 => launch(batch),
-                    // A batch that finds the queue full is drawn again later, so that a build holds nothing up.
+                    // A batch that finds the queue full, as it is during a build, is drawn again later.
                     Some(batch) => _ = sender.try_send(batch),
                     None => {}
                 }

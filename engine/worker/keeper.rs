@@ -8,7 +8,7 @@ use std::ffi::{CStr, CString, OsString};
 use std::fs::{self, File};
 use std::io::{self, PipeWriter, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::process::Supervisor;
 use super::seccomp;
+use crate::backend::FUNCTIONS;
 
 /// Holds the [`Orders`]. Were they arguments, `pkill -f kernspec` would kill the keeper before it had done its job.
 const VARIABLE: &str = "KERNSPEC_KEEPER";
@@ -29,6 +30,8 @@ struct Orders {
     arguments: Vec<OsString>,
     /// Where to list the paths that the worker uses.
     log: Option<PathBuf>,
+    /// Whether those that are used before `main` count too.
+    logs_loading: bool,
 }
 
 /// The engine's handle on a keeper.
@@ -42,7 +45,8 @@ pub struct Keeper {
 impl Keeper {
     pub fn spawn(worker: &Command, input: Stdio, output: PipeWriter, log: Option<PathBuf>) -> io::Result<Keeper> {
         let (program, arguments) = (worker.get_program().into(), worker.get_args().map(Into::into).collect());
-        let orders = serde_json::to_string(&Orders { program, arguments, log })?;
+        let logs_loading = log.is_some() && may_load_users_files();
+        let orders = serde_json::to_string(&Orders { program, arguments, log, logs_loading })?;
         let (socket, theirs) = UnixStream::pair()?;
         let process = Command::new("/proc/self/exe")
             .arg0("keeper")
@@ -63,6 +67,12 @@ impl Keeper {
         let mut bytes = [0; 4];
         self.socket.read_exact(&mut bytes).map(|()| i32::from_ne_bytes(bytes))
     }
+}
+
+/// Whether this program is the user's own, or its loader is told where else to look.
+fn may_load_users_files() -> bool {
+    FUNCTIONS.get().is_some()
+        || env::vars_os().any(|(name, value)| name.as_encoded_bytes().starts_with(b"LD_") && !value.is_empty())
 }
 
 impl Supervisor for Keeper {
@@ -115,27 +125,30 @@ enum Role {
 
 /// Returns the worker's id, or `None` in a copy of this process that is to go on as the worker.
 fn start(orders: Orders) -> io::Result<Option<libc::pid_t>> {
-    // This program is loaded again only to see which files the loader reads.
-    if orders.log.is_none() && orders.arguments.is_empty() && env::current_exe().is_ok_and(|own| own == orders.program)
-    {
-        return fork(&CString::new(Path::new(&orders.program).file_name().unwrap_or_default().as_encoded_bytes())?);
+    let is_this_program = orders.arguments.is_empty() && env::current_exe().is_ok_and(|own| own == orders.program);
+    let observers = orders.log.map_or(Ok(Vec::new()), |log| seccomp::observe(&log))?;
+    // This program is loaded again only to see which files that reads.
+    if is_this_program && !orders.logs_loading {
+        let name = Path::new(&orders.program).file_name().unwrap_or_default();
+        return fork(&CString::new(name.as_encoded_bytes())?, &observers);
     }
-    orders.log.map_or(Ok(()), |log| seccomp::observe(&log))?;
     let mut command = Command::new(orders.program);
     // In a group of its own, a kernel that signals its group does not hit the keeper.
     command.args(orders.arguments).env_remove(VARIABLE).stdout(io::stderr()).process_group(0);
     Ok(Some(command.spawn()?.id() as libc::pid_t))
 }
 
-/// The copy gets the output, the group and the variables that [`start`] gives a new program.
-fn fork(name: &CStr) -> io::Result<Option<libc::pid_t>> {
-    // SAFETY: the keeper has started no thread yet, and the calls change only the copy's own settings.
+/// The copy gets the descriptors, the group and the variables that [`start`] gives a new program.
+fn fork(name: &CStr, observers: &[RawFd]) -> io::Result<Option<libc::pid_t>> {
+    // SAFETY: the keeper's one other thread holds no lock, and is not in the copy to use its descriptors. The calls change
+    // only the copy's own settings.
     unsafe {
         match libc::fork() {
             -1 => Err(io::Error::last_os_error()),
             0 => {
                 libc::prctl(libc::PR_SET_NAME, name.as_ptr());
                 libc::setpgid(0, 0);
+                observers.iter().for_each(|&descriptor| _ = libc::close(descriptor));
                 libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
                 env::remove_var(VARIABLE);
                 Ok(None)

@@ -4,7 +4,7 @@
 
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -61,12 +61,22 @@ fn word_at(memory: &File, address: u64) -> u64 {
 
 /// From now on, adds to `log` the paths that this thread and its children use. It adds none where the system cannot
 /// tell: before Linux 5.7, and in a sandbox that has a listener of its own.
-pub fn observe(log: &Path) -> io::Result<()> {
-    let (log, (sender, receiver)) = (File::options().append(true).open(log)?, mpsc::channel());
+///
+/// Returns the descriptors of the listening thread, which a fork must close. That thread holds no lock until the first
+/// such call.
+pub fn observe(log: &Path) -> io::Result<Vec<RawFd>> {
+    let (log, (sender, receiver)) = (File::options().append(true).open(log)?, mpsc::sync_channel(0));
+    let descriptor = log.as_raw_fd();
     // The thread starts first, so that its own calls do not wait for it.
-    thread::Builder::new().spawn(move || receiver.recv().map(|listener| listen(&listener, &log)))?;
-    install().into_iter().for_each(|listener| _ = sender.send(listener));
-    Ok(())
+    let thread = thread::Builder::new().spawn(move || receiver.recv().map(|listener| listen(&listener, &log)))?;
+    let Some(listener) = install() else {
+        drop(sender);
+        _ = thread.join();
+        return Ok(Vec::new());
+    };
+    let descriptors = vec![descriptor, listener.as_raw_fd()];
+    _ = sender.send(listener);
+    Ok(descriptors)
 }
 
 /// Picks out the [`CALLS`], except where one of them stands in for `fstat`, as a quarter of a compiler's do.
@@ -133,7 +143,7 @@ fn listen(listener: &OwnedFd, log: &File) {
     }
 }
 
-/// `last` keeps the memory of the last caller open, since opening it takes most of the time for which a call waits.
+/// `last` keeps the memory of the last caller open, since a compiler makes hundreds of calls in a row.
 fn path_of(notice: &libc::seccomp_notif, last: &mut Option<(u32, File)>) -> Option<(Access, PathBuf)> {
     /// The worker waits meanwhile, so no more is read unless the path is longer.
     const USUAL_PATH_BYTES: usize = 256;

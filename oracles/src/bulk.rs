@@ -17,7 +17,7 @@ const MOST_BLOCKS_PER_TASK: usize = 64;
 /// Evaluates an expression with AVX-512 or AVX2 enabled, if the CPU has it.
 ///
 /// Only inlined code gets those instructions. The result has the same bits either way, since Rust never fuses or
-/// reorders float arithmetic by itself.
+/// reorders float arithmetic by itself. Return a running result, since one that is borrowed may stay in memory.
 #[macro_export]
 macro_rules! vectorised {
     ($work:expr) => {

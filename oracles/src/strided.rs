@@ -109,14 +109,17 @@ impl Strided {
     }
 
     /// Fills `target` with the elements from the row-major index `start` on.
-    pub(crate) fn gather_into<T: Copy>(&self, source: &[T], start: usize, target: &mut [T]) {
-        let mut filled = 0;
-        self.for_each(start..start + target.len(), |offset| {
-            target[filled] = source[offset];
-            filled += 1;
+    pub(crate) fn gather_into<T: Copy>(&self, source: &[T], start: usize, mut target: &mut [T]) {
+        self.for_each_run(start..start + target.len(), |first, length, stride| {
+            let run = target.split_off_mut(..length).unwrap_or_default();
+            match stride {
+                0 => run.fill(source[first]),
+                _ => (0..).zip(run).for_each(|(step, slot)| *slot = source[first.wrapping_add_signed(step * stride)]),
+            }
         });
     }
 
+    /// As [`Self::gather_into`], but it writes each element only once, which a broadcast row needs to be cheap.
     pub fn gather<T: Copy>(&self, source: &[T], indices: Range<usize>) -> Vec<T> {
         if source.is_empty() {
             return Vec::new();
@@ -143,7 +146,9 @@ mod tests {
                 |index| coordinates(&layout.shape, index).into_iter().zip(strides).map(|(at, by)| at as isize * by);
             for range in [0..30, 3..4, 7..23, 9..9] {
                 let expected = Vec::from_iter(range.clone().map(|index| 40 + place(index).sum::<isize>()));
-                assert_eq!(layout.gather(&source, range), expected, "{strides:?}");
+                let mut filled = vec![-1; range.len()];
+                layout.gather_into(&source, range.start, &mut filled);
+                assert_eq!([&layout.gather(&source, range), &filled], [&expected; 2], "{strides:?}");
             }
         }
     }

@@ -88,6 +88,19 @@ fn a_stray_read_that_only_the_plain_build_makes_fails_with_no_line() {
     assert_eq!(field(&run, "/failure/location"), [Value::Null]);
 }
 
+/// A kernel that needs an aligned start cannot end at a fence, so only the hooks see these reads.
+#[test]
+fn a_vector_may_end_with_its_tensor_and_not_a_byte_later() {
+    let project = Project::new(&[]);
+    let vector =
+        "if ((unsigned long)x % 64) __builtin_trap(); typedef char v __attribute__((vector_size(16), aligned(1)));";
+    for (name, back) in [("a", 16), ("b", 15)] {
+        let read = format!("if (n > 4 && n % 1024) {{ volatile v last = *(v *)((char *)(x + n) - {back}); }}");
+        C.add(&project, name, &format!("{{ {vector} {read} }}"));
+    }
+    project.test().gives(&["passed", "overrun"]).says(&["but `x` ends at"]);
+}
+
 #[test]
 fn the_sanitizer_loads_no_runtime() {
     let project = Project::new(&[]);

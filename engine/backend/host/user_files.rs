@@ -1,7 +1,7 @@
 //! Works out the user's files that a build depends on: those that it read, and the places where a new file would be
 //! read instead.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -55,7 +55,7 @@ pub fn headers(
     let names = BTreeSet::from_iter(names);
     let folders = Vec::from_iter(all_folders.iter().filter(|folder| is_users(folder)));
 
-    let rivals = folders.iter().flat_map(|folder| names.iter().filter_map(|name| first_absent(folder, name)));
+    let rivals = folders.iter().flat_map(|folder| first_absent(folder, &names));
     let texts = files.iter().filter_map(|file| includes::read(file).ok());
     let probed = search::probed_names(&texts.fold(source.to_owned(), |all, text| all + "\n\n" + &text));
     let probed = folders.iter().flat_map(|folder| probed.iter().map(|name| folder.join(name)));
@@ -66,10 +66,15 @@ pub fn headers(
     files
 }
 
-/// The outermost part of `folder/name` that does not exist, so that one absent `bits` stands for all `bits/*.h`.
-fn first_absent(folder: &Path, name: &Path) -> Option<PathBuf> {
-    let parts = name.ancestors().filter(|part| !part.as_os_str().is_empty());
-    parts.map(|part| folder.join(part)).take_while(|path| !path.exists()).last()
+/// The outermost part of each `folder/name` that does not exist, so that one absent `bits` stands for all `bits/*.h`.
+fn first_absent(folder: &Path, names: &BTreeSet<&Path>) -> Vec<PathBuf> {
+    // Each look waits for the worker's keeper, so none is made twice.
+    let mut exists = BTreeMap::new();
+    let absent = names.iter().filter_map(|name| {
+        let parts = Vec::from_iter(name.ancestors().filter(|part| !part.as_os_str().is_empty()));
+        parts.into_iter().rev().find(|&part| !*exists.entry(part).or_insert_with(|| folder.join(part).exists()))
+    });
+    absent.map(|part| folder.join(part)).collect()
 }
 
 /// The places in the user's library folders where a library would be taken for one of those `linked`.
@@ -90,4 +95,19 @@ pub fn rival_libraries(linked: &[PathBuf], words: &[String]) -> Vec<PathBuf> {
     let versioned = linked.iter().filter_map(|path| path.file_name()?.to_str().filter(|name| name.contains(".so.")));
     places.extend(versioned.flat_map(|name| folders.iter().map(move |folder| folder.join(name))));
     places
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_absent_folder_stands_for_all_that_is_looked_for_in_it() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("sys")).unwrap();
+        fs::write(folder.path().join("sys/here.h"), "").unwrap();
+        let names = ["bits/a.h", "bits/types/b.h", "math.h", "sys/gone.h", "sys/here.h"].map(Path::new);
+        let absent = ["bits", "bits", "math.h", "sys/gone.h"].map(|name| folder.path().join(name));
+        assert_eq!(first_absent(folder.path(), &names.into()), absent);
+    }
 }

@@ -152,13 +152,10 @@ impl<'a> Fused<'a> {
     }
 
     fn is_within_safe_factor(&self, values: &[f64]) -> bool {
-        let (low, high, mut outside) = ((1.0 / self.safe_factor).to_bits(), self.safe_factor.to_bits(), 0u64);
-        vectorised!(for size in values.iter().map(|value| value.abs()) {
-            // A magnitude's bits are in its order. Past either limit a difference is negative, except that of zero.
-            let bits = size.to_bits();
-            outside |= high.wrapping_sub(bits) | bits.wrapping_sub(low) & bits.wrapping_neg();
-        });
-        outside >> 63 == 0
+        let (low, high) = ((1.0 / self.safe_factor).to_bits(), self.safe_factor.to_bits());
+        // A magnitude's bits are in its order. Past either limit a difference is negative, except that of zero.
+        let outside = move |bits: u64| high.wrapping_sub(bits) | bits.wrapping_sub(low) & bits.wrapping_neg();
+        vectorised!(values.iter().fold(0, |any, value| any | outside(value.abs().to_bits()))) >> 63 == 0
     }
 }
 
@@ -166,9 +163,8 @@ impl<'a> Fused<'a> {
 fn ends_of_one_sign(values: &[f64]) -> Option<[f64; 2]> {
     const BITS_PAST_F32: u64 = (1 << 29) - 1;
     let (first, last) = (*values.first()?, *values.last()?);
-    let (low, high, mut others) = (first.min(last), first.max(last), 0);
-    vectorised!(for &value in values {
-        others |= u64::from(!((low <= value) & (value <= high))) | value.to_bits() & BITS_PAST_F32;
-    });
+    let (low, high) = (first.min(last), first.max(last));
+    let other = move |value: f64| u64::from(!((low <= value) & (value <= high))) | value.to_bits() & BITS_PAST_F32;
+    let others = vectorised!(values.iter().fold(0, |any, &value| any | other(value)));
     (others == 0 && (low > 0.0 || high < 0.0)).then_some([first, last])
 }

@@ -28,16 +28,18 @@ impl Grid {
     fn measure(values: &[Real]) -> Option<Grid> {
         // The bits of a magnitude sort as the magnitude does, and integer min and max vectorise.
         let to_ordered = |size: f64| size.to_bits() as i64;
-        let (mut quantum, mut magnitude, mut errors) = (to_ordered(Grid::OF_ZEROS.quantum), 0, 0);
-        vectorised!(for x in values {
+        let start = (to_ordered(Grid::OF_ZEROS.quantum), 0, 0);
+        let (quantum, magnitude, errors) = vectorised!(values.iter().fold(start, |(quantum, magnitude, errors), x| {
             let (size, bits) = (x.value.abs(), to_ordered(x.value.abs()));
             // Clear the lowest set bit of the significand: `size - higher_bits` is then the value of that bit.
             let higher_bits = choose(bits << 12 == 0, 0.0, f64::from_bits((bits & (bits - 1)) as u64));
             let is_counted = (size > 0.0) & (size <= f64::MAX);
-            quantum = quantum.min(to_ordered(choose(is_counted, size - higher_bits, f64::MAX)));
-            magnitude = magnitude.max(to_ordered(choose(is_counted, size, 0.0)));
-            errors |= u64::from(x.hard != 0.0);
-        });
+            (
+                quantum.min(to_ordered(choose(is_counted, size - higher_bits, f64::MAX))),
+                to_ordered(choose(is_counted, size, 0.0)).max(magnitude),
+                errors | u64::from(x.hard != 0.0),
+            )
+        }));
         let [quantum, magnitude] = [quantum, magnitude].map(|bits| f64::from_bits(bits as u64));
         (errors == 0).then_some(Grid { quantum, magnitude })
     }

@@ -18,7 +18,7 @@ pub fn reduce_real(op: Reduction, row: &[Real], model: &Model, measure_bias: boo
         Reduction::Min => row.iter().map(|x| x.negated()).reduce(maximum).unwrap_or_default().negated(),
         // With no errors to carry, each step need not wait for the last one's.
         _ if row.iter().all(|x| x.hard == 0.0 && x.typical == 0.0 && x.value.is_finite()) => {
-            let greater = |a: f64, b: f64| if a >= b { a } else { b };
+            let greater = |a: f64, b: f64| if b > a { b } else { a };
             Real::exact(row.iter().map(|x| x.value).reduce(greater).unwrap_or_default())
         }
         _ => row.iter().copied().reduce(maximum).unwrap_or_default(),

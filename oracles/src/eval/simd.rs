@@ -120,11 +120,8 @@ impl Batch {
 /// An input's elements. Nearly every block has only values that f32 holds exactly.
 pub fn load(values: &[f64], model: &Model) -> Vec<Real> {
     generate(values.len(), &|at, out: &mut [Real]| {
-        let (values, mut inexact) = (&values[at], 0u64);
-        vectorised!(for &value in values {
-            inexact |= u64::from(!model.in_f32().loads_exactly(value));
-        });
-        match inexact {
+        let (values, inexact) = (&values[at], |value: f64| u64::from(!model.in_f32().loads_exactly(value)));
+        match vectorised!(values.iter().fold(0, |any, &value| any | inexact(value))) {
             0 => out.iter_mut().zip(values).for_each(|(out, &value)| *out = Real::exact(value)),
             _ => out.iter_mut().zip(values).for_each(|(out, &value)| *out = model.in_f32().load(value)),
         }

@@ -151,7 +151,38 @@ fn files_that_a_kernel_opens(extension: &str, qualifier: &str, keys: &str, test:
 
 #[test]
 fn the_files_that_a_c_kernel_opens() {
-    files_that_a_kernel_opens("c", "", "", "test --backend cpu");
+    // Without Cargo's search path, the worker is a fork of its keeper.
+    files_that_a_kernel_opens("c", "", "", "LD_LIBRARY_PATH= test --backend cpu");
+}
+
+#[test]
+fn a_preloaded_library() {
+    if !can_observe_opens() {
+        return eprintln!("this system cannot tell which files a kernel opens");
+    }
+    let source = "#define F0 2.5f\nfloat factor(void) __attribute__((weak, visibility(\"default\")));
+        void f(float *x, float *y, int n) { while (n--) y[n] = F0 * factor() * x[n]; }";
+    let project = project("c", source, "args = ['x', 'y', 'i32(n)']\n");
+    project.write("build", "echo \"float factor(void) { return $1; }\" | cc -fPIC -shared -x c - -o $2");
+    project.shell("sh build 1 first.so").exits(0);
+    let inputs = [input("first.so", "sh build $WRONG built && cat built")];
+    verify_fails_after_each(&project, "LD_LIBRARY_PATH= LD_PRELOAD=./first.so test --backend cpu", &inputs, &[]);
+}
+
+#[test]
+fn a_forked_worker_has_none_of_its_observer_s_descriptors() {
+    let source = r#"#include <stdio.h>
+        #include <string.h>
+        #include <unistd.h>
+        void f(float *x, float *y, int n) {
+            for (int descriptor = 0; descriptor < 64; descriptor++) {
+                char link[32], target[64] = {0};
+                sprintf(link, "/proc/self/fd/%d", descriptor);
+                if (readlink(link, target, 63) > 0 && strstr(target, "seccomp")) return;
+            }
+            while (n--) y[n] = 2.5f * x[n];
+        }"#;
+    project("c", source, "args = ['x', 'y', 'i32(n)']\n").kernspec("LD_LIBRARY_PATH= test --backend cpu").exits(0);
 }
 
 #[test]

@@ -7,6 +7,7 @@ static struct watch {
     const struct extent { size outer, outer_bytes, inner, inner_bytes; } *extents; /* Only the inner part is allowed. */
     size extent_count;
     size is_on;
+    struct { size start, count; } safe[4]; /* Addresses in the first tensors, at which 16 bytes are allowed. */
 } watch;
 
 __attribute__((visibility("default"))) struct watch* kernspec_watch(void) { return &watch; }
@@ -14,8 +15,11 @@ __attribute__((visibility("default"))) struct watch* kernspec_watch(void) { retu
 #define HOOK __attribute__((used, noinline, no_sanitize("kernel-address", "alignment", "bounds"))) void
 #define STOP(event, address, bytes) watch.stop(watch.event, address, bytes, __builtin_return_address(0))
 
+#define IS_SAFE(tensor) __builtin_expect(address - watch.safe[tensor].start < watch.safe[tensor].count, 1)
+
 #define ACCESS(name, parameters, event, bytes)                                                      \
     HOOK name parameters {                                                                          \
+        if (bytes <= 16 && (IS_SAFE(0) || IS_SAFE(1) || IS_SAFE(2) || IS_SAFE(3))) return;          \
         const struct extent *each = watch.extents, *end = each + watch.extent_count;                \
         for (; bytes > 0 && each != end; each++) {                                                  \
             if (address + bytes - 1 - each->outer >= each->outer_bytes + bytes - 1) continue;       \

@@ -36,6 +36,7 @@ struct Watch {
     extents: *const [usize; 4],
     extent_count: usize,
     is_on: usize,
+    safe: [[usize; 2]; 4],
 }
 
 pub struct Hooks(*mut Watch);
@@ -51,7 +52,11 @@ impl Hooks {
         let is_on = placed.placement == Placement::BetweenGuards;
         let extents = Vec::from_iter(placed.extents.outer_and_inner().filter(|_| is_on)).leak();
         let events = [Cause::READ, Cause::WRITE, Cause::MISALIGNED, Cause::INDEX];
-        let watch = Watch { stop, events, extents: extents.as_ptr(), extent_count: extents.len(), is_on: is_on.into() };
+        let safe = std::array::from_fn(|tensor| {
+            extents.get(tensor).map_or([0, 0], |&[.., start, bytes]| [start, bytes.saturating_sub(15)])
+        });
+        let (extent_count, is_on) = (extents.len(), is_on.into());
+        let watch = Watch { stop, events, extents: extents.as_ptr(), extent_count, is_on, safe };
         // SAFETY: the library is never unloaded, and the kernel is not running.
         unsafe { self.0.write(watch) };
     }
