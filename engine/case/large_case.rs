@@ -5,7 +5,7 @@ use kernspec_oracles::eval::{NoSlices, SlicedOracle};
 use kernspec_oracles::random::Key;
 
 use super::sliced::Flaw;
-use crate::judge::slices::{Sample, of_last};
+use crate::judge::slices::{Sample, check_cost, of_last};
 use crate::judge::{AcceptanceRule, Assessment, least_typical};
 use crate::launch::buffers;
 use crate::launch::filled::{Filled, Scan};
@@ -52,10 +52,10 @@ impl LargeCase<'_> {
     pub fn check_affordable(&self) -> Judging<()> {
         let inputs = |number: usize, indices: &[usize]| self.input(number, indices, &[]);
         for (output, &root) in self.instance.expected.iter().enumerate() {
-            match of_last(&self.oracle(output, &inputs), root) {
+            match check_cost(&self.oracle(output, &inputs), root) {
                 // The results, which a check may use as indices, are not known yet.
                 Err(NoSlices::Invalid(_)) if self.has_checks() => {}
-                slices => _ = slices?,
+                checked => checked?,
             }
         }
         Ok(())

@@ -56,9 +56,18 @@ fn runs_among(indices: &[usize], wanted: usize) -> Vec<usize> {
     parts.flat_map(|part| &part[part.len().saturating_sub(wanted.div_ceil(16))..]).copied().collect()
 }
 
-/// Those of the last element of `root`. They show whether slices are affordable at all.
+fn last_index(oracle: &SlicedOracle, root: NodeId) -> Option<usize> {
+    count(&oracle.graph[root].shape).checked_sub(1)
+}
+
+/// Those of the last element of `root`.
 pub fn of_last<'a>(oracle: &SlicedOracle<'a>, root: NodeId) -> Result<Slices<'a>, NoSlices> {
-    oracle.slices(root, count(&oracle.graph[root].shape).checked_sub(1).as_slice(), LIMIT)
+    oracle.slices(root, last_index(oracle, root).as_slice(), LIMIT)
+}
+
+/// Fails if not even one element is affordable.
+pub fn check_cost(oracle: &SlicedOracle, root: NodeId) -> Result<(), NoSlices> {
+    oracle.check_cost(root, last_index(oracle, root).as_slice(), LIMIT)
 }
 
 /// The largest slices that the budget allows. `choose` gives about as many elements as it is asked for, in order.

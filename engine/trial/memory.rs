@@ -132,7 +132,7 @@ impl<'a> MemoryCheck<'a> {
     pub fn following<'d, R>(&self, work: impl FnOnce(&(dyn Fn(Drawn<'d>) + Sync)) -> R) -> R {
         let Some((launches, chosen)) = self.runs_ahead() else { return work(&drop) };
         let wanted = HashSet::from_iter(chosen.iter().filter(|case| self.is_small(case)).map(Case::key));
-        let ((sender, batches), gathered) = (mpsc::sync_channel::<Vec<Drawn>>(1), Mutex::new(Vec::new()));
+        let ((sender, batches), gathered) = (mpsc::sync_channel::<Vec<Drawn>>(3), Mutex::new(Vec::new()));
         let launch = |drawn: Vec<Drawn>| {
             launches.launch_ahead(&Vec::from_iter(drawn.iter().map(|(it, _)| it.case.clone())), drawn)
         };

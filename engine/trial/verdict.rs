@@ -79,7 +79,11 @@ impl Trial {
         let meanwhile = || {
             memory::look_for_sanitizer(&draft, target, options);
             // With params, the plan depends on the types that the build finds for them.
-            self.spec.params.is_empty().then(|| cases::select(&draft, options))
+            let cases = self.spec.params.is_empty().then(|| cases::select(&draft, options));
+            // The plan keeps each cost, which the first batch would otherwise wait for.
+            let small = cases.iter().flatten().flat_map(|cases| cases.core.iter().chain(&cases.extra));
+            small.for_each(|case| _ = draft.cost(&case.settings));
+            cases
         };
         let (mut drafted, started) = side_by_side(meanwhile, || launcher.start(&sample));
         let plan = match started {

@@ -144,12 +144,28 @@ fn origin(graph: &Graph, node: &Node, axis: usize, index: usize) -> (usize, usiz
 impl<'a> SlicedOracle<'a> {
     /// `asked` ascend. It stops as soon as the cost would pass `limit`.
     pub fn slices(&self, root: NodeId, asked: &[usize], limit: usize) -> Result<Slices<'a>, NoSlices> {
+        self.listed(root, asked, limit, true)
+    }
+
+    /// Fails only if [`Self::slices`] does. It is quicker, since it does not list what products read of the inputs.
+    pub fn check_cost(&self, root: NodeId, asked: &[usize], limit: usize) -> Result<(), NoSlices> {
+        self.listed(root, asked, limit, false).map(drop)
+    }
+
+    fn is_view_of_input(&self, id: NodeId) -> bool {
+        match self.graph[id].op {
+            Op::View(_) => self.is_view_of_input(self.graph[id].operands[0]),
+            ref op => matches!(op, Op::Input(_)),
+        }
+    }
+
+    fn listed(&self, root: NodeId, asked: &[usize], limit: usize, lists_all: bool) -> Result<Slices<'a>, NoSlices> {
         let asked = Indices::new(asked.to_vec());
         let mut slices = Slices { oracle: *self, root, asked: asked.clone(), steps: Vec::new(), cost: 0 };
         let mut demands = HashMap::from([(root, vec![asked])]);
         for id in self.graph.needed(&[root]).into_iter().rev() {
             let wanted = union(demands.remove(&id).unwrap_or_default());
-            let step = self.step(id, wanted, &mut slices.cost, limit)?;
+            let step = self.step(id, wanted, &mut slices.cost, limit, lists_all)?;
             for (operand, (read, _)) in self.graph[id].operands.iter().zip(&step.reads) {
                 demands.entry(*operand).or_default().push(read.clone());
             }
@@ -159,7 +175,14 @@ impl<'a> SlicedOracle<'a> {
         Ok(slices)
     }
 
-    fn step(&self, id: NodeId, wanted: Indices, cost: &mut usize, limit: usize) -> Result<Step, NoSlices> {
+    fn step(
+        &self,
+        id: NodeId,
+        wanted: Indices,
+        cost: &mut usize,
+        limit: usize,
+        lists_all: bool,
+    ) -> Result<Step, NoSlices> {
         let (graph, node) = (self.graph, &self.graph[id]);
         let shape_of = |position: usize| &graph[node.operands[position]].shape;
         let flat = |indices: Indices| (indices.clone(), vec![indices.len()]);
@@ -193,9 +216,12 @@ impl<'a> SlicedOracle<'a> {
                 spend(count(&shape).saturating_mul(1 + k / PRODUCTS_PER_ELEMENT))?;
                 let terms = Vec::from_iter(0..k);
                 computed = crossed([&batches, &rows, &columns], m, n);
+                let [left, right] = [0, 1].map(|position| {
+                    if lists_all || !self.is_view_of_input(node.operands[position]) { &batches[..] } else { &[] }
+                });
                 vec![
-                    (crossed([&batches, &rows, &terms], m, k), vec![shape[0], shape[1], k]),
-                    (crossed([&batches, &terms, &columns], k, n), vec![shape[0], k, shape[2]]),
+                    (crossed([left, &rows, &terms], m, k), vec![shape[0], shape[1], k]),
+                    (crossed([right, &terms, &columns], k, n), vec![shape[0], k, shape[2]]),
                 ]
             }
             Op::Concatenate { axis } => {

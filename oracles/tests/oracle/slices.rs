@@ -51,8 +51,12 @@ fn a_row_costs_what_it_reads() {
     let inputs = |_, indices: &[usize]| case.inputs[0].3.at(indices);
     let cost = |formula: &str| {
         let (graph, root) = case.lower(formula).unwrap();
-        SlicedOracle { graph: &graph, inputs: &inputs, model: case.model }.slices(root, &[0], 10_000).map(|it| it.cost)
+        let oracle = SlicedOracle { graph: &graph, inputs: &inputs, model: case.model };
+        let cost = oracle.slices(root, &[0], 10_000).map(|it| it.cost);
+        assert_eq!(oracle.check_cost(root, &[0], 10_000).is_ok(), cost.is_ok(), "{formula}");
+        cost
     };
+    assert!(matches!(cost("x @ transpose(x / sum(x, None))"), Err(NoSlices::TooCostly)));
     assert!(cost("softmax(x)").unwrap() < 2000 && cost("x @ transpose(x)").unwrap() < 1000);
     assert!(matches!(cost("x / sum(x, None)"), Err(NoSlices::TooCostly)));
 }
