@@ -21,6 +21,7 @@ mod limits;
 mod metal;
 #[cfg_attr(not(feature = "opencl"), path = "opencl/registered.rs")]
 mod opencl;
+pub mod path_log;
 mod pool;
 pub mod primitives;
 mod probe;

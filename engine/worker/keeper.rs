@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::process::Supervisor;
 use super::seccomp;
-use crate::backend::FUNCTIONS;
+use crate::backend::{FUNCTIONS, path_log};
 
 /// Holds the [`Orders`]. Were they arguments, `pkill -f kernspec` would kill the keeper before it had done its job.
 const VARIABLE: &str = "KERNSPEC_KEEPER";
@@ -46,12 +46,13 @@ impl Keeper {
     pub fn spawn(worker: &Command, input: Stdio, output: PipeWriter, log: Option<PathBuf>) -> io::Result<Keeper> {
         let (program, arguments) = (worker.get_program().into(), worker.get_args().map(Into::into).collect());
         let logs_loading = log.is_some() && may_load_users_files();
-        let orders = serde_json::to_string(&Orders { program, arguments, log, logs_loading })?;
+        let orders = serde_json::to_string(&Orders { program, arguments, log: log.clone(), logs_loading })?;
         let (socket, theirs) = UnixStream::pair()?;
         let process = Command::new("/proc/self/exe")
             .arg0("keeper")
             .envs(worker.get_envs().filter_map(|(name, value)| Some((name, value?))))
             .env(VARIABLE, orders)
+            .env(path_log::VARIABLE, log.unwrap_or_default())
             .process_group(0)
             .stdin(input)
             .stdout(OwnedFd::from(theirs))

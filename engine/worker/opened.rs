@@ -1,24 +1,15 @@
-//! The log of the paths that a worker has used, and which of them are the user's files.
-//!
-//! Only Linux's keeper writes to it. An entry is a byte for the access, the path, and a zero.
+//! Which of the paths in a worker's log are the user's files.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use std::collections::BTreeSet;
 use std::env;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use crate::backend;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Access {
-    Read = 1,
-    /// As by `stat`, which tells whether there is a file.
-    Look,
-    Write,
-}
+use crate::backend::path_log::{self, Access};
 
 /// What the worker was doing.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,14 +24,6 @@ const SYSTEM_FOLDERS: [&str; 13] =
     ["/bin", "/dev", "/etc", "/gnu", "/lib", "/lib32", "/lib64", "/nix", "/proc", "/run", "/sbin", "/sys", "/usr"];
 
 static PROJECT: LazyLock<PathBuf> = LazyLock::new(|| env::current_dir().unwrap_or_default());
-
-/// In the keeper. An entry that cannot be written is lost.
-pub fn append(mut log: &File, access: Access, path: &Path) {
-    if !is_system(path) && log.lock().is_ok() {
-        let _ = log.write_all(&[&[access as u8], path.as_os_str().as_encoded_bytes(), b"\0"].concat());
-        let _ = log.unlock();
-    }
-}
 
 /// A project may itself be in a system folder, as `/usr/src/app` is.
 fn is_system(path: &Path) -> bool {
@@ -72,16 +55,13 @@ impl Log {
 
     /// The user's files that were read or looked for since the last call.
     pub fn take(&mut self, phase: Phase) -> io::Result<Vec<String>> {
-        let bytes = self.drain()?;
-        let entries = bytes.split(|byte| *byte == 0).filter_map(<[u8]>::split_first);
-        let entries = entries.map(|(access, path)| (*access, PathBuf::from(&*String::from_utf8_lossy(path))));
-        let (mut used, mut entries) = (Vec::new(), BTreeSet::from_iter(entries));
-        entries.retain(|(_, path)| !is_kernspecs(path));
+        let (mut used, mut entries) = (Vec::new(), path_log::entries(&self.drain()?));
+        entries.retain(|(_, path)| !is_system(path) && !is_kernspecs(path));
         for (access, path) in entries {
             match access {
-                _ if access == Access::Write as u8 => _ = self.written.insert(path),
+                Access::Write => _ = self.written.insert(path),
                 // A build looks at each word of its command, in case it names a file.
-                _ if access == Access::Look as u8 && phase == Phase::Build => {}
+                Access::Look if phase == Phase::Build => {}
                 _ => used.push(path),
             }
         }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::{io, mem, thread};
 
-use super::opened::{self, Access};
+use crate::backend::path_log::{self, Access};
 
 /// A system call, and the positions of its arguments.
 struct Call {
@@ -134,7 +134,7 @@ fn listen(listener: &OwnedFd, log: &File) {
             continue;
         }
         if let Some((access, path)) = path_of(&notice, &mut last) {
-            opened::append(log, access, &path);
+            path_log::append(log, access, &path);
         }
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         let answer = libc::seccomp_notif_resp { id: notice.id, val: 0, error: 0, flags };

@@ -56,3 +56,44 @@ fn a_cached_build_is_dropped_when_a_file_that_only_the_compiler_s_command_names_
         }
     }
 }
+
+/// Each change is one that the kernel's source, its headers and its options do not show.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_later_run_skips_the_preprocessor_until_anything_that_it_used_has_changed() {
+    if !crate::support::can_observe_opens() {
+        return eprintln!("this system cannot tell which files a compiler opens");
+    }
+    let source = format!(
+        "\n#define QUOTED(name) #name\n#if __has_include(QUOTED(more/wrong.h))\n#define FACTOR 2.6f\n#endif\n\
+         #include \"factor.h\"\n{EACH} y[i] = FACTOR * x[i];"
+    );
+    let changes = [
+        ("cp -p flags before; echo -DFACTOR=2.6f >flags; touch -r before flags", ""),
+        ("touch specs/more/wrong.h", ""),
+        ("printf '#!/bin/sh\\necho -DFACTOR=2.6f' >first/cat; chmod +x first/cat", ""),
+        ("true", "MORE=-DFACTOR=2.6f"),
+    ];
+    let projects = changes.map(|_| {
+        let project = Project::scale(&source);
+        project.write("specs/factor.h", "#ifndef FACTOR\n#define FACTOR 2.5f\n#endif\n");
+        project.write("flags", "-DUNUSED=2.6f\n");
+        let count = "case \"$*\" in *-dD*) mkdir calls/$$;; esac";
+        project.write("cc.sh", format!("{count}\nPATH=first:$PATH\nexec cc $(cat flags) $MORE \"$@\"\n"));
+        project.shell("mkdir calls first specs/more").exits(0);
+        project
+    });
+    // A younger file is not trusted to stay as it is.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    for (project, (change, variable)) in projects.iter().zip(changes) {
+        let test =
+            |variable| project.kernspec(&format!("{variable} KERNSPEC_CACHE=cache 'CC=sh cc.sh' test --depth quick"));
+        for _ in 0..2 {
+            test("").exits(0);
+            assert_eq!(fs::read_dir(project.folder.join("calls")).unwrap().count(), 1, "{change}");
+        }
+        assert!(project.read("report.json").contains("\"flags\""));
+        project.shell(change).exits(0);
+        test(variable).gives(&["accuracy"]);
+    }
+}

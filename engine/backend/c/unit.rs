@@ -43,7 +43,7 @@ impl Unit {
 
     fn new(source: &Source, extension: &str, path: &str, text: &str, options: &[String]) -> Result<Unit> {
         let language = if CPP.extensions.contains(&extension) { CPP } else { C };
-        let compiler = Compiler::unchecked(if language == CPP { Compiler::CPP } else { Compiler::C });
+        let compiler = Compiler::find(if language == CPP { Compiler::CPP } else { Compiler::C })?;
         // One list of options serves files of both languages.
         let suits = |option: &&String| !option.starts_with("-std=") || option.contains("++") == (language == CPP);
         let standard = (language == CPP).then(|| "-std=c++17".to_owned());
@@ -60,14 +60,14 @@ impl Unit {
             options: standard.into_iter().chain(options.iter().filter(suits).cloned()).collect(),
             digest: None,
         };
-        let digest = || if extension == "s" { Ok(cache_key(text)) } else { unit.preprocessed_key() };
-        unit.digest = unit.compiler.check_beside(digest)?.filter(|_| unit.options.iter().all(|it| names_no_file(it)));
+        let digest = if extension == "s" { cache_key(text) } else { unit.preprocessed_key()? };
+        unit.digest = digest.filter(|_| unit.options.iter().all(|it| names_no_file(it)));
         Ok(unit)
     }
 
     fn preprocessed_key(&self) -> Result<Option<String>> {
         let workspace = Workspace::new(&self.compiler)?;
-        let mut command = self.command(&workspace, InitialValue::Any, "");
+        let mut command = self.command(&workspace, InitialValue::Pattern, "");
         // `-dD` keeps the macros, which record what `-march=native` means on this CPU.
         command.extend(["-dD", "-w"].map(OsString::from));
         workspace.preprocessed_key(command, &self.text)

@@ -7,6 +7,8 @@ use std::path::{self, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs, io};
 
+const PREFIX: &str = "kernspec-";
+
 /// It is removed when dropped.
 pub struct BuildFolder {
     pub path: PathBuf,
@@ -21,8 +23,15 @@ struct State {
 
 impl BuildFolder {
     pub fn new() -> io::Result<BuildFolder> {
-        let name = format!("kernspec-{:016x}", RandomState::new().hash_one(()));
+        let name = format!("{PREFIX}{:016x}", RandomState::new().hash_one(()));
         Ok(BuildFolder { path: path::absolute(env::temp_dir().join(name))?, state: Mutex::default() })
+    }
+
+    /// Whether an absolute path is in the folder of some build.
+    pub fn any_holds(path: &Path) -> bool {
+        let within = path::absolute(env::temp_dir()).ok().and_then(|all| path.strip_prefix(all).ok());
+        let number = within.and_then(|within| within.iter().next()?.to_str()?.strip_prefix(PREFIX));
+        number.is_some_and(|number| number.len() == 16 && u64::from_str_radix(number, 16).is_ok())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -5,12 +5,13 @@ use std::{env, fs, io};
 
 use sha2::{Digest, Sha256};
 
+use super::footprint::Footprint;
 use crate::backend::Result;
 
 const FOLDER_VARIABLE: &str = "KERNSPEC_CACHE";
 /// The engine gives its workers a value that no other run has.
 pub const RUN_VARIABLE: &str = "KERNSPEC_RUN";
-/// The number of cache files. A new build overwrites the file that it hashes to, so the cache needs no pruning.
+/// The number of files for builds, and again for texts. A new entry overwrites the file that it hashes to, so the cache needs no pruning.
 const SLOTS: u16 = 4096;
 
 /// The cache folder, or `None` if the cache is turned off.
@@ -27,44 +28,74 @@ pub type Made = (Vec<u8>, Vec<PathBuf>);
 /// What `make` gives, from the cache if it is there. The output must depend only on `inputs`, and on what is or is not at
 /// the paths that `make` lists. `make` must not use the cache itself.
 pub fn build(inputs: &[&str], make: impl FnOnce() -> Result<Made>) -> Result<Made> {
-    cached(None, inputs, "", make)
+    cached(&slot_of(inputs), inputs, |_| true, |_| make())
 }
 
 /// Text, and the files that it depends on.
 type Text = (String, Vec<PathBuf>);
 
-/// As [`build`], for text that also depends on what is installed. So only the workers of one run share it.
-pub fn within_run(inputs: &[&str], make: impl FnOnce() -> Result<Text>) -> Result<Text> {
-    text_of_run(None, inputs, make)
+/// As [`build`], for text that also depends on what is installed. The workers of one run share it. A later run
+/// takes it over only if its [`Footprint`] is unchanged.
+pub fn of_installation(inputs: &[&str], make: impl FnOnce() -> Result<Text>) -> Result<Text> {
+    text_of_run(&format!("text-{}", slot_of(inputs)), inputs, make)
 }
 
-/// As [`within_run`], for what the compiler that is `named` in a `variable` says of itself. It has a slot of its own, so
-/// the `make` of any other entry may wait for it.
+/// As [`of_installation`], for what the compiler that is `named` in a `variable` says of itself. It has a slot of its own.
 pub fn of_compiler(variable: &str, named: &str, make: impl FnOnce() -> Result<String>) -> Result<String> {
-    Ok(text_of_run(Some(variable), &[named], || Ok((make()?, Vec::new())))?.0)
+    Ok(text_of_run(variable, &[named], || Ok((make()?, Vec::new())))?.0)
 }
 
-fn text_of_run(slot: Option<&str>, inputs: &[&str], make: impl FnOnce() -> Result<Text>) -> Result<Text> {
-    let Ok(run) = env::var(RUN_VARIABLE) else { return make() };
-    let (text, files) = cached(slot, inputs, &run, || make().map(|(text, files)| (text.into(), files)))?;
-    Ok((String::from_utf8_lossy(&text).into(), files))
+/// Its entry is a line with the run, a line with the footprint if there is one, and the text.
+fn text_of_run(slot: &str, inputs: &[&str], make: impl FnOnce() -> Result<Text>) -> Result<Text> {
+    let Ok(run) = env::var(RUN_VARIABLE).map(|run| run + "\n") else { return make() };
+    let renew = |earlier: Option<Made>| {
+        if let Some((entry, files)) = earlier
+            && let [_, footprint, text] = lines(&entry)
+            && serde_json::from_slice(footprint).is_ok_and(|known: Footprint| known.is_unchanged())
+        {
+            return Ok(([run.as_bytes(), footprint, b"\n", text].concat(), files));
+        }
+        let (made, footprint) = Footprint::of(make);
+        let footprint = serde_json::to_string(&footprint).unwrap_or_default();
+        made.map(|(text, files)| (format!("{run}{footprint}\n{text}").into(), files))
+    };
+    let (entry, files) = cached(slot, inputs, |entry| entry.starts_with(run.as_bytes()), renew)?;
+    Ok((String::from_utf8_lossy(lines::<3>(&entry)[2]).into(), files))
 }
 
-/// An entry with another `validity` is a miss, and is replaced.
-fn cached(slot: Option<&str>, inputs: &[&str], validity: &str, make: impl FnOnce() -> Result<Made>) -> Result<Made> {
-    let Some(folder) = folder() else { return make() };
-    let key = inputs.iter().fold(Sha256::new(), with_part);
-    let (name, key) = (key.clone().finalize(), key.chain_update(validity));
-    let slot = folder.join(slot.unwrap_or(&format!("{:04}", u16::from_le_bytes([name[0], name[1]]) % SLOTS)));
+/// The last part has all the remaining lines.
+fn lines<const COUNT: usize>(bytes: &[u8]) -> [&[u8]; COUNT] {
+    let mut parts = bytes.splitn(COUNT, |byte| *byte == b'\n');
+    std::array::from_fn(|_| parts.next().unwrap_or_default())
+}
+
+fn key_of(inputs: &[&str]) -> Sha256 {
+    inputs.iter().fold(Sha256::new(), with_part)
+}
+
+fn slot_of(inputs: &[&str]) -> String {
+    let digest = key_of(inputs).finalize();
+    format!("{:04}", u16::from_le_bytes([digest[0], digest[1]]) % SLOTS)
+}
+
+/// An output for these inputs that is not current is handed to `make`, and is replaced.
+fn cached(
+    slot: &str,
+    inputs: &[&str],
+    is_current: impl FnOnce(&[u8]) -> bool,
+    make: impl FnOnce(Option<Made>) -> Result<Made>,
+) -> Result<Made> {
+    let Some(folder) = folder() else { return make(None) };
+    let (key, slot) = (key_of(inputs), folder.join(slot));
     // Trials of one kernel start together. With the lock one compiles, and the others find its result.
     let open = || fs::File::options().create(true).append(true).open(&slot);
     let lock = open().or_else(|_| fs::create_dir_all(&folder).and_then(|()| open()));
     // Windows would keep this process's other handles out too.
     let _lock = lock.ok().filter(|file| cfg!(unix) && file.lock().is_ok());
-    if let Some((files, built)) = read_entry(&key, &fs::read(&slot).unwrap_or_default()) {
-        return Ok((built.to_vec(), files));
-    }
-    let (built, files) = make()?;
+    let (built, files) = match read_entry(&key, &fs::read(&slot).unwrap_or_default()) {
+        Some(found) if is_current(&found.0) => return Ok(found),
+        earlier => make(earlier)?,
+    };
     let keep = || {
         let body = [&serde_json::to_vec(&files)?[..], b"\n", &built].concat();
         fs::write(&slot, [digest(&key, &files, &body), body].concat())
@@ -75,11 +106,11 @@ fn cached(slot: Option<&str>, inputs: &[&str], validity: &str, make: impl FnOnce
 }
 
 /// An entry is a digest, a line that lists the files, and the output. A damaged one is only a cache miss.
-fn read_entry<'a>(key: &Sha256, entry: &'a [u8]) -> Option<(Vec<PathBuf>, &'a [u8])> {
+fn read_entry(key: &Sha256, entry: &[u8]) -> Option<Made> {
     let (stored, body) = entry.split_at_checked(Sha256::output_size())?;
-    let mut parts = body.splitn(2, |byte| *byte == b'\n');
-    let files: Vec<PathBuf> = serde_json::from_slice(parts.next()?).ok()?;
-    (stored == digest(key, &files, body)).then_some((files, parts.next()?))
+    let [files, built] = lines(body);
+    let files: Vec<PathBuf> = serde_json::from_slice(files).ok()?;
+    (stored == digest(key, &files, body)).then(|| (built.to_vec(), files))
 }
 
 fn digest(key: &Sha256, files: &[PathBuf], body: &[u8]) -> Vec<u8> {

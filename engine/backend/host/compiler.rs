@@ -1,11 +1,10 @@
 //! Finds the system's C or C++ compiler, and asks what it is.
 
+use std::env;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
-use std::sync::{LazyLock, OnceLock};
-use std::{env, thread};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,8 +19,6 @@ pub enum InitialValue {
     /// As a float, -1.7e38 for GCC and NaN for Clang.
     Pattern,
     Zero,
-    /// For the preprocessor, which can then start before the compiler's version is known.
-    Any,
 }
 
 /// Where a language's compiler comes from.
@@ -39,7 +36,7 @@ pub struct Compiler {
     named: String,
     /// The program, then any arguments.
     pub(super) command: Vec<String>,
-    answers: OnceLock<Result<Answers>>,
+    answers: Answers,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -56,50 +53,19 @@ impl Compiler {
     pub const CPP: Origin = Origin { language: "C++", variable: "CXX", default: "c++", package: "g++" };
 
     pub fn find(origin: Origin) -> Result<Compiler> {
-        let compiler = Compiler::unchecked(origin);
-        compiler.check().map(|()| compiler)
-    }
-
-    /// It may be absent, until [`Self::check_beside`] has passed.
-    pub fn unchecked(origin: Origin) -> Compiler {
         let named = env::var(origin.variable).ok().filter(|named| !named.trim().is_empty());
         let named = named.unwrap_or(origin.default.into());
         // The variable may hold a command such as `ccache gcc`, as in `make`, or a path with spaces.
         let words = shlex::split(&named).filter(|words| !words.is_empty() && !PathBuf::from(&named).is_file());
-        Compiler { origin, command: words.unwrap_or(vec![named.clone()]), named, answers: OnceLock::new() }
+        let command = words.unwrap_or(vec![named.clone()]);
+        let compiler = Compiler { origin, command, named, answers: Answers::default() };
+        let ask = || serde_json::to_string(&compiler.ask()?).map_err(|error| compiler.absent(error));
+        let answers = cache::of_compiler(compiler.origin.variable, &compiler.named, ask)?;
+        Ok(Compiler { answers: serde_json::from_str(&answers).map_err(|error| compiler.absent(error))?, ..compiler })
     }
 
-    fn check(&self) -> Result<()> {
-        self.asked().as_ref().map(drop).map_err(Clone::clone)
-    }
-
-    /// Checks it on another core during `work`, if no worker of this run has. Asking takes as long as preprocessing.
-    pub fn check_beside<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
-        if let Ok(known) = self.cached(|| Err(self.absent("it has not been asked"))) {
-            self.answers.get_or_init(|| Ok(known));
-            return work();
-        }
-        let result = thread::scope(|scope| {
-            scope.spawn(|| self.asked());
-            work()
-        });
-        self.check().and(result)
-    }
-
-    /// They are empty if it is absent.
     pub fn answers(&self) -> &Answers {
-        static NONE: LazyLock<Answers> = LazyLock::new(Answers::default);
-        self.asked().as_ref().unwrap_or_else(|_| &NONE)
-    }
-
-    fn asked(&self) -> &Result<Answers> {
-        self.answers.get_or_init(|| self.cached(|| self.ask()))
-    }
-
-    fn cached(&self, ask: impl FnOnce() -> Result<Answers>) -> Result<Answers> {
-        let make = || serde_json::to_string(&ask()?).map_err(|error| self.absent(error));
-        let answers = cache::of_compiler(self.origin.variable, &self.named, make)?;
-        serde_json::from_str(&answers).map_err(|error| self.absent(error))
+        &self.answers
     }
 
     fn ask(&self) -> Result<Answers> {
@@ -160,7 +126,6 @@ impl Compiler {
         let mut flags = vec!["-O2", "-fvisibility=hidden", "-fdiagnostics-color=never"];
         flags.extend(cfg!(unix).then_some("-fPIC"));
         let initialise = match start {
-            InitialValue::Any => return flags.into_iter().map(OsString::from).collect(),
             InitialValue::Pattern => "-ftrivial-auto-var-init=pattern",
             InitialValue::Zero => "-ftrivial-auto-var-init=zero",
         };

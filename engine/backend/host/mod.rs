@@ -7,6 +7,7 @@ mod compiler;
 pub(super) mod dependencies;
 mod extents;
 mod fenced;
+mod footprint;
 mod lines;
 pub(super) mod loaded;
 mod registers;

@@ -88,10 +88,10 @@ impl<'a> Workspace<'a> {
     }
 
     /// The [`cache_key`] of what [`Self::preprocess`] gives, for a `source` that includes nothing from this workspace. It
-    /// is preprocessed once in a run.
+    /// is preprocessed at most once in a run.
     pub fn preprocessed_key(&self, arguments: Vec<OsString>, source: &str) -> Result<Option<String>> {
         let words = self.without_folder(&format!("{:?} {}", self.compiler.command, self.words(&arguments).join("\0")));
-        let (key, files) = cache::within_run(&[&words, source], || {
+        let (key, files) = cache::of_installation(&[&words, source], || {
             let (text, files) = self.preprocess_listing(arguments)?;
             Ok((cache_key(&self.without_folder(&text)).unwrap_or_default(), files))
         })?;
