@@ -1,13 +1,14 @@
 //! The log of the paths that a worker and its children use, which only Linux's keeper writes.
 //!
-//! An entry is a byte for the access, the path, and a zero. The engine empties the log after each of the worker's replies.
+//! An entry is a byte for the access, the inode's number and a space, the path, and a zero. The engine empties the log
+//! after each of the worker's replies.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use std::collections::BTreeSet;
 use std::env;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,24 +23,37 @@ pub enum Access {
     /// As by `stat`, which tells whether there is a file.
     Look,
     Write,
+    /// To a server, which may read anything. It has no path.
+    Connect,
 }
 
-pub type Entries = BTreeSet<(Access, PathBuf)>;
+/// Each has the number of the inode that was at its path just before the access, or 0 if there was none.
+pub type Entries = BTreeSet<(Access, PathBuf, u64)>;
 
 /// In the keeper. An entry that cannot be written is lost.
-pub fn append(mut log: &File, access: Access, path: &Path) {
+#[cfg(target_os = "linux")]
+pub fn append(mut log: &File, access: Access, path: &std::path::Path) {
+    use std::io::Write;
+    use std::os::unix::fs::MetadataExt;
+
     // A project may be in `/dev/shm`.
     let is_virtual = VIRTUAL_FOLDERS.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/dev/shm");
-    if !is_virtual && log.lock().is_ok() {
-        let _ = log.write_all(&[&[access as u8], path.as_os_str().as_encoded_bytes(), b"\0"].concat());
+    if is_virtual {
+        return;
+    }
+    let inode = format!("{} ", path.metadata().map_or(0, |found| found.ino()));
+    if log.lock().is_ok() {
+        let _ =
+            log.write_all(&[&[access as u8], inode.as_bytes(), path.as_os_str().as_encoded_bytes(), b"\0"].concat());
         let _ = log.unlock();
     }
 }
 
 pub fn entries(log: &[u8]) -> Entries {
-    let entry = |(number, path): (&u8, &[u8])| {
-        let access = [Access::Read, Access::Look, Access::Write].into_iter().find(|&access| access as u8 == *number)?;
-        Some((access, PathBuf::from(&*String::from_utf8_lossy(path))))
+    let entry = |(number, rest): (&u8, &[u8])| {
+        let (all, rest) = ([Access::Read, Access::Look, Access::Write, Access::Connect], String::from_utf8_lossy(rest));
+        let (inode, path) = rest.split_once(' ')?;
+        Some((all.into_iter().find(|&access| access as u8 == *number)?, path.into(), inode.parse().ok()?))
     };
     log.split(|byte| *byte == 0).filter_map(<[u8]>::split_first).filter_map(entry).collect()
 }

@@ -56,15 +56,17 @@ impl Log {
     /// The user's files that were read or looked for since the last call.
     pub fn take(&mut self, phase: Phase) -> io::Result<Vec<String>> {
         let (mut used, mut entries) = (Vec::new(), path_log::entries(&self.drain()?));
-        entries.retain(|(_, path)| !is_system(path) && !is_kernspecs(path));
-        for (access, path) in entries {
+        entries.retain(|(_, path, _)| !is_system(path) && !is_kernspecs(path));
+        for (access, path, _) in entries {
             match access {
+                Access::Connect => {}
                 Access::Write => _ = self.written.insert(path),
                 // A build looks at each word of its command, in case it names a file.
                 Access::Look if phase == Phase::Build => {}
                 _ => used.push(path),
             }
         }
+        used.dedup();
         used.retain(|path| !self.written.contains(path) && is_users(path, phase));
         Ok(used.iter().map(|path| outermost_absent(path).to_string_lossy().into()).collect())
     }

@@ -33,6 +33,7 @@ const CALLS: &[Call] = &[
     call(libc::SYS_execve, 0, |_, _| Access::Read),
     call(libc::SYS_execveat, 1, |_, _| Access::Read),
     Call { at_flags: Some(2), ..call(libc::SYS_statx, 1, |_, _| Access::Look) },
+    call(libc::SYS_connect, 1, |_, _| Access::Connect),
     call(libc::SYS_faccessat, 1, |_, _| Access::Look),
     call(libc::SYS_faccessat2, 1, |_, _| Access::Look),
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -149,6 +150,9 @@ fn path_of(notice: &libc::seccomp_notif, last: &mut Option<(u32, File)>) -> Opti
     const USUAL_PATH_BYTES: usize = 256;
     let (call, arguments) =
         (CALLS.iter().find(|call| call.number == libc::c_long::from(notice.data.nr))?, &notice.data.args);
+    if call.number == libc::SYS_connect {
+        return Some((Access::Connect, PathBuf::new()));
+    }
     let (process, mut bytes) = (format!("/proc/{}", notice.pid), [0; libc::PATH_MAX as usize]);
     let is_callers = |(caller, memory): &(u32, File)| {
         *caller == notice.pid && memory.read_at(&mut [0], arguments[call.path]).is_ok_and(|length| length > 0)

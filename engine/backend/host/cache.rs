@@ -11,7 +11,7 @@ use crate::backend::Result;
 const FOLDER_VARIABLE: &str = "KERNSPEC_CACHE";
 /// The engine gives its workers a value that no other run has.
 pub const RUN_VARIABLE: &str = "KERNSPEC_RUN";
-/// The number of files for builds, and again for texts. A new entry overwrites the file that it hashes to, so the cache needs no pruning.
+/// The number of files for builds, and again for texts. An entry overwrites the one it hashes to, so nothing is pruned.
 const SLOTS: u16 = 4096;
 
 /// The cache folder, or `None` if the cache is turned off.

@@ -21,6 +21,7 @@ pub struct Footprint {
     paths: Vec<(Access, PathBuf, Stamp)>,
 }
 
+/// An `identity` is the number of the device, and that of the inode.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[cfg_attr(not(unix), allow(dead_code))]
 enum Stamp {
@@ -37,19 +38,31 @@ enum Stamp {
     },
 }
 
+impl Stamp {
+    /// Whether it is still that of the `inode` that was used, and has been since the second `settled`.
+    fn is_as_used(&self, inode: u64, settled: i64) -> bool {
+        match self {
+            Stamp::Absent => inode == 0,
+            Stamp::Folder { identity } => identity[1] == inode,
+            Stamp::Contents { identity, changed, .. } => identity[1] == inode && changed[0] < settled,
+        }
+    }
+}
+
 impl Footprint {
-    /// There is none if `work` cannot be observed, writes a file, or reads one that has no sure stamp. What other threads
-    /// use meanwhile counts too, so no other build may run beside it.
+    /// There is none if `work` cannot be observed, writes a file, asks a server, or reads a file that has no sure stamp.
+    /// What other threads use meanwhile counts too, so no other build may run beside it.
     pub fn of<R>(work: impl FnOnce() -> R) -> (R, Option<Footprint>) {
         let settled = (SystemTime::now() - LEAST_AGE).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
         let (result, mut used) = path_log::during(work);
         let cache = cache::folder().and_then(|folder| path::absolute(folder).ok());
-        used.retain(|(_, path)| !BuildFolder::any_holds(path) && path.parent() != cache.as_deref());
-        let stamped = |(access, path): (Access, PathBuf)| {
+        let is_cached = |path: &Path| cache.as_deref().is_some_and(|cache| path.parent() == Some(cache));
+        used.retain(|(_, path, _)| !BuildFolder::any_holds(path) && !is_cached(path));
+        let stamped = |(access, path, inode): (Access, PathBuf, u64)| {
             // The log has no exact name for a path that is not UTF-8.
-            let is_sure = access != Access::Write && !path.to_str()?.contains(char::REPLACEMENT_CHARACTER);
-            let is_young = |stamp: &Stamp| matches!(stamp, Stamp::Contents { changed, .. } if changed[0] >= settled);
-            let stamp = is_sure.then(|| stamp(access, &path))?.filter(|stamp| !is_young(stamp))?;
+            let is_named = !path.to_str()?.contains(char::REPLACEMENT_CHARACTER);
+            let is_sure = is_named && matches!(access, Access::Read | Access::Look);
+            let stamp = is_sure.then(|| stamp(access, &path))?.filter(|stamp| stamp.is_as_used(inode, settled))?;
             Some((access, path, stamp))
         };
         let paths = used.into_iter().map(stamped).collect::<Option<Vec<_>>>().filter(|paths| !paths.is_empty());
