@@ -78,7 +78,7 @@ fn a_later_run_skips_the_preprocessor_until_anything_that_it_used_has_changed() 
         let project = Project::scale(&source);
         project.write("specs/factor.h", "#ifndef FACTOR\n#define FACTOR 2.5f\n#endif\n");
         project.write("flags", "-DUNUSED=2.6f\n");
-        let count = "case \"$*\" in *-dD*) mkdir calls/$$;; esac";
+        let count = "case \"$*\" in *-dD*-E*) mkdir calls/$$;; esac";
         project.write("cc.sh", format!("{count}\nPATH=first:$PATH\nexec cc $(cat flags) $MORE \"$@\"\n"));
         project.shell("mkdir calls first specs/more").exits(0);
         project
@@ -107,7 +107,7 @@ fn the_preprocessor_runs_again_if_what_it_used_is_not_sure() {
             Project::scale(&format!("\n#if __has_include(\"more/gone.h\")\n#endif\n{EACH} y[i] = 2.5f * x[i];"));
         project.write("specs/more/gone.h", "");
         project.write("ask.c", "int connect(int, void *, int); int main(void) { return !connect(-1, 0, 0); }");
-        let script = format!("cc -Iabsent \"$@\" || exit\ncase \"$*\" in *-dD*) mkdir calls/$$; {command};; esac\n");
+        let script = format!("cc -Iabsent \"$@\" || exit\ncase \"$*\" in *-dD*-E*) mkdir calls/$$; {command};; esac\n");
         project.write("cc.sh", script);
         project.shell("mkdir calls && cc ask.c -o ask").exits(0);
         project
@@ -115,6 +115,6 @@ fn the_preprocessor_runs_again_if_what_it_used_is_not_sure() {
     std::thread::sleep(std::time::Duration::from_secs(3));
     for (project, command) in projects.iter().zip(afterwards) {
         (0..2).for_each(|_| _ = project.kernspec("KERNSPEC_CACHE=cache 'CC=sh cc.sh' test --depth quick").exits(0));
-        assert!(fs::read_dir(project.folder.join("calls")).unwrap().count() >= 2, "{command}");
+        assert_eq!(fs::read_dir(project.folder.join("calls")).unwrap().count(), 2, "{command}");
     }
 }
