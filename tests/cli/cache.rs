@@ -101,8 +101,9 @@ fn a_later_run_skips_the_preprocessor_until_anything_that_it_used_has_changed() 
 #[test]
 #[cfg(target_os = "linux")]
 fn the_preprocessor_runs_again_if_what_it_used_is_not_sure() {
-    let afterwards = ["rm -f specs/more/gone.h", "mkdir -p absent", "./ask", "echo >>log"];
-    let projects = afterwards.map(|command| {
+    let control = ("true", if crate::support::can_observe_opens() { 1 } else { 2 });
+    let afterwards = [control, ("rm -f specs/more/gone.h", 2), ("mkdir -p absent", 2), ("./ask", 2), ("echo >>log", 2)];
+    let projects = afterwards.map(|(command, _)| {
         let project =
             Project::scale(&format!("\n#if __has_include(\"more/gone.h\")\n#endif\n{EACH} y[i] = 2.5f * x[i];"));
         project.write("specs/more/gone.h", "");
@@ -113,8 +114,21 @@ fn the_preprocessor_runs_again_if_what_it_used_is_not_sure() {
         project
     });
     std::thread::sleep(std::time::Duration::from_secs(3));
-    for (project, command) in projects.iter().zip(afterwards) {
+    for (project, (command, calls)) in projects.iter().zip(afterwards) {
         (0..2).for_each(|_| _ = project.kernspec("KERNSPEC_CACHE=cache 'CC=sh cc.sh' test --depth quick").exits(0));
-        assert_eq!(fs::read_dir(project.folder.join("calls")).unwrap().count(), 2, "{command}");
+        assert_eq!(fs::read_dir(project.folder.join("calls")).unwrap().count(), calls, "{command}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_wrapper_s_own_file_counts_though_it_lies_in_the_cache_folder() {
+    let project = project();
+    project.write("flags", "-DFACTOR=2.5f\n");
+    project.write("cc.sh", "exec cc $(cat flags) \"$@\"\n");
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    for (factor, code) in [("2.6f", 0), ("2.5f", 1)] {
+        project.kernspec("KERNSPEC_CACHE=. 'CC=sh cc.sh' test --depth quick").exits(code);
+        project.write("flags", format!("-DFACTOR={factor}\n"));
     }
 }

@@ -28,7 +28,8 @@ pub type Made = (Vec<u8>, Vec<PathBuf>);
 /// What `make` gives, from the cache if it is there. The output must depend only on `inputs`, and on what is or is not at
 /// the paths that `make` lists. `make` must not use the cache itself.
 pub fn build(inputs: &[&str], make: impl FnOnce() -> Result<Made>) -> Result<Made> {
-    cached(&slot_of(inputs), inputs, |_| true, |_| make())
+    let key = key_of(inputs);
+    cached(&slot_of(&key), &key, |_| true, |_| make())
 }
 
 /// Text, and the files that it depends on.
@@ -37,17 +38,18 @@ type Text = (String, Vec<PathBuf>);
 /// As [`build`], for text that also depends on what is installed. The workers of one run share it. A later run
 /// takes it over only if its [`Footprint`] is unchanged.
 pub fn of_installation(inputs: &[&str], make: impl FnOnce() -> Result<Text>) -> Result<Text> {
-    text_of_run(&format!("text-{}", slot_of(inputs)), inputs, make)
+    let key = key_of(inputs);
+    text_of_run(&format!("text-{}", slot_of(&key)), &key, make)
 }
 
 /// As [`of_installation`], for what the compiler that is `named` in a `variable` says of itself. It has a slot of its own.
 pub fn of_compiler(variable: &str, named: &str, make: impl FnOnce() -> Result<String>) -> Result<String> {
-    Ok(text_of_run(variable, &[named], || Ok((make()?, Vec::new())))?.0)
+    Ok(text_of_run(variable, &key_of(&[named]), || Ok((make()?, Vec::new())))?.0)
 }
 
 /// Its entry is a line with the run, a line with the footprint if there is one, and the text.
-fn text_of_run(slot: &str, inputs: &[&str], make: impl FnOnce() -> Result<Text>) -> Result<Text> {
-    let Ok(run) = env::var(RUN_VARIABLE).map(|run| run + "\n") else { return make() };
+fn text_of_run(slot: &str, key: &Sha256, make: impl FnOnce() -> Result<Text>) -> Result<Text> {
+    let Some(run) = folder().and(env::var(RUN_VARIABLE).ok()).map(|run| run + "\n") else { return make() };
     let renew = |earlier: Option<Made>| {
         if let Some((entry, files)) = earlier
             && let [_, footprint, text] = lines(&entry)
@@ -59,7 +61,7 @@ fn text_of_run(slot: &str, inputs: &[&str], make: impl FnOnce() -> Result<Text>)
         let footprint = serde_json::to_string(&footprint).unwrap_or_default();
         made.map(|(text, files)| (format!("{run}{footprint}\n{text}").into(), files))
     };
-    let (entry, files) = cached(slot, inputs, |entry| entry.starts_with(run.as_bytes()), renew)?;
+    let (entry, files) = cached(slot, key, |entry| entry.starts_with(run.as_bytes()), renew)?;
     Ok((String::from_utf8_lossy(lines::<3>(&entry)[2]).into(), files))
 }
 
@@ -73,32 +75,32 @@ fn key_of(inputs: &[&str]) -> Sha256 {
     inputs.iter().fold(Sha256::new(), with_part)
 }
 
-fn slot_of(inputs: &[&str]) -> String {
-    let digest = key_of(inputs).finalize();
+fn slot_of(key: &Sha256) -> String {
+    let digest = key.clone().finalize();
     format!("{:04}", u16::from_le_bytes([digest[0], digest[1]]) % SLOTS)
 }
 
-/// An output for these inputs that is not current is handed to `make`, and is replaced.
+/// An output for this key that is not current is handed to `make`, and is replaced.
 fn cached(
     slot: &str,
-    inputs: &[&str],
+    key: &Sha256,
     is_current: impl FnOnce(&[u8]) -> bool,
     make: impl FnOnce(Option<Made>) -> Result<Made>,
 ) -> Result<Made> {
     let Some(folder) = folder() else { return make(None) };
-    let (key, slot) = (key_of(inputs), folder.join(slot));
+    let slot = folder.join(slot);
     // Trials of one kernel start together. With the lock one compiles, and the others find its result.
     let open = || fs::File::options().create(true).append(true).open(&slot);
     let lock = open().or_else(|_| fs::create_dir_all(&folder).and_then(|()| open()));
     // Windows would keep this process's other handles out too.
     let _lock = lock.ok().filter(|file| cfg!(unix) && file.lock().is_ok());
-    let (built, files) = match read_entry(&key, &fs::read(&slot).unwrap_or_default()) {
+    let (built, files) = match read_entry(key, &fs::read(&slot).unwrap_or_default()) {
         Some(found) if is_current(&found.0) => return Ok(found),
         earlier => make(earlier)?,
     };
     let keep = || {
         let body = [&serde_json::to_vec(&files)?[..], b"\n", &built].concat();
-        fs::write(&slot, [digest(&key, &files, &body), body].concat())
+        fs::write(&slot, [digest(key, &files, &body), body].concat())
     };
     // A cache that cannot be written only costs time.
     let _: io::Result<()> = keep();

@@ -1,7 +1,7 @@
 //! All that one run of a compiler has depended on, by which a later run knows that it would give the same output.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{env, fs};
 
@@ -55,9 +55,7 @@ impl Footprint {
     pub fn of<R>(work: impl FnOnce() -> R) -> (R, Option<Footprint>) {
         let settled = (SystemTime::now() - LEAST_AGE).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
         let (result, mut used) = path_log::during(work);
-        let cache = cache::folder().and_then(|folder| path::absolute(folder).ok());
-        let is_cached = |path: &Path| cache.as_deref().is_some_and(|cache| path.parent() == Some(cache));
-        used.retain(|(_, path, _)| !BuildFolder::any_holds(path) && !is_cached(path));
+        used.retain(|(_, path, _)| !BuildFolder::any_holds(path));
         let stamped = |(access, path, inode): (Access, PathBuf, u64)| {
             // The log has no exact name for a path that is not UTF-8.
             let is_named = !path.to_str()?.contains(char::REPLACEMENT_CHARACTER);
