@@ -46,9 +46,9 @@ pub use device::{Class, Device};
 pub use fault::{Fault, FaultKind, Location, Result};
 pub use framework::{Formula, Framework, FrameworkBuild, Step, Term};
 pub use host::sanitize::in_one_process;
+pub use host::{BuildFolder, RUN_VARIABLE, cache_folder, prerequisites};
 #[cfg(target_os = "linux")]
 pub use host::{FENCE, Fenced};
-pub use host::{RUN_VARIABLE, cache_folder, prerequisites};
 pub use launch::{Argument, Buffer, Launch, Pass, Role, START_ALIGNMENT, SubgroupShape, Subgroups, TensorView, Value};
 pub use primitives::Primitives;
 pub use probe::Probe;

@@ -88,9 +88,7 @@ impl Log {
 fn is_kernspecs(path: &Path) -> bool {
     static OWN: LazyLock<[Option<PathBuf>; 2]> =
         LazyLock::new(|| [env::current_exe().ok(), backend::cache_folder().map(|folder| PROJECT.join(folder))]);
-    let temporary = path.strip_prefix(PROJECT.join(env::temp_dir()));
-    temporary.is_ok_and(|rest| rest.to_string_lossy().starts_with("kernspec-"))
-        || OWN.iter().flatten().any(|own| path.starts_with(own))
+    backend::BuildFolder::any_holds(path) || OWN.iter().flatten().any(|own| path.starts_with(own))
 }
 
 /// A relative path counts as inside the project, even if it leaves it by `..`.
@@ -111,4 +109,15 @@ fn is_users(path: &Path, phase: Phase) -> bool {
 /// One absent folder stands for all the files that were looked for in it.
 fn outermost_absent(path: &Path) -> &Path {
     path.ancestors().take_while(|part| part.symlink_metadata().is_err()).last().unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_temporary_folder_is_not_a_build_s_for_its_prefix_alone() {
+        assert!(is_kernspecs(&backend::BuildFolder::new().unwrap().path.join("kernel.so")));
+        assert!(!is_kernspecs(&PROJECT.join(env::temp_dir()).join("kernspec-demo/table.txt")));
+    }
 }

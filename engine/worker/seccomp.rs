@@ -13,7 +13,7 @@ use std::{io, mem, thread};
 
 use crate::backend::path_log::{self, Access};
 
-/// A system call, and the positions of its arguments.
+/// A system call that takes a path, and the positions of its arguments.
 struct Call {
     number: libc::c_long,
     /// The folder of a relative path is the argument before it, if there is one.
@@ -33,7 +33,6 @@ const CALLS: &[Call] = &[
     call(libc::SYS_execve, 0, |_, _| Access::Read),
     call(libc::SYS_execveat, 1, |_, _| Access::Read),
     Call { at_flags: Some(2), ..call(libc::SYS_statx, 1, |_, _| Access::Look) },
-    call(libc::SYS_connect, 1, |_, _| Access::Connect),
     call(libc::SYS_faccessat, 1, |_, _| Access::Look),
     call(libc::SYS_faccessat2, 1, |_, _| Access::Look),
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -80,7 +79,7 @@ pub fn observe(log: &Path) -> io::Result<Vec<RawFd>> {
     Ok(descriptors)
 }
 
-/// Picks out the [`CALLS`], except where one of them stands in for `fstat`, as a quarter of a compiler's do.
+/// Picks out `connect` and the [`CALLS`], except where one of them stands in for `fstat`, as a quarter of a compiler's do.
 fn filter() -> Vec<libc::sock_filter> {
     let instruction =
         |code: u32, k: u32, skip: usize| libc::sock_filter { code: code as u16, jt: 0, jf: skip as u8, k };
@@ -88,13 +87,13 @@ fn filter() -> Vec<libc::sock_filter> {
     let [allow, notify] =
         [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF].map(|end| instruction(libc::BPF_RET, end, 0));
     let mut filter = vec![load(mem::offset_of!(libc::seccomp_data, nr))];
-    for call in CALLS {
+    for (number, at_flags) in CALLS.iter().map(|call| (call.number, call.at_flags)).chain([(libc::SYS_connect, None)]) {
         let has_no_path = instruction(libc::BPF_JMP | libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, 1);
-        let body = match call.at_flags {
+        let body = match at_flags {
             Some(at) => vec![load(mem::offset_of!(libc::seccomp_data, args) + 8 * at), has_no_path, allow, notify],
             None => vec![notify],
         };
-        filter.push(instruction(libc::BPF_JMP | libc::BPF_JEQ, call.number as u32, body.len()));
+        filter.push(instruction(libc::BPF_JMP | libc::BPF_JEQ, number as u32, body.len()));
         filter.extend(body);
     }
     filter.push(allow);
@@ -148,11 +147,11 @@ fn listen(listener: &OwnedFd, log: &File) {
 fn path_of(notice: &libc::seccomp_notif, last: &mut Option<(u32, File)>) -> Option<(Access, PathBuf)> {
     /// The worker waits meanwhile, so no more is read unless the path is longer.
     const USUAL_PATH_BYTES: usize = 256;
-    let (call, arguments) =
-        (CALLS.iter().find(|call| call.number == libc::c_long::from(notice.data.nr))?, &notice.data.args);
-    if call.number == libc::SYS_connect {
+    let (number, arguments) = (libc::c_long::from(notice.data.nr), &notice.data.args);
+    if number == libc::SYS_connect {
         return Some((Access::Connect, PathBuf::new()));
     }
+    let call = CALLS.iter().find(|call| call.number == number)?;
     let (process, mut bytes) = (format!("/proc/{}", notice.pid), [0; libc::PATH_MAX as usize]);
     let is_callers = |(caller, memory): &(u32, File)| {
         *caller == notice.pid && memory.read_at(&mut [0], arguments[call.path]).is_ok_and(|length| length > 0)

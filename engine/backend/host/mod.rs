@@ -20,6 +20,7 @@ pub(super) mod user_files;
 mod workspace;
 
 pub(super) use arguments::{Arguments, Memory, carries};
+pub use build_folder::BuildFolder;
 pub use cache::{RUN_VARIABLE, folder as cache_folder};
 pub(super) use compiler::{Compiler, InitialValue};
 pub use dependencies::prerequisites;

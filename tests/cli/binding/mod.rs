@@ -151,8 +151,10 @@ fn files_that_a_kernel_opens(extension: &str, qualifier: &str, keys: &str, test:
 
 #[test]
 fn the_files_that_a_c_kernel_opens() {
-    // Without Cargo's search path, the worker is a fork of its keeper.
-    files_that_a_kernel_opens("c", "", "", "LD_LIBRARY_PATH= test --backend cpu");
+    // With no search path the worker is a fork of its keeper, and with one it is loaded anew.
+    for search_path in ["", "/usr/lib"] {
+        files_that_a_kernel_opens("c", "", "", &format!("LD_LIBRARY_PATH={search_path} test --backend cpu"));
+    }
 }
 
 #[test]
