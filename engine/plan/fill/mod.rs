@@ -24,7 +24,11 @@ use crate::spec::{Input, Spec};
 type Pattern<'a> = Box<dyn Fn(usize, &mut [f64]) + Sync + 'a>;
 
 fn each<'a>(value_at: impl Fn(usize) -> f64 + Sync + 'a) -> Pattern<'a> {
-    Box::new(move |first, values| values.iter_mut().zip(first..).for_each(|(value, index)| *value = value_at(index)))
+    Box::new(move |first, values| {
+        kernspec_oracles::vectorised!(for (at, value) in values.iter_mut().enumerate() {
+            *value = value_at(first + at);
+        })
+    })
 }
 
 #[derive(Debug)]

@@ -26,11 +26,7 @@ fn normal_about<'a>(request: &'a FillRequest, centre: f64, spread: f64) -> Patte
 fn uniform_about<'a>(request: &'a FillRequest, centre: f64, spread: f64) -> Pattern<'a> {
     let place = request.placed(centre, spread);
     let key = request.key;
-    Box::new(move |first, values| {
-        vectorised!(for (at, value) in values.iter_mut().enumerate() {
-            *value = place(6.0 * key.uniform((first + at) as u64) - 3.0);
-        })
-    })
+    each(move |index| place(6.0 * key.uniform(index as u64) - 3.0))
 }
 
 pub fn normal<'a>(request: &'a FillRequest) -> Pattern<'a> {
