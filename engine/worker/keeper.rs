@@ -1,33 +1,34 @@
 //! On Linux, a worker's parent is a small process, its keeper, which adopts all that the worker starts. So even a daemon
 //! ends when the worker does, and the worker ends when the engine does.
 //!
-//! The keeper's standard output is a socket that only the engine holds the other end of. It sends two numbers: the
-//! worker's id or a negated `errno`, and at last the worker's wait status.
+//! The keeper's standard output is a socket that only the engine holds the other end of. It brings a line of [`Orders`],
+//! and takes two numbers: the worker's id or a negated `errno`, and at last the worker's wait status.
 
 use std::ffi::{CStr, CString, OsString};
 use std::fs::{self, File};
-use std::io::{self, PipeWriter, Read, Write};
+use std::io::{self, BufReader, PipeWriter, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{self, Child, Command, ExitStatus, Stdio};
+use std::process::{self, Command, ExitStatus};
+use std::sync::Arc;
 use std::{env, thread};
 
 use serde::{Deserialize, Serialize};
 
 use super::process::Supervisor;
-use super::seccomp;
+use super::spawner::{self, Spawner};
+use super::{protocol, seccomp};
 use crate::backend::{FUNCTIONS, path_log};
-
-/// Holds the [`Orders`]. Were they arguments, `pkill -f kernspec` would kill the keeper before it had done its job.
-const VARIABLE: &str = "KERNSPEC_KEEPER";
 
 #[derive(Serialize, Deserialize)]
 struct Orders {
     program: OsString,
     arguments: Vec<OsString>,
+    /// Those that the worker has besides the engine's.
+    variables: Vec<(OsString, OsString)>,
     /// Where to list the paths that the worker uses.
     log: Option<PathBuf>,
     /// Whether those that are used before `main` count too.
@@ -36,37 +37,34 @@ struct Orders {
 
 /// The engine's handle on a keeper.
 pub struct Keeper {
-    process: Child,
     socket: UnixStream,
     worker: u32,
-    status: Option<ExitStatus>,
+    /// What it has sent since the worker's id.
+    last_word: Vec<u8>,
+    _spawner: Arc<Spawner>,
 }
 
 impl Keeper {
-    pub fn spawn(worker: &Command, input: Stdio, output: PipeWriter, log: Option<PathBuf>) -> io::Result<Keeper> {
+    pub fn spawn(worker: &Command, input: OwnedFd, output: PipeWriter, log: Option<PathBuf>) -> io::Result<Keeper> {
         let (program, arguments) = (worker.get_program().into(), worker.get_args().map(Into::into).collect());
+        let variables = worker.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect();
         let logs_loading = log.is_some() && may_load_users_files();
-        let orders = serde_json::to_string(&Orders { program, arguments, log: log.clone(), logs_loading })?;
-        let (socket, theirs) = UnixStream::pair()?;
-        let process = Command::new("/proc/self/exe")
-            .arg0("keeper")
-            .envs(worker.get_envs().filter_map(|(name, value)| Some((name, value?))))
-            .env(VARIABLE, orders)
-            .env(path_log::VARIABLE, log.unwrap_or_default())
-            .process_group(0)
-            .stdin(input)
-            .stdout(OwnedFd::from(theirs))
-            .stderr(output)
-            .spawn()?;
-        let mut keeper = Keeper { process, socket, worker: 0, status: None };
-        let answer = keeper.receive()?;
+        let (mut socket, theirs) = UnixStream::pair()?;
+        let _spawner = Spawner::fork([input.as_fd(), theirs.as_fd(), output.as_fd()])?;
+        drop(theirs);
+        // If this fails there is no keeper, and the answer says why.
+        let _ = protocol::send(&mut socket, &Orders { program, arguments, variables, log, logs_loading }, &[]);
+        let (mut keeper, mut answer) = (Keeper { socket, worker: 0, last_word: Vec::new(), _spawner }, [0; 4]);
+        keeper.socket.read_exact(&mut answer)?;
+        let answer = i32::from_ne_bytes(answer);
         keeper.worker = answer.try_into().map_err(|_| io::Error::from_raw_os_error(-answer))?;
         Ok(keeper)
     }
 
-    fn receive(&mut self) -> io::Result<i32> {
-        let mut bytes = [0; 4];
-        self.socket.read_exact(&mut bytes).map(|()| i32::from_ne_bytes(bytes))
+    /// Its socket closes only as it ends, when nothing that the worker started is left.
+    fn has_ended(&mut self, waits: bool) -> bool {
+        let read = self.socket.set_nonblocking(!waits).and_then(|()| self.socket.read_to_end(&mut self.last_word));
+        !read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 }
 
@@ -82,17 +80,15 @@ impl Supervisor for Keeper {
     }
 
     fn status(&mut self) -> Option<ExitStatus> {
-        if self.status.is_none() {
-            let own = self.process.try_wait().ok()??;
-            self.status = Some(self.receive().map_or(own, ExitStatus::from_raw));
-        }
-        self.status
+        // A keeper that says nothing has itself been killed.
+        let said = |word: &[u8]| word.try_into().map_or(libc::SIGKILL, i32::from_ne_bytes);
+        self.has_ended(false).then(|| ExitStatus::from_raw(said(&self.last_word)))
     }
 
     fn kill(&mut self) {
-        // Both calls fail only if the keeper is already gone.
+        // It fails only if the keeper is already gone.
         let _ = self.socket.shutdown(Shutdown::Write);
-        let _ = self.process.wait();
+        self.has_ended(true);
     }
 }
 
@@ -108,8 +104,10 @@ impl Drop for Keeper {
 static KEEP_IF_ASKED: extern "C" fn() = keep_if_asked;
 
 extern "C" fn keep_if_asked() {
-    let Ok(orders) = env::var(VARIABLE) else { return };
-    let kept = serde_json::from_str(&orders).map_err(Into::into).and_then(keep);
+    if !spawner::serve_if_asked() {
+        return;
+    }
+    let kept = keep();
     if let Ok(Role::Worker) = kept {
         return;
     }
@@ -126,6 +124,11 @@ enum Role {
 
 /// Returns the worker's id, or `None` in a copy of this process that is to go on as the worker.
 fn start(orders: Orders) -> io::Result<Option<libc::pid_t>> {
+    let log_variable = (path_log::VARIABLE.into(), orders.log.clone().unwrap_or_default().into());
+    for (name, value) in orders.variables.into_iter().chain([log_variable]) {
+        // SAFETY: the keeper has no other thread yet.
+        unsafe { env::set_var(name, value) };
+    }
     let is_this_program = orders.arguments.is_empty() && env::current_exe().is_ok_and(|own| own == orders.program);
     let observers = orders.log.map_or(Ok(Vec::new()), |log| seccomp::observe(&log))?;
     // This program is loaded again only to see which files that reads.
@@ -135,11 +138,11 @@ fn start(orders: Orders) -> io::Result<Option<libc::pid_t>> {
     }
     let mut command = Command::new(orders.program);
     // In a group of its own, a kernel that signals its group does not hit the keeper.
-    command.args(orders.arguments).env_remove(VARIABLE).stdout(io::stderr()).process_group(0);
+    command.args(orders.arguments).stdout(io::stderr()).process_group(0);
     Ok(Some(command.spawn()?.id() as libc::pid_t))
 }
 
-/// The copy gets the descriptors, the group and the variables that [`start`] gives a new program.
+/// The copy gets the descriptors and the group that [`start`] gives a new program.
 fn fork(name: &CStr, observers: &[RawFd]) -> io::Result<Option<libc::pid_t>> {
     // SAFETY: the keeper's one other thread holds no lock, and is not in the copy to use its descriptors. The calls change
     // only the copy's own settings.
@@ -151,7 +154,6 @@ fn fork(name: &CStr, observers: &[RawFd]) -> io::Result<Option<libc::pid_t>> {
                 libc::setpgid(0, 0);
                 observers.iter().for_each(|&descriptor| _ = libc::close(descriptor));
                 libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
-                env::remove_var(VARIABLE);
                 Ok(None)
             }
             worker => Ok(Some(worker)),
@@ -159,19 +161,16 @@ fn fork(name: &CStr, observers: &[RawFd]) -> io::Result<Option<libc::pid_t>> {
     }
 }
 
-fn keep(orders: Orders) -> io::Result<Role> {
-    // SAFETY: these calls only change this process's own settings, and the name is NUL-terminated.
-    unsafe {
-        libc::prctl(libc::PR_SET_NAME, c"keeper".as_ptr());
-        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1usize);
-        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
-    }
+fn keep() -> io::Result<Role> {
+    // SAFETY: the call only changes this process's own settings.
+    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1usize) };
     let mut engine = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let orders = protocol::receive(&mut BufReader::new(&engine))?;
     let last_word = |engine: &mut File, number: i32| engine.write_all(&number.to_ne_bytes()).map(|()| Role::Keeper);
     let worker = match start(orders) {
         Ok(None) => return Ok(Role::Worker),
         Ok(Some(worker)) => worker,
-        Err(error) => return last_word(&mut engine, -error.raw_os_error().unwrap_or(libc::EINVAL)),
+        Err(error) => return last_word(&mut engine, spawner::failure(&error)),
     };
     // The engine must see the worker's socket close when the worker closes it.
     // SAFETY: nothing here reads standard input.
@@ -221,4 +220,39 @@ fn children() -> impl Iterator<Item = libc::pid_t> {
         let parent = String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse();
         (parent == Ok(process::id())).then_some(id)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spawn(worker: &Command) -> io::Result<(Keeper, io::PipeReader)> {
+        let (printed, output) = io::pipe()?;
+        Ok((Keeper::spawn(worker, File::open("/dev/null")?.into(), output, None)?, printed))
+    }
+
+    /// How the script ended, and what it printed.
+    fn run(script: &str, word: &str) -> (ExitStatus, String) {
+        let (mut keeper, printed) = spawn(Command::new("sh").args(["-c", script]).env("WORD", word)).unwrap();
+        assert!(keeper.has_ended(true));
+        (keeper.status().unwrap(), io::read_to_string(printed).unwrap())
+    }
+
+    #[test]
+    fn keepers_that_live_together_share_no_stream_or_variable() {
+        let (mut waiting, _printed) = spawn(Command::new("sleep").arg("1000").env("OTHER", "other")).unwrap();
+        for word in ["one", "two"] {
+            let (status, printed) = run("echo $WORD$OTHER; exit 7", word);
+            assert_eq!((status.code(), printed.trim()), (Some(7), word));
+        }
+        assert_eq!(waiting.status(), None);
+        waiting.kill();
+        assert_eq!(waiting.status().unwrap().signal(), Some(libc::SIGKILL));
+    }
+
+    #[test]
+    fn a_killed_keeper_is_no_success_and_a_missing_program_is_named() {
+        assert_eq!(run("kill -9 $PPID", "").0.signal(), Some(libc::SIGKILL));
+        assert_eq!(spawn(&Command::new("/no/such/program")).err().unwrap().kind(), io::ErrorKind::NotFound);
+    }
 }

@@ -21,6 +21,8 @@ mod server_series;
 mod shared;
 #[cfg_attr(windows, path = "named_pipe.rs")]
 mod socket;
+#[cfg(target_os = "linux")]
+mod spawner;
 mod usage;
 
 pub use allocator::tune_allocator;

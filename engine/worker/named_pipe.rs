@@ -27,8 +27,10 @@ pub struct Socket {
     write_timeout: Cell<Option<Duration>>,
 }
 
-/// The engine's end, and the worker's standard input.
-pub fn pair() -> io::Result<(Socket, Stdio)> {
+/// The worker's standard input.
+pub type WorkersEnd = Stdio;
+
+pub fn pair() -> io::Result<(Socket, WorkersEnd)> {
     let name = format!(r"\\.\pipe\kernspec-{}-{:x}", process::id(), RandomState::new().hash_one(0));
     let wide = Vec::from_iter(name.encode_utf16().chain([0]));
     let (access, size) = (PIPE_ACCESS_DUPLEX | FILE_FLAG_OVERLAPPED | FILE_FLAG_FIRST_PIPE_INSTANCE, CHUNK as u32);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, PipeWriter, Read};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -58,7 +58,7 @@ impl Supervisor for (Child, ProcessTree) {
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 fn supervise(
     mut command: Command,
-    input: Stdio,
+    input: super::socket::WorkersEnd,
     output: PipeWriter,
     log: Option<&Log>,
 ) -> io::Result<Box<dyn Supervisor>> {
