@@ -226,9 +226,10 @@ fn children() -> impl Iterator<Item = libc::pid_t> {
 mod tests {
     use super::*;
 
+    /// The worker's input ends once the keeper has answered.
     fn spawn(worker: &Command) -> io::Result<(Keeper, io::PipeReader)> {
-        let (printed, output) = io::pipe()?;
-        Ok((Keeper::spawn(worker, File::open("/dev/null")?.into(), output, None)?, printed))
+        let ((input, _writer), (printed, output)) = (io::pipe()?, io::pipe()?);
+        Ok((Keeper::spawn(worker, input.into(), output, None)?, printed))
     }
 
     /// How the script ended, and what it printed.
@@ -252,7 +253,7 @@ mod tests {
 
     #[test]
     fn a_killed_keeper_is_no_success_and_a_missing_program_is_named() {
-        assert_eq!(run("kill -9 $PPID", "").0.signal(), Some(libc::SIGKILL));
+        assert_eq!(run("read line; kill -9 $PPID", "").0.signal(), Some(libc::SIGKILL));
         assert_eq!(spawn(&Command::new("/no/such/program")).err().unwrap().kind(), io::ErrorKind::NotFound);
     }
 }
